@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.26)
+project(dpreduce LANGUAGES CXX)
+
+option(DPREDUCE_HOST_ONLY "Build without SYCL and CUDA kernels" OFF)
+set(DPREDUCE_ICPX "" CACHE STRING "An icpx to use in place of the pinned one")
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(X86_64 ON)
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+find_package(nanobind CONFIG REQUIRED)
+
+set(GENERATED ${PROJECT_BINARY_DIR}/generated)
+set(generator ${PROJECT_SOURCE_DIR}/sycl/cmake/generate_sources.py)
+set(registry ${PROJECT_SOURCE_DIR}/dpreduce/_registry.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${registry})
+execute_process(COMMAND ${Python_EXECUTABLE} ${generator} ${registry} ${GENERATED}
+                OUTPUT_VARIABLE OPERATORS COMMAND_ERROR_IS_FATAL ANY)
+
+include(sycl/cmake/Kernels.cmake)
+include(sycl/cmake/HostLoops.cmake)
+
+nanobind_add_module(_native NOMINSIZE sycl/host/module.cpp sycl/host/catalog.cpp
+                    sycl/host/threads.cpp ${KERNEL_IMAGES_SOURCE})
+target_include_directories(_native PRIVATE sycl/include sycl/host)
+target_compile_options(_native PRIVATE -Wall -Wno-psabi)
+target_link_libraries(_native PRIVATE Threads::Threads)
+add_host_loops(_native)
+
+install(TARGETS _native LIBRARY DESTINATION dpreduce)
+install(DIRECTORY sycl/include DESTINATION dpreduce)

@@ -1,0 +1,94 @@
+"""The operators and the types they are compiled for.
+
+The build runs this file too, so it imports nothing from the package. Types go by NumPy's codes:
+a kind (b, i, u or f) and a size in bytes.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+SIGNED = ("i1", "i2", "i4", "i8")
+UNSIGNED = ("u1", "u2", "u4", "u8")
+INTEGERS = SIGNED + UNSIGNED
+FLOATS = ("f2", "f4", "f8")
+ELEMENTS = ("b1", *INTEGERS, *FLOATS)
+
+# The element of a general kernel, which reads any type, alignment and byte order, more slowly.
+MIXED = "mixed"
+LINES = ("parallel", "perpendicular")
+
+
+class Types(NamedTuple):
+    """What a kernel reads, and what it computes in."""
+
+    element: str
+    value: str
+
+
+class Operator(NamedTuple):
+    """One row of the registry. The build checks the last three fields against the header."""
+
+    header: str
+    template: str
+    kernels: tuple[Types, ...]
+    state_bytes: int  # at most, over all its types
+    indexed: bool = False
+    atomic: bool = False
+
+
+def _into(value: str, elements: Iterable[str]) -> tuple[Types, ...]:
+    return tuple(Types(element, value) for element in elements)
+
+
+def _as_is(elements: Iterable[str]) -> tuple[Types, ...]:
+    return tuple(Types(element, element) for element in elements)
+
+
+def _general(*values: str) -> tuple[Types, ...]:
+    return tuple(Types(MIXED, value) for value in values)
+
+
+_REAL = _into("f4", ["f2", "f4", MIXED]) + _into("f8", ["f8", MIXED])
+_MOMENTS = _REAL + _into("f8", ["b1", *INTEGERS, "f4"])
+_SUMS = _MOMENTS + _into("u8", ["b1", "i1", "i2", "i4", *UNSIGNED, MIXED])
+_PRODUCTS = _REAL + _into("u8", ["i4", "u8", MIXED])
+_EXTREMES = _REAL + _as_is(INTEGERS) + _general("i8", "u8")
+_POSITIONS = (
+    _REAL
+    + _into("i4", ["b1", "i1", "i2", "u1", "u2"])
+    + _as_is(["i4", "u4", "i8", "u8"])
+    + _general("i8", "u8")
+)
+_TRUTHS = _REAL + _as_is(UNSIGNED) + _general("u8")
+
+OPERATORS = {
+    "sum": Operator("sum.hpp", "Sum", _SUMS, 16, atomic=True),
+    "prod": Operator("prod.hpp", "Prod", _PRODUCTS, 16),
+    "max": Operator("extreme.hpp", "Max", _EXTREMES, 8, atomic=True),
+    "min": Operator("extreme.hpp", "Min", _EXTREMES, 8, atomic=True),
+    "argmax": Operator("arg_extreme.hpp", "ArgMax", _POSITIONS, 16, indexed=True),
+    "argmin": Operator("arg_extreme.hpp", "ArgMin", _POSITIONS, 16, indexed=True),
+    "any": Operator("truth.hpp", "Any", _TRUTHS, 8, atomic=True),
+    "all": Operator("truth.hpp", "All", _TRUTHS, 8, atomic=True),
+    "variance": Operator("variance.hpp", "Variance", _MOMENTS, 40),
+}
+
+
+def size_of(code: str) -> int:
+    return int(code[1:])
+
+
+def choose_types(operator: str, element: str, value: str, *, plain: bool) -> Types:
+    """The kernel that reads `element` as `value`. Only `plain` data may skip the general one."""
+    kernels = OPERATORS[operator].kernels
+    candidates = []
+    if plain:
+        candidates.append(Types(element, value))
+        if "f" not in (element[0], value[0]) and size_of(element) == size_of(value):
+            candidates.append(Types(value, value))  # the same bits
+    candidates += _general(value, value[0] + "8")
+    return next(types for types in candidates if types in kernels)
+
+
+def kernel_name(operator: str, types: Types, lines: str) -> str:
+    return f"{operator}_{types.element}_{types.value}_{lines}"

@@ -1,0 +1,79 @@
+"""Compiles one source file for a device, into a zip file with one module for each kernel."""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+KERNEL_PREFIX = "__sycl_kernel_"
+PTX_ARCH, PTX_VERSION = "sm_70", "+ptx70"
+COMMON_FLAGS = [
+    "-std=c++17",
+    "-O2",
+    "-fsycl",
+    "-fsycl-device-only",
+    "-fno-sycl-dead-args-optimization",  # the launcher passes every argument
+    "-fp-model=precise",  # the default is fast-math, which drops NaN checks and compensation
+    "-Wall",
+    "-Wno-psabi",
+]
+SPIRV_FLAGS = ["-fno-sycl-instrument-device-code"]
+PTX_FLAGS = [
+    "-fsycl-targets=nvptx64-nvidia-cuda",
+    *("-Xsycl-target-backend", f"--cuda-gpu-arch={PTX_ARCH}"),
+    *("-Xclang", "-target-feature", "-Xclang", PTX_VERSION),
+    "-fno-sycl-libspirv",
+    "-nocudalib",
+]
+
+
+def run(*command: str | Path) -> None:
+    if subprocess.run(command, check=False).returncode:
+        sys.exit(f"the kernel build failed at: {' '.join(map(str, command))}")
+
+
+def translate(tools: Path, module: Path, *, ptx: bool) -> bytes:
+    image = module.with_suffix(".image")
+    if not ptx:
+        extensions = "--spirv-ext=-all,+SPV_INTEL_subgroups"
+        run(tools / "llvm-spirv", "--spirv-max-version=1.4", extensions, module, "-o", image)
+        return image.read_bytes()
+    run(tools / "llc", "-O2", f"-mcpu={PTX_ARCH}", f"-mattr={PTX_VERSION}", module, "-o", image)
+    text = image.read_bytes()
+    if undefined := re.search(rb"\.extern[^;]*;", text):
+        sys.exit(f"the PTX target layer lacks a built-in: {undefined[0].decode()}")
+    return text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("icpx", type=Path)
+    parser.add_argument("family", choices=["spirv", "simd", "ptx"])
+    parser.add_argument("source", type=Path)
+    parser.add_argument("archive", type=Path)
+    parser.add_argument("flags", nargs=argparse.REMAINDER)
+    arguments = parser.parse_args()
+    tools, ptx = arguments.icpx.resolve().parent / "compiler", arguments.family == "ptx"
+
+    with tempfile.TemporaryDirectory() as name:
+        whole, table = Path(name, "all.bc"), Path(name, "kernel.table")
+        flags = [*COMMON_FLAGS, *(PTX_FLAGS if ptx else SPIRV_FLAGS), *arguments.flags]
+        run(arguments.icpx, *flags, arguments.source, "-o", whole)
+        split = ["-split=kernel", "-symbols", "-emit-only-kernels-as-entry-points"]
+        run(tools / "sycl-post-link", *split, "-o", table, whole)
+        images = {}
+        for symbols in Path(name).glob("kernel_*.sym"):
+            kernel = symbols.read_text().strip().removeprefix(KERNEL_PREFIX)
+            images[kernel] = translate(tools, symbols.with_suffix(".bc"), ptx=ptx)
+    if len(images) != arguments.source.read_text().count("DPREDUCE_KERNEL("):
+        sys.exit(f"{arguments.source} did not yield one module for each kernel")
+    with zipfile.ZipFile(arguments.archive, "w") as archive:
+        for kernel, image in sorted(images.items()):
+            archive.writestr(f"{arguments.family}/{kernel}", image)
+
+
+if __name__ == "__main__":
+    main()

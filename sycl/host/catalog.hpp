@@ -1,0 +1,29 @@
+// What this build holds, by name: host loops and compressed kernel images.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace catalog {
+
+using Loop = void (*)(const void* buffers, const void* problem, const void* schedule,
+                      std::int64_t job);
+
+// Runs when the extension loads, on any processor, so it must stay a plain call.
+struct AddLoop {
+  AddLoop(const char* name, Loop loop);
+};
+
+// Null if there is none.
+Loop find_loop(std::string_view name);
+
+struct Image {
+  const char* name;
+  std::size_t offset, size;
+};
+
+// Both are generated. The list ends with a null name.
+extern const Image kImages[];
+const char* image_bytes();
+
+}  // namespace catalog

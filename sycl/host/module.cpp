@@ -1,0 +1,112 @@
+// The Python extension: it runs host loops and hands out kernel images. It never links libsycl.
+#include <nanobind/nanobind.h>
+
+#include <cstring>
+#include <dpreduce/simd/reduce.hpp>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "catalog.hpp"
+#include "threads.hpp"
+
+namespace nb = nanobind;
+using namespace dpreduce;
+
+namespace {
+
+template <class T>
+T unpack(const nb::bytes& packed) {
+  if (packed.size() != sizeof(T)) throw std::invalid_argument("a packed struct has the wrong size");
+  return load<T>(packed.c_str());
+}
+
+// One planned reduction, ready to run on any arrays with its layout.
+class HostCall {
+ public:
+  HostCall(const char* loop, const nb::bytes& problem, const nb::bytes& schedule,
+           const nb::bytes& table, std::size_t partial_bytes)
+      : loop_(catalog::find_loop(loop)),
+        problem_(unpack<Problem>(problem)),
+        schedule_(unpack<simd::Schedule>(schedule)),
+        table_(table.size() / sizeof(Dim)),
+        partial_bytes_(partial_bytes) {
+    if (!loop_) throw std::invalid_argument(std::string("this build has no loop ") + loop);
+    if (!table_.empty()) std::memcpy(table_.data(), table.c_str(), table_.size() * sizeof(Dim));
+  }
+
+  void run(std::uintptr_t in, std::uintptr_t out, int thread_count) const {
+    const std::unique_ptr<char[]> partials(partial_bytes_ ? new char[partial_bytes_] : nullptr);
+    const Buffers buffers{reinterpret_cast<const char*>(in), reinterpret_cast<char*>(out),
+                          partials.get(), nullptr, table_.data()};
+    Problem problem = problem_;
+    const auto pass = [&](int count) {
+      threads::run(schedule_.jobs(problem), count,
+                   [&](i64 job) { loop_(&buffers, &problem, &schedule_, job); });
+    };
+    pass(thread_count);
+    if (problem.finish == Finish::kFirstPass) {
+      problem.finish = Finish::kSecondPass;
+      pass(partial_bytes_ < kPartialBytesWorthThreads ? 1 : thread_count);
+    }
+  }
+
+ private:
+  static constexpr std::size_t kPartialBytesWorthThreads = 64 << 10;
+
+  catalog::Loop loop_;
+  Problem problem_;
+  simd::Schedule schedule_;
+  std::vector<Dim> table_;
+  std::size_t partial_bytes_;
+};
+
+// Those that this processor can run, best first.
+nb::list instruction_sets() {
+  nb::list names;
+#if defined(DPREDUCE_X86_VARIANTS)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    names.append("avx512");
+  }
+  if (avx2) names.append("avx2");
+#endif
+  names.append("baseline");
+  return names;
+}
+
+nb::object image(const char* name) {
+  for (const catalog::Image* entry = catalog::kImages; entry->name; ++entry) {
+    if (std::strcmp(entry->name, name) == 0) {
+      return nb::bytes(catalog::image_bytes() + entry->offset, entry->size);
+    }
+  }
+  return nb::none();
+}
+
+// Several times quicker than NumPy's own ways to an array's address.
+std::uintptr_t address(nb::handle array) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const auto first = reinterpret_cast<std::uintptr_t>(view.buf);
+  PyBuffer_Release(&view);
+  return first;
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  // Cached calls live until the interpreter is gone.
+  nb::set_leak_warnings(false);
+  nb::class_<HostCall>(module, "HostCall")
+      .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&,
+                    std::size_t>())
+      .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>());
+  module.def("instruction_sets", instruction_sets);
+  module.def("available_threads", threads::available);
+  module.def("image", image);
+  module.def("address", address);
+  module.attr("has_kernels") = catalog::kImages[0].name != nullptr;
+}

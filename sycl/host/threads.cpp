@@ -1,0 +1,144 @@
+#include "threads.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+namespace threads {
+namespace {
+
+#if defined(__linux__)
+struct Affinity {
+  cpu_set_t cpus{};
+
+  static Affinity current() {
+    Affinity affinity;
+    sched_getaffinity(0, sizeof affinity.cpus, &affinity.cpus);
+    return affinity;
+  }
+  int count() const { return CPU_COUNT(&cpus); }
+  void follow(const Affinity& leader) {
+    if (CPU_EQUAL(&cpus, &leader.cpus)) return;
+    cpus = leader.cpus;
+    sched_setaffinity(0, sizeof cpus, &cpus);
+  }
+};
+#else
+struct Affinity {
+  static Affinity current() { return {}; }
+  int count() const { return 0; }
+  void follow(const Affinity&) {}
+};
+#endif
+
+// Waking a sleeping thread costs about as much as reducing a megabyte, so look for a while first.
+template <class Ready>
+void spin_briefly(Ready ready) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  while (!ready() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+}
+
+struct Work {
+  std::int64_t jobs;
+  const std::function<void(std::int64_t)>& body;
+  Affinity affinity = Affinity::current();
+  std::fenv_t float_modes{};
+  std::atomic<std::int64_t> next{0};
+
+  void drain() {
+    for (std::int64_t job; (job = next.fetch_add(1, std::memory_order_relaxed)) < jobs;) body(job);
+  }
+};
+
+class Pool {
+ public:
+  void run(Work& work, int helpers) {
+    // A second caller works alone: the processors are taken anyway.
+    const std::unique_lock<std::mutex> turn(turn_, std::try_to_lock);
+    if (!turn) return work.drain();
+    hire(helpers);
+    std::fegetenv(&work.float_modes);
+    std::unique_lock<std::mutex> lock(mutex_);
+    work_ = &work;
+    vacancies_ = helpers;
+    lock.unlock();
+    for (int i = 0; i < helpers; ++i) posted_.notify_one();
+
+    work.drain();
+    lock.lock();
+    vacancies_ = 0;
+    lock.unlock();
+    spin_briefly([&] { return busy_ == 0; });
+    lock.lock();
+    finished_.wait(lock, [&] { return busy_ == 0; });
+  }
+
+ private:
+  void hire(int helpers) {
+    try {
+      for (; workers_ < helpers; ++workers_) std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {
+      // Out of threads: those that exist share the jobs.
+    }
+  }
+
+  void serve() {
+    Affinity affinity = Affinity::current();
+    while (true) {
+      spin_briefly([&] { return vacancies_ > 0; });
+      std::unique_lock<std::mutex> lock(mutex_);
+      posted_.wait(lock, [&] { return vacancies_ > 0; });
+      --vacancies_;
+      ++busy_;
+      Work& work = *work_;
+      lock.unlock();
+
+      affinity.follow(work.affinity);
+      // With other flush-to-zero or rounding modes, a result would depend on who ran the job.
+      std::fesetenv(&work.float_modes);
+      work.drain();
+
+      lock.lock();
+      vacancies_ = 0;
+      if (--busy_ == 0) finished_.notify_one();
+    }
+  }
+
+  std::mutex turn_, mutex_;
+  std::condition_variable posted_, finished_;
+  Work* work_ = nullptr;
+  std::atomic<int> vacancies_{0}, busy_{0};  // changed under mutex_, and watched without it
+  int workers_ = 0;
+};
+
+// Never destroyed: its workers outlive main. A forked child has none of them, so it starts anew.
+Pool* pool = [] {
+  pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+  return new Pool;
+}();
+
+}  // namespace
+
+int available() {
+  const int allowed = Affinity::current().count();
+  return allowed ? allowed : std::max(1u, std::thread::hardware_concurrency());
+}
+
+void run(std::int64_t jobs, int count, const std::function<void(std::int64_t)>& body) {
+  if (count > 1 && jobs > 1) {
+    Work work{jobs, body};
+    pool->run(work, static_cast<int>(std::min<std::int64_t>(count, jobs)) - 1);
+  } else {
+    for (std::int64_t job = 0; job < jobs; ++job) body(job);
+  }
+}
+
+}  // namespace threads

@@ -1,0 +1,15 @@
+// A pool of worker threads that follows the caller's CPU affinity and survives fork.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace threads {
+
+// The processors that the calling thread may run on.
+int available();
+
+// Calls body(0) ... body(jobs - 1), on this thread and at most `count - 1` others.
+void run(std::int64_t jobs, int count, const std::function<void(std::int64_t)>& body);
+
+}  // namespace threads

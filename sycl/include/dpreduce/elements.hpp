@@ -1,0 +1,126 @@
+// How array elements become an operator's values, and its results become array elements.
+#pragma once
+
+#include <dpreduce/lanes.hpp>
+#include <dpreduce/target/math.hpp>
+
+namespace dpreduce {
+
+// Element types without a C++ type that behaves like them.
+struct Half {};   // IEEE binary16
+struct Bool {};   // one byte; any value but zero is true
+struct Mixed {};  // any type, alignment and byte order, described at run time by a Format
+
+struct Format {
+  enum Kind : u8 { kBool, kSigned, kUnsigned, kFloat };
+  Kind kind;
+  u8 bytes;
+  u8 swapped;
+  u8 unused;
+};
+
+// The bits of an element in memory.
+template <class Element>
+using Stored = std::conditional_t<std::is_same_v<Element, Half>, u16,
+                                  std::conditional_t<std::is_same_v<Element, Bool>, u8, Element>>;
+
+// Turns stored bits into values, for a scalar or for each lane of a vector.
+template <class Element, class V, class S>
+DPREDUCE_INLINE V decode(S stored) {
+  if constexpr (std::is_same_v<Element, Half>) {
+    return convert<V>(target::half_to_float(stored));
+  } else if constexpr (std::is_same_v<Element, Bool>) {
+    return target::widen<V>(stored) != 0 ? splat<V>(1) : V{};
+  } else {
+    return target::widen<V>(stored);
+  }
+}
+
+namespace detail {
+
+// A float's integer part modulo 2^64 (0 for inf and NaN), found without fp64 instructions.
+DPREDUCE_INLINE u64 truncate_float(u64 bits, int bytes) {
+  const int fraction_bits = bytes == 2 ? 10 : bytes == 4 ? 23 : 52;
+  const int top_exponent = (1 << (8 * bytes - 1 - fraction_bits)) - 1;
+  const int exponent = static_cast<int>(bits >> fraction_bits) & top_exponent;
+  const int shift = exponent - top_exponent / 2 - fraction_bits;
+  if (exponent == top_exponent || shift >= 64 || shift < -fraction_bits) return 0;
+  const u64 leading_one = u64{1} << fraction_bits;
+  const u64 mantissa = leading_one | (bits & (leading_one - 1));
+  const u64 magnitude = shift < 0 ? mantissa >> -shift : mantissa << shift;
+  return bits >> (8 * bytes - 1) ? 0 - magnitude : magnitude;
+}
+
+}  // namespace detail
+
+// A float64 element is only read as a double or an integer, so a float kernel holds no fp64.
+template <class T>
+DPREDUCE_NOINLINE T load_mixed(const char* address, Format format) {
+  u64 bits = 0;
+  DPREDUCE_ROLLED
+  for (int b = 0; b < format.bytes; ++b) {
+    bits = bits << 8 | static_cast<u8>(address[format.swapped ? b : format.bytes - 1 - b]);
+  }
+  if (format.kind == Format::kBool) return static_cast<T>(bits != 0);
+  if (format.kind == Format::kUnsigned) return static_cast<T>(bits);
+  if (format.kind == Format::kSigned) {
+    const int spare = 64 - 8 * format.bytes;
+    return static_cast<T>(static_cast<i64>(bits << spare) >> spare);
+  }
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(detail::truncate_float(bits, format.bytes));
+  } else {
+    if constexpr (sizeof(T) == 8) {
+      if (format.bytes == 8) return bit_cast<double>(bits);
+    }
+    return format.bytes == 2 ? target::half_to_float(static_cast<u16>(bits))
+                             : bit_cast<float>(static_cast<u32>(bits));
+  }
+}
+
+// CPUs access any address at full speed. A GPU told to expect that would go byte by byte.
+#if defined(__SYCL_DEVICE_ONLY__) && !defined(DPREDUCE_CPU_DEVICE)
+template <class T>
+constexpr int kAccessAlignment = alignof(T);
+#else
+template <class T>
+constexpr int kAccessAlignment = 1;
+#endif
+
+template <class T>
+DPREDUCE_INLINE T load(const char* address) {
+  T value;
+  __builtin_memcpy(&value, __builtin_assume_aligned(address, kAccessAlignment<T>), sizeof value);
+  return value;
+}
+
+template <class T>
+DPREDUCE_INLINE void store(char* address, T value) {
+  __builtin_memcpy(__builtin_assume_aligned(address, kAccessAlignment<T>), &value, sizeof value);
+}
+
+template <class Element, class T>
+DPREDUCE_INLINE T load_value(const char* address, Format format) {
+  if constexpr (std::is_same_v<Element, Mixed>) {
+    return load_mixed<T>(address, format);
+  } else {
+    return decode<Element, T>(load<Stored<Element>>(address));
+  }
+}
+
+// Integers wrap to the width. A float may be stored as a half, and a double as a float.
+template <class R>
+DPREDUCE_INLINE void store_result(char* address, int bytes, R result) {
+  if constexpr (std::is_same_v<R, double>) {
+    bytes == 8 ? store(address, result) : store(address, static_cast<float>(result));
+  } else if constexpr (std::is_same_v<R, float>) {
+    bytes == 4 ? store(address, result) : store(address, target::float_to_half(result));
+  } else if (bytes >= 4) {
+    bytes == 8 ? store(address, static_cast<u64>(result))
+               : store(address, static_cast<u32>(result));
+  } else {
+    bytes == 2 ? store(address, static_cast<u16>(result)) : store(address, static_cast<u8>(result));
+  }
+}
+
+}  // namespace dpreduce

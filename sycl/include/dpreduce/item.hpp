@@ -1,0 +1,206 @@
+// The item layer: one work-item reads its share of a run of elements into private state.
+#pragma once
+
+#include <dpreduce/problem.hpp>
+
+namespace dpreduce {
+
+// Of every `stride` lines or elements in a run, an item takes the one at `first`.
+struct Share {
+  u32 first, stride;
+};
+
+struct Run {
+  const char* start;
+  i64 origin;  // the logical index of its first element
+  Dim dim;
+};
+
+// Consecutive elements that one instruction loads.
+template <class S, int Count>
+struct alignas(sizeof(S) * Count) Line {
+  S elements[Count];
+};
+
+template <class S, int Count>
+DPREDUCE_INLINE Line<S, Count> load_line(const char* address) {
+  // As whole words, so that narrow elements stay packed while the load is in flight.
+  using Words = Vec<u32, sizeof(S) * Count / 4>;
+  return bit_cast<Line<S, Count>>(*reinterpret_cast<const Words*>(address));
+}
+
+// Reads along the reduced dimension.
+template <class Op, class Element>
+class ParallelReader {
+ public:
+  static constexpr int kColumns = 1;
+
+  static DPREDUCE_INLINE void read(StateOf<Op>& state, const Run& run, Share share, bool dense,
+                                   Format format) {
+    // Elements before `head`, and from head + body on, are read singly.
+    i64 head = run.dim.size, body = 0, next = share.first;
+    if constexpr (!std::is_same_v<Element, Mixed>) {
+      if (dense) {
+        head = lesser<i64>(head, -reinterpret_cast<std::uintptr_t>(run.start) % 16 / sizeof(S));
+        body = (run.dim.size - head) & -kLine;
+        read_lines(state, run, head, static_cast<u64>(body) / kLine, share);
+      } else {
+        next = read_strided(state, run, share);
+      }
+    }
+    DPREDUCE_ROLLED
+    for (; next < run.dim.size - body; next += share.stride) {
+      const i64 i = next < head ? next : next + body;
+      absorb_one<Op>(state, load_value<Element, T>(run.start + i * run.dim.stride, format),
+                     run.origin + i * run.dim.step);
+    }
+  }
+
+ private:
+  using T = typename Op::Value;
+  using S = Stored<Element>;
+  static constexpr int kLine = 16 / sizeof(S);
+  static constexpr int kInFlight = sizeof(S) == 1 ? 2 : 4;
+  static constexpr int kLinesPerBatch = kInFlight < 16 / kLine ? kInFlight : 16 / kLine;
+
+  template <int Count>
+  static DPREDUCE_INLINE void absorb_lines(StateOf<Op>& state, const Line<S, kLine>* lines,
+                                           const Run& run, i64 first, u32 stride) {
+    T values[Count * kLine];
+    DPREDUCE_UNROLL
+    for (int j = 0; j < Count * kLine; ++j) {
+      values[j] = decode<Element, T>(lines[j / kLine].elements[j % kLine]);
+    }
+    Op::absorb(state, values, [&](u32 j) DPREDUCE_LAMBDA {
+      return run.origin + (first + (j / kLine * stride * kLine + j % kLine)) * run.dim.step;
+    });
+  }
+
+  static DPREDUCE_INLINE void read_lines(StateOf<Op>& state, const Run& run, i64 head, i64 count,
+                                         Share share) {
+    const i64 stride = share.stride;
+    const char* const start = run.start + head * sizeof(S);
+    Line<S, kLine> lines[kInFlight] = {};
+    i64 i = share.first;
+    DPREDUCE_ROLLED
+    for (; i + (kInFlight - 1) * stride < count; i += kInFlight * stride) {
+      DPREDUCE_UNROLL
+      for (int r = 0; r < kInFlight; ++r) {
+        lines[r] = load_line<S, kLine>(start + (i + r * stride) * 16);
+      }
+      DPREDUCE_UNROLL
+      for (int r = 0; r < kInFlight; r += kLinesPerBatch) {
+        absorb_lines<kLinesPerBatch>(state, lines + r, run, head + (i + r * stride) * kLine,
+                                     share.stride);
+      }
+    }
+    if (i >= count) return;
+    // The last lines are also requested together, then absorbed one by one.
+    DPREDUCE_UNROLL
+    for (int r = 0; r < kInFlight - 1; ++r) {
+      if (i + r * stride < count) lines[r] = load_line<S, kLine>(start + (i + r * stride) * 16);
+    }
+    DPREDUCE_ROLLED
+    for (; i < count; i += stride) {
+      absorb_lines<1>(state, lines, run, head + i * kLine, share.stride);
+      DPREDUCE_UNROLL
+      for (int r = 0; r < kInFlight - 2; ++r) lines[r] = lines[r + 1];
+    }
+  }
+
+  // Returns the first of this item's elements that is still unread.
+  static DPREDUCE_INLINE i64 read_strided(StateOf<Op>& state, const Run& run, Share share) {
+    constexpr int kBatch = 8;
+    const i64 stride = share.stride;
+    i64 i = share.first;
+    DPREDUCE_ROLLED
+    for (; i + (kBatch - 1) * stride < run.dim.size; i += kBatch * stride) {
+      T values[kBatch];
+      const char* address = run.start + i * run.dim.stride;
+      DPREDUCE_UNROLL
+      for (int j = 0; j < kBatch; ++j, address += stride * run.dim.stride) {
+        values[j] = decode<Element, T>(load<S>(address));
+      }
+      Op::absorb(state, values, [&](u32 j) DPREDUCE_LAMBDA {
+        return run.origin + (i + j * share.stride) * run.dim.step;
+      });
+    }
+    return i;
+  }
+};
+
+// Reads across neighbouring results: an item holds one state for each of its columns.
+template <class Op, class Element>
+class PerpendicularReader {
+  using T = typename Op::Value;
+  using S = Stored<Element>;
+  static constexpr bool kMixed = std::is_same_v<Element, Mixed>;
+
+ public:
+  static constexpr int kColumns = kMixed ? 1 : sizeof(S) == 8 ? 2 : 4;
+
+  // An item's columns lie `spacing` bytes apart, and only the first `count` exist.
+  struct Columns {
+    i64 spacing;
+    int count;
+  };
+
+  static DPREDUCE_INLINE void read(StateOf<Op> (&states)[kColumns], const Run& run, Columns columns,
+                                   Share share, bool dense, Format format) {
+    constexpr int kInFlight = sizeof(S) < 4 ? 8 : 4;
+    const i64 stride = share.stride;
+    i64 row = share.first;
+    if constexpr (!kMixed) {
+      DPREDUCE_ROLLED
+      for (; row + (kInFlight - 1) * stride < run.dim.size; row += kInFlight * stride) {
+        read_rows<kInFlight>(states, run, columns, row, share.stride, dense, format);
+      }
+    }
+    DPREDUCE_ROLLED
+    for (; row < run.dim.size; row += stride) {
+      read_rows<1>(states, run, columns, row, share.stride, dense, format);
+    }
+  }
+
+ private:
+  template <int Rows>
+  static DPREDUCE_INLINE void read_rows(StateOf<Op> (&states)[kColumns], const Run& run,
+                                        Columns columns, i64 row, u32 stride, bool dense,
+                                        Format format) {
+    const char* const start = run.start + row * run.dim.stride;
+    const i64 pitch = stride * run.dim.stride;
+    T values[kColumns][Rows];
+    if (!kMixed && dense) {
+      if constexpr (!kMixed) load_lines(values, start, pitch);
+    } else {
+      DPREDUCE_UNROLL
+      for (int c = 0; c < kColumns; ++c) {
+        // A missing column repeats the first, which spares the loop a bound check.
+        const char* const column = start + (c < columns.count ? c * columns.spacing : 0);
+        DPREDUCE_UNROLL
+        for (int r = 0; r < Rows; ++r) {
+          values[c][r] = load_value<Element, T>(column + r * pitch, format);
+        }
+      }
+    }
+    DPREDUCE_UNROLL
+    for (int c = 0; c < kColumns; ++c) {
+      Op::absorb(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
+        return run.origin + (row + r * stride) * run.dim.step;
+      });
+    }
+  }
+
+  template <int Rows>
+  static DPREDUCE_INLINE void load_lines(T (&values)[kColumns][Rows], const char* start,
+                                         i64 pitch) {
+    DPREDUCE_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const auto line = load_line<S, kColumns>(start + r * pitch);
+      DPREDUCE_UNROLL
+      for (int c = 0; c < kColumns; ++c) values[c][r] = decode<Element, T>(line.elements[c]);
+    }
+  }
+};
+
+}  // namespace dpreduce

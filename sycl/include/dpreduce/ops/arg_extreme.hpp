@@ -1,0 +1,73 @@
+// argmax and argmin. The first NaN wins, then the first of equal values.
+#pragma once
+
+#include <dpreduce/ops/contract.hpp>
+#include <dpreduce/ops/order.hpp>
+
+namespace dpreduce {
+
+template <class T, class Best>
+struct ArgExtreme {
+  static_assert(sizeof(T) >= 4, "a vector lane must be able to count to kMaxPiece");
+  using Value = T;
+
+  template <class V>
+  struct State {
+    V value;
+    Counter<V> index;
+
+    template <class F, class... States>
+    static DPREDUCE_INLINE void fields(F f, States&... states) {
+      f(states.value...);
+      f(states.index...);
+    }
+  };
+
+  // With the last possible index, the identity loses its tie with a real element.
+  template <class V>
+  static DPREDUCE_INLINE State<V> identity() {
+    return {splat<V>(Best::template worst<T>()),
+            splat<Counter<V>>(std::numeric_limits<Lane<Counter<V>>>::max())};
+  }
+
+  // A knockout on small slot numbers; only the winner's full index is worked out.
+  template <class V, int N, class At>
+  static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At at) {
+    using Slot = std::conditional_t<kLanes<V> == 1, i32, Bits<V>>;
+    struct Entry {
+      V value;
+      Slot slot;
+    };
+    const Entry winner = pairwise<N>(
+        [&](int j) DPREDUCE_LAMBDA { return Entry{values[j], splat<Slot>(j)}; },
+        [](const Entry& early, const Entry& late) DPREDUCE_LAMBDA {
+          const auto upset = Best::beats(late.value, early.value);
+          return Entry{upset ? late.value : early.value, upset ? late.slot : early.slot};
+        });
+    merge(state, State<V>{winner.value, at(winner.slot)});
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
+    const auto wins_tie = (other.index < state.index) & !Best::beats(state.value, other.value);
+    const auto take = Best::beats(other.value, state.value) | wins_tie;
+    state.value = take ? other.value : state.value;
+    state.index = take ? other.index : state.index;
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE Counter<V> finish(const State<V>& state, const Scaling&) {
+    return state.index;
+  }
+
+  static DPREDUCE_INLINE void relocate(State<T>& state, i64 origin, i64 step) {
+    state.index = origin + state.index * step;
+  }
+};
+
+template <class T>
+using ArgMax = ArgExtreme<T, Order<true>>;
+template <class T>
+using ArgMin = ArgExtreme<T, Order<false>>;
+
+}  // namespace dpreduce

@@ -1,0 +1,40 @@
+// The two directions of max, min, argmax and argmin.
+#pragma once
+
+#include <dpreduce/lanes.hpp>
+#include <limits>
+
+namespace dpreduce {
+
+template <bool Largest>
+struct Order {
+  static constexpr bool kLargest = Largest;
+
+  // The value that beats no other.
+  template <class T>
+  static constexpr T worst() {
+    using Limits = std::numeric_limits<T>;
+    if constexpr (Limits::has_infinity) return Largest ? -Limits::infinity() : Limits::infinity();
+    return Largest ? Limits::lowest() : Limits::max();
+  }
+
+  // Strictly better. NaN beats every number, and ties with NaN.
+  template <class V>
+  static DPREDUCE_INLINE auto beats(V a, V b) {
+    if constexpr (std::is_integral_v<Lane<V>>) {
+      return Largest ? a > b : a < b;
+    } else {
+      return (!(Largest ? a <= b : a >= b)) & (b == b);
+    }
+  }
+
+  template <class V>
+  DPREDUCE_INLINE V operator()(V a, V b) const {
+    // In this form it is one x86 instruction, which yields b when either is NaN.
+    const V best = Largest ? (a > b ? a : b) : (a < b ? a : b);
+    if constexpr (std::is_integral_v<Lane<V>>) return best;
+    return a != a ? a : best;
+  }
+};
+
+}  // namespace dpreduce

@@ -1,0 +1,107 @@
+// prod.
+#pragma once
+
+#include <dpreduce/ops/contract.hpp>
+#include <limits>
+
+namespace dpreduce {
+
+// Floats keep the exponent apart. A parallel product multiplies in another order than the user
+// wrote, and could otherwise overflow, or meet 0 * inf, where the true product is ordinary.
+template <class T>
+struct Prod {
+  static_assert(std::is_floating_point_v<T>, "integers of either sign are multiplied as u64");
+  using Value = T;
+
+  template <class V>
+  struct State {
+    V mantissa;  // 1 <= |mantissa| < 2, or zero, infinite or NaN
+    Counter<V> exponent;
+
+    template <class F, class... States>
+    static DPREDUCE_INLINE void fields(F f, States&... states) {
+      f(states.mantissa...);
+      f(states.exponent...);
+    }
+  };
+
+  template <class V>
+  static DPREDUCE_INLINE State<V> identity() {
+    return {splat<V>(1), Counter<V>{}};
+  }
+
+  template <class V, int N, class At>
+  static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At) {
+    Bits<V> exponent{};
+    const auto mantissa = [&](int j) DPREDUCE_LAMBDA {
+      const auto subnormal = (bit_cast<Bits<V>>(values[j]) & kExponentField) == 0;
+      exponent -= subnormal ? splat<Bits<V>>(64) : Bits<V>{};
+      return strip_exponent(subnormal ? values[j] * T(0x1p64f) : values[j], exponent);
+    };
+    const V product = pairwise<N>(mantissa, Times{});
+    merge(state, State<V>{product, exponent});
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
+    Bits<V> carry{};
+    state.mantissa = strip_exponent(state.mantissa * other.mantissa, carry);
+    state.exponent += other.exponent + carry;
+  }
+
+  // Scales in two halves, each a normal number; only the second can round.
+  template <class V>
+  static DPREDUCE_INLINE V finish(const State<V>& state, const Scaling&) {
+    const auto limit = splat<Counter<V>>(2 * (kBias - 1));
+    const auto exponent = convert<Bits<V>>(greater(-limit, lesser(state.exponent, limit)));
+    const Bits<V> half = exponent / 2;
+    return state.mantissa * bit_cast<V>((half + kBias) << kFractionBits) *
+           bit_cast<V>((exponent - half + kBias) << kFractionBits);
+  }
+
+ private:
+  static constexpr Bits<T> kFractionBits = std::numeric_limits<T>::digits - 1;
+  static constexpr Bits<T> kBias = std::numeric_limits<T>::max_exponent - 1;
+  static constexpr Bits<T> kExponentField = (2 * kBias + 1) << kFractionBits;
+
+  // For zero, inf and NaN the exponent is junk, and no scaling can change those.
+  template <class V>
+  static DPREDUCE_INLINE V strip_exponent(V x, Bits<V>& exponent) {
+    using Word = Vec<Unsigned<sizeof(T)>, kLanes<V>>;
+    const auto bits = bit_cast<Bits<V>>(x);
+    const Bits<V> field = bits & kExponentField;
+    exponent += convert<Bits<V>>(convert<Word>(field) >> kFractionBits) - kBias;
+    const V stripped = bit_cast<V>((bits ^ field) | (kBias << kFractionBits));
+    return ((field == 0) | (field == kExponentField)) ? x : stripped;
+  }
+};
+
+// Integers, modulo 2^64: the low bits are the result for every sign and width.
+template <>
+struct Prod<u64> {
+  using Value = u64;
+  template <class V>
+  using State = Single<V>;
+
+  template <class V>
+  static DPREDUCE_INLINE State<V> identity() {
+    return {splat<V>(1)};
+  }
+
+  template <class V, int N, class At>
+  static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At) {
+    state.value *= pairwise(values, Times{});
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
+    state.value *= other.value;
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE V finish(const State<V>& state, const Scaling&) {
+    return state.value;
+  }
+};
+
+}  // namespace dpreduce

@@ -1,0 +1,82 @@
+// What a kernel is told about one call. dpreduce/_problem.py packs these structs.
+#pragma once
+
+#include <dpreduce/elements.hpp>
+#include <dpreduce/ops/contract.hpp>
+
+namespace dpreduce {
+
+struct Dim {
+  i64 size;
+  i64 stride;  // bytes of input
+  i64 step;    // bytes of output for a kept dimension, logical index for a reduced one
+};
+
+// The kept or the reduced dimensions: `inner` is walked, the others are found by division.
+struct Dims {
+  Dim inner;
+  Dim second, third;  // further ones are in Buffers::table, so that few registers are needed
+  i64 outer_count;    // the product of all sizes but inner's
+  i32 outer_rank;
+  i32 table_start;
+};
+
+enum class Finish : u32 { kNone, kFirstPass, kSecondPass, kLastGroup, kAtomic };
+
+struct Problem {
+  Dims kept, reduced;
+  Scaling scaling;
+  Format format;
+  u32 result_bytes;
+  // Several jobs may share a result: its inner dimension is dealt to inner_splits of them, and
+  // its outer runs to outer_splits.
+  u32 inner_splits, outer_splits;
+  Finish finish;
+  u32 dense;  // lines may be read with vector loads
+
+  DPREDUCE_INLINE u32 splits() const { return inner_splits * outer_splits; }
+};
+
+struct Buffers {
+  const char* in;
+  char* out;
+  char* partials;  // one state for each split of each result
+  char* zeroed;    // tickets and atomic cells; zero before a kernel, and again after it
+  const Dim* table;
+};
+
+struct Quotient {
+  i64 whole, rest;
+};
+
+// GPUs divide 64-bit numbers in software.
+DPREDUCE_INLINE Quotient divide(u64 number, u64 by) {
+  if (number < by) return {0, static_cast<i64>(number)};
+  const u64 whole = number >> 32 ? number / by : static_cast<u32>(number) / static_cast<u32>(by);
+  return {static_cast<i64>(whole), static_cast<i64>(number - whole * by)};
+}
+
+struct Offsets {
+  i64 input, step;
+};
+
+// Where the run with this number starts, counting over the outer dimensions.
+DPREDUCE_INLINE Offsets locate(const Dims& dims, const Dim* table, i64 run) {
+  Offsets offsets{0, 0};
+  Dim dim = dims.second;
+  DPREDUCE_ROLLED
+  for (int d = 1; d < dims.outer_rank; ++d) {
+    const Quotient split = divide(run, dim.size);
+    offsets.input += split.rest * dim.stride;
+    offsets.step += split.rest * dim.step;
+    run = split.whole;
+    dim = dims.third;
+    if (d > 1) dim = table[dims.table_start + d - 2];
+  }
+  return {offsets.input + run * dim.stride, offsets.step + run * dim.step};
+}
+
+// Whether a vector load runs along the reduced dimension or across neighbouring results.
+enum class Lines { kParallel, kPerpendicular };
+
+}  // namespace dpreduce

@@ -1,0 +1,58 @@
+// The innermost CPU step: several dense vectors go into one vector state.
+#pragma once
+
+#include <dpreduce/problem.hpp>
+#include <dpreduce/simd/staging.hpp>
+
+namespace dpreduce::simd {
+
+constexpr int kBatch = 8;
+
+// A batch is four pairs of neighbouring rows. Far apart, the pairs keep four hardware prefetchers
+// busy, and one core reads about 1.4 times as fast as from a single stream.
+constexpr int kStreams = 4;
+constexpr i64 kShortestStreamBytes = 2048;
+
+struct Streams {
+  i64 end;      // batches start at rows below this
+  int gap;      // rows from one pair to the next
+  int advance;  // rows from one batch to the next
+};
+
+// Covers the first rows / kBatch * kBatch rows.
+DPREDUCE_INLINE Streams streams_over(i64 rows, i64 row_bytes, bool dense) {
+  const i64 whole = rows & -kBatch, each = whole / kStreams;
+  if (dense && each * row_bytes >= kShortestStreamBytes) return {each, static_cast<int>(each), 2};
+  return {whole, 2, kBatch};
+}
+
+// Absorbs N rows of one vector each. Row r of lane l has the index first[l] + r * index_step.
+template <class Op, class Element, int N, class V, class State>
+DPREDUCE_INLINE void absorb_rows(State& state, const char* start, i64 pitch, int gap, Bits<V> first,
+                                 int index_step) {
+  V values[N];
+  DPREDUCE_UNROLL
+  for (int j = 0; j < N; ++j) {
+    using Packed = Vec<Stored<Element>, kLanes<V>>;
+    values[j] = decode<Element, V>(load<Packed>(start + (j / 2 * i64{gap} + j % 2) * pitch));
+  }
+  Op::absorb(state, values, [&](auto slot) DPREDUCE_LAMBDA {
+    using Slot = decltype(slot);
+    return first + ((slot >> 1) * splat<Slot>(gap) + (slot & 1)) * splat<Slot>(index_step);
+  });
+}
+
+// The part of the reduced dimensions that one job covers.
+struct Piece {
+  i64 first_run, end_run;
+  i64 first, count;  // along the inner dimension
+};
+
+// Merges a state whose indices count from `origin` in units of `step`.
+template <class Op>
+DPREDUCE_INLINE void merge_relocated(StateOf<Op>& total, StateOf<Op> part, i64 origin, i64 step) {
+  if constexpr (kIndexed<Op>) Op::relocate(part, origin, step);
+  Op::merge(total, part);
+}
+
+}  // namespace dpreduce::simd

@@ -1,0 +1,136 @@
+// A whole reduction on a CPU, as independent jobs: host threads and the work-items of a SYCL CPU
+// device run the same ones. The jobs depend on the plan alone, never on who runs them.
+#pragma once
+
+#include <dpreduce/simd/parallel.hpp>
+#include <dpreduce/simd/perpendicular.hpp>
+
+namespace dpreduce::simd {
+
+// A tile is `columns` results along the inner kept dimension. A job is one split of a few tiles.
+struct Schedule {
+  i64 tiles, tiles_per_row, tiles_per_job;
+  i64 inner_chunk, outer_chunk;  // the elements of a run, and the runs, in one split
+  i32 columns;
+  i32 fold;  // so many narrow contiguous rows are read as one wide row
+
+  DPREDUCE_INLINE i64 jobs_per_split() const { return (tiles + tiles_per_job - 1) / tiles_per_job; }
+  DPREDUCE_INLINE i64 jobs(const Problem& problem) const {
+    return jobs_per_split() * (problem.finish == Finish::kSecondPass ? 1 : problem.splits());
+  }
+};
+
+template <class Op, class Element, Lines Direction>
+class Reduction {
+ public:
+  static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
+                                  const Schedule& schedule, i64 job) {
+    const auto [split, position] = divide(job, schedule.jobs_per_split());
+    const Piece piece = piece_of(split, problem, schedule);
+    const Dim& inner = problem.kept.inner;
+    const i64 first_tile = position * schedule.tiles_per_job;
+    const i64 end_tile = lesser(first_tile + schedule.tiles_per_job, schedule.tiles);
+    DPREDUCE_ROLLED
+    for (i64 t = first_tile; t < end_tile; ++t) {
+      const auto [row, tile_in_row] = divide(t, schedule.tiles_per_row);
+      const i64 column = tile_in_row * schedule.columns;
+      const Offsets offsets = locate(problem.kept, buffers.table, row);
+      const Results results{buffers.in + offsets.input + column * inner.stride,
+                            buffers.out + offsets.step + column * inner.step,
+                            reinterpret_cast<State*>(buffers.partials),
+                            (split * problem.kept.outer_count + row) * inner.size + column,
+                            static_cast<int>(lesser<i64>(schedule.columns, inner.size - column))};
+      if (problem.finish == Finish::kSecondPass) {
+        merge_splits(results, problem);
+      } else if constexpr (Direction == Lines::kParallel) {
+        DPREDUCE_ROLLED
+        for (int c = 0; c < results.count; ++c) {
+          const char* const in = results.in + c * inner.stride;
+          deliver(reduce_parallel<Op, Element>(in, piece, buffers.table, problem), c, results,
+                  problem);
+        }
+      } else {
+        reduce_tile(results, piece, buffers.table, problem, schedule.fold);
+      }
+    }
+  }
+
+ private:
+  using State = StateOf<Op>;
+
+  struct Results {
+    const char* in;
+    char* out;
+    State* partials;
+    i64 first_partial;
+    int count;
+  };
+
+  static DPREDUCE_INLINE Piece piece_of(i64 split, const Problem& problem,
+                                        const Schedule& schedule) {
+    const auto [outer, inner] = divide(split, problem.inner_splits);
+    const i64 first_run = outer * schedule.outer_chunk, size = problem.reduced.inner.size;
+    const i64 first = lesser(inner * schedule.inner_chunk, size);
+    return {first_run, lesser(first_run + schedule.outer_chunk, problem.reduced.outer_count), first,
+            lesser(schedule.inner_chunk, size - first)};
+  }
+
+  static DPREDUCE_INLINE void deliver(const State& state, int column, const Results& results,
+                                      const Problem& problem) {
+    if (problem.finish == Finish::kFirstPass) {
+      results.partials[results.first_partial + column] = state;
+    } else {
+      store_result(results.out + column * problem.kept.inner.step, problem.result_bytes,
+                   Op::finish(state, problem.scaling));
+    }
+  }
+
+  static DPREDUCE_INLINE void merge_splits(const Results& results, const Problem& problem) {
+    const i64 pitch = problem.kept.outer_count * problem.kept.inner.size;
+    State* const totals = results.partials + results.first_partial;
+    DPREDUCE_ROLLED
+    for (u32 split = 1, splits = problem.splits(); split < splits; ++split) {
+      DPREDUCE_ROLLED
+      for (int c = 0; c < results.count; ++c) Op::merge(totals[c], totals[split * pitch + c]);
+    }
+    DPREDUCE_ROLLED
+    for (int c = 0; c < results.count; ++c) deliver(totals[c], c, results, problem);
+  }
+
+  // Folding needs one reduced dimension, and a tile that holds whole rows.
+  static DPREDUCE_INLINE void reduce_tile(const Results& results, const Piece& piece,
+                                          const Dim* table, const Problem& problem, int fold) {
+    const i64 row_stride = problem.reduced.inner.stride;
+    const i64 rows = divide(piece.count, fold).whole;
+    const char* const start = results.in + piece.first * row_stride;
+    Tile<Op, Element> tile(results.count * fold);
+    DPREDUCE_ROLLED
+    for (i64 run = piece.first_run; run < piece.end_run; ++run) {
+      tile.absorb(start + locate(problem.reduced, table, run).input, rows, row_stride * fold,
+                  problem);
+    }
+    if (fold == 1 && problem.finish == Finish::kNone) return tile.write(results.out, problem);
+
+    DPREDUCE_ROLLED
+    for (int c = 0; c < results.count; ++c) {
+      State total = identity_of<Op>();
+      if (rows > 0) {
+        total = tile.state(c);
+        if constexpr (kIndexed<Op>) Op::relocate(total, piece.first, fold);
+        DPREDUCE_ROLLED
+        for (int f = 1; f < fold; ++f) {
+          merge_relocated<Op>(total, tile.state(f * results.count + c), piece.first + f, fold);
+        }
+      }
+      DPREDUCE_ROLLED
+      for (i64 row = rows * fold; row < piece.count; ++row) {
+        const char* const address = start + row * row_stride + c * problem.kept.inner.stride;
+        absorb_one<Op>(total, load_value<Element, typename Op::Value>(address, problem.format),
+                       piece.first + row);
+      }
+      deliver(total, c, results, problem);
+    }
+  }
+};
+
+}  // namespace dpreduce::simd

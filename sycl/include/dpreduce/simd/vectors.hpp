@@ -1,0 +1,90 @@
+// The vector width of this build, and moves between the lanes of vectors and states.
+#pragma once
+
+#include <dpreduce/ops/contract.hpp>
+
+namespace dpreduce::simd {
+
+#if defined(__SYCL_DEVICE_ONLY__)
+constexpr int kVectorBytes = 32, kMaxLanes = 16;  // SPIR-V has no longer vectors
+#elif defined(__AVX512F__)
+constexpr int kVectorBytes = 64, kMaxLanes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32, kMaxLanes = 32;
+#else
+constexpr int kVectorBytes = 16, kMaxLanes = 16;
+#endif
+
+template <class T>
+using Native =
+    Vec<T, (kVectorBytes / sizeof(T) < kMaxLanes ? kVectorBytes / sizeof(T) : kMaxLanes)>;
+
+namespace detail {
+
+template <class Pattern, class V, int... I>
+DPREDUCE_INLINE V shuffle_lanes(V a, V b, std::integer_sequence<int, I...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, Pattern::source(I)...);
+#else
+  return __builtin_shuffle(a, b, Bits<V>{Pattern::source(I)...});
+#endif
+}
+
+template <class V, int... I>
+DPREDUCE_INLINE V lane_numbers(std::integer_sequence<int, I...>) {
+  return V{I...};
+}
+
+template <int Distance>
+struct Swap {
+  static constexpr int source(int lane) { return lane ^ Distance; }
+};
+
+}  // namespace detail
+
+// Lane i of the result is lane Pattern::source(i) of a followed by b.
+template <class Pattern, class V>
+DPREDUCE_INLINE V shuffle(V a, V b) {
+  return detail::shuffle_lanes<Pattern>(a, b, std::make_integer_sequence<int, kLanes<V>>{});
+}
+
+template <class V>
+DPREDUCE_INLINE V lane_numbers() {
+  return detail::lane_numbers<V>(std::make_integer_sequence<int, kLanes<V>>{});
+}
+
+template <class Op, class State>
+DPREDUCE_INLINE StateOf<Op> lane_of(const State& vector, int lane) {
+  StateOf<Op> scalar;
+  State::fields(
+      [=](auto& to, const auto& from) DPREDUCE_LAMBDA {
+        if constexpr (kLanes<std::decay_t<decltype(from)>> == 1) {
+          to = from;
+        } else {
+          to = from[lane];
+        }
+      },
+      scalar, vector);
+  return scalar;
+}
+
+// Merges all the lanes of a state into one.
+template <class Op, int Lanes, class State>
+DPREDUCE_INLINE StateOf<Op> merge_lanes(State state) {
+  if constexpr (Lanes == 1) {
+    return lane_of<Op>(state, 0);
+  } else {
+    State swapped = state;
+    State::fields(
+        [](auto& field) DPREDUCE_LAMBDA {
+          if constexpr (kLanes<std::decay_t<decltype(field)>> > 1) {
+            field = shuffle<detail::Swap<Lanes / 2>>(field, field);
+          }
+        },
+        swapped);
+    Op::merge(state, swapped);
+    return merge_lanes<Op, Lanes / 2>(state);
+  }
+}
+
+}  // namespace dpreduce::simd

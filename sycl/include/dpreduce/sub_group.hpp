@@ -1,0 +1,49 @@
+// The sub-group layer: states meet through butterfly shuffles.
+#pragma once
+
+#include <dpreduce/ops/contract.hpp>
+#include <dpreduce/target/group.hpp>
+
+namespace dpreduce {
+
+// The items that share a result: `size` of them, `spacing` apart. Both are powers of two.
+// Teams interleave, so item i is member i / spacing % size, and member 0 leads.
+struct Team {
+  u32 size, spacing;
+
+  DPREDUCE_INLINE u32 span() const { return size * spacing; }
+};
+
+// Any state as the 32-bit words that shuffles and local memory move.
+template <class State>
+struct Words {
+  static constexpr int kCount = (sizeof(State) + 3) / 4;
+  u32 words[kCount];
+
+  static DPREDUCE_INLINE Words of(const State& state) {
+    Words packed{};
+    __builtin_memcpy(packed.words, &state, sizeof state);
+    return packed;
+  }
+
+  DPREDUCE_INLINE State state() const {
+    State unpacked;
+    __builtin_memcpy(&unpacked, words, sizeof unpacked);
+    return unpacked;
+  }
+};
+
+// Merges the members of each team that lie in one sub-group. The whole sub-group must call it.
+template <class Op>
+DPREDUCE_INLINE void sub_group_reduce(StateOf<Op>& state, Team team = {target::kSubGroupSize, 1}) {
+  const u32 end = lesser(team.span(), target::kSubGroupSize);
+  DPREDUCE_ROLLED
+  for (u32 mask = team.spacing; mask < end; mask *= 2) {
+    auto other = Words<StateOf<Op>>::of(state);
+    DPREDUCE_UNROLL
+    for (u32& word : other.words) word = target::shuffle_xor(word, mask);
+    Op::merge(state, other.state());
+  }
+}
+
+}  // namespace dpreduce

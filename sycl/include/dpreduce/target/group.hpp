@@ -1,0 +1,8 @@
+// Ids, shuffles, barriers and atomics for the device being compiled for.
+#pragma once
+
+#if defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__)
+#include <dpreduce/target/ptx.hpp>
+#else
+#include <dpreduce/target/spirv.hpp>
+#endif

@@ -1,0 +1,132 @@
+// The arithmetic that each target spells differently: square root and widening conversions.
+#pragma once
+
+#include <dpreduce/lanes.hpp>
+
+#if defined(__SYCL_DEVICE_ONLY__) && !defined(__NVPTX__)
+#include <sycl/sycl.hpp>
+#elif !defined(__SYCL_DEVICE_ONLY__) && defined(__AVX2__) && defined(__F16C__)
+#define DPREDUCE_X86_INTRINSICS
+#include <immintrin.h>
+#endif
+
+namespace dpreduce::target {
+
+#if defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__)
+
+DPREDUCE_INLINE float sqrt(float x) { return __nvvm_sqrt_rn_f(x); }
+DPREDUCE_INLINE double sqrt(double x) { return __nvvm_sqrt_rn_d(x); }
+
+#elif defined(__SYCL_DEVICE_ONLY__)
+
+DPREDUCE_INLINE float sqrt(float x) { return sycl::sqrt(x); }
+DPREDUCE_INLINE double sqrt(double x) { return sycl::sqrt(x); }
+
+#else
+
+DPREDUCE_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
+DPREDUCE_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
+
+#endif
+
+#if defined(__SYCL_DEVICE_ONLY__)
+
+template <class H>
+DPREDUCE_INLINE Vec<float, kLanes<H>> half_to_float(H bits) {
+  if constexpr (kLanes<H> == 1) {
+    return bit_cast<_Float16>(bits);
+  } else {
+    return __builtin_convertvector(bit_cast<Vec<_Float16, kLanes<H>>>(bits), Vec<float, kLanes<H>>);
+  }
+}
+
+DPREDUCE_INLINE u16 float_to_half(float x) { return bit_cast<u16>(static_cast<_Float16>(x)); }
+
+#elif defined(DPREDUCE_X86_INTRINSICS)
+
+DPREDUCE_INLINE float half_to_float(u16 bits) { return _cvtsh_ss(bits); }
+DPREDUCE_INLINE Vec<float, 8> half_to_float(Vec<u16, 8> bits) {
+  return _mm256_cvtph_ps(bit_cast<__m128i>(bits));
+}
+#if defined(__AVX512F__)
+DPREDUCE_INLINE Vec<float, 16> half_to_float(Vec<u16, 16> bits) {
+  return _mm512_maskz_cvtph_ps(0xffff, bit_cast<__m256i>(bits));
+}
+#endif
+DPREDUCE_INLINE u16 float_to_half(float x) { return _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT); }
+
+#else
+
+template <class H>
+DPREDUCE_INLINE Vec<float, kLanes<H>> half_to_float(H bits) {
+  using F = Vec<float, kLanes<H>>;
+  using I = Vec<i32, kLanes<H>>;
+  const I wide = convert<I>(bits), magnitude = wide & 0x7fff;
+  const I rebias = magnitude >= 0x7c00 ? splat<I>(224 << 23) : splat<I>(112 << 23);
+  const F normal = bit_cast<F>((magnitude << 13) + rebias);
+  const F value = magnitude < 0x400 ? convert<F>(magnitude) * 0x1p-24f : normal;
+  return wide >= 0x8000 ? -value : value;
+}
+
+DPREDUCE_INLINE u16 float_to_half(float x) {
+  const u32 sign = bit_cast<u32>(x) >> 16 & 0x8000;
+  const float magnitude = __builtin_fabsf(x);
+  if (x != x) return static_cast<u16>(sign | 0x7e00);
+  if (magnitude >= 65520.0f) return static_cast<u16>(sign | 0x7c00);
+  // Floats next to 0.5 are spaced like subnormal halves, so this addition does the rounding.
+  if (magnitude < 0x1p-14f)
+    return static_cast<u16>(sign | (bit_cast<u32>(magnitude + 0.5f) & 0x7ff));
+  const u32 rebiased = bit_cast<u32>(magnitude) - (112u << 23);
+  return static_cast<u16>(sign | (rebiased + 0xfff + (rebiased >> 13 & 1)) >> 13);
+}
+
+#endif
+
+// convert<To>, for a To with wider lanes. GCC would go through memory or lane by lane.
+template <class To, class From>
+DPREDUCE_INLINE To widen(From from) {
+#if defined(DPREDUCE_X86_INTRINSICS) && !defined(__clang__)
+  using Narrow = Lane<From>;
+  using Wide = Lane<To>;
+  if constexpr (kLanes<To> > 1 && sizeof(Wide) > sizeof(Narrow)) {
+    using Register = Vec<Narrow, (sizeof(From) < 16 ? 16 : sizeof(From)) / sizeof(Narrow)>;
+    Register source;
+    if constexpr (sizeof(From) < 16) {
+      using Word = Unsigned<sizeof(From)>;
+      source = bit_cast<Register>(Vec<Word, 16 / sizeof(Word)>{bit_cast<Word>(from)});
+    } else {
+      source = from;
+    }
+    To to;
+    if constexpr (std::is_same_v<Narrow, float>) {
+      asm("vcvtps2pd %1, %0" : "=v"(to) : "v"(source));
+    } else if constexpr (std::is_same_v<Wide, double> && std::is_same_v<Narrow, i32>) {
+      asm("vcvtdq2pd %1, %0" : "=v"(to) : "v"(source));
+    } else if constexpr (std::is_same_v<Wide, double>) {
+      // Below 2^52 an integer added to this constant's bits is added to its value.
+      const To magic = splat<To>(0x1.8p52);
+      to = bit_cast<To>(bit_cast<Bits<To>>(magic) + widen<Bits<To>>(from)) - magic;
+    } else {
+#define DPREDUCE_EXTEND(narrow, wide, suffix)                       \
+  if constexpr (sizeof(Narrow) == narrow && sizeof(Wide) == wide) { \
+    if constexpr (std::is_signed_v<Narrow>) {                       \
+      asm("vpmovsx" suffix " %1, %0" : "=v"(to) : "v"(source));     \
+    } else {                                                        \
+      asm("vpmovzx" suffix " %1, %0" : "=v"(to) : "v"(source));     \
+    }                                                               \
+  }
+      static_assert(std::is_integral_v<Wide> && sizeof(Wide) >= 4);
+      DPREDUCE_EXTEND(1, 4, "bd")
+      DPREDUCE_EXTEND(2, 4, "wd")
+      DPREDUCE_EXTEND(1, 8, "bq")
+      DPREDUCE_EXTEND(2, 8, "wq")
+      DPREDUCE_EXTEND(4, 8, "dq")
+#undef DPREDUCE_EXTEND
+    }
+    return to;
+  }
+#endif
+  return convert<To>(from);
+}
+
+}  // namespace dpreduce::target

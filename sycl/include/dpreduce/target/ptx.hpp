@@ -1,0 +1,61 @@
+// The target layer in PTX: DPC++ ships no libspirv for NVIDIA, so SYCL's built-ins do not link.
+#pragma once
+
+#include <dpreduce/lanes.hpp>
+
+namespace dpreduce::target {
+
+constexpr u32 kSubGroupSize = 32;
+
+DPREDUCE_INLINE u32 item() { return __nvvm_read_ptx_sreg_tid_x(); }
+DPREDUCE_INLINE u32 items() { return __nvvm_read_ptx_sreg_ntid_x(); }
+DPREDUCE_INLINE u32 group() { return __nvvm_read_ptx_sreg_ctaid_x(); }
+DPREDUCE_INLINE u32 groups() { return __nvvm_read_ptx_sreg_nctaid_x(); }
+
+DPREDUCE_INLINE u32 shuffle_xor(u32 word, u32 mask) {
+  return __nvvm_shfl_sync_bfly_i32(~0u, word, mask, kSubGroupSize - 1);
+}
+
+DPREDUCE_INLINE void barrier() { __nvvm_bar_sync(0); }
+
+DPREDUCE_INLINE void device_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+// Relaxed, device-wide, on global memory. `add` returns the value that it replaced.
+struct Atomics {
+  template <class T>
+  static DPREDUCE_INLINE T add(T* cell, T value) {
+    T old;
+    if constexpr (std::is_same_v<T, u32>) {
+      asm volatile("atom.add.u32 %0, [%1], %2;" : "=r"(old) : "l"(cell), "r"(value) : "memory");
+    } else if constexpr (std::is_same_v<T, u64>) {
+      asm volatile("atom.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(cell), "l"(value) : "memory");
+    } else if constexpr (std::is_same_v<T, double>) {
+      asm volatile("atom.add.f64 %0, [%1], %2;" : "=d"(old) : "l"(cell), "d"(value) : "memory");
+    } else if (value > -0x1p-100f && value < 0x1p-100f) {
+      old = add_tiny(cell, value);
+    } else {
+      asm volatile("atom.add.f32 %0, [%1], %2;" : "=f"(old) : "l"(cell), "f"(value) : "memory");
+    }
+    return old;
+  }
+
+  static DPREDUCE_INLINE void max(u64* cell, u64 value) {
+    asm volatile("red.max.u64 [%0], %1;" ::"l"(cell), "l"(value) : "memory");
+  }
+
+ private:
+  // atom.add.f32 flushes subnormals to zero.
+  static DPREDUCE_INLINE float add_tiny(float* cell, float value) {
+    u32 expected, seen = 0;
+    do {
+      expected = seen;
+      asm volatile("atom.cas.b32 %0, [%1], %2, %3;"
+                   : "=r"(seen)
+                   : "l"(cell), "r"(expected), "r"(bit_cast<u32>(bit_cast<float>(expected) + value))
+                   : "memory");
+    } while (seen != expected);
+    return bit_cast<float>(seen);
+  }
+};
+
+}  // namespace dpreduce::target

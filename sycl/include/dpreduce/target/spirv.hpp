@@ -1,0 +1,57 @@
+// The target layer in standard SYCL.
+#pragma once
+
+#include <dpreduce/lanes.hpp>
+#include <sycl/sycl.hpp>
+
+namespace dpreduce::target {
+
+// Every Intel GPU has this width, and at 32 an item would have half the registers.
+constexpr u32 kSubGroupSize = 16;
+
+namespace here = sycl::ext::oneapi::this_work_item;
+
+// Numbered by sub-group, since SYCL does not promise that local ids are.
+DPREDUCE_INLINE u32 item() {
+  const auto sub_group = here::get_sub_group();
+  return sub_group.get_group_linear_id() * kSubGroupSize + sub_group.get_local_linear_id();
+}
+DPREDUCE_INLINE u32 items() { return here::get_nd_item<1>().get_local_range(0); }
+DPREDUCE_INLINE u32 group() { return here::get_nd_item<1>().get_group(0); }
+DPREDUCE_INLINE u32 groups() { return here::get_nd_item<1>().get_group_range(0); }
+
+DPREDUCE_INLINE u32 shuffle_xor(u32 word, u32 mask) {
+  return sycl::permute_group_by_xor(here::get_sub_group(), word, mask);
+}
+
+DPREDUCE_INLINE void barrier() { sycl::group_barrier(here::get_work_group<1>()); }
+
+DPREDUCE_INLINE void device_fence() {
+  sycl::atomic_fence(sycl::memory_order::acq_rel, sycl::memory_scope::device);
+}
+
+// Relaxed, device-wide, on global memory. `add` returns the value that it replaced.
+struct Atomics {
+  template <class T>
+  using Ref = sycl::atomic_ref<T, sycl::memory_order::relaxed, sycl::memory_scope::device,
+                               sycl::access::address_space::global_space>;
+
+  template <class T>
+  static DPREDUCE_INLINE T add(T* cell, T value) {
+    if constexpr (std::is_integral_v<T>) {
+      return Ref<T>(*cell).fetch_add(value);
+    } else {
+      // A native float atomic is an extension, and a device without it rejects the whole module.
+      using Word = Unsigned<sizeof(T)>;
+      const Ref<Word> word(*reinterpret_cast<Word*>(cell));
+      Word seen = word.load();
+      while (!word.compare_exchange_strong(seen, bit_cast<Word>(bit_cast<T>(seen) + value))) {
+      }
+      return bit_cast<T>(seen);
+    }
+  }
+
+  static DPREDUCE_INLINE void max(u64* cell, u64 value) { Ref<u64>(*cell).fetch_max(value); }
+};
+
+}  // namespace dpreduce::target

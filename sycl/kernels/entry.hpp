@@ -1,0 +1,21 @@
+// What the entry points share. Each buffer is an argument of its own: Level Zero may not make a
+// pointer resident if it sits inside a struct. dpctl passes whole allocations, hence the offsets.
+#pragma once
+
+#include <dpreduce/problem.hpp>
+#include <sycl/sycl.hpp>
+
+namespace sx = sycl::ext::oneapi::experimental;
+
+#define DPREDUCE_PARAMETERS(Schedule)                                                  \
+  const char *in, char *out, char *partials, char *zeroed, const dpreduce::Dim *table, \
+      dpreduce::i64 in_offset, dpreduce::i64 out_offset, dpreduce::Problem problem,    \
+      Schedule schedule
+
+#define DPREDUCE_BUFFERS \
+  dpreduce::Buffers { in + in_offset, out + out_offset, partials, zeroed, table }
+
+// A size property must come first: after nd_range_kernel it is silently dropped.
+#define DPREDUCE_ENTRY(size_property)                           \
+  extern "C" SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((size_property)) \
+      SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((sx::nd_range_kernel<1>)) void

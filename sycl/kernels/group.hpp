@@ -1,0 +1,15 @@
+// The entry point of a GPU kernel. The build instantiates it for each row of the registry.
+#pragma once
+
+#include <dpreduce/reduce.hpp>
+#include <sycl/ext/oneapi/work_group_static.hpp>
+
+#include "entry.hpp"
+
+#define DPREDUCE_KERNEL(name, Op, Element, direction)                                          \
+  sx::work_group_static<dpreduce::GroupMemory<Op>> name##_memory;                              \
+  DPREDUCE_ENTRY(sx::sub_group_size<dpreduce::target::kSubGroupSize>)                          \
+  name(DPREDUCE_PARAMETERS(dpreduce::GroupSchedule)) {                                         \
+    dpreduce::GroupReduction<Op, Element, direction>::run(DPREDUCE_BUFFERS, problem, schedule, \
+                                                          *&name##_memory);                    \
+  }
