@@ -1,0 +1,3 @@
+from dpreduce._cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,80 @@
+"""What the engine and the back ends need from an array library."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(slots=True)
+class View:
+    kind: "Kind"
+    array: Any
+    backend: str
+    place: Any  # a SYCL queue, a CUDA device number, or None on the host
+    address: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+
+    def overlaps(self, other: "View") -> bool:
+        (low, high), (other_low, other_high) = self._extent(), other._extent()
+        return low < other_high and other_low < high
+
+    def repeats_elements(self) -> bool:
+        return any(n > 1 and not stride for n, stride in zip(self.shape, self.strides, strict=True))
+
+    def _extent(self) -> tuple[int, int]:
+        spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        low = self.address + sum(span for span in spans if span < 0)
+        return low, low + sum(map(abs, spans)) + self.dtype.itemsize
+
+
+class Kind(ABC):
+    """An array library. What it allocates or copies is ordered with that library's own work."""
+
+    @abstractmethod
+    def view(self, array: Any) -> View: ...
+
+    @abstractmethod
+    def view_out(self, out: Any, source: View) -> View:
+        """Raises unless `out` is a writable array of this library, beside `source`."""
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
+        """A new C-ordered array, beside `like`."""
+
+    @abstractmethod
+    def to_host(self, view: View) -> np.ndarray: ...
+
+    @abstractmethod
+    def from_host(self, array: np.ndarray, like: View) -> View: ...
+
+    def assign(self, target: View, source: View) -> None:
+        """Copies, with a cast."""
+        target.array[...] = source.array
+
+    def present(self, result: View) -> Any:
+        """What the user gets back."""
+        return result.array
+
+    def as_dtype(self, dtype: Any) -> np.dtype:
+        converted: np.dtype = np.dtype(dtype)
+        return converted
+
+
+class CudaKind(Kind):
+    @abstractmethod
+    def stream(self, view: View) -> int:
+        """The handle of the library's current stream on the array's device."""
+
+
+def wrong_out_type(out: Any, expected: str) -> TypeError:
+    actual = f"{type(out).__module__}.{type(out).__name__}"
+    return TypeError(f"out= must be {expected}, like the input, not {actual}")
+
+
+def require_writable(writable: bool) -> None:
+    if not writable:
+        raise ValueError("out= is read-only")

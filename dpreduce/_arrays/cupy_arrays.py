@@ -1,0 +1,50 @@
+"""CuPy arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+import numpy as np
+
+from dpreduce._arrays.base import CudaKind, View, wrong_out_type
+
+
+def _on_device(number: int, function: Callable[..., Any], *args: Any) -> Any:
+    if cupy.cuda.runtime.getDevice() == number:
+        return function(*args)
+    with cupy.cuda.Device(number):
+        return function(*args)
+
+
+class CupyKind(CudaKind):
+    def view(self, array: Any) -> View:
+        data = array.data
+        return View(
+            self, array, "cuda", data.device_id, data.ptr, array.dtype, array.shape, array.strides
+        )
+
+    def view_out(self, out: Any, source: View) -> View:
+        if not isinstance(out, cupy.ndarray):
+            raise wrong_out_type(out, "a CuPy array")
+        target = self.view(out)
+        if target.place != source.place:
+            raise ValueError(f"the input is on GPU {source.place} and out= on GPU {target.place}")
+        return target
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
+        return self.view(_on_device(like.place, cupy.ndarray, shape, dtype))
+
+    def to_host(self, view: View) -> np.ndarray:
+        return np.asarray(view.array.get())
+
+    def from_host(self, array: np.ndarray, like: View) -> View:
+        return self.view(_on_device(like.place, cupy.asarray, array))
+
+    def assign(self, target: View, source: View) -> None:
+        _on_device(target.place, super().assign, target, source)
+
+    def stream(self, view: View) -> int:
+        return int(cupy.cuda.get_current_stream(view.place).ptr)
+
+
+CUPY = CupyKind()

@@ -1,0 +1,66 @@
+"""dpnp arrays and the usm_ndarray inside them. A view always holds the usm_ndarray."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from dpreduce._arrays.base import Kind, View, require_writable, wrong_out_type
+
+# dpnp 0.20 took these over from dpctl.
+if find_spec("dpctl.tensor"):
+    _tensor = import_module("dpctl.tensor")
+    _PlacementError = import_module("dpctl.utils").ExecutionPlacementError
+else:
+    _tensor = import_module("dpnp.tensor")
+    _PlacementError = _tensor.ExecutionPlacementError
+
+
+class UsmKind(Kind):
+    def view(self, array: Any) -> View:
+        if not isinstance(array, _tensor.usm_ndarray):
+            array = array.get_array()
+        # A usm_ndarray counts strides in elements in every version, unlike a dpnp array.
+        dtype = array.dtype
+        strides = tuple([stride * dtype.itemsize for stride in array.strides])
+        queue = array.sycl_queue
+        return View(self, array, "sycl", queue, array._pointer, dtype, array.shape, strides)
+
+    def view_out(self, out: Any, source: View) -> View:
+        if not isinstance(out, _tensor.usm_ndarray) and not hasattr(out, "get_array"):
+            raise wrong_out_type(out, "a dpnp array or usm_ndarray")
+        target = self.view(out)
+        require_writable(target.array.flags.writable)
+        if target.place != source.place:
+            raise _PlacementError("the input and out= were allocated on different queues")
+        return target
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
+        return self.view(
+            _tensor.usm_ndarray(
+                shape, dtype, buffer=like.array.usm_type, buffer_ctor_kwargs={"queue": like.place}
+            )
+        )
+
+    def to_host(self, view: View) -> np.ndarray:
+        return np.asarray(_tensor.asnumpy(view.array))
+
+    def from_host(self, array: np.ndarray, like: View) -> View:
+        usm_type = like.array.usm_type
+        return self.view(_tensor.asarray(array, usm_type=usm_type, sycl_queue=like.place))
+
+    def present(self, result: View) -> Any:
+        result.array._set_namespace(_tensor)
+        return result.array
+
+
+class DpnpKind(UsmKind):
+    def present(self, result: View) -> Any:
+        import dpnp
+
+        return dpnp.ndarray._create_from_usm_ndarray(result.array)
+
+
+USM = UsmKind()
+DPNP = DpnpKind()

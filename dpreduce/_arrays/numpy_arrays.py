@@ -1,0 +1,38 @@
+"""NumPy arrays, and whatever NumPy can turn into one."""
+
+from typing import Any
+
+import numpy as np
+
+from dpreduce import _native
+from dpreduce._arrays.base import Kind, View, require_writable, wrong_out_type
+
+
+class NumpyKind(Kind):
+    def view(self, array: Any) -> View:
+        array = np.asarray(array)
+        dtype = array.dtype
+        # Other types may have no buffer, and are refused before the address is used.
+        address = _native.address(array) if dtype.kind in "biuf" else 0
+        return View(self, array, "host", None, address, dtype, array.shape, array.strides)
+
+    def view_out(self, out: Any, source: View) -> View:
+        if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
+            raise wrong_out_type(out, "a NumPy array")
+        require_writable(out.flags.writeable)
+        return self.view(out)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
+        return self.view(np.empty(shape, dtype))
+
+    def to_host(self, view: View) -> np.ndarray:
+        return np.asarray(view.array)
+
+    def from_host(self, array: np.ndarray, like: View) -> View:
+        return self.view(array)
+
+    def present(self, result: View) -> Any:
+        return result.array if result.shape else result.array[()]
+
+
+NUMPY = NumpyKind()

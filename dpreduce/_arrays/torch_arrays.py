@@ -1,0 +1,70 @@
+"""PyTorch tensors, on an NVIDIA GPU or the CPU."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from dpreduce._arrays.base import CudaKind, View, require_writable, wrong_out_type
+from dpreduce._registry import ELEMENTS
+
+_TO_TORCH = {
+    dtype: getattr(torch, dtype.name)
+    for dtype in map(np.dtype, ELEMENTS)
+    if hasattr(torch, dtype.name)
+}
+_FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+
+
+class TorchKind(CudaKind):
+    def view(self, array: Any) -> View:
+        if array.requires_grad and torch.is_grad_enabled():
+            raise RuntimeError("dpreduce records no gradients; pass tensor.detach()")
+        if array.layout is not torch.strided or array.is_nested:
+            raise TypeError("dpreduce takes dense tensors, not sparse or nested ones")
+        if array.is_cuda and torch.version.hip is None:
+            backend, place = "cuda", array.get_device()
+        elif array.is_cpu:
+            backend, place = "host", None
+        else:
+            raise TypeError(f"dpreduce takes CPU and NVIDIA tensors, not ones on {array.device}")
+        array = array.resolve_neg()  # a lazily negated tensor's memory has the other sign
+        dtype = self.as_dtype(array.dtype)
+        strides = tuple([stride * dtype.itemsize for stride in array.stride()])
+        address = array.data_ptr()
+        if not address and array.numel():
+            raise TypeError(f"this {type(array).__name__} has no memory of its own to read")
+        return View(self, array, backend, place, address, dtype, tuple(array.shape), strides)
+
+    def view_out(self, out: Any, source: View) -> View:
+        if not isinstance(out, torch.Tensor):
+            raise wrong_out_type(out, "a PyTorch tensor")
+        if out.device != source.array.device:
+            raise RuntimeError(f"the input is on {source.array.device} and out= on {out.device}")
+        require_writable(not out.is_neg())
+        target = self.view(out)
+        if not out.is_inference():
+            torch.autograd.graph.increment_version(out)  # so that autograd notices the write
+        return target
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
+        return self.view(torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device))
+
+    def to_host(self, view: View) -> np.ndarray:
+        return np.asarray(view.array.numpy(force=True))
+
+    def from_host(self, array: np.ndarray, like: View) -> View:
+        return self.view(torch.from_numpy(array).to(like.array.device, non_blocking=True))
+
+    def as_dtype(self, dtype: Any) -> np.dtype:
+        if not isinstance(dtype, torch.dtype):
+            return super().as_dtype(dtype)
+        if dtype not in _FROM_TORCH:
+            raise TypeError(f"dpreduce does not support {dtype}")
+        return _FROM_TORCH[dtype]
+
+    def stream(self, view: View) -> int:
+        return int(torch.cuda.current_stream(view.place).cuda_stream)
+
+
+TORCH = TorchKind()

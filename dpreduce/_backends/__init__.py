@@ -1,0 +1,53 @@
+"""One module for each way to run a plan. A back end is imported when it is first needed."""
+
+import os
+import zlib
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+from dpreduce import _native
+from dpreduce._arrays.base import View
+from dpreduce._options import Options
+from dpreduce._planner.devices import Device
+from dpreduce._planner.plan import Plan
+from dpreduce._problem import Packed
+
+# Reduces the first view into the second.
+Launch = Callable[[View, View], None]
+
+
+class Backend(Protocol):
+    def describe(self, place: Any, options: Options) -> Device: ...
+
+    def prepare(self, plan: Plan, packed: Packed, place: Any, options: Options) -> Launch: ...
+
+
+class KernelUnavailable(Exception):
+    """A device cannot run a kernel, so the host has to. The message is the cause."""
+
+
+def load_backend(name: str) -> Backend:
+    return cast(Backend, import_module(f"{__name__}.{name}"))
+
+
+def kernel_image(family: str, kernel: str) -> bytes:
+    compressed = _native.image(f"{family}/{kernel}")
+    if compressed is None:
+        raise KernelUnavailable("this dpreduce was built host-only, without kernels")
+    return zlib.decompress(compressed)
+
+
+class ForkGuard:
+    """A device runtime's threads do not survive fork, and a child that calls into it hangs."""
+
+    def __init__(self, runtime: str) -> None:
+        self._runtime = runtime
+        self._owner = os.getpid()
+
+    def check(self) -> None:
+        if os.getpid() != self._owner:
+            raise RuntimeError(
+                f"{self._runtime} devices cannot be used after fork; start child processes with "
+                "multiprocessing's 'spawn' method"
+            )

@@ -1,0 +1,58 @@
+"""Runs plans in the extension's own SIMD loops and threads."""
+
+import functools
+import math
+
+from dpreduce import _native
+from dpreduce._arrays.base import View
+from dpreduce._backends import Launch
+from dpreduce._options import Options
+from dpreduce._planner.devices import Device
+from dpreduce._planner.plan import Plan
+from dpreduce._problem import Packed
+
+CGROUP_QUOTA = "/sys/fs/cgroup/cpu.max"
+
+
+def instruction_set(options: Options) -> str:
+    available = _native.instruction_sets()
+    if options.instruction_set not in (None, *available):
+        raise ValueError(f"this processor cannot run {options.instruction_set}")
+    return options.instruction_set or available[0]
+
+
+@functools.cache
+def _quota() -> int | None:
+    """A container may see every processor of its machine, yet be paid for only a few."""
+    try:
+        with open(CGROUP_QUOTA) as limits:
+            quota, period = limits.read().split()
+        return math.ceil(int(quota) / int(period))
+    except (OSError, ValueError):
+        return None
+
+
+def default_threads() -> int:
+    allowed = _native.available_threads()
+    return min(allowed, _quota() or allowed)
+
+
+def describe(place: None, options: Options) -> Device:
+    return Device(f"the CPU ({instruction_set(options)})", "cpu", default_threads())
+
+
+def prepare(plan: Plan, packed: Packed, place: None, options: Options) -> Launch:
+    geometry = plan._geometry
+    loop = f"{instruction_set(options)}/{plan.kernel}"
+    run = _native.HostCall(
+        loop, packed.passes[0], packed.schedule, packed.table, geometry.partial_bytes
+    ).run
+    input_shift, output_shift = geometry.layout.input_shift, geometry.layout.output_shift
+    threads = min(options.threads or plan.groups, plan.groups)
+
+    def launch(source: View, target: View) -> None:
+        # Affinity can change between calls.
+        count = threads if options.threads or threads == 1 else min(threads, default_threads())
+        run(source.address + input_shift, target.address + output_shift, count)
+
+    return launch

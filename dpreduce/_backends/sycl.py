@@ -1,0 +1,151 @@
+"""Submits SPIR-V kernels through dpctl, on the array's queue and in order with dpnp's work."""
+
+import ctypes
+import functools
+import threading
+from typing import Any
+
+import dpctl
+import dpctl.memory
+import dpctl.program
+import dpctl.utils
+
+from dpreduce._arrays.base import View
+from dpreduce._backends import ForkGuard, KernelUnavailable, Launch, kernel_image
+from dpreduce._options import Options
+from dpreduce._planner.devices import Device
+from dpreduce._planner.plan import (
+    POOLED_PARTIAL_BYTES,
+    POOLED_ZEROED_BYTES,
+    Plan,
+    SimdSchedule,
+)
+from dpreduce._problem import Packed
+
+# Before Xe-HPC, an Intel GPU addresses a buffer with 32 bits unless it is told otherwise.
+LARGE_BUFFER_BYTES = 1 << 32
+LARGE_BUFFER_FLAGS = {
+    "level_zero": "-ze-opt-greater-than-4GB-buffer-required",
+    "opencl": "-cl-intel-greater-than-4GB-buffer-required",
+}
+
+_fork_guard = ForkGuard("SYCL")
+
+
+def describe(place: Any, options: Options) -> Device:
+    _fork_guard.check()
+    device = place.sycl_device
+    return Device(
+        name=device.name.strip(),
+        family="cpu" if device.is_cpu else "intel",
+        compute_units=device.max_compute_units,
+        fp64=device.has_aspect_fp64,
+        max_group_size=device.max_work_group_size,
+    )
+
+
+class Scratch:
+    """Device memory for partial states. Queues are out of order, so its users form a chain."""
+
+    def __init__(self, queue: Any, partial_bytes: int, zeroed_bytes: int) -> None:
+        self.partials = dpctl.memory.MemoryUSMDevice(max(partial_bytes, 1), queue=queue)
+        self.zeroed = dpctl.memory.MemoryUSMDevice(max(zeroed_bytes, 1), queue=queue)
+        self.zeroed.memset(0)
+        self.last_use: list[Any] = []
+        self.lock = threading.Lock()
+
+
+@functools.lru_cache(maxsize=16)
+def _pooled_scratch(queue: Any) -> Scratch:
+    return Scratch(queue, POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES)
+
+
+_kernels: dict[tuple[Any, ...], Any] = {}
+
+
+def _kernel(queue: Any, family: str, name: str, flags: str) -> Any:
+    key = (queue.sycl_context, queue.sycl_device, family, name, flags)
+    if key not in _kernels:
+        _kernels[key] = _build(queue, kernel_image(family, name), name, flags)
+    if _kernels[key] is None:
+        raise KernelUnavailable(f"its driver could not build the kernel {name}")
+    return _kernels[key]
+
+
+def _build(queue: Any, image: bytes, name: str, flags: str) -> Any:
+    """None if the driver refuses; dpctl does not pass on its log."""
+    try:
+        program = dpctl.program.create_program_from_spirv(queue, image, flags)
+    except dpctl.program.SyclProgramCompilationError:
+        return None
+    return program.get_sycl_kernel(f"__sycl_kernel_{name}")
+
+
+def prepare(plan: Plan, packed: Packed, place: Any, options: Options) -> Launch:
+    return _Launch(plan, packed, place)
+
+
+class _Launch:
+    def __init__(self, plan: Plan, packed: Packed, queue: Any) -> None:
+        self.queue, self.geometry = queue, plan._geometry
+        family = "simd" if isinstance(self.geometry.schedule, SimdSchedule) else "spirv"
+        self.find_kernel = functools.partial(_kernel, queue, family, plan.kernel)
+        self.kernel = self.find_kernel("")
+        device = queue.sycl_device
+        self.large_flags = LARGE_BUFFER_FLAGS.get(device.backend.name) if device.is_gpu else None
+
+        schedule = dpctl.RawKernelArg(packed.schedule)
+        self.passes = [[dpctl.RawKernelArg(problem), schedule] for problem in packed.passes]
+        # A second pass has one job for every `splits` of the first.
+        counts = (plan.groups, max(plan.groups // plan.splits, 1))
+        self.ranges = [([count * plan.group_size], [plan.group_size]) for count in counts]
+        self.table = None
+        if packed.table:
+            self.table = dpctl.memory.MemoryUSMDevice(len(packed.table), queue=queue)
+            self.table.copy_from_host(bytearray(packed.table))
+
+    def __call__(self, source: View, target: View) -> None:
+        _fork_guard.check()
+        partial_bytes, zeroed_bytes = self.geometry.partial_bytes, self.geometry.zeroed_bytes
+        if not partial_bytes and not zeroed_bytes:
+            self._submit(source, target, None)
+        elif partial_bytes > POOLED_PARTIAL_BYTES or zeroed_bytes > POOLED_ZEROED_BYTES:
+            self._submit(source, target, Scratch(self.queue, partial_bytes, zeroed_bytes))
+        else:
+            scratch = _pooled_scratch(self.queue)
+            with scratch.lock:
+                self._submit(source, target, scratch)
+
+    def _submit(self, source: View, target: View, scratch: Scratch | None) -> None:
+        queue, layout = self.queue, self.geometry.layout
+        input_memory, output_memory = source.array.usm_data, target.array.usm_data
+        kernel = self.kernel
+        if (
+            self.large_flags
+            and max(input_memory.nbytes, output_memory.nbytes) >= LARGE_BUFFER_BYTES
+        ):
+            kernel = self.find_kernel(self.large_flags)
+        # dpctl cannot pass a null pointer, so the output stands in for an unused buffer.
+        arguments = [
+            input_memory,
+            output_memory,
+            output_memory if scratch is None else scratch.partials,
+            output_memory if scratch is None else scratch.zeroed,
+            output_memory if self.table is None else self.table,
+            ctypes.c_int64(source.address - input_memory._pointer + layout.input_shift),
+            ctypes.c_int64(target.address - output_memory._pointer + layout.output_shift),
+        ]
+        # The manager must be looked up each time: it can differ from thread to thread.
+        order = dpctl.utils.SequentialOrderManager[queue]
+        after = order.submitted_events + (scratch.last_use if scratch else [])
+        submitted = False
+        try:
+            for structs, ranges in zip(self.passes, self.ranges, strict=False):
+                after = [queue.submit_async(kernel, arguments + structs, *ranges, after)]
+                submitted = True
+        finally:
+            # Even if only the first pass got in, its memory must outlive it.
+            if submitted:
+                if scratch:
+                    scratch.last_use = after
+                order.add_event_pair(queue._submit_keep_args_alive(arguments, after), after[0])

@@ -1,0 +1,1 @@
+"""The `dpreduce` command."""

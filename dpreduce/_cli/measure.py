@@ -1,0 +1,57 @@
+"""Times one row for dpreduce and its peers, and checks each one's answer."""
+
+import statistics
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from dpreduce._cli.rows import Reference, Row
+from dpreduce._cli.targets import Call, Target, our_call, to_numpy
+
+OURS = "dpreduce"
+ROUNDS = 3
+SECONDS_PER_ROUND = 0.1
+# A GPU is given several calls before each wait, as a program would.
+CALLS_PER_WAIT_ON_GPU = 10
+# Idle worker threads spin for a while, and would slow the next contender.
+SETTLE_SECONDS = 0.03
+
+
+class Measurement(NamedTuple):
+    gigabytes_per_second: float
+    right: bool
+
+
+def measure(
+    row: Row, target: Target, peers: Iterable[str], *, quick: bool = False
+) -> dict[str, Measurement]:
+    """Contenders take turns, so that a change in the machine's load falls on them all."""
+    data = row.data()
+    reference, array = Reference(row, data), target.put(data)
+    calls = {OURS: our_call(row, array), **{name: target.peers[name](row, array) for name in peers}}
+    with np.errstate(over="ignore"):
+        right = {name: reference.accepts(to_numpy(call())) for name, call in calls.items()}
+        samples: dict[str, list[float]] = {name: [] for name in calls}
+        for _ in range(1 if quick else ROUNDS):
+            for name, call in calls.items():
+                time.sleep(SETTLE_SECONDS)
+                samples[name] += _time(call, target, 0 if quick else SECONDS_PER_ROUND)
+    return {
+        name: Measurement(data.nbytes / statistics.median(samples[name]) / 1e9, right[name])
+        for name in calls
+    }
+
+
+def _time(call: Call, target: Target, seconds: float) -> list[float]:
+    repeats = CALLS_PER_WAIT_ON_GPU if target.is_gpu else 1
+    deadline = time.perf_counter() + seconds
+    samples: list[float] = []
+    while len(samples) < 2 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        target.wait()
+        samples.append((time.perf_counter() - start) / repeats)
+    return samples[1:]  # the first warms up

@@ -1,0 +1,176 @@
+"""For each back end: how to put data there, wait for it, and call the other libraries."""
+
+import functools
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import dpreduce
+from dpreduce import _native
+from dpreduce._backends import host, load_backend
+from dpreduce._cli.rows import Row
+from dpreduce._options import Options
+
+BACKENDS = ("sycl", "cuda", "host")
+Call = Callable[[], Any]
+
+
+class Unavailable(Exception):
+    """The message says what is missing, and the cure."""
+
+
+class Target(NamedTuple):
+    backend: str
+    device: str
+    is_gpu: bool
+    put: Callable[[np.ndarray], Any]
+    wait: Callable[[], None]
+    # Each makes a call from a row and this target's array. The array's own library is first.
+    peers: dict[str, Callable[[Row, Any], Call]]
+
+
+def to_numpy(result: Any) -> np.ndarray:
+    for method in ("asnumpy", "get", "cpu"):
+        if hasattr(result, method):
+            return np.asarray(getattr(result, method)())
+    return np.asarray(result)
+
+
+def _call_in(library: Any, row: Row, array: Any) -> Call:
+    return functools.partial(getattr(library, row.function), array, axis=row.axis)
+
+
+def our_call(row: Row, array: Any) -> Call:
+    return _call_in(dpreduce, row, array)
+
+
+def _torch_call(row: Row, array: Any, *, compiled: bool = False) -> Call:
+    import torch
+
+    tensor = array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+    function = getattr(torch, {"max": "amax", "min": "amin"}.get(row.function, row.function))
+    keywords: dict[str, Any] = {} if row.axis is None else {"dim": row.axis}
+    if row.function == "var":
+        keywords["correction"] = 0
+
+    def call(x: Any) -> Any:
+        return function(x, **keywords)
+
+    if not compiled:
+        return functools.partial(call, tensor)
+    torch.compiler.reset()  # after a few shapes it would quietly stop compiling
+    return functools.partial(torch.compile(call, dynamic=False), tensor)
+
+
+def _jax_call(row: Row, array: np.ndarray) -> Call:
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_enable_x64", True)
+    function = jax.jit(functools.partial(getattr(jax.numpy, row.function), axis=row.axis))
+    copy = jax.device_put(array)
+    return lambda: function(copy).block_until_ready()
+
+
+def _require_kernels() -> None:
+    if not _native.has_kernels:
+        raise Unavailable(
+            "this dpreduce was built host-only. Reinstall it on x86-64 Linux, without "
+            "DPREDUCE_HOST_ONLY"
+        )
+
+
+def sycl_devices() -> list[Any]:
+    """GPUs first."""
+    _require_kernels()
+    try:
+        import dpctl
+        import dpnp  # noqa: F401
+    except ImportError as error:
+        raise Unavailable(f"{error}. Run `pip install dpnp intel-opencl-rt`") from error
+    devices = [device for device in dpctl.get_devices() if device.is_gpu or device.is_cpu]
+    return sorted(devices, key=lambda device: -device.default_selector_score)
+
+
+def cuda_devices() -> list[str]:
+    _require_kernels()
+    try:
+        from dpreduce._backends import cuda
+
+        names = [cuda.describe(number, Options()).name for number in range(cuda.device_count())]
+    except ImportError as error:
+        raise Unavailable(str(error)) from error
+    except (RuntimeError, OSError) as error:
+        raise Unavailable(f"no NVIDIA GPU answers ({error}). Install its driver") from error
+    if not find_spec("cupy") and not _torch_has_cuda():
+        raise Unavailable("no library holds arrays there. Install CuPy, or PyTorch with CUDA")
+    return names
+
+
+def _torch_has_cuda() -> bool:
+    if not find_spec("torch"):
+        return False
+    import torch
+
+    return bool(torch.cuda.is_available())
+
+
+def _sycl_target() -> Target:
+    devices = sycl_devices()
+    if not devices:
+        raise Unavailable("no SYCL device was found. `dpreduce doctor` has the cure")
+    import dpnp
+
+    queue = dpnp.empty(1, device=devices[0]).sycl_queue
+    put = functools.partial(dpnp.asarray, sycl_queue=queue)
+    peers = {"dpnp": functools.partial(_call_in, dpnp)}
+    return Target("sycl", devices[0].name.strip(), devices[0].is_gpu, put, queue.wait, {**peers})
+
+
+def _cuda_target() -> Target:
+    name = cuda_devices()[0]
+    peers: dict[str, Callable[[Row, Any], Call]] = {}
+    if find_spec("cupy"):
+        import cupy
+
+        put, wait = cupy.asarray, cupy.cuda.runtime.deviceSynchronize
+        peers["CuPy"] = functools.partial(_call_in, cupy)
+    else:
+        import torch
+
+        put, wait = functools.partial(torch.as_tensor, device="cuda"), torch.cuda.synchronize
+    if _torch_has_cuda():
+        peers["PyTorch"] = _torch_call
+        peers["torch.compile"] = functools.partial(_torch_call, compiled=True)
+    return Target("cuda", name, True, put, wait, peers)
+
+
+def _host_target() -> Target:
+    peers: dict[str, Callable[[Row, Any], Call]] = {"NumPy": functools.partial(_call_in, np)}
+    if find_spec("torch"):
+        peers["PyTorch"] = _torch_call
+    if find_spec("jax"):
+        peers["JAX"] = _jax_call
+    device = load_backend("host").describe(None, Options())
+    name = f"{device.name}, {host.default_threads()} threads"
+    return Target("host", name, False, np.asarray, lambda: None, peers)
+
+
+def find_target(backend: str) -> Target:
+    try:
+        return {"sycl": _sycl_target, "cuda": _cuda_target, "host": _host_target}[backend]()
+    except Unavailable as reason:
+        raise Unavailable(f"the {backend} back end is missing: {reason}") from reason
+
+
+def present_targets() -> list[Target]:
+    """The best comes first: GPUs, then a SYCL CPU device, then the host."""
+    targets = []
+    for backend in BACKENDS:
+        try:
+            targets.append(find_target(backend))
+        except Unavailable:
+            continue
+    return sorted(targets, key=lambda target: not target.is_gpu)

@@ -1,0 +1,26 @@
+"""Questions about the library, rather than about an array's values."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from dpreduce import _functions, _native
+from dpreduce._options import override
+from dpreduce._planner.plan import Plan
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
+    """The plan that `function(*args, **kwargs)` would run under the present options.
+
+    Nothing is computed or written, and bad arguments raise as they would in the call.
+    """
+    if function not in _functions.REDUCTIONS:
+        raise TypeError(f"explain takes a dpreduce function such as dpreduce.sum, not {function!r}")
+    with override(explain=True):
+        plan: Plan = function(*args, **kwargs)
+    return plan
+
+
+def get_include() -> str:
+    """The folder to pass to a compiler's -I, for `#include <dpreduce/...>`."""
+    return os.path.join(os.path.dirname(_native.__file__), "include")

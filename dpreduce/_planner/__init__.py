@@ -1,0 +1,1 @@
+"""Chooses how a reduction runs. Pure Python over a layout and a description of the device."""

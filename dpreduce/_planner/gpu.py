@@ -1,0 +1,197 @@
+"""Plans for the work-group kernels: who shares a result, and how often it is split."""
+
+import math
+from typing import NamedTuple
+
+from dpreduce._layout import Layout, longest_first
+from dpreduce._options import Options
+from dpreduce._planner.devices import Device, Tuning
+from dpreduce._planner.plan import (
+    POOLED_PARTIAL_BYTES,
+    Geometry,
+    GroupSchedule,
+    Plan,
+    Task,
+    ceil_div,
+)
+from dpreduce._registry import MIXED, OPERATORS, kernel_name
+
+LINE_BYTES = 16
+CELL_BYTES = 16
+READS_IN_FLIGHT = 4
+PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
+MAX_GROUPS = 1 << 22  # keeps global ids below 2^31; work-groups loop over further jobs
+
+
+class Reading(NamedTuple):
+    """How items read, which does not depend on how many share a result."""
+
+    lines: str
+    layout: Layout
+    dense: bool
+    columns: int  # results that one item holds
+    reads: int  # loads along one run
+    why: str
+
+    @property
+    def lines_per_row(self) -> int:
+        return ceil_div(self.layout.kept[0].size, self.columns)
+
+    @property
+    def line_count(self) -> int:
+        return self.lines_per_row * math.prod(dim.size for dim in self.layout.kept[1:])
+
+
+def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> Plan:
+    tuning = device.tuning
+    group_size = min(tuning.group_size, _power_below(device.max_group_size))
+    resident = device.compute_units * tuning.items_per_unit
+    reading = _reading(task, tuning, options.lines)
+    layout, lines = reading.layout, reading.line_count
+
+    team, spacing = _team(reading, tuning, group_size, resident, options.strategy)
+    inner_team = _inner_team(reading, team)
+    outer_team = team // inner_team
+    tiles = ceil_div(lines, group_size // team)
+
+    state_bytes = lines * reading.columns * OPERATORS[task.operator].state_bytes
+    wanted = 1
+    if 0 < tiles * group_size < 2 * resident:
+        wanted = min(
+            tuning.waves * resident // (tiles * group_size),
+            reading.reads * layout.runs // (team * tuning.reads_per_item),
+            team * PARTIALS_PER_MEMBER,
+            POOLED_PARTIAL_BYTES // state_bytes,
+        )
+    wanted = max(wanted, 2 if options.finish else 1)
+    outer_splits = _even_share(ceil_div(layout.runs, outer_team), wanted)
+    inner_splits = max(wanted // outer_splits, 2 if options.finish and outer_splits == 1 else 1)
+    splits = inner_splits * outer_splits
+
+    finish = options.finish or ("last_group" if splits > 1 else "none")
+    partial_bytes = splits * state_bytes if finish in ("two_pass", "last_group") else 0
+    cells = {"last_group": tiles, "atomic": tiles + lines * reading.columns}.get(finish, 0)
+    strategy = options.strategy or _strategy_name(team, spacing, tuning)
+    schedule = GroupSchedule(
+        tiles,
+        reading.lines_per_row,
+        lines,
+        *(_log2(count) for count in (spacing, inner_team, outer_team)),
+        tree=strategy == "tree",
+    )
+    why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
+    if splits > 1:
+        why += ", forced to split" if options.finish else ", split to fill the device"
+    most_groups = options.threads if device.family == "cpu" else None
+    return Plan(
+        backend=backend,
+        device=device.name,
+        kernel=kernel_name(task.operator, task.types, reading.lines),
+        strategy=strategy,
+        finish=finish,
+        lines=reading.lines,
+        results=layout.results,
+        length=layout.length,
+        splits=splits,
+        groups=min(tiles * splits, MAX_GROUPS, most_groups or MAX_GROUPS),
+        group_size=group_size,
+        scratch_bytes=partial_bytes + cells * CELL_BYTES,
+        why=why,
+        _geometry=Geometry(
+            layout,
+            schedule,
+            inner_splits,
+            outer_splits,
+            reading.dense,
+            partial_bytes,
+            cells * CELL_BYTES,
+        ),
+    )
+
+
+def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
+    layout, size = task.layout, task.item_size
+    mixed = task.types.element == MIXED
+    if forced:
+        lines, why = forced, "the direction is forced"
+    elif layout.kept_is_closer:
+        lines, why = "perpendicular", "neighbouring elements belong to different results"
+    elif layout.results > 1 and layout.length * size <= tuning.short_row_bytes:
+        lines, why = "perpendicular", "rows are short, so an item takes several"
+    else:
+        lines, why = "parallel", "the reduced axis is the closest in memory"
+
+    # Walking a very short dimension leaves an item with one read in flight.
+    shortest = READS_IN_FLIGHT * (max(LINE_BYTES // size, 1) if lines == "parallel" else 2)
+    if layout.reduced[0].size < shortest:
+        layout = layout._replace(reduced=longest_first(layout.reduced))
+    kept, reduced = layout.kept[0], layout.reduced[0]
+    if lines == "parallel":
+        dense = not mixed and reduced.stride == size
+        reads = ceil_div(reduced.size * size, LINE_BYTES) if dense else reduced.size
+        return Reading(lines, layout, dense, 1, reads, why)
+
+    columns = 1 if mixed else 2 if size == 8 else 4  # PerpendicularReader::kColumns
+    offsets = [dim.stride for dim in layout.kept[1:] + layout.reduced if dim.size > 1]
+    offsets += [task.misalignment, kept.size * size]
+    aligned = all(offset % (columns * size) == 0 for offset in offsets)
+    dense = not mixed and kept.stride == size and aligned
+    return Reading(lines, layout, dense, columns, reduced.size, why)
+
+
+def _team(
+    reading: Reading, tuning: Tuning, group_size: int, resident: int, strategy: str | None
+) -> tuple[int, int]:
+    """How many items share a result, and how far apart they sit."""
+    layout = reading.layout
+    spacing = 1
+    if reading.lines == "perpendicular":
+        spacing = min(_power_above(reading.lines_per_row), tuning.tile_lines, group_size // 2)
+    if strategy == "item":
+        return 1, 1
+    if strategy == "sub_group":
+        spacing = min(spacing, tuning.sub_group_size // 4)
+        return tuning.sub_group_size // spacing, spacing
+    if strategy:
+        return group_size // spacing, spacing
+
+    reads = reading.reads * layout.runs
+    filling = _power_above(ceil_div(tuning.waves * resident, max(reading.line_count, 1)))
+    if reading.lines == "parallel":
+        # Two items reading side by side use whole 32-byte sectors.
+        least = max(_power_below(reads // tuning.reads_per_item), 2 if reads > 2 else 1)
+        team = max(least, min(filling, _power_below(reads // READS_IN_FLIGHT)))
+    else:
+        coalescing = tuning.sub_group_size // spacing if layout.kept_is_closer else 1
+        team = min(max(filling, coalescing), _power_below(reads // tuning.reads_per_item))
+    return min(team, group_size // spacing), spacing
+
+
+def _inner_team(reading: Reading, team: int) -> int:
+    """The members that share a run; the rest of the team takes other runs."""
+    runs = reading.layout.runs
+    along_run = max(_power_below(reading.reads // READS_IN_FLIGHT), team // _power_below(runs))
+    return min(along_run, team)
+
+
+def _strategy_name(team: int, spacing: int, tuning: Tuning) -> str:
+    if team == 1:
+        return "item"
+    return "sub_group" if team * spacing <= tuning.sub_group_size else "work_group"
+
+
+def _even_share(count: int, most: int) -> int:
+    """At most `most` takers, and no more than are needed for the same largest share."""
+    return ceil_div(count, ceil_div(count, most))
+
+
+def _log2(number: int) -> int:
+    return max(number, 1).bit_length() - 1
+
+
+def _power_below(number: int) -> int:
+    return 1 << _log2(number)
+
+
+def _power_above(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()

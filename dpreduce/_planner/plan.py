@@ -1,0 +1,93 @@
+"""What goes into the planner, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dpreduce._layout import Layout
+from dpreduce._registry import Types
+
+# Scratch that a device queue or stream keeps. Only a forced finish may need more.
+POOLED_PARTIAL_BYTES = 4 << 20
+POOLED_ZEROED_BYTES = 256 << 10
+
+
+class Task(NamedTuple):
+    operator: str
+    types: Types
+    layout: Layout
+    item_size: int
+    misalignment: int  # where the kernel starts reading, modulo 16
+
+
+class GroupSchedule(NamedTuple):
+    """The struct of that name in reduce.hpp."""
+
+    tiles: int
+    lines_per_row: int
+    lines: int
+    spacing_log2: int
+    inner_log2: int
+    outer_log2: int
+    tree: bool
+
+
+class SimdSchedule(NamedTuple):
+    """The struct Schedule in simd/reduce.hpp."""
+
+    tiles: int
+    tiles_per_row: int
+    tiles_per_job: int
+    inner_chunk: int
+    outer_chunk: int
+    columns: int
+    fold: int
+
+
+class Geometry(NamedTuple):
+    """The part of a plan that only a back end reads."""
+
+    layout: Layout
+    schedule: GroupSchedule | SimdSchedule
+    inner_splits: int
+    outer_splits: int
+    dense: bool
+    partial_bytes: int
+    zeroed_bytes: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one call runs. `dpreduce.explain` returns it, and printing it gives a summary."""
+
+    backend: str  # "sycl", "host" or "cuda"
+    device: str
+    kernel: str
+    strategy: str
+    finish: str  # "none" when no result is split
+    lines: str  # vector loads run "parallel" or "perpendicular" to the reduced axis
+    results: int
+    length: int  # elements behind each result
+    splits: int  # jobs that share each result
+    groups: int  # work-groups; on the host, jobs
+    group_size: int
+    scratch_bytes: int
+    why: str
+    _geometry: Geometry = field(repr=False)
+
+    def __str__(self) -> str:
+        work = f"{self.groups:,} work-groups of {self.group_size}"
+        rows = {
+            "backend": f"{self.backend} on {self.device}",
+            "kernel": self.kernel,
+            "sizes": f"{self.results:,} x {self.length:,} (results x elements in each)",
+            "strategy": f"{self.strategy}, {self.lines} lines",
+            "finish": self.finish + (f", {self.splits:,} splits" if self.splits > 1 else ""),
+            "work": f"{self.groups:,} jobs" if self.backend == "host" else work,
+            "scratch": f"{self.scratch_bytes:,} bytes",
+            "why": self.why,
+        }
+        return "\n".join(f"{name:<9} {text}" for name, text in rows.items())
+
+
+def ceil_div(number: int, by: int) -> int:
+    return -(-number // by)
