@@ -24,14 +24,13 @@ execute_process(COMMAND ${Python_EXECUTABLE} ${generator} ${registry} ${GENERATE
                 OUTPUT_VARIABLE OPERATORS COMMAND_ERROR_IS_FATAL ANY)
 
 include(sycl/cmake/Kernels.cmake)
-include(sycl/cmake/HostLoops.cmake)
 
 nanobind_add_module(_native NOMINSIZE sycl/host/module.cpp sycl/host/catalog.cpp
                     sycl/host/threads.cpp ${KERNEL_IMAGES_SOURCE})
 target_include_directories(_native PRIVATE sycl/include sycl/host)
 target_compile_options(_native PRIVATE -Wall -Wno-psabi)
 target_link_libraries(_native PRIVATE Threads::Threads)
-add_host_loops(_native)
+add_subdirectory(sycl/host)
 
 install(TARGETS _native LIBRARY DESTINATION dpreduce)
 install(DIRECTORY sycl/include DESTINATION dpreduce)

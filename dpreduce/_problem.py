@@ -9,14 +9,17 @@ import numpy as np
 from dpreduce._layout import Dim
 from dpreduce._planner.plan import GroupSchedule, Plan
 
+# Keeps global ids below 2^31, which SYCL runtimes may assume.
+MAX_GROUPS = 1 << 22
+
 _DIM = struct.Struct("=3q")
 _DIMS_TAIL = struct.Struct("=q2i")
-_PROBLEM_TAIL = struct.Struct("=Q2I4B5I")
-_GROUP_SCHEDULE = struct.Struct("=3q4I")
+_PROBLEM_TAIL = struct.Struct("=qQ2I4B5I")
+_GROUP_SCHEDULE = struct.Struct("=5q7I4x")
 _SIMD_SCHEDULE = struct.Struct("=5q2i")
-_INLINE_DIMS = 3
 _KINDS = "biuf"
-_PASSES = {"none": (0,), "two_pass": (1, 2), "last_group": (3,), "atomic": (4,)}
+_FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}
+_SECOND_PASS = 2
 
 
 class Scaling(NamedTuple):
@@ -24,8 +27,13 @@ class Scaling(NamedTuple):
     takes_root: bool = False
 
 
+class Pass(NamedTuple):
+    problem: bytes
+    groups: int
+
+
 class Packed(NamedTuple):
-    passes: tuple[bytes, ...]  # one Problem for each launch
+    passes: tuple[Pass, ...]  # to be launched in order
     schedule: bytes
     table: bytes
 
@@ -33,11 +41,12 @@ class Packed(NamedTuple):
 def pack(plan: Plan, element: np.dtype, result_bytes: int, scaling: Scaling) -> Packed:
     geometry = plan._geometry
     kept, reduced = geometry.layout.kept, geometry.layout.reduced
-    dims = _pack_dims(kept, 0) + _pack_dims(reduced, len(kept[_INLINE_DIMS:]))
+    dims = _pack_dims(kept, 0) + _pack_dims(reduced, len(kept[2:-1]))
     divisor = b"" if scaling.divisor is None else scaling.divisor.tobytes()
-    passes = tuple(
-        dims
-        + _PROBLEM_TAIL.pack(
+
+    def problem(finish: int, first_job: int) -> bytes:
+        return dims + _PROBLEM_TAIL.pack(
+            first_job,
             int.from_bytes(divisor, "little"),
             bool(divisor),
             scaling.takes_root,
@@ -48,15 +57,22 @@ def pack(plan: Plan, element: np.dtype, result_bytes: int, scaling: Scaling) -> 
             finish,
             geometry.dense,
         )
-        for finish in _PASSES[plan.finish]
+
+    stages = [(_FINISHES[plan.finish], plan.groups)]
+    if plan.finish == "two_pass":
+        stages.append((_SECOND_PASS, max(plan.groups // plan.splits, 1)))
+    passes = tuple(
+        Pass(problem(finish, first_job), min(groups - first_job, MAX_GROUPS))
+        for finish, groups in stages
+        for first_job in range(0, groups, MAX_GROUPS)
     )
     schedule = _GROUP_SCHEDULE if isinstance(geometry.schedule, GroupSchedule) else _SIMD_SCHEDULE
-    table = b"".join(_DIM.pack(*dim) for dim in kept[_INLINE_DIMS:] + reduced[_INLINE_DIMS:])
+    table = b"".join(_DIM.pack(*dim) for dim in kept[2:-1] + reduced[2:-1])
     return Packed(passes, schedule.pack(*geometry.schedule), table)
 
 
 def _pack_dims(dims: tuple[Dim, ...], table_start: int) -> bytes:
-    inline = (*dims, Dim(1, 0, 0), Dim(1, 0, 0))[:_INLINE_DIMS]
+    inline = (dims[0], dims[1] if len(dims) > 1 else Dim(1, 0, 0), dims[-1])
     outer_count = math.prod(dim.size for dim in dims[1:])
     tail = _DIMS_TAIL.pack(outer_count, len(dims) - 1, table_start)
     return b"".join(_DIM.pack(*dim) for dim in inline) + tail

@@ -12,7 +12,7 @@ import numpy as np
 from dpreduce._arrays.base import CudaKind, View
 from dpreduce._backends import ForkGuard, KernelUnavailable, Launch, kernel_image
 from dpreduce._options import Options
-from dpreduce._planner.devices import Device
+from dpreduce._planner.devices import TUNINGS, Device
 from dpreduce._planner.plan import POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES, Plan
 from dpreduce._problem import Packed
 
@@ -22,13 +22,15 @@ except ImportError as error:
     raise ImportError("arrays on NVIDIA GPUs need `pip install cuda-bindings`") from error
 
 POOLED_STREAMS = 16
+# Plans count on this many items fitting a multiprocessor, whose 64 K registers are dealt in eights.
+MAX_REGISTERS = (64 << 10) // TUNINGS["nvidia"].items_per_unit & -8
 _BYTE = np.dtype("u1")
 _fork_guard = ForkGuard("CUDA")
 
 
 def _check(reply: tuple[Any, ...]) -> Any:
     status = reply[0]
-    if status == driver.CUresult.CUDA_SUCCESS:
+    if status == 0:
         return reply[-1]
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError("the GPU is out of memory")
@@ -68,9 +70,10 @@ def describe(place: int, options: Options) -> Device:
 @functools.cache
 def _kernel(number: int, name: str) -> Any:
     image = kernel_image("ptx", name) + b"\0"
+    limit = driver.CUjit_option.CU_JIT_MAX_REGISTERS
     with _inside(number):
         try:
-            module = _check(driver.cuModuleLoadData(image))
+            module = _check(driver.cuModuleLoadDataEx(image, 1, [limit], [MAX_REGISTERS]))
         except RuntimeError as error:
             raise KernelUnavailable(f"{error} when it built the kernel {name}") from error
         return _check(driver.cuModuleGetFunction(module, f"__sycl_kernel_{name}".encode()))
@@ -120,12 +123,11 @@ class _Launch:
         self.words = (ctypes.c_int64 * 7)(0, 0, 0, 0, 0, layout.input_shift, layout.output_shift)
         self.lock = threading.Lock()
         words = [ctypes.addressof(self.words) + 8 * i for i in range(len(self.words))]
-        self.structs = [ctypes.create_string_buffer(s) for s in (*packed.passes, packed.schedule)]
-        *problems, schedule = map(ctypes.addressof, self.structs)
-        self.lists = [(ctypes.c_void_p * 9)(*words, problem, schedule) for problem in problems]
-        # A second pass has one job for every `splits` of the first.
-        counts = (plan.groups, max(plan.groups // plan.splits, 1))
-        self.passes = list(zip(counts, map(ctypes.addressof, self.lists), strict=False))
+        problems, counts = zip(*packed.passes, strict=True)
+        self.structs = [ctypes.create_string_buffer(s) for s in (packed.schedule, *problems)]
+        schedule, *addresses = map(ctypes.addressof, self.structs)
+        self.lists = [(ctypes.c_void_p * 9)(*words, problem, schedule) for problem in addresses]
+        self.passes = list(zip(counts, map(ctypes.addressof, self.lists), strict=True))
 
     def __call__(self, source: View, target: View) -> None:
         _fork_guard.check()

@@ -45,7 +45,7 @@ def prepare(plan: Plan, packed: Packed, place: None, options: Options) -> Launch
     geometry = plan._geometry
     loop = f"{instruction_set(options)}/{plan.kernel}"
     run = _native.HostCall(
-        loop, packed.passes[0], packed.schedule, packed.table, geometry.partial_bytes
+        loop, packed.passes[0].problem, packed.schedule, packed.table, geometry.partial_bytes
     ).run
     input_shift, output_shift = geometry.layout.input_shift, geometry.layout.output_shift
     threads = min(options.threads or plan.groups, plan.groups)

@@ -95,10 +95,10 @@ class _Launch:
         self.large_flags = LARGE_BUFFER_FLAGS.get(device.backend.name) if device.is_gpu else None
 
         schedule = dpctl.RawKernelArg(packed.schedule)
-        self.passes = [[dpctl.RawKernelArg(problem), schedule] for problem in packed.passes]
-        # A second pass has one job for every `splits` of the first.
-        counts = (plan.groups, max(plan.groups // plan.splits, 1))
-        self.ranges = [([count * plan.group_size], [plan.group_size]) for count in counts]
+        self.passes = [
+            ([dpctl.RawKernelArg(problem), schedule], [groups * plan.group_size], [plan.group_size])
+            for problem, groups in packed.passes
+        ]
         self.table = None
         if packed.table:
             self.table = dpctl.memory.MemoryUSMDevice(len(packed.table), queue=queue)
@@ -140,7 +140,7 @@ class _Launch:
         after = order.submitted_events + (scratch.last_use if scratch else [])
         submitted = False
         try:
-            for structs, ranges in zip(self.passes, self.ranges, strict=False):
+            for structs, *ranges in self.passes:
                 after = [queue.submit_async(kernel, arguments + structs, *ranges, after)]
                 submitted = True
         finally:

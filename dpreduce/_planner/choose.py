@@ -26,4 +26,9 @@ def choose_plan(task: Task, backend: str, device: Device, options: Options) -> P
         )
     if device.family == "cpu" and not needs_groups:
         return plan_for_cpu(task, backend, device, options)
+    if device.family == "cpu" and (options.threads or device.compute_units) < device.compute_units:
+        raise ValueError(
+            f"threads={options.threads} cannot be kept with {needs_groups[0]}: the driver of "
+            f"{device.name} spreads work-groups over all its {device.compute_units} threads"
+        )
     return plan_for_gpu(task, backend, device, options)

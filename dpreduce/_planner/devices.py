@@ -11,13 +11,15 @@ class Tuning(NamedTuple):
     reads_per_item: int  # along a row, before another item joins in
     tile_lines: int  # lines of results side by side in a work-group that reads down columns
     short_row_bytes: int  # rows up to this long get one item for several of them
+    prefetch_bytes: int  # how far ahead short rows are asked for, for each compute unit
+    prefetch_stride: int = 64
 
 
 TUNINGS = {
     # Measured on an H100 with the rows of `dpreduce bench`.
-    "nvidia": Tuning(32, 256, 1024, 4, 8, 32, 16),
+    "nvidia": Tuning(32, 256, 768, 1, 32, 32, 16, 48 << 10),
     # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Tuning(16, 256, 128, 4, 8, 16, 16),
+    "intel": Tuning(16, 256, 128, 1, 32, 16, 16, 0),
 }
 
 

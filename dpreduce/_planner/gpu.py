@@ -20,7 +20,6 @@ LINE_BYTES = 16
 CELL_BYTES = 16
 READS_IN_FLIGHT = 4
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
-MAX_GROUPS = 1 << 22  # keeps global ids below 2^31; work-groups loop over further jobs
 
 
 class Reading(NamedTuple):
@@ -30,12 +29,14 @@ class Reading(NamedTuple):
     layout: Layout
     dense: bool
     columns: int  # results that one item holds
+    column_spacing: int  # how far apart they are
     reads: int  # loads along one run
     why: str
 
     @property
     def lines_per_row(self) -> int:
-        return ceil_div(self.layout.kept[0].size, self.columns)
+        blocks, rest = divmod(self.layout.kept[0].size, self.columns * self.column_spacing)
+        return blocks * self.column_spacing + min(rest, self.column_spacing)
 
     @property
     def line_count(self) -> int:
@@ -59,7 +60,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     if 0 < tiles * group_size < 2 * resident:
         wanted = min(
             tuning.waves * resident // (tiles * group_size),
-            reading.reads * layout.runs // (team * tuning.reads_per_item),
+            reading.reads * layout.runs // (team * 2 * READS_IN_FLIGHT),
             team * PARTIALS_PER_MEMBER,
             POOLED_PARTIAL_BYTES // state_bytes,
         )
@@ -76,13 +77,13 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
         tiles,
         reading.lines_per_row,
         lines,
-        *(_log2(count) for count in (spacing, inner_team, outer_team)),
+        *_prefetch(reading, task, device, group_size // team, group_size),
+        *(_log2(count) for count in (spacing, inner_team, outer_team, reading.column_spacing)),
         tree=strategy == "tree",
     )
     why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
     if splits > 1:
         why += ", forced to split" if options.finish else ", split to fill the device"
-    most_groups = options.threads if device.family == "cpu" else None
     return Plan(
         backend=backend,
         device=device.name,
@@ -93,7 +94,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
         results=layout.results,
         length=layout.length,
         splits=splits,
-        groups=min(tiles * splits, MAX_GROUPS, most_groups or MAX_GROUPS),
+        groups=tiles * splits,
         group_size=group_size,
         scratch_bytes=partial_bytes + cells * CELL_BYTES,
         why=why,
@@ -129,14 +130,15 @@ def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
     if lines == "parallel":
         dense = not mixed and reduced.stride == size
         reads = ceil_div(reduced.size * size, LINE_BYTES) if dense else reduced.size
-        return Reading(lines, layout, dense, 1, reads, why)
+        return Reading(lines, layout, dense, 1, 1, reads, why)
 
     columns = 1 if mixed else 2 if size == 8 else 4  # PerpendicularReader::kColumns
     offsets = [dim.stride for dim in layout.kept[1:] + layout.reduced if dim.size > 1]
     offsets += [task.misalignment, kept.size * size]
     aligned = all(offset % (columns * size) == 0 for offset in offsets)
     dense = not mixed and kept.stride == size and aligned
-    return Reading(lines, layout, dense, columns, reduced.size, why)
+    spacing = 1 if dense else min(_power_above(ceil_div(kept.size, columns)), tuning.sub_group_size)
+    return Reading(lines, layout, dense, columns, spacing, reduced.size, why)
 
 
 def _team(
@@ -163,7 +165,7 @@ def _team(
         team = max(least, min(filling, _power_below(reads // READS_IN_FLIGHT)))
     else:
         coalescing = tuning.sub_group_size // spacing if layout.kept_is_closer else 1
-        team = min(max(filling, coalescing), _power_below(reads // tuning.reads_per_item))
+        team = min(max(filling, coalescing), _power_below(reads // (2 * READS_IN_FLIGHT)))
     return min(team, group_size // spacing), spacing
 
 
@@ -172,6 +174,25 @@ def _inner_team(reading: Reading, team: int) -> int:
     runs = reading.layout.runs
     along_run = max(_power_below(reading.reads // READS_IN_FLIGHT), team // _power_below(runs))
     return min(along_run, team)
+
+
+def _prefetch(reading, task, device, tile_lines, group_size):
+    layout, tuning = reading.layout, device.tuning
+    row = layout.length * task.item_size
+    tile = tile_lines * reading.columns * row
+    packed = (
+        len(layout.kept) == len(layout.reduced) == 1
+        and layout.kept[0].stride == row
+        and layout.reduced[0].stride == task.item_size
+    )
+    if not packed or not tuning.prefetch_bytes or tile > 256 * group_size:
+        return 0, 0, 0, 64
+    return (
+        tuning.prefetch_bytes * device.compute_units,
+        layout.results * row,
+        tile,
+        tuning.prefetch_stride,
+    )
 
 
 def _strategy_name(team: int, spacing: int, tuning: Tuning) -> str:

@@ -25,9 +25,14 @@ class GroupSchedule(NamedTuple):
     tiles: int
     lines_per_row: int
     lines: int
+    prefetch_first: int
+    prefetch_end: int
+    tile_bytes: int
+    prefetch_stride: int
     spacing_log2: int
     inner_log2: int
     outer_log2: int
+    column_spacing_log2: int
     tree: bool
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 KERNEL_PREFIX = "__sycl_kernel_"
 PTX_ARCH, PTX_VERSION = "sm_70", "+ptx70"
+# Strength reduction gives each unrolled load an address of its own, and doubles the registers.
+LLC_FLAGS = ["-O2", f"-mcpu={PTX_ARCH}", f"-mattr={PTX_VERSION}", "-disable-lsr"]
 COMMON_FLAGS = [
     "-std=c++17",
     "-O2",
@@ -41,7 +43,7 @@ def translate(tools: Path, module: Path, *, ptx: bool) -> bytes:
         extensions = "--spirv-ext=-all,+SPV_INTEL_subgroups"
         run(tools / "llvm-spirv", "--spirv-max-version=1.4", extensions, module, "-o", image)
         return image.read_bytes()
-    run(tools / "llc", "-O2", f"-mcpu={PTX_ARCH}", f"-mattr={PTX_VERSION}", module, "-o", image)
+    run(tools / "llc", *LLC_FLAGS, module, "-o", image)
     text = image.read_bytes()
     if undefined := re.search(rb"\.extern[^;]*;", text):
         sys.exit(f"the PTX target layer lacks a built-in: {undefined[0].decode()}")

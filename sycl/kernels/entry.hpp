@@ -15,7 +15,9 @@ namespace sx = sycl::ext::oneapi::experimental;
 #define DPREDUCE_BUFFERS \
   dpreduce::Buffers { in + in_offset, out + out_offset, partials, zeroed, table }
 
-// A size property must come first: after nd_range_kernel it is silently dropped.
-#define DPREDUCE_ENTRY(size_property)                           \
-  extern "C" SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((size_property)) \
-      SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((sx::nd_range_kernel<1>)) void
+// A size property must come first: after nd_range_kernel it is silently dropped. Unless the
+// body is inlined into the generated kernel, its structs are copied to private memory.
+#define DPREDUCE_ENTRY(size_property)                             \
+  extern "C" SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((size_property))   \
+      SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((sx::nd_range_kernel<1>)) \
+          __attribute__((always_inline)) void

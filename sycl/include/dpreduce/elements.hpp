@@ -81,22 +81,24 @@ DPREDUCE_NOINLINE T load_mixed(const char* address, Format format) {
 // CPUs access any address at full speed. A GPU told to expect that would go byte by byte.
 #if defined(__SYCL_DEVICE_ONLY__) && !defined(DPREDUCE_CPU_DEVICE)
 template <class T>
-constexpr int kAccessAlignment = alignof(T);
+struct __attribute__((may_alias)) InMemory {
+  T value;
+};
 #else
 template <class T>
-constexpr int kAccessAlignment = 1;
+struct __attribute__((may_alias, packed)) InMemory {
+  T value;
+};
 #endif
 
 template <class T>
 DPREDUCE_INLINE T load(const char* address) {
-  T value;
-  __builtin_memcpy(&value, __builtin_assume_aligned(address, kAccessAlignment<T>), sizeof value);
-  return value;
+  return reinterpret_cast<const InMemory<T>*>(address)->value;
 }
 
 template <class T>
 DPREDUCE_INLINE void store(char* address, T value) {
-  __builtin_memcpy(__builtin_assume_aligned(address, kAccessAlignment<T>), &value, sizeof value);
+  reinterpret_cast<InMemory<T>*>(address)->value = value;
 }
 
 template <class Element, class T>

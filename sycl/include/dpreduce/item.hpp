@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dpreduce/problem.hpp>
+#include <dpreduce/target/group.hpp>
 
 namespace dpreduce {
 
@@ -16,18 +17,23 @@ struct Run {
   Dim dim;
 };
 
-// Consecutive elements that one instruction loads.
+// Consecutive elements that one instruction loads. Narrow ones stay packed while it is in flight.
 template <class S, int Count>
-struct alignas(sizeof(S) * Count) Line {
-  S elements[Count];
-};
+struct Line {
+  using Word = Unsigned<sizeof(S) < 4 ? 4 : sizeof(S)>;
+  static constexpr int kPerWord = sizeof(Word) / sizeof(S), kWords = Count / kPerWord;
+  Word words[kWords];
 
-template <class S, int Count>
-DPREDUCE_INLINE Line<S, Count> load_line(const char* address) {
-  // As whole words, so that narrow elements stay packed while the load is in flight.
-  using Words = Vec<u32, sizeof(S) * Count / 4>;
-  return bit_cast<Line<S, Count>>(*reinterpret_cast<const Words*>(address));
-}
+  static DPREDUCE_INLINE Line load(const char* address) {
+    return bit_cast<Line>(*reinterpret_cast<const Vec<Word, kWords>*>(address));
+  }
+
+  DPREDUCE_INLINE S operator[](int i) const {
+    Word word = words[i / kPerWord];
+    if constexpr (sizeof(S) == 1) word = target::as_scalar(word);
+    return bit_cast<S>(static_cast<Unsigned<sizeof(S)>>(word >> 8 * sizeof(S) * (i % kPerWord)));
+  }
+};
 
 // Reads along the reduced dimension.
 template <class Op, class Element>
@@ -35,23 +41,22 @@ class ParallelReader {
  public:
   static constexpr int kColumns = 1;
 
-  static DPREDUCE_INLINE void read(StateOf<Op>& state, const Run& run, Share share, bool dense,
-                                   Format format) {
+  template <bool Dense>
+  static DPREDUCE_INLINE void read(StateOf<Op>& state, const Run& run, Share share, Format format) {
     // Elements before `head`, and from head + body on, are read singly.
     i64 head = run.dim.size, body = 0, next = share.first;
-    if constexpr (!std::is_same_v<Element, Mixed>) {
-      if (dense) {
-        head = lesser<i64>(head, -reinterpret_cast<std::uintptr_t>(run.start) % 16 / sizeof(S));
-        body = (run.dim.size - head) & -kLine;
-        read_lines(state, run, head, static_cast<u64>(body) / kLine, share);
-      } else {
-        next = read_strided(state, run, share);
-      }
+    if constexpr (Dense) {
+      head = lesser<i64>(head, -reinterpret_cast<std::uintptr_t>(run.start) % 16 / sizeof(S));
+      body = (run.dim.size - head) & -kLine;
+      read_lines(state, run, head, static_cast<u64>(body) / kLine, share);
+    } else if constexpr (!std::is_same_v<Element, Mixed>) {
+      next = read_strided(state, run, share);
     }
+    const i64 stride = Dense ? sizeof(S) : run.dim.stride;
     DPREDUCE_ROLLED
     for (; next < run.dim.size - body; next += share.stride) {
       const i64 i = next < head ? next : next + body;
-      absorb_one<Op>(state, load_value<Element, T>(run.start + i * run.dim.stride, format),
+      absorb_one<Op>(state, load_value<Element, T>(run.start + i * stride, format),
                      run.origin + i * run.dim.step);
     }
   }
@@ -69,7 +74,7 @@ class ParallelReader {
     T values[Count * kLine];
     DPREDUCE_UNROLL
     for (int j = 0; j < Count * kLine; ++j) {
-      values[j] = decode<Element, T>(lines[j / kLine].elements[j % kLine]);
+      values[j] = decode<Element, T>(lines[j / kLine][j % kLine]);
     }
     Op::absorb(state, values, [&](u32 j) DPREDUCE_LAMBDA {
       return run.origin + (first + (j / kLine * stride * kLine + j % kLine)) * run.dim.step;
@@ -86,7 +91,7 @@ class ParallelReader {
     for (; i + (kInFlight - 1) * stride < count; i += kInFlight * stride) {
       DPREDUCE_UNROLL
       for (int r = 0; r < kInFlight; ++r) {
-        lines[r] = load_line<S, kLine>(start + (i + r * stride) * 16);
+        lines[r] = Line<S, kLine>::load(start + (i + r * stride) * 16);
       }
       DPREDUCE_UNROLL
       for (int r = 0; r < kInFlight; r += kLinesPerBatch) {
@@ -98,7 +103,7 @@ class ParallelReader {
     // The last lines are also requested together, then absorbed one by one.
     DPREDUCE_UNROLL
     for (int r = 0; r < kInFlight - 1; ++r) {
-      if (i + r * stride < count) lines[r] = load_line<S, kLine>(start + (i + r * stride) * 16);
+      if (i + r * stride < count) lines[r] = Line<S, kLine>::load(start + (i + r * stride) * 16);
     }
     DPREDUCE_ROLLED
     for (; i < count; i += stride) {
@@ -145,60 +150,48 @@ class PerpendicularReader {
     int count;
   };
 
+  template <bool Dense>
   static DPREDUCE_INLINE void read(StateOf<Op> (&states)[kColumns], const Run& run, Columns columns,
-                                   Share share, bool dense, Format format) {
-    constexpr int kInFlight = sizeof(S) < 4 ? 8 : 4;
-    const i64 stride = share.stride;
+                                   Share share, Format format) {
+    constexpr int kInFlight = Dense && sizeof(S) < 4 ? 8 : 4;
     i64 row = share.first;
     if constexpr (!kMixed) {
-      DPREDUCE_ROLLED
-      for (; row + (kInFlight - 1) * stride < run.dim.size; row += kInFlight * stride) {
-        read_rows<kInFlight>(states, run, columns, row, share.stride, dense, format);
-      }
+      read_rows<kInFlight, Dense>(states, run, columns, row, share.stride, format);
     }
-    DPREDUCE_ROLLED
-    for (; row < run.dim.size; row += stride) {
-      read_rows<1>(states, run, columns, row, share.stride, dense, format);
-    }
+    read_rows<1, Dense>(states, run, columns, row, share.stride, format);
   }
 
  private:
-  template <int Rows>
+  // Reads batches of Rows rows while whole ones remain, and leaves `row` at the first unread one.
+  template <int Rows, bool Dense>
   static DPREDUCE_INLINE void read_rows(StateOf<Op> (&states)[kColumns], const Run& run,
-                                        Columns columns, i64 row, u32 stride, bool dense,
-                                        Format format) {
-    const char* const start = run.start + row * run.dim.stride;
-    const i64 pitch = stride * run.dim.stride;
-    T values[kColumns][Rows];
-    if (!kMixed && dense) {
-      if constexpr (!kMixed) load_lines(values, start, pitch);
-    } else {
+                                        Columns columns, i64& row, u32 stride, Format format) {
+    const i64 pitch = stride * run.dim.stride, end = run.dim.size - (Rows - 1) * i64{stride};
+    const char* address = run.start + row * run.dim.stride;
+    DPREDUCE_ROLLED
+    for (; row < end; row += Rows * i64{stride}) {
+      T values[kColumns][Rows];
       DPREDUCE_UNROLL
-      for (int c = 0; c < kColumns; ++c) {
-        // A missing column repeats the first, which spares the loop a bound check.
-        const char* const column = start + (c < columns.count ? c * columns.spacing : 0);
-        DPREDUCE_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-          values[c][r] = load_value<Element, T>(column + r * pitch, format);
+      for (int r = 0; r < Rows; ++r, address += pitch) {
+        if constexpr (Dense) {
+          const auto line = Line<S, kColumns>::load(address);
+          DPREDUCE_UNROLL
+          for (int c = 0; c < kColumns; ++c) values[c][r] = decode<Element, T>(line[c]);
+        } else {
+          DPREDUCE_UNROLL
+          for (int c = 0; c < kColumns; ++c) {
+            // A missing column repeats the first, which spares the loop a bound check.
+            const i64 offset = c < columns.count ? c * columns.spacing : 0;
+            values[c][r] = load_value<Element, T>(address + offset, format);
+          }
         }
       }
-    }
-    DPREDUCE_UNROLL
-    for (int c = 0; c < kColumns; ++c) {
-      Op::absorb(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
-        return run.origin + (row + r * stride) * run.dim.step;
-      });
-    }
-  }
-
-  template <int Rows>
-  static DPREDUCE_INLINE void load_lines(T (&values)[kColumns][Rows], const char* start,
-                                         i64 pitch) {
-    DPREDUCE_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const auto line = load_line<S, kColumns>(start + r * pitch);
       DPREDUCE_UNROLL
-      for (int c = 0; c < kColumns; ++c) values[c][r] = decode<Element, T>(line.elements[c]);
+      for (int c = 0; c < kColumns; ++c) {
+        Op::absorb(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
+          return run.origin + (row + r * stride) * run.dim.step;
+        });
+      }
     }
   }
 };

@@ -15,8 +15,8 @@ struct Dim {
 // The kept or the reduced dimensions: `inner` is walked, the others are found by division.
 struct Dims {
   Dim inner;
-  Dim second, third;  // further ones are in Buffers::table, so that few registers are needed
-  i64 outer_count;    // the product of all sizes but inner's
+  Dim second, last;  // any between these two are in Buffers::table, to keep the arguments small
+  i64 outer_count;   // the product of all sizes but inner's
   i32 outer_rank;
   i32 table_start;
 };
@@ -25,6 +25,7 @@ enum class Finish : u32 { kNone, kFirstPass, kSecondPass, kLastGroup, kAtomic };
 
 struct Problem {
   Dims kept, reduced;
+  i64 first_job;  // a GPU gets very many jobs in several launches
   Scaling scaling;
   Format format;
   u32 result_bytes;
@@ -63,17 +64,18 @@ struct Offsets {
 // Where the run with this number starts, counting over the outer dimensions.
 DPREDUCE_INLINE Offsets locate(const Dims& dims, const Dim* table, i64 run) {
   Offsets offsets{0, 0};
-  Dim dim = dims.second;
-  DPREDUCE_ROLLED
-  for (int d = 1; d < dims.outer_rank; ++d) {
-    const Quotient split = divide(run, dim.size);
+  const auto take = [&](const Dim& dim, bool last) DPREDUCE_LAMBDA {
+    const Quotient split = last ? Quotient{0, run} : divide(run, dim.size);
     offsets.input += split.rest * dim.stride;
     offsets.step += split.rest * dim.step;
     run = split.whole;
-    dim = dims.third;
-    if (d > 1) dim = table[dims.table_start + d - 2];
-  }
-  return {offsets.input + run * dim.stride, offsets.step + run * dim.step};
+  };
+  take(dims.second, dims.outer_rank <= 1);
+  if (dims.outer_rank <= 1) return offsets;
+  DPREDUCE_ROLLED
+  for (int d = 0; d < dims.outer_rank - 2; ++d) take(table[dims.table_start + d], false);
+  take(dims.last, true);
+  return offsets;
 }
 
 // Whether a vector load runs along the reduced dimension or across neighbouring results.

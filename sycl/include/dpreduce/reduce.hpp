@@ -15,10 +15,13 @@ struct GroupSchedule {
   i64 tiles;
   i64 lines_per_row;  // along the inner kept dimension
   i64 lines;
+  i64 prefetch_first, prefetch_end;  // bytes of input
+  u32 tile_bytes, prefetch_stride;
   u32 spacing_log2;
   u32 inner_log2;  // a team is 2^inner_log2 members along a run, times 2^outer_log2 runs
   u32 outer_log2;
-  u32 tree;
+  u32 column_spacing_log2;
+  u32 tree, unused;
 };
 
 template <class Op>
@@ -30,58 +33,62 @@ struct GroupMemory {
 template <class Op, class Element, Lines Direction>
 class GroupReduction {
  public:
+  // One work-group does one job. A loop over jobs here would cost a third more registers.
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const GroupSchedule& schedule, GroupMemory<Op>& memory) {
+    prefetch_later_tile(buffers, problem, schedule);
     const u32 team_log2 = schedule.inner_log2 + schedule.outer_log2;
     const Team team{1u << team_log2, 1u << schedule.spacing_log2};
     const u32 item = target::item();
     const u32 member = item >> schedule.spacing_log2 & (team.size - 1);
     const u32 slot = (item >> team_log2 & -team.spacing) | (item & (team.spacing - 1));
-    const Finish finish = problem.finish;
-    const i64 jobs = schedule.tiles * (finish == Finish::kSecondPass ? 1 : problem.splits());
+    const auto [split, tile] = divide(problem.first_job + target::group(), schedule.tiles);
+    const i64 line = tile * (target::items() >> team_log2) + slot;
+    const bool live = line < schedule.lines, leads = live && member == 0;
+    const Results results = results_of(line, buffers, problem, schedule);
 
+    State states[kColumns];
+    reset(states);
+    bool gathering = problem.finish == Finish::kSecondPass;
+    if (live && !gathering) {
+      // Chosen out here, so that only one kind of loop holds registers at a time.
+      constexpr bool kMayBeDense = !std::is_same_v<Element, Mixed>;
+      if (kMayBeDense && problem.dense) {
+        read<kMayBeDense>(states, results, member, split, buffers, problem, schedule);
+      } else {
+        read<false>(states, results, member, split, buffers, problem, schedule);
+      }
+    }
+
+    // The first round merges what was read, and a second the splits' partial states.
     DPREDUCE_ROLLED
-    for (i64 job = target::group(); job < jobs; job += target::groups()) {
-      const auto [split, tile] = divide(job, schedule.tiles);
-      const i64 line = tile * (target::items() >> team_log2) + slot;
-      const bool live = line < schedule.lines, leads = live && member == 0;
-      const Results results = results_of(line, buffers, problem, schedule);
+    for (;; gathering = true) {
       const Partials<Op, kColumns> partials{
           reinterpret_cast<State*>(buffers.partials) + line * kColumns, schedule.lines * kColumns};
+      if (live && gathering) partials.gather(states, member, team.size, problem.splits());
+      if (team.size > 1) merge_team(states, team, schedule.tree, memory.states);
+      if (gathering || problem.finish == Finish::kNone) break;
 
-      // The first round reads the input and the second the partials; both end in the same merge.
-      State states[kColumns];
-      bool gathering = finish == Finish::kSecondPass, complete = true;
-      DPREDUCE_ROLLED
-      while (true) {
-        DPREDUCE_UNROLL
-        for (State& state : states) state = identity_of<Op>();
-        if (live && gathering) partials.gather(states, member, team.size, problem.splits());
-        if (live && !gathering) read(states, results, member, split, buffers, problem, schedule);
-        if (team.size > 1) merge_team(states, team, schedule.tree, memory.states);
-        if (gathering || finish == Finish::kNone) break;
-
-        // Tickets come first in the zeroed buffer, padded to a Cell each.
-        Cell* const tickets = reinterpret_cast<Cell*>(buffers.zeroed);
-        Cell* const cells = tickets + schedule.tiles + line * kColumns;
-        const bool atomic = kHasAtomic<Op> && finish == Finish::kAtomic;
-        if (leads && atomic) {
-          each_column(states, [&](State& state, int c)
-                                  DPREDUCE_LAMBDA { publish_atomically<Op>(cells + c, state); });
-        }
-        if (leads && !atomic) partials.put(split, states);
-        complete =
-            finish != Finish::kFirstPass &&
-            arrives_last(reinterpret_cast<u32*>(tickets + tile), problem.splits(), memory.verdict);
-        if (complete && leads && atomic) {
-          each_column(states, [&](State& state, int c)
-                                  DPREDUCE_LAMBDA { collect_and_clear<Op>(cells + c, state); });
-        }
-        if (!complete || atomic) break;
-        gathering = true;
+      // Tickets come first in the zeroed buffer, padded to a Cell each.
+      Cell* const tickets = reinterpret_cast<Cell*>(buffers.zeroed);
+      Cell* const cells = tickets + schedule.tiles + line * kColumns;
+      const bool atomic = kHasAtomic<Op> && problem.finish == Finish::kAtomic;
+      if (leads && atomic) {
+        each_column(states, [&](State& state, int c)
+                                DPREDUCE_LAMBDA { publish_atomically<Op>(cells + c, state); });
       }
-      if (complete && leads) write(states, results, buffers, problem);
+      if (leads && !atomic) partials.put(split, states);
+      if (problem.finish == Finish::kFirstPass) return;
+      u32* const ticket = reinterpret_cast<u32*>(tickets + tile);
+      if (!arrives_last(ticket, problem.splits(), memory.verdict)) return;
+      if (leads && atomic) {
+        each_column(states, [&](State& state, int c)
+                                DPREDUCE_LAMBDA { collect_and_clear<Op>(cells + c, state); });
+      }
+      if (atomic) break;
+      reset(states);
     }
+    if (leads) write(states, results, buffers, problem);
   }
 
  private:
@@ -94,18 +101,35 @@ class GroupReduction {
   // A line's results: `count` of them, `spacing` apart along the inner kept dimension.
   struct Results {
     Offsets first;
-    i64 spacing;
-    int count;
+    int spacing, count;
   };
+
+  // With short rows a work-group spends little of its life waiting for loads, so too few are in
+  // flight. Each therefore asks the cache for the tile of a work-group that is yet to start.
+  static DPREDUCE_INLINE void prefetch_later_tile(const Buffers& buffers, const Problem& problem,
+                                                  const GroupSchedule& schedule) {
+    const i64 first =
+        schedule.prefetch_first + (problem.first_job + target::group()) * schedule.tile_bytes;
+    DPREDUCE_ROLLED
+    for (u32 b = target::item() * schedule.prefetch_stride; b < schedule.tile_bytes;
+         b += target::items() * schedule.prefetch_stride) {
+      if (first + b < schedule.prefetch_end) target::prefetch(buffers.in + first + b);
+    }
+  }
+
+  static DPREDUCE_INLINE void reset(State (&states)[kColumns]) {
+    DPREDUCE_UNROLL
+    for (State& state : states) state = identity_of<Op>();
+  }
 
   // A vector load takes adjacent columns. With scalar loads, adjacent items do instead.
   static DPREDUCE_INLINE Results results_of(i64 line, const Buffers& buffers,
                                             const Problem& problem, const GroupSchedule& schedule) {
     const Dim& inner = problem.kept.inner;
     const auto [row, position] = divide(line, schedule.lines_per_row);
-    const i64 column = problem.dense ? position * kColumns : position;
-    Results results{locate(problem.kept, buffers.table, row),
-                    problem.dense ? 1 : schedule.lines_per_row, 1};
+    const int spacing = kParallel ? 1 : 1 << schedule.column_spacing_log2;
+    const i64 column = (position & -spacing) * kColumns + (position & (spacing - 1));
+    Results results{locate(problem.kept, buffers.table, row), spacing, 1};
     results.first.input += column * inner.stride;
     results.first.step += column * inner.step;
     DPREDUCE_UNROLL
@@ -113,6 +137,7 @@ class GroupReduction {
     return results;
   }
 
+  template <bool Dense>
   static DPREDUCE_INLINE void read(State (&states)[kColumns], const Results& results, u32 member,
                                    u32 split, const Buffers& buffers, const Problem& problem,
                                    const GroupSchedule& schedule) {
@@ -127,10 +152,11 @@ class GroupReduction {
       const Offsets offsets = locate(reduced, buffers.table, number);
       const Run run{buffers.in + results.first.input + offsets.input, offsets.step, reduced.inner};
       if constexpr (kParallel) {
-        Reader::read(states[0], run, share, problem.dense, problem.format);
+        Reader::template read<Dense>(states[0], run, share, problem.format);
       } else {
-        Reader::read(states, run, {results.spacing * problem.kept.inner.stride, results.count},
-                     share, problem.dense, problem.format);
+        Reader::template read<Dense>(states, run,
+                                     {results.spacing * problem.kept.inner.stride, results.count},
+                                     share, problem.format);
       }
     }
   }

@@ -20,6 +20,17 @@ DPREDUCE_INLINE void barrier() { __nvvm_bar_sync(0); }
 
 DPREDUCE_INLINE void device_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
+DPREDUCE_INLINE void prefetch(const char* address) {
+  asm volatile("prefetch.L2 [%0];" ::"l"(address));
+}
+
+// Hides that a word came from a vector. DPC++ 2025.3 compares the signed bytes of a vector as if
+// they were unsigned, which gives argmax of int8 wrong answers.
+DPREDUCE_INLINE u32 as_scalar(u32 word) {
+  asm("" : "+r"(word));
+  return word;
+}
+
 // Relaxed, device-wide, on global memory. `add` returns the value that it replaced.
 struct Atomics {
   template <class T>

@@ -1,0 +1,67 @@
+import platform
+import sys
+from importlib.util import find_spec
+
+import pytest
+from libraries import LIBRARIES, load_library
+
+from dpreduce import _native
+from dpreduce._cli.targets import Unavailable, cuda_devices
+
+BACKENDS = ("host", "sycl", "cuda")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        action="append",
+        choices=BACKENDS,
+        help="test only these; default: the host, SYCL on x86-64 Linux, and CUDA if present",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "backend(*names): a test for these back ends only")
+    config.backends = config.getoption("--backend") or _default_backends()
+
+
+def _default_backends():
+    backends = ["host"]
+    # Where SYCL can exist, its absence fails the tests.
+    if sys.platform == "linux" and platform.machine() == "x86_64":
+        backends.append("sycl")
+    try:
+        cuda_devices()
+    except Unavailable:
+        return backends
+    return [*backends, "cuda"]
+
+
+def pytest_report_header(config):
+    return f"dpreduce: {_native.__file__}, back ends: {', '.join(config.backends)}"
+
+
+def _wanted(node):
+    marker = node.get_closest_marker("backend")
+    return [name for name in node.config.backends if not marker or name in marker.args]
+
+
+def pytest_generate_tests(metafunc):
+    if "lib" in metafunc.fixturenames:
+        wanted = _wanted(metafunc.definition)
+        names = [
+            name
+            for name, library in LIBRARIES.items()
+            if library.backend in wanted and (library.required or find_spec(library.module))
+        ]
+        metafunc.parametrize("lib", names, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not _wanted(item)])
+    items[:] = [item for item in items if _wanted(item)]
+
+
+@pytest.fixture
+def lib(request):
+    return load_library(request.param)

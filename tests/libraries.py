@@ -1,0 +1,103 @@
+"""The array libraries under test. `put` copies a NumPy view with its strides and offset."""
+
+import functools
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+from dpreduce._cli.targets import to_numpy
+
+
+def _memory_of(view):
+    """The bytes that a view's owner holds, and the view's offset in them."""
+    owner = view
+    while isinstance(getattr(owner, "base", None), np.ndarray):
+        owner = owner.base
+    memory = owner.ravel(order="K").view(np.uint8)
+    if not view.size:
+        return np.zeros(8, np.uint8), 0
+    return memory, view.ctypes.data - owner.ctypes.data
+
+
+class Library:
+    required = False
+    get = staticmethod(to_numpy)
+
+    def __init__(self):
+        self.xp = import_module(self.module)
+
+    def can_hold(self, view):
+        return view.dtype.isnative
+
+    def put(self, view):
+        view = np.asarray(view)
+        if not self.can_hold(view):
+            pytest.skip(f"{self.module} cannot hold this view")
+        return self._put(view, *_memory_of(view))
+
+
+class Numpy(Library):
+    module, backend, required = "numpy", "host", True
+
+    def can_hold(self, view):
+        return True
+
+    def _put(self, view, memory, offset):
+        return np.ndarray(view.shape, view.dtype, memory.copy(), offset, view.strides)
+
+
+class Dpnp(Library):
+    module, backend, required = "dpnp", "sycl", True
+
+    def can_hold(self, view):
+        return view.dtype.isnative and all(s % view.itemsize == 0 for s in view.strides)
+
+    def _put(self, view, memory, offset):
+        from dpctl.memory import as_usm_memory
+
+        size = view.itemsize
+        buffer = self.xp.asarray(memory)[offset % size :].get_array()
+        strides = [stride // size for stride in view.strides] or None
+        array = type(buffer)(view.shape, view.dtype, strides, as_usm_memory(buffer), offset // size)
+        return self.xp.asarray(array)
+
+
+class Cupy(Library):
+    module, backend = "cupy", "cuda"
+
+    def _put(self, view, memory, offset):
+        # Straight from the driver, so that memcheck knows where the array ends.
+        pointer = self.xp.cuda.MemoryPointer(self.xp.cuda.Memory(memory.size), 0)
+        pointer.copy_from_host(memory.ctypes.data, memory.size)
+        return self.xp.ndarray(view.shape, view.dtype, pointer + offset, view.strides)
+
+
+class TorchCpu(Library):
+    module, backend, device = "torch", "host", "cpu"
+
+    def can_hold(self, view):
+        return view.dtype.isnative and view.flags.aligned and min(view.strides, default=0) >= 0
+
+    def _put(self, view, memory, offset):
+        flat = self.xp.tensor(memory, device=self.device).view(getattr(self.xp, view.dtype.name))
+        strides = [stride // view.itemsize for stride in view.strides]
+        return flat.as_strided(view.shape, strides, offset // view.itemsize)
+
+
+class TorchCuda(TorchCpu):
+    backend, device = "cuda", "cuda"
+
+
+LIBRARIES = {
+    "numpy": Numpy,
+    "torch_cpu": TorchCpu,
+    "dpnp": Dpnp,
+    "cupy": Cupy,
+    "torch_cuda": TorchCuda,
+}
+
+
+@functools.cache
+def load_library(name):
+    return LIBRARIES[name]()

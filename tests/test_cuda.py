@@ -1,0 +1,58 @@
+"""Streams and graphs on an NVIDIA GPU."""
+
+import numpy as np
+import pytest
+
+import dpreduce as dr
+
+pytestmark = pytest.mark.backend("cuda")
+
+
+def entered(lib, stream):
+    return lib.xp.cuda.stream(stream) if lib.module == "torch" else stream
+
+
+def test_each_stream_keeps_its_own_order_and_scratch(lib):
+    size = 1 << 24
+    arrays = [lib.put(np.full(size, 100 * n, "i4")) for n in range(4)]
+    make = lib.xp.cuda.Stream
+    streams = [make() if lib.module == "torch" else make(non_blocking=True) for _ in arrays]
+    lib.get(dr.sum(arrays[0]))
+    results = []
+    for step in range(1, 51):
+        for n, stream in enumerate(streams):
+            with entered(lib, stream):
+                arrays[n] += 1
+                results.append((dr.sum(arrays[n]), (100 * n + step) * size))
+    for stream in streams:
+        stream.synchronize()
+    assert [int(lib.get(got)) for got, _ in results] == [want for _, want in results]
+
+
+def test_a_call_returns_before_the_gpu_gets_to_it():
+    torch = pytest.importorskip("torch")
+    array = torch.ones(1 << 22, device="cuda")
+    dr.sum(array)
+    torch.cuda._sleep(1 << 30)
+    result = dr.sum(array)
+    assert not torch.cuda.current_stream().query()
+    assert result == 1 << 22
+
+
+def test_a_call_can_be_captured_in_a_graph():
+    torch = pytest.importorskip("torch")
+    array = torch.ones(1 << 22, device="cuda")
+    dr.sum(array)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = dr.sum(array)
+    for value in (2, 3):
+        array.fill_(value)
+        graph.replay()
+        assert result == value << 22
+
+
+def test_out_on_the_host_is_refused():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(RuntimeError, match="out= on cpu"):
+        dr.sum(torch.ones(3, device="cuda"), out=torch.zeros(()))

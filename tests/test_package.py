@@ -1,0 +1,57 @@
+"""The installed package."""
+
+import struct
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from subprocesses import run_python
+
+import dpreduce as dr
+from dpreduce import _native
+from dpreduce._backends import kernel_image
+from dpreduce._registry import LINES, OPERATORS, kernel_name
+
+CHECKOUT = Path(__file__).parent.parent
+
+
+def test_import_and_a_host_call_load_no_other_library():
+    program = """
+        import sys, dpreduce
+        dpreduce.sum([1])
+        print(sorted({"cuda", "cupy", "dpctl", "dpnp", "jax", "torch"} & set(sys.modules)))
+    """
+    assert run_python(program) == "[]"
+
+
+def test_the_checkout_does_not_shadow_the_built_package():
+    program = "import dpreduce as dr; print(dr.sum([1, 2]), dr._native.__file__)"
+    assert run_python(program, cwd=CHECKOUT) == f"3 {_native.__file__}"
+
+
+def test_the_version_is_the_distributions():
+    assert dr.__version__ == metadata.version("dpreduce")
+
+
+def test_the_headers_are_installed():
+    assert (Path(dr.get_include()) / "dpreduce" / "ops" / "contract.hpp").is_file()
+
+
+def test_the_extension_does_not_link_libsycl():
+    assert b"libsycl.so" not in Path(_native.__file__).read_bytes()
+
+
+def spirv_capabilities(module):
+    words = struct.unpack_from("<64I", module, 20)
+    capability = 2 << 16 | 17  # OpCapability, two words long
+    return {words[i + 1] for i in range(0, 64, 2) if words[i] == capability}
+
+
+@pytest.mark.backend("sycl", "cuda")
+def test_only_float64_kernels_ask_for_fp64():
+    float64 = 10
+    for name, operator in OPERATORS.items():
+        for types in operator.kernels:
+            for lines in LINES:
+                module = kernel_image("spirv", kernel_name(name, types, lines))
+                assert (float64 in spirv_capabilities(module)) == (types.value == "f8"), types

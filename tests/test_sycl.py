@@ -1,0 +1,144 @@
+"""Queues, events, device discovery and the host fallback."""
+
+import numpy as np
+import pytest
+from subprocesses import run_python
+
+import dpreduce as dr
+from dpreduce import _engine, _prepare
+
+pytestmark = pytest.mark.backend("sycl")
+
+
+@pytest.fixture
+def queue(lib):
+    """A queue that nothing else has used."""
+    import dpctl
+
+    return dpctl.SyclQueue(lib.xp.empty(1).sycl_device)
+
+
+@pytest.mark.parametrize("usm_type", ["device", "shared", "host"])
+def test_the_result_lives_where_the_input_does(lib, queue, usm_type):
+    array = lib.xp.ones((300, 3000), dtype="f4", usm_type=usm_type, sycl_queue=queue)
+    result = dr.sum(array, axis=0)
+    assert (result.sycl_queue, result.usm_type) == (queue, usm_type)
+    assert (lib.get(result) == 300).all()
+
+
+def test_a_usm_ndarray_gives_a_usm_ndarray(lib):
+    array = lib.xp.arange(6, dtype="f4").get_array()
+    result = dr.sum(array)
+    assert type(result) is type(array)
+    assert float(result + 1) == 16
+
+
+def test_out_on_another_queue(lib, queue):
+    out = lib.xp.full(3, 7, dtype="f4", sycl_queue=queue)
+    array = lib.xp.ones((3, 4), dtype="f4")
+    with pytest.raises(Exception, match="queues") as theirs:
+        lib.xp.sum(array, axis=1, out=out)
+    with pytest.raises(theirs.type, match="different queues"):
+        dr.sum(array, axis=1, out=out)
+    assert lib.get(out).tolist() == [7, 7, 7]
+
+
+def test_a_call_waits_in_the_queue_and_publishes_its_event(lib, queue):
+    """A kernel that spins until the test lets it go stands for earlier work."""
+    import dpctl.program
+    import dpctl.utils
+
+    if queue.sycl_device.backend.name != "opencl" or not queue.sycl_device.is_cpu:
+        pytest.skip("the gate is an OpenCL C kernel that watches host memory")
+    source = """kernel void gate(volatile global int* open, global int* x) {
+        for (long spins = 0; !*open && spins < 20000000000; ++spins) {}
+        x[0] = 42;
+    }"""
+    gate = dpctl.program.create_program_from_source(queue, source).get_sycl_kernel("gate")
+    flag = dpctl.memory.MemoryUSMHost(4, queue=queue)
+    flag.memset(0)
+    array = lib.xp.zeros(1 << 20, dtype="i4", sycl_queue=queue)
+    assert dr.explain(dr.sum, array).finish == "two_pass"
+    assert int(dr.sum(array)) == 0
+
+    order = dpctl.utils.SequentialOrderManager[queue]
+    gated = queue.submit_async(gate, [flag, array.get_array().usm_data], [1])
+    order.add_event_pair(gated, gated)
+    try:
+        result = dr.sum(array)
+        events = order.submitted_events
+        states = [event.execution_status.name for event in events]
+    finally:
+        memoryview(flag)[0] = 1
+    assert len(states) == 2 and "complete" not in states
+    assert int(result) == 42
+
+
+def test_scratch_is_pooled(lib, queue, monkeypatch):
+    from dpreduce._backends import sycl
+
+    made, original = [], sycl.Scratch
+    monkeypatch.setattr(sycl, "Scratch", lambda *args: made.append(args) or original(*args))
+    for size in (1 << 20, 1 << 21, 1 << 22):
+        assert int(dr.sum(lib.xp.ones(size, dtype="i4", sycl_queue=queue))) == size
+    assert len(made) == 1
+
+
+def test_threads_limits_the_work_groups_of_a_cpu_device(lib):
+    array = lib.xp.ones(1 << 22, dtype="i4", device="cpu")
+    with dr.options(threads=1):
+        assert dr.explain(dr.sum, array).groups == 1
+        assert int(dr.sum(array)) == 1 << 22
+        if array.sycl_device.max_compute_units > 1:
+            with dr.options(strategy="tree"), pytest.raises(ValueError, match="cannot be kept"):
+                dr.sum(array)
+
+
+def test_a_kernel_that_will_not_build_falls_back_with_one_warning(lib, queue, monkeypatch):
+    from dpreduce._backends import sycl
+
+    _prepare.prepare.cache_clear()
+    monkeypatch.setattr(sycl, "_kernels", {})
+    monkeypatch.setattr(sycl, "kernel_image", lambda family, name: b"not SPIR-V" * 8)
+    monkeypatch.setattr(_engine, "_warned_devices", set())
+    data = np.arange(12, dtype="i4").reshape(3, 4)
+    array = lib.xp.asarray(data, sycl_queue=queue)
+
+    assert dr.explain(dr.sum, array).backend == "host"
+    with pytest.warns(RuntimeWarning, match="could not build the kernel sum_i4") as caught:
+        result = dr.sum(array, axis=0)
+        out = dr.mean(array, axis=1, out=lib.xp.zeros(3, dtype="f4", sycl_queue=queue))
+    assert [warning.filename for warning in caught] == [__file__]
+    assert (type(result), result.sycl_queue) == (type(array), queue)
+    assert lib.get(result).tolist() == [12, 15, 18, 21]
+    assert lib.get(out).tolist() == [1.5, 5.5, 9.5]
+    with dr.options(strategy="tree"), pytest.raises(ValueError, match="runs on the host"):
+        dr.sum(array)
+
+
+@pytest.mark.parametrize("imports", ["dpreduce, dpnp", "dpnp, dpreduce"])
+def test_the_cpu_device_is_found_with_no_variable_set(imports):
+    program = f"import {imports}; print(dpreduce.sum(dpnp.arange(5, device='cpu')))"
+    assert run_python(program) == "10"
+
+
+@pytest.mark.parametrize("name", ["OCL_ICD_FILENAMES", "OCL_ICD_VENDORS"])
+def test_a_users_own_setting_is_left_alone(name, tmp_path):
+    program = "import os, dpreduce; print({k: v for k, v in os.environ.items() if 'OCL_ICD' in k})"
+    assert run_python(program, **{name: str(tmp_path)}) == str({name: str(tmp_path)})
+
+
+def test_a_forked_child_raises_rather_than_hangs():
+    program = """
+        import os, dpreduce, dpnp
+        x = dpnp.ones(1000)
+        float(dpreduce.sum(x))
+        if (child := os.fork()) == 0:
+            try:
+                dpreduce.sum(x)
+            except RuntimeError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.waitpid(child, 0)
+    """
+    assert "after fork" in run_python(program)
