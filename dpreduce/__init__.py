@@ -1,8 +1,9 @@
 """Fast, accurate reductions for dpnp, NumPy, CuPy and PyTorch arrays."""
 
+# ruff: noqa: E402
 from dpreduce._built import built_package_path
 
-__path__ = built_package_path(__path__)  # type: ignore[has-type]
+__path__ = built_package_path(__path__)
 del built_package_path
 
 from dpreduce import _opencl

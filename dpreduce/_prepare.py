@@ -125,4 +125,5 @@ def _code(dtype: np.dtype, complaint: str) -> str:
 def _scaling(rule: Rule, divisor: float, value: str) -> Scaling:
     if not rule.divides:
         return Scaling()
-    return Scaling(np.dtype(value).type(divisor if divisor > 0 else math.nan), rule.takes_root)
+    real = np.float32 if value == "f4" else np.float64
+    return Scaling(real(divisor if divisor > 0 else math.nan), rule.takes_root)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreduce._layout import Dim
-from dpreduce._planner.plan import GroupSchedule, Plan
+from dpreduce._planner.plan import GroupSchedule, Plan, ShortRowSchedule, SimdSchedule
 
 # Keeps global ids below 2^31, which SYCL runtimes may assume.
 MAX_GROUPS = 1 << 22
@@ -15,8 +15,7 @@ MAX_GROUPS = 1 << 22
 _DIM = struct.Struct("=3q")
 _DIMS_TAIL = struct.Struct("=q2i")
 _PROBLEM_TAIL = struct.Struct("=qQ2I4B5I")
-_GROUP_SCHEDULE = struct.Struct("=5q7I4x")
-_SIMD_SCHEDULE = struct.Struct("=5q2i")
+_SCHEDULES = {GroupSchedule: "=3q5I4x", ShortRowSchedule: "=I", SimdSchedule: "=5q2i"}
 _KINDS = "biuf"
 _FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}
 _SECOND_PASS = 2
@@ -66,9 +65,9 @@ def pack(plan: Plan, element: np.dtype, result_bytes: int, scaling: Scaling) -> 
         for finish, groups in stages
         for first_job in range(0, groups, MAX_GROUPS)
     )
-    schedule = _GROUP_SCHEDULE if isinstance(geometry.schedule, GroupSchedule) else _SIMD_SCHEDULE
+    schedule = struct.pack(_SCHEDULES[type(geometry.schedule)], *geometry.schedule)
     table = b"".join(_DIM.pack(*dim) for dim in kept[2:-1] + reduced[2:-1])
-    return Packed(passes, schedule.pack(*geometry.schedule), table)
+    return Packed(passes, schedule, table)
 
 
 def _pack_dims(dims: tuple[Dim, ...], table_start: int) -> bytes:

@@ -16,6 +16,8 @@ ELEMENTS = ("b1", *INTEGERS, *FLOATS)
 # The element of a general kernel, which reads any type, alignment and byte order, more slowly.
 MIXED = "mixed"
 LINES = ("parallel", "perpendicular")
+# GPUs have one more kernel for every element but MIXED.
+SHORT_ROWS = "short_rows"
 
 
 class Types(NamedTuple):
@@ -49,9 +51,10 @@ def _general(*values: str) -> tuple[Types, ...]:
 
 
 _REAL = _into("f4", ["f2", "f4", MIXED]) + _into("f8", ["f8", MIXED])
-_MOMENTS = _REAL + _into("f8", ["b1", *INTEGERS, "f4"])
-_SUMS = _MOMENTS + _into("u8", ["b1", "i1", "i2", "i4", *UNSIGNED, MIXED])
-_PRODUCTS = _REAL + _into("u8", ["i4", "u8", MIXED])
+_DOUBLED = _into("f8", ["b1", "i1", "i2", "i4", "u1", "u2", "u4", "f4"])
+_MODULAR = _into("u8", ["b1", "i1", "i2", "i4", *UNSIGNED, MIXED])
+_SUMS = _REAL + _MODULAR + _DOUBLED + _into("f8", ["i8", "u8"])
+_SPREADS = _REAL + _DOUBLED + _as_is(["i8", "u8"]) + _general("i8", "u8")
 _EXTREMES = _REAL + _as_is(INTEGERS) + _general("i8", "u8")
 _POSITIONS = (
     _REAL
@@ -63,14 +66,14 @@ _TRUTHS = _REAL + _as_is(UNSIGNED) + _general("u8")
 
 OPERATORS = {
     "sum": Operator("sum.hpp", "Sum", _SUMS, 16, atomic=True),
-    "prod": Operator("prod.hpp", "Prod", _PRODUCTS, 16),
+    "prod": Operator("prod.hpp", "Prod", _REAL + _MODULAR, 16),
     "max": Operator("extreme.hpp", "Max", _EXTREMES, 8, atomic=True),
     "min": Operator("extreme.hpp", "Min", _EXTREMES, 8, atomic=True),
     "argmax": Operator("arg_extreme.hpp", "ArgMax", _POSITIONS, 16, indexed=True),
     "argmin": Operator("arg_extreme.hpp", "ArgMin", _POSITIONS, 16, indexed=True),
     "any": Operator("truth.hpp", "Any", _TRUTHS, 8, atomic=True),
     "all": Operator("truth.hpp", "All", _TRUTHS, 8, atomic=True),
-    "variance": Operator("variance.hpp", "Variance", _MOMENTS, 40),
+    "variance": Operator("variance.hpp", "Variance", _SPREADS, 40),
 }
 
 

@@ -102,7 +102,11 @@ def _spread(operator: str, given: Given) -> Typed:
     for name, code in ("dtype", given.dtype), ("out", given.out):
         if code and code[0] != "f":
             raise TypeError(f"var and std need a floating-point {name}=")
-    return _mean(operator, given)
+    typed = _mean(operator, given)
+    # The operator subtracts 64-bit integers itself, as a float64 would drop their last digits.
+    if given.fp64 and given.element in ("i8", "u8"):
+        return typed._replace(value=given.element)
+    return typed
 
 
 SUM = Rule("sum", _accumulation, "sum")

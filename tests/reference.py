@@ -54,6 +54,10 @@ def check(got, name, data, axis=None, *, result=None, note="", **keywords):
             return
         keywords.pop("dtype", None)
         exact = data.astype(np.longdouble)
+        if name in ("var", "std") and exact.size:
+            exact = exact - exact.min(
+                axis=axis, keepdims=True
+            )  # 64-bit integers leave no spare digits
         want = function(exact, axis=axis, **keywords)
         scale = (
             function(abs(exact), axis=axis, **keywords) if name in ("sum", "mean") else abs(want)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import DTYPES, check_call, every_setting, sample
+from reference import DTYPES, INTEL_GPUS, check_call, every_setting, sample
 
 import dpreduce as dr
 from dpreduce._options import override
@@ -25,7 +25,7 @@ def cases():
     for name in NAMES:
         for dtype in DTYPES:
             yield name, dtype, None, False
-        for dtype in ("i2", "u8", "f4", "f8"):
+        for dtype in ("i2", "i8", "u8", "f4", "f8"):
             yield name, dtype, None, True
     yield "sum", "f4", "f8", False
     yield "var", "f4", "f8", False
@@ -56,6 +56,18 @@ def test_every_strategy_and_finish(lib, name, dtype, wider, irregular, lines):
                 setting["finish"],
                 True,
             )
+
+
+@pytest.mark.backend("sycl", "cuda")
+@pytest.mark.parametrize(("name", "dtype", "wider"), [c[:3] for c in cases() if not c[3]])
+def test_short_rows(lib, name, dtype, wider):
+    keywords = {"dtype": wider} if wider else {}
+    with override(device=INTEL_GPUS["arc_b580"] if lib.backend == "sycl" else None):
+        for shape in (9001, 2), (2051, 4), (1203, 7), (37, 17), (601, 32):
+            data = sample(name, dtype, shape)
+            array = lib.put(data)
+            assert "short_rows" in dr.explain(getattr(dr, name), array, 1, **keywords).kernel
+            check_call(lib, name, data, 1, array=array, **keywords)
 
 
 def test_the_cases_reach_every_compiled_kernel():

@@ -43,10 +43,8 @@ def test_random_views(lib, name, dtype):
     settings = every_setting(lib, name)
     if lib.backend == "sycl":
         settings += [{"device": INTEL_GPUS[card]} for card in ("max_1100", "arc_b580")] * 4
-    # Sums of so many 64-bit integers are only as exact as float64.
-    source = "i4" if (name, dtype) == ("var", "i8") else dtype
     for _ in range(60):
-        data = random_view(rng, name, source)
+        data = random_view(rng, name, dtype)
         if not lib.can_hold(data):
             continue
         array, axis = lib.put(data), random_axis(rng, name, data.ndim)

@@ -99,11 +99,14 @@ def test_ties_go_by_logical_index_not_by_address(lib):
                     check_call(lib, "argmax", view, 0, array=array, note=setting)
 
 
-@pytest.mark.parametrize(("dtype", "offset"), [("f4", 1e6), ("f4", -1e7), ("f8", 1e15)])
+@pytest.mark.parametrize(
+    ("dtype", "offset"),
+    [("f4", 1e6), ("f4", -1e7), ("f8", 1e15), ("i8", -(2**62) - 2), ("u8", 2**64 - 5)],
+)
 def test_variance_survives_a_large_offset(lib, dtype, offset):
     spread = np.random.default_rng(0).integers(0, 4, 20_001)
     for ordered in (spread, np.sort(spread)):
-        for got in results_everywhere(lib, "var", (offset + ordered).astype(dtype)):
+        for got in results_everywhere(lib, "var", np.array(offset, dtype) + ordered.astype(dtype)):
             np.testing.assert_allclose(got, spread.var(), 2e-6 if dtype == "f4" else 1e-13)
 
 

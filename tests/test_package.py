@@ -10,7 +10,7 @@ from subprocesses import run_python
 import dpreduce as dr
 from dpreduce import _native
 from dpreduce._backends import kernel_image
-from dpreduce._registry import LINES, OPERATORS, kernel_name
+from dpreduce._registry import LINES, MIXED, OPERATORS, SHORT_ROWS, kernel_name
 
 CHECKOUT = Path(__file__).parent.parent
 
@@ -52,6 +52,6 @@ def test_only_float64_kernels_ask_for_fp64():
     float64 = 10
     for name, operator in OPERATORS.items():
         for types in operator.kernels:
-            for lines in LINES:
+            for lines in LINES if types.element == MIXED else (*LINES, SHORT_ROWS):
                 module = kernel_image("spirv", kernel_name(name, types, lines))
                 assert (float64 in spirv_capabilities(module)) == (types.value == "f8"), types

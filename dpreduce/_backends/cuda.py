@@ -148,7 +148,7 @@ class _Launch:
 
     def _submit(self, addresses: list[int], stream: int) -> None:
         with self.lock:
-            self.words[:5] = addresses
+            self.words[:5] = addresses  # type: ignore[assignment]
             for groups, arguments in self.passes:
                 shape = (groups, 1, 1, self.group_size, 1, 1)
                 _check(driver.cuLaunchKernel(self.kernel, *shape, 0, stream, arguments, 0))

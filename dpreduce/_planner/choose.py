@@ -5,6 +5,7 @@ from dpreduce._planner.cpu import plan_for_cpu
 from dpreduce._planner.devices import Device
 from dpreduce._planner.gpu import plan_for_gpu
 from dpreduce._planner.plan import Plan, Task
+from dpreduce._planner.short_rows import plan_short_rows
 from dpreduce._registry import OPERATORS
 
 
@@ -31,4 +32,6 @@ def choose_plan(task: Task, backend: str, device: Device, options: Options) -> P
             f"threads={options.threads} cannot be kept with {needs_groups[0]}: the driver of "
             f"{device.name} spreads work-groups over all its {device.compute_units} threads"
         )
-    return plan_for_gpu(task, backend, device, options)
+    unforced = options.strategy in (None, "item") and not options.finish and not options.lines
+    short_rows = plan_short_rows(task, backend, device) if unforced else None
+    return short_rows or plan_for_gpu(task, backend, device, options)

@@ -45,7 +45,7 @@ class Reading(NamedTuple):
 
 def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> Plan:
     tuning = device.tuning
-    group_size = min(tuning.group_size, _power_below(device.max_group_size))
+    group_size = device.group_size
     resident = device.compute_units * tuning.items_per_unit
     reading = _reading(task, tuning, options.lines)
     layout, lines = reading.layout, reading.line_count
@@ -57,9 +57,10 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
 
     state_bytes = lines * reading.columns * OPERATORS[task.operator].state_bytes
     wanted = 1
-    if 0 < tiles * group_size < 2 * resident:
+    if tiles:
+        # One wave of long jobs beats several of short ones, as every job pays for a finish.
         wanted = min(
-            tuning.waves * resident // (tiles * group_size),
+            resident // (tiles * group_size),
             reading.reads * layout.runs // (team * 2 * READS_IN_FLIGHT),
             team * PARTIALS_PER_MEMBER,
             POOLED_PARTIAL_BYTES // state_bytes,
@@ -74,11 +75,13 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     cells = {"last_group": tiles, "atomic": tiles + lines * reading.columns}.get(finish, 0)
     strategy = options.strategy or _strategy_name(team, spacing, tuning)
     schedule = GroupSchedule(
-        tiles,
-        reading.lines_per_row,
-        lines,
-        *_prefetch(reading, task, device, group_size // team, group_size),
-        *(_log2(count) for count in (spacing, inner_team, outer_team, reading.column_spacing)),
+        tiles=tiles,
+        lines_per_row=reading.lines_per_row,
+        lines=lines,
+        spacing_log2=_log2(spacing),
+        inner_log2=_log2(inner_team),
+        outer_log2=_log2(outer_team),
+        column_spacing_log2=_log2(reading.column_spacing),
         tree=strategy == "tree",
     )
     why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
@@ -113,19 +116,20 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
 def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
     layout, size = task.layout, task.item_size
     mixed = task.types.element == MIXED
+    # Walking a very short dimension leaves an item with one read in flight.
+    shortest = READS_IN_FLIGHT * (2 if layout.kept_is_closer else LINE_BYTES // size)
+    if layout.reduced[0].size < shortest:
+        layout = layout._replace(reduced=longest_first(layout.reduced))
+
     if forced:
         lines, why = forced, "the direction is forced"
     elif layout.kept_is_closer:
         lines, why = "perpendicular", "neighbouring elements belong to different results"
-    elif layout.results > 1 and layout.length * size <= tuning.short_row_bytes:
+    elif layout.results > 1 and layout.length < 2 * READS_IN_FLIGHT:
         lines, why = "perpendicular", "rows are short, so an item takes several"
     else:
         lines, why = "parallel", "the reduced axis is the closest in memory"
 
-    # Walking a very short dimension leaves an item with one read in flight.
-    shortest = READS_IN_FLIGHT * (max(LINE_BYTES // size, 1) if lines == "parallel" else 2)
-    if layout.reduced[0].size < shortest:
-        layout = layout._replace(reduced=longest_first(layout.reduced))
     kept, reduced = layout.kept[0], layout.reduced[0]
     if lines == "parallel":
         dense = not mixed and reduced.stride == size
@@ -158,7 +162,7 @@ def _team(
         return group_size // spacing, spacing
 
     reads = reading.reads * layout.runs
-    filling = _power_above(ceil_div(tuning.waves * resident, max(reading.line_count, 1)))
+    filling = _power_above(ceil_div(resident, max(reading.line_count, 1)))
     if reading.lines == "parallel":
         # Two items reading side by side use whole 32-byte sectors.
         least = max(_power_below(reads // tuning.reads_per_item), 2 if reads > 2 else 1)
@@ -174,25 +178,6 @@ def _inner_team(reading: Reading, team: int) -> int:
     runs = reading.layout.runs
     along_run = max(_power_below(reading.reads // READS_IN_FLIGHT), team // _power_below(runs))
     return min(along_run, team)
-
-
-def _prefetch(reading, task, device, tile_lines, group_size):
-    layout, tuning = reading.layout, device.tuning
-    row = layout.length * task.item_size
-    tile = tile_lines * reading.columns * row
-    packed = (
-        len(layout.kept) == len(layout.reduced) == 1
-        and layout.kept[0].stride == row
-        and layout.reduced[0].stride == task.item_size
-    )
-    if not packed or not tuning.prefetch_bytes or tile > 256 * group_size:
-        return 0, 0, 0, 64
-    return (
-        tuning.prefetch_bytes * device.compute_units,
-        layout.results * row,
-        tile,
-        tuning.prefetch_stride,
-    )
 
 
 def _strategy_name(team: int, spacing: int, tuning: Tuning) -> str:

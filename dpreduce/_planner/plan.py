@@ -25,15 +25,17 @@ class GroupSchedule(NamedTuple):
     tiles: int
     lines_per_row: int
     lines: int
-    prefetch_first: int
-    prefetch_end: int
-    tile_bytes: int
-    prefetch_stride: int
     spacing_log2: int
     inner_log2: int
     outer_log2: int
     column_spacing_log2: int
     tree: bool
+
+
+class ShortRowSchedule(NamedTuple):
+    """The struct of that name in short_rows.hpp."""
+
+    rows_per_tile: int
 
 
 class SimdSchedule(NamedTuple):
@@ -52,12 +54,12 @@ class Geometry(NamedTuple):
     """The part of a plan that only a back end reads."""
 
     layout: Layout
-    schedule: GroupSchedule | SimdSchedule
-    inner_splits: int
-    outer_splits: int
-    dense: bool
-    partial_bytes: int
-    zeroed_bytes: int
+    schedule: GroupSchedule | ShortRowSchedule | SimdSchedule
+    inner_splits: int = 1
+    outer_splits: int = 1
+    dense: bool = True
+    partial_bytes: int = 0
+    zeroed_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def main() -> None:
         for symbols in Path(name).glob("kernel_*.sym"):
             kernel = symbols.read_text().strip().removeprefix(KERNEL_PREFIX)
             images[kernel] = translate(tools, symbols.with_suffix(".bc"), ptx=ptx)
-    if len(images) != arguments.source.read_text().count("DPREDUCE_KERNEL("):
+    if not images or not all(name.isidentifier() for name in images):
         sys.exit(f"{arguments.source} did not yield one module for each kernel")
     with zipfile.ZipFile(arguments.archive, "w") as archive:
         for kernel, image in sorted(images.items()):

@@ -1,4 +1,4 @@
-"""Prints the path of the pinned DPC++ compiler, fetching it into the user's cache the first time."""
+"""Prints the path of the pinned DPC++ compiler, fetching it into the user's cache once."""
 
 import asyncio
 import fcntl

@@ -31,10 +31,14 @@ def source(name: str, registry: dict[str, Any]) -> str:
             f" && kHasAtomic<{op}> == {operator.atomic:d},"
             f' "the registry row of {name} disagrees with its header");'
         )
+        element = cpp_type(types.element)
         for direction in registry["LINES"]:
             kernel = registry["kernel_name"](name, types, direction)
-            element = cpp_type(types.element)
             lines.append(f"DPREDUCE_KERNEL({kernel}, {op}, {element}, Lines::k{direction.title()})")
+        if types.element != registry["MIXED"]:
+            kernel = registry["kernel_name"](name, types, registry["SHORT_ROWS"])
+            call = f"DPREDUCE_SHORT_ROWS_KERNEL({kernel}, {op}, {element})"
+            lines += ["#ifdef DPREDUCE_SHORT_ROWS_KERNEL", call, "#endif"]
     return "\n".join(lines) + "\n"
 
 

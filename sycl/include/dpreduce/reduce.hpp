@@ -15,8 +15,6 @@ struct GroupSchedule {
   i64 tiles;
   i64 lines_per_row;  // along the inner kept dimension
   i64 lines;
-  i64 prefetch_first, prefetch_end;  // bytes of input
-  u32 tile_bytes, prefetch_stride;
   u32 spacing_log2;
   u32 inner_log2;  // a team is 2^inner_log2 members along a run, times 2^outer_log2 runs
   u32 outer_log2;
@@ -36,7 +34,6 @@ class GroupReduction {
   // One work-group does one job. A loop over jobs here would cost a third more registers.
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const GroupSchedule& schedule, GroupMemory<Op>& memory) {
-    prefetch_later_tile(buffers, problem, schedule);
     const u32 team_log2 = schedule.inner_log2 + schedule.outer_log2;
     const Team team{1u << team_log2, 1u << schedule.spacing_log2};
     const u32 item = target::item();
@@ -103,19 +100,6 @@ class GroupReduction {
     Offsets first;
     int spacing, count;
   };
-
-  // With short rows a work-group spends little of its life waiting for loads, so too few are in
-  // flight. Each therefore asks the cache for the tile of a work-group that is yet to start.
-  static DPREDUCE_INLINE void prefetch_later_tile(const Buffers& buffers, const Problem& problem,
-                                                  const GroupSchedule& schedule) {
-    const i64 first =
-        schedule.prefetch_first + (problem.first_job + target::group()) * schedule.tile_bytes;
-    DPREDUCE_ROLLED
-    for (u32 b = target::item() * schedule.prefetch_stride; b < schedule.tile_bytes;
-         b += target::items() * schedule.prefetch_stride) {
-      if (first + b < schedule.prefetch_end) target::prefetch(buffers.in + first + b);
-    }
-  }
 
   static DPREDUCE_INLINE void reset(State (&states)[kColumns]) {
     DPREDUCE_UNROLL

@@ -6,8 +6,6 @@
 
 namespace dpreduce {
 
-constexpr u32 kMaxGroupSize = 256;
-
 // One state for each item, word by word so that neighbours use different banks.
 template <class Op>
 class LocalStates {

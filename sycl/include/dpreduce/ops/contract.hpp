@@ -23,7 +23,8 @@ namespace dpreduce {
 
 // What turns a sum into a mean, or squared deviations into a variance or standard deviation.
 struct Scaling {
-  u64 divisor_bits;  // a Value's bits: a double here would shut out devices without fp64
+  u64 divisor_bits;  // a float's or double's bits: a double here would shut out devices without
+                     // fp64
   u32 divide;
   u32 root;
 

@@ -9,9 +9,9 @@ namespace dpreduce::simd {
 constexpr int kBatch = 8;
 
 // A batch is four pairs of neighbouring rows. Far apart, the pairs keep four hardware prefetchers
-// busy, and one core reads about 1.4 times as fast as from a single stream.
+// busy, and one core reads 1.1 to 1.5 times as fast as from a single stream.
 constexpr int kStreams = 4;
-constexpr i64 kShortestStreamBytes = 2048;
+constexpr i64 kShortestStreamBytes = 4096;
 
 struct Streams {
   i64 end;      // batches start at rows below this

@@ -6,3 +6,10 @@
 #else
 #include <dpreduce/target/spirv.hpp>
 #endif
+
+namespace dpreduce {
+
+// Local memory is sized for work-groups up to this.
+constexpr u32 kMaxGroupSize = 256;
+
+}  // namespace dpreduce

@@ -20,10 +20,6 @@ DPREDUCE_INLINE void barrier() { __nvvm_bar_sync(0); }
 
 DPREDUCE_INLINE void device_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-DPREDUCE_INLINE void prefetch(const char* address) {
-  asm volatile("prefetch.L2 [%0];" ::"l"(address));
-}
-
 // Hides that a word came from a vector. DPC++ 2025.3 compares the signed bytes of a vector as if
 // they were unsigned, which gives argmax of int8 wrong answers.
 DPREDUCE_INLINE u32 as_scalar(u32 word) {

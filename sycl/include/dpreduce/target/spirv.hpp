@@ -30,9 +30,6 @@ DPREDUCE_INLINE void device_fence() {
   sycl::atomic_fence(sycl::memory_order::acq_rel, sycl::memory_scope::device);
 }
 
-// No plan for a SYCL device asks for it: without a measurement it could as well do harm.
-DPREDUCE_INLINE void prefetch(const char*) {}
-
 DPREDUCE_INLINE u32 as_scalar(u32 word) { return word; }
 
 // Relaxed, device-wide, on global memory. `add` returns the value that it replaced.
