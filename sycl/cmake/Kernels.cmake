@@ -1,5 +1,24 @@
 # Finds or fetches DPC++, and sets KERNEL_IMAGES_SOURCE to a source file with every kernel image.
 set(scripts ${CMAKE_CURRENT_LIST_DIR})
+set(headers ${PROJECT_SOURCE_DIR}/sycl/include)
+set(entries ${PROJECT_SOURCE_DIR}/sycl/kernels)
+
+# The given files and the library headers that they reach. A DEPFILE would put the path of cmake in
+# each command, and as pip fetches cmake to a new folder every time, every kernel would be rebuilt.
+function(with_their_headers result)
+  set(unread ${ARGN})
+  set(found)
+  while(unread)
+    list(POP_FRONT unread file)
+    if(NOT file IN_LIST found)
+      list(APPEND found ${file})
+      file(STRINGS ${file} included REGEX "^#include <dpreduce/")
+      list(TRANSFORM included REPLACE "#include <(.*)>.*" "${headers}/\\1")
+      list(APPEND unread ${included})
+    endif()
+  endwhile()
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
 
 if(DPREDUCE_HOST_ONLY)
   message(NOTICE "dpreduce: DPREDUCE_HOST_ONLY is set, so this build has no SYCL or CUDA kernels.")
@@ -30,14 +49,14 @@ if(icpx)
     endif()
     foreach(operator ${OPERATORS})
       set(archive ${GENERATED}/${operator}_${family}.zip)
+      with_their_headers(inputs ${GENERATED}/${operator}.cpp ${entries}/${entry} ${entries}/entry.hpp)
       add_custom_command(
         OUTPUT ${archive}
         COMMAND ${Python_EXECUTABLE} ${scripts}/compile_images.py
                 ${icpx} ${family} ${GENERATED}/${operator}.cpp ${archive}
-                -I${PROJECT_SOURCE_DIR}/sycl/include -I${PROJECT_SOURCE_DIR}/sycl/kernels
-                "-DDPREDUCE_ENTRY_HEADER=\"${entry}\"" -MMD -MF ${archive}.d -MT ${archive}
-        DEPENDS ${GENERATED}/${operator}.cpp ${scripts}/compile_images.py
-        DEPFILE ${archive}.d
+                -I${headers} -I${entries}
+                "-DDPREDUCE_ENTRY_HEADER=\"${entry}\""
+        DEPENDS ${inputs} ${scripts}/compile_images.py
         COMMENT "Compiling the ${family} kernels of ${operator}"
         VERBATIM)
       list(APPEND archives ${archive})
