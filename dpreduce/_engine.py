@@ -31,16 +31,16 @@ def reduce(
 
     try:
         prepared = _prepare(request, source, target)
+        result = None if request.options.explain else _run(prepared, source, target)
     except KernelUnavailable as cause:
         prepared, result = _on_host(request, source, target, cause)
-    else:
-        result = None if request.options.explain else _run(prepared, source, target)
     if result is None:
         return prepared.plan
     if target is None:
         return kind.present(result)
     if result is not target:
         kind.assign(target, result)
+    kind.note_written(target)
     return out
 
 

@@ -14,8 +14,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
 
     Nothing is computed or written, and bad arguments raise as they would in the call.
     """
-    if function not in _functions.REDUCTIONS:
-        raise TypeError(f"explain takes a dpreduce function such as dpreduce.sum, not {function!r}")
+    if not callable(function) or function not in _functions.REDUCTIONS:
+        raise TypeError("explain takes a dpreduce function and its arguments: explain(dr.sum, x)")
     with override(explain=True):
         plan: Plan = function(*args, **kwargs)
     return plan

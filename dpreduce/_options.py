@@ -40,8 +40,8 @@ def options(
 ) -> AbstractContextManager[None]:
     """Force the planner's hand inside a `with` block, for this thread or task.
 
-    Blocks nest, and None keeps the enclosing setting. A call that a forced option cannot serve
-    raises ValueError.
+    Blocks nest, and None keeps the enclosing setting. Each block needs a call of its own. A
+    reduction that a forced option cannot serve raises ValueError.
 
     Args:
         strategy: Who reduces one result: "item", "sub_group", "work_group" or "tree".

@@ -106,7 +106,7 @@ def prepare(
 
     launch = None
     if layout.results:
-        scaling = _scaling(rule, length - request.ddof, types.value)
+        scaling = _scaling(rule, length and length - request.ddof, types.value)
         packed = pack(plan, source.dtype, written.itemsize, scaling)
         launch = backend.prepare(plan, packed, place, options)
     return Prepared(plan, launch, shape, written, casts, writes_out)

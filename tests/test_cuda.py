@@ -56,3 +56,28 @@ def test_out_on_the_host_is_refused():
     torch = pytest.importorskip("torch")
     with pytest.raises(RuntimeError, match="out= on cpu"):
         dr.sum(torch.ones(3, device="cuda"), out=torch.zeros(()))
+
+
+def test_a_cupy_graph_keeps_its_scratch():
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        array = cupy.ones(1 << 22, "f4")
+        scratch_bytes = dr.explain(dr.sum, array).scratch_bytes
+        stream.begin_capture()
+        result = dr.sum(array)
+        graph = stream.end_capture()
+        later = [cupy.full(scratch_bytes, 7, "u1") for _ in range(50)]
+        graph.launch(stream)
+        assert result == 1 << 22
+        assert all((other == 7).all() for other in later)
+
+
+def test_a_layout_that_needs_an_upload_refuses_capture():
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        view = cupy.ones((4,) * 6, "f4")[(slice(0, 3),) * 6]
+        assert dr.sum(view) == 3**6
+        stream.begin_capture()
+        with pytest.raises(RuntimeError, match="cannot capture"):
+            dr.sum(view)
+        stream.end_capture()

@@ -29,7 +29,8 @@ workers = lambda: set(os.listdir("/proc/self/task")) - before
     ("shape", "axis"),
     [((3_000_001,), None), ((3000, 1001), 0), ((3000, 1001), 1), ((700_001, 4), 0)],
 )
-def test_threads_do_not_change_the_bits(name, shape, axis):
+def test_threads_do_not_change_the_bits(name, shape, axis, monkeypatch):
+    monkeypatch.setattr(host, "default_threads", lambda: 16)
     data, results = sample(name, "f4", shape), set()
     assert dr.explain(getattr(dr, name), data, axis=axis).groups > 3
     for threads in (None, 1, 2, 3, 7):
@@ -39,14 +40,15 @@ def test_threads_do_not_change_the_bits(name, shape, axis):
 
 
 @linux_only
-def test_threads_sets_how_many_there_are():
+def test_threads_and_the_processors_limit_the_workers():
     program = """
-for threads in 1, 3:
+dr._backends.load_backend("host").default_threads = lambda: 4
+for threads in 1, 3, 100:
     with dr.options(threads=threads):
         dr.sum(x)
     print(len(workers()))
 """
-    assert run_python(WATCH_THREADS + program).split() == ["0", "2"]
+    assert run_python(WATCH_THREADS + program).split() == ["0", "2", "3"]
 
 
 @linux_only
@@ -61,6 +63,7 @@ print(dr.sum(x), len(workers()))
 @linux_only
 def test_workers_follow_a_change_of_affinity():
     program = """
+dr._backends.load_backend("host").default_threads = lambda: 2
 with dr.options(threads=2):
     dr.sum(x)
     (worker,) = workers()
@@ -81,6 +84,7 @@ def test_a_containers_quota_is_read(limits, quota, tmp_path, monkeypatch):
 @linux_only
 def test_a_forked_child_starts_its_own_workers():
     program = """
+dr._backends.load_backend("host").default_threads = lambda: 3
 with dr.options(threads=3):
     dr.sum(x)
     if (child := os.fork()) == 0:

@@ -128,6 +128,7 @@ def test_degrees_of_freedom(lib, name):
     for ddof in (1, 2.5, -1, np.int64(2)):
         check_call(lib, name, data, 0, array=array, ddof=ddof)
         assert lib.get(function(array, correction=ddof)) == lib.get(function(array, ddof=ddof))
+    assert np.isnan(lib.get(function(lib.put(np.ones(0, "f4")), ddof=-1)))
     for ddof in (6, 7):
         assert np.isnan(lib.get(function(array, axis=0, ddof=ddof))).all()
 

@@ -85,5 +85,6 @@ def test_explain_describes_a_call_without_running_it(lib):
 
 
 def test_explain_refuses_other_functions():
-    with pytest.raises(TypeError, match="a dpreduce function"):
-        dr.explain(np.sum, SMALL)
+    for wrong in (np.sum, SMALL):
+        with pytest.raises(TypeError, match="a dpreduce function"):
+            dr.explain(wrong, SMALL)

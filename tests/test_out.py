@@ -71,3 +71,21 @@ def test_byte_swapped_and_unaligned_out():
     data = np.arange(12, dtype="f4").reshape(3, 4)
     for out in np.zeros(4, ">f4"), np.zeros(17, "u1")[1:].view("f4"):
         assert dr.sum(data, axis=0, out=out).tolist() == [12, 15, 18, 21]
+
+
+def test_a_cast_into_out_never_raises():
+    with np.errstate(all="raise"):
+        assert dr.sum(np.full(4, 1e5), out=np.zeros((), "f2")) == np.inf
+
+
+def test_autograd_hears_of_a_write_to_out_and_of_nothing_else():
+    torch = pytest.importorskip("torch")
+    array, out = torch.ones(2, 3), torch.ones(3)
+    loss = (torch.ones(3, requires_grad=True) * out).sum()
+    dr.explain(dr.sum, array, axis=0, out=out)
+    with pytest.raises(ValueError, match="shape"):
+        dr.sum(array, axis=1, out=out)
+    loss.backward(retain_graph=True)
+    dr.sum(array, axis=0, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

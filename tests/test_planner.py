@@ -108,6 +108,6 @@ def test_cpu_plans_stay_inside_their_limits_whatever_the_threads():
         schedule = plan._geometry.schedule
         assert schedule.inner_chunk * schedule.outer_chunk <= MAX_PIECE
         assert plan.lines == "parallel" or schedule.columns * schedule.fold * 4 <= TILE_BYTES
-        assert plan.scratch_bytes <= shape[0] * shape[1] * 4 / 32
+        assert plan.scratch_bytes <= POOLED_PARTIAL_BYTES
         alone = plan_of(CPU._replace(compute_units=1), shape, axis, "variance", threads=1)
         assert alone._geometry == plan._geometry

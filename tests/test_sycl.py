@@ -1,5 +1,7 @@
 """Queues, events, device discovery and the host fallback."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from subprocesses import run_python
@@ -43,35 +45,47 @@ def test_out_on_another_queue(lib, queue):
     assert lib.get(out).tolist() == [7, 7, 7]
 
 
-def test_a_call_waits_in_the_queue_and_publishes_its_event(lib, queue):
-    """A kernel that spins until the test lets it go stands for earlier work."""
+@contextmanager
+def held_back(queue, array):
+    """Earlier work that writes 42 to the array's first element, but not before the block ends."""
     import dpctl.program
     import dpctl.utils
 
-    if queue.sycl_device.backend.name != "opencl" or not queue.sycl_device.is_cpu:
-        pytest.skip("the gate is an OpenCL C kernel that watches host memory")
     source = """kernel void gate(volatile global int* open, global int* x) {
         for (long spins = 0; !*open && spins < 20000000000; ++spins) {}
         x[0] = 42;
     }"""
     gate = dpctl.program.create_program_from_source(queue, source).get_sycl_kernel("gate")
     flag = dpctl.memory.MemoryUSMHost(4, queue=queue)
-    flag.memset(0)
-    array = lib.xp.zeros(1 << 20, dtype="i4", sycl_queue=queue)
-    assert dr.explain(dr.sum, array).finish == "two_pass"
-    assert int(dr.sum(array)) == 0
-
+    memoryview(flag)[:] = bytes(4)
     order = dpctl.utils.SequentialOrderManager[queue]
+    order.wait()
     gated = queue.submit_async(gate, [flag, array.get_array().usm_data], [1])
     order.add_event_pair(gated, gated)
     try:
-        result = dr.sum(array)
-        events = order.submitted_events
-        states = [event.execution_status.name for event in events]
+        yield order
     finally:
         memoryview(flag)[0] = 1
-    assert len(states) == 2 and "complete" not in states
-    assert int(result) == 42
+        gated.wait()
+
+
+@pytest.mark.parametrize("properties", [0, "in_order"])
+def test_calls_wait_in_the_queue_and_publish_their_events(lib, properties):
+    """Not even the first use of scratch, or of a table of dimensions, may wait for the queue."""
+    import dpctl
+
+    queue = dpctl.SyclQueue("opencl:cpu", property=properties)
+    array = lib.xp.zeros(1 << 20, dtype="i4", sycl_queue=queue)
+    views = [array[:100], array, array.reshape((4,) * 10)[(slice(0, 3),) * 10]]
+    assert dr.explain(dr.sum, array).finish == "two_pass"
+    with held_back(queue, array) as order:
+        results = []
+        for view in views:
+            before = order.num_submitted_events
+            results.append(dr.sum(view))
+            assert order.num_submitted_events > before
+            assert order.submitted_events[-1].execution_status.name != "complete"
+    assert [int(result) for result in results] == [42, 42, 42]
 
 
 def test_scratch_is_pooled(lib, queue, monkeypatch):

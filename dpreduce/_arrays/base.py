@@ -55,6 +55,9 @@ class Kind(ABC):
         """Copies, with a cast."""
         target.array[...] = source.array
 
+    def note_written(self, out: View) -> None:  # noqa: B027
+        """Called once a user's `out` has been written."""
+
     def present(self, result: View) -> Any:
         """What the user gets back."""
         return result.array

@@ -17,6 +17,12 @@ else:
     _PlacementError = _tensor.ExecutionPlacementError
 
 
+def zeroed_memory(size: int, queue: Any) -> Any:
+    """Cleared by a task in the queue's order. dpctl's own memset waits while holding the GIL, and
+    so deadlocks behind a host task on an in-order queue."""
+    return _tensor.zeros(size, dtype="u1", sycl_queue=queue).usm_data
+
+
 class UsmKind(Kind):
     def view(self, array: Any) -> View:
         if not isinstance(array, _tensor.usm_ndarray):

@@ -31,6 +31,11 @@ class NumpyKind(Kind):
     def from_host(self, array: np.ndarray, like: View) -> View:
         return self.view(array)
 
+    def assign(self, target: View, source: View) -> None:
+        # As on a device, a cast never warns, nor raises with `out` already overwritten.
+        with np.errstate(all="ignore"):
+            super().assign(target, source)
+
     def present(self, result: View) -> Any:
         return result.array if result.shape else result.array[()]
 

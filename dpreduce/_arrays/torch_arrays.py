@@ -42,10 +42,11 @@ class TorchKind(CudaKind):
         if out.device != source.array.device:
             raise RuntimeError(f"the input is on {source.array.device} and out= on {out.device}")
         require_writable(not out.is_neg())
-        target = self.view(out)
-        if not out.is_inference():
-            torch.autograd.graph.increment_version(out)  # so that autograd notices the write
-        return target
+        return self.view(out)
+
+    def note_written(self, out: View) -> None:
+        if not out.array.is_inference():
+            torch.autograd.graph.increment_version(out.array)  # so that autograd notices
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         return self.view(torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device))

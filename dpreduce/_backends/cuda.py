@@ -91,12 +91,19 @@ class Scratch:
 
 _pool: dict[tuple[Any, ...], Scratch] = {}
 _pool_lock = threading.Lock()
+_captured: list[Scratch] = []
+
+
+def _capturing(stream: int) -> bool:
+    return bool(_check(driver.cuStreamIsCapturing(stream)))
 
 
 def _scratch(like: View, stream: int, partial_bytes: int, zeroed_bytes: int) -> Scratch:
-    # A captured graph may be replayed on any stream, so it gets memory of its own.
-    capturing = _check(driver.cuStreamIsCapturing(stream))
-    if capturing or partial_bytes > POOLED_PARTIAL_BYTES or zeroed_bytes > POOLED_ZEROED_BYTES:
+    if _capturing(stream):
+        # A graph may be replayed on any stream, at any time, and nothing says when it is gone.
+        _captured.append(scratch := Scratch(like, stream, partial_bytes, zeroed_bytes))
+        return scratch
+    if partial_bytes > POOLED_PARTIAL_BYTES or zeroed_bytes > POOLED_ZEROED_BYTES:
         return Scratch(like, stream, partial_bytes, zeroed_bytes)
     # Handles are reused, and each thread's default stream has the same one; ids are unique.
     key = (like.kind, like.place, int(_check(driver.cuStreamGetId(stream))))
@@ -136,7 +143,14 @@ class _Launch:
                 return self(source, target)
         kind = cast(CudaKind, source.kind)
         stream = kind.stream(source)
-        table = None if self.table is None else kind.from_host(self.table, source)
+        table = None
+        if self.table is not None:
+            if _capturing(stream):
+                raise RuntimeError(
+                    "a CUDA graph cannot capture this call: its layout has too many dimensions "
+                    "that do not merge. Reduce a contiguous copy, or fewer axes at a time"
+                )
+            table = kind.from_host(self.table, source)
         addresses = [source.address, target.address, 0, 0, table.address if table else 0]
         partial_bytes, zeroed_bytes = self.geometry.partial_bytes, self.geometry.zeroed_bytes
         if not partial_bytes and not zeroed_bytes:

@@ -52,7 +52,7 @@ def prepare(plan: Plan, packed: Packed, place: None, options: Options) -> Launch
 
     def launch(source: View, target: View) -> None:
         # Affinity can change between calls.
-        count = threads if options.threads or threads == 1 else min(threads, default_threads())
+        count = 1 if threads == 1 else min(threads, default_threads())
         run(source.address + input_shift, target.address + output_shift, count)
 
     return launch

@@ -11,6 +11,7 @@ import dpctl.program
 import dpctl.utils
 
 from dpreduce._arrays.base import View
+from dpreduce._arrays.dpnp_arrays import zeroed_memory
 from dpreduce._backends import ForkGuard, KernelUnavailable, Launch, kernel_image
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
@@ -49,9 +50,8 @@ class Scratch:
 
     def __init__(self, queue: Any, partial_bytes: int, zeroed_bytes: int) -> None:
         self.partials = dpctl.memory.MemoryUSMDevice(max(partial_bytes, 1), queue=queue)
-        self.zeroed = dpctl.memory.MemoryUSMDevice(max(zeroed_bytes, 1), queue=queue)
-        self.zeroed.memset(0)
-        self.last_use: list[Any] = []
+        self.zeroed = zeroed_memory(max(zeroed_bytes, 1), queue)
+        self.last_use: list[Any] = dpctl.utils.SequentialOrderManager[queue].submitted_events
         self.lock = threading.Lock()
 
 
@@ -101,8 +101,9 @@ class _Launch:
         ]
         self.table = None
         if packed.table:
-            self.table = dpctl.memory.MemoryUSMDevice(len(packed.table), queue=queue)
-            self.table.copy_from_host(bytearray(packed.table))
+            # Shared memory can be filled without waiting for the queue.
+            self.table = dpctl.memory.MemoryUSMShared(len(packed.table), queue=queue)
+            memoryview(self.table)[:] = packed.table
 
     def __call__(self, source: View, target: View) -> None:
         _fork_guard.check()

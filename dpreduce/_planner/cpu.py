@@ -6,7 +6,14 @@ Jobs are cut by size and never by the number of threads, so threads cannot chang
 from dpreduce._layout import Layout, longest_first
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
-from dpreduce._planner.plan import Geometry, Plan, SimdSchedule, Task, ceil_div
+from dpreduce._planner.plan import (
+    POOLED_PARTIAL_BYTES,
+    Geometry,
+    Plan,
+    SimdSchedule,
+    Task,
+    ceil_div,
+)
 from dpreduce._registry import MIXED, OPERATORS, kernel_name, size_of
 
 # Limits of the kernels: kTileBytes and kMaxPiece.
@@ -37,9 +44,10 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     tiles_per_row = ceil_div(kept.size, columns) if kept.size else 0
     tiles = tiles_per_row * (layout.results // max(kept.size, 1))
 
-    splits = 1
-    if tiles < ENOUGH_TILES:
-        splits = columns * result_bytes // job_bytes
+    splits, split_bytes = 1, layout.results * OPERATORS[task.operator].state_bytes
+    if 0 < tiles < ENOUGH_TILES:
+        # Rounding to whole chunks can nearly double the splits, hence half the pool.
+        splits = min(columns * result_bytes // job_bytes, POOLED_PARTIAL_BYTES // 2 // split_bytes)
         if not parallel:
             splits = min(splits, layout.length // ROWS_PER_SPLIT)
     inner_chunk, outer_chunk = _chunks(layout, max(splits, 2 if options.finish else 1))
@@ -55,7 +63,7 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     schedule = SimdSchedule(
         tiles, tiles_per_row, tiles_per_job, inner_chunk, outer_chunk, columns, fold
     )
-    scratch = splits * layout.results * OPERATORS[task.operator].state_bytes if splits > 1 else 0
+    scratch = splits * split_bytes if splits > 1 else 0
     groups = ceil_div(tiles, tiles_per_job) * splits
     return Plan(
         backend=backend,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dpreduce._layout import Layout
 from dpreduce._registry import Types
 
-# Scratch that a device queue or stream keeps. Only a forced finish may need more.
+# Scratch that a device queue or stream keeps. A call that needs more gets its own.
 POOLED_PARTIAL_BYTES = 4 << 20
 POOLED_ZEROED_BYTES = 256 << 10
 
