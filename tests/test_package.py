@@ -52,6 +52,7 @@ def test_only_float64_kernels_ask_for_fp64():
     float64 = 10
     for name, operator in OPERATORS.items():
         for types in operator.kernels:
+            doubles = types.value == "f8" or (name == "variance" and types.value != "f4")
             for lines in LINES if types.element == MIXED else (*LINES, SHORT_ROWS):
                 module = kernel_image("spirv", kernel_name(name, types, lines))
-                assert (float64 in spirv_capabilities(module)) == (types.value == "f8"), types
+                assert (float64 in spirv_capabilities(module)) == doubles, (name, types)
