@@ -31,7 +31,7 @@ struct GroupMemory {
 template <class Op, class Element, Lines Direction>
 class GroupReduction {
  public:
-  // One work-group does one job. A loop over jobs here would cost a third more registers.
+  // One work-group does one job, so that nothing stays in registers for a later one.
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const GroupSchedule& schedule, GroupMemory<Op>& memory) {
     const u32 team_log2 = schedule.inner_log2 + schedule.outer_log2;
