@@ -81,10 +81,11 @@ def test_calls_wait_in_the_queue_and_publish_their_events(lib, properties):
     with held_back(queue, array) as order:
         results = []
         for view in views:
-            before = order.num_submitted_events
             results.append(dr.sum(view))
-            assert order.num_submitted_events > before
-            assert order.submitted_events[-1].execution_status.name != "complete"
+            states = [event.execution_status.name for event in order.submitted_events]
+            # The gate and each call are pending; the clearing of scratch may finish at any time.
+            assert len(states) - states.count("complete") >= 1 + len(results)
+            assert states[-1] != "complete"
     assert [int(result) for result in results] == [42, 42, 42]
 
 
