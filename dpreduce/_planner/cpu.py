@@ -20,7 +20,7 @@ from dpreduce._registry import MIXED, OPERATORS, kernel_name, size_of
 TILE_BYTES = 4096
 MAX_PIECE = 1 << 22
 
-# Measured on an AMD EPYC with AVX2.
+# Unmeasured one by one: they were only benchmarked together, on an AMD EPYC with AVX2.
 VECTOR_BYTES = 32
 JOB_BYTES = 512 << 10
 SHORT_ROW_VECTORS = 8  # below this, merging a row's lanes costs more than transposing it
