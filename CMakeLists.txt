@@ -21,7 +21,7 @@ set(generator ${PROJECT_SOURCE_DIR}/sycl/cmake/generate_sources.py)
 set(registry ${PROJECT_SOURCE_DIR}/dpreduce/_registry.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${registry})
 execute_process(COMMAND ${Python_EXECUTABLE} ${generator} ${registry} ${GENERATED}
-                OUTPUT_VARIABLE OPERATORS COMMAND_ERROR_IS_FATAL ANY)
+                OUTPUT_VARIABLE SOURCE_NAMES COMMAND_ERROR_IS_FATAL ANY)
 
 include(sycl/cmake/Kernels.cmake)
 

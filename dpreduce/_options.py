@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 from dpreduce._planner.devices import Device
 
-STRATEGIES = ("item", "sub_group", "work_group", "tree")
+STRATEGIES = ("item", "sub_group", "work_group", "tree", "cooperative")
 FINISHES = ("two_pass", "last_group", "atomic")
+BARRIERS = ("named", "work_group")
 
 
 class Options(NamedTuple):
     strategy: str | None = None
     finish: str | None = None
     threads: int | None = None
+    barrier: str | None = None
     # The rest are not public.
     lines: str | None = None
     instruction_set: str | None = None
@@ -36,7 +38,11 @@ def override(**settings: Any) -> Iterator[None]:
 
 
 def options(
-    *, strategy: str | None = None, finish: str | None = None, threads: int | None = None
+    *,
+    strategy: str | None = None,
+    finish: str | None = None,
+    barrier: str | None = None,
+    threads: int | None = None,
 ) -> AbstractContextManager[None]:
     """Force the planner's hand inside a `with` block, for this thread or task.
 
@@ -44,16 +50,22 @@ def options(
     reduction that a forced option cannot serve raises ValueError.
 
     Args:
-        strategy: Who reduces one result: "item", "sub_group", "work_group" or "tree".
+        strategy: Who reduces one result: "item", "sub_group", "work_group", "tree" or
+            "cooperative".
         finish: How work-groups that share a result combine: "two_pass", "last_group" or "atomic".
+        barrier: Where the teams of a cooperative reduction meet: "named" or "work_group".
         threads: The most CPU threads that a call computes on.
     """
-    for name, value, known in ("strategy", strategy, STRATEGIES), ("finish", finish, FINISHES):
+    for name, value, known in (
+        ("strategy", strategy, STRATEGIES),
+        ("finish", finish, FINISHES),
+        ("barrier", barrier, BARRIERS),
+    ):
         if value is not None and value not in known:
             raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(known)}")
     if threads is not None:
         threads = operator.index(threads)
         if threads < 1:
             raise ValueError(f"threads must be at least 1, got {threads}")
-    settings = {"strategy": strategy, "finish": finish, "threads": threads}
+    settings = {"strategy": strategy, "finish": finish, "barrier": barrier, "threads": threads}
     return override(**{name: value for name, value in settings.items() if value is not None})

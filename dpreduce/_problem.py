@@ -15,7 +15,7 @@ MAX_GROUPS = 1 << 22
 _DIM = struct.Struct("=3q")
 _DIMS_TAIL = struct.Struct("=q2i")
 _PROBLEM_TAIL = struct.Struct("=qQ2I4B5I")
-_SCHEDULES = {GroupSchedule: "=3q5I4x", ShortRowSchedule: "=I", SimdSchedule: "=5q2i"}
+_SCHEDULES = {GroupSchedule: "=3q6I", ShortRowSchedule: "=I", SimdSchedule: "=5q2i"}
 _KINDS = "biuf"
 _FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}
 _SECOND_PASS = 2

@@ -16,8 +16,13 @@ ELEMENTS = ("b1", *INTEGERS, *FLOATS)
 # The element of a general kernel, which reads any type, alignment and byte order, more slowly.
 MIXED = "mixed"
 LINES = ("parallel", "perpendicular")
-# GPUs have one more kernel for every element but MIXED.
 SHORT_ROWS = "short_rows"
+COOPERATIVE = "cooperative"
+# The families of kernels that run as SIMD loops. The others are "spirv", "ptx" and "xe", which
+# holds the kernels that have named barriers on Intel GPUs.
+CPU_FAMILIES = ("host", "simd")
+# Among how many teams a work-group can split a product's K.
+GEMM_TEAMS = (1, 2, 4)
 
 
 class Types(NamedTuple):
@@ -93,5 +98,29 @@ def choose_types(operator: str, element: str, value: str, *, plain: bool) -> Typ
     return next(types for types in candidates if types in kernels)
 
 
-def kernel_name(operator: str, types: Types, lines: str) -> str:
-    return f"{operator}_{types.element}_{types.value}_{lines}"
+def kernel_name(operator: str, types: Types, kind: str) -> str:
+    return f"{operator}_{types.element}_{types.value}_{kind}"
+
+
+def reduction_kinds(family: str, types: Types) -> tuple[str, ...]:
+    """The kernels that a family has for one operator and pair of types."""
+    if family in CPU_FAMILIES:
+        return LINES
+    if family == "xe":
+        return (COOPERATIVE,)
+    return (*LINES, COOPERATIVE) if types.element == MIXED else (*LINES, COOPERATIVE, SHORT_ROWS)
+
+
+def gemm_kernels(family: str) -> list[tuple[Types, str]]:
+    # A CPU converts elements as it packs them, so one kernel serves them all.
+    readers = _general("f4", "f8") if family in CPU_FAMILIES else _REAL
+    shared = [
+        (types, f"teams{teams}")
+        for types in readers
+        for teams in GEMM_TEAMS[1:]
+        if types.element != MIXED
+    ]
+    if family == "xe":
+        return shared
+    plain = [(types, kind) for types in readers for kind in ("teams1", "epilogue")]
+    return shared + plain + [(types, "merge") for types in _as_is(["f4", "f8"])]

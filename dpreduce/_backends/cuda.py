@@ -64,7 +64,9 @@ def describe(place: int, options: Options) -> Device:
     device = _check(driver.cuDeviceGet(place))
     name = _check(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
     units = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
-    return Device(name, "nvidia", _check(driver.cuDeviceGetAttribute(units, device)))
+    return Device(
+        name, "nvidia", _check(driver.cuDeviceGetAttribute(units, device)), named_barriers=True
+    )
 
 
 @functools.cache

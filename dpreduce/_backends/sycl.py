@@ -15,6 +15,7 @@ from dpreduce._arrays.dpnp_arrays import zeroed_memory
 from dpreduce._backends import ForkGuard, KernelUnavailable, Launch, kernel_image
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
+from dpreduce._planner.forced import image_family
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     POOLED_ZEROED_BYTES,
@@ -33,6 +34,12 @@ LARGE_BUFFER_FLAGS = {
 _fork_guard = ForkGuard("SYCL")
 
 
+def has_named_barriers(device: Any) -> bool:
+    """Xe-HPC, Xe2 and Xe3 do, and are the Intel GPUs without sub-groups of 8. Trying is no test: a
+    device without them can build the kernel and then compute wrong results."""
+    return device.is_gpu and "Intel" in device.vendor and set(device.sub_group_sizes) == {16, 32}
+
+
 def describe(place: Any, options: Options) -> Device:
     _fork_guard.check()
     device = place.sycl_device
@@ -42,6 +49,7 @@ def describe(place: Any, options: Options) -> Device:
         compute_units=device.max_compute_units,
         fp64=device.has_aspect_fp64,
         max_group_size=device.max_work_group_size,
+        named_barriers=has_named_barriers(device),
     )
 
 
@@ -88,7 +96,8 @@ def prepare(plan: Plan, packed: Packed, place: Any, options: Options) -> Launch:
 class _Launch:
     def __init__(self, plan: Plan, packed: Packed, queue: Any) -> None:
         self.queue, self.geometry = queue, plan._geometry
-        family = "simd" if isinstance(self.geometry.schedule, SimdSchedule) else "spirv"
+        work_groups = not isinstance(self.geometry.schedule, SimdSchedule)
+        family = image_family("sycl", work_groups, plan.barrier)
         self.find_kernel = functools.partial(_kernel, queue, family, plan.kernel)
         self.kernel = self.find_kernel("")
         device = queue.sycl_device

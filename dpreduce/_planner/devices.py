@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+MAX_GROUP_SIZE = 256  # kMaxGroupSize; the cooperative kernels need exactly this
+
 
 class Tuning(NamedTuple):
     sub_group_size: int  # fixed when the kernels are built, in target/
-    group_size: int  # at most kMaxGroupSize
+    group_size: int  # at most MAX_GROUP_SIZE
     items_per_unit: int  # work-items that run at once on one compute unit
     reads_per_item: int  # along a row, before another item joins in
     tile_lines: int  # lines of results side by side in a work-group that reads down columns
@@ -26,6 +28,7 @@ class Device(NamedTuple):
     compute_units: int
     fp64: bool = True
     max_group_size: int = 256
+    named_barriers: bool = False
 
     @property
     def tuning(self) -> Tuning:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dpreduce._layout import Layout, longest_first
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device, Tuning
+from dpreduce._planner.forced import cooperative_barrier
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     Geometry,
@@ -14,12 +15,13 @@ from dpreduce._planner.plan import (
     Task,
     ceil_div,
 )
-from dpreduce._registry import MIXED, OPERATORS, kernel_name
+from dpreduce._registry import COOPERATIVE, MIXED, OPERATORS, kernel_name
 
 LINE_BYTES = 16
 CELL_BYTES = 16
 READS_IN_FLIGHT = 4
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
+COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 
 
 class Reading(NamedTuple):
@@ -47,7 +49,8 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     tuning = device.tuning
     group_size = device.group_size
     resident = device.compute_units * tuning.items_per_unit
-    reading = _reading(task, tuning, options.lines)
+    cooperative = options.strategy == COOPERATIVE
+    reading = _reading(task, tuning, "perpendicular" if cooperative else options.lines)
     layout, lines = reading.layout, reading.line_count
 
     team, spacing = _team(reading, tuning, group_size, resident, options.strategy)
@@ -74,6 +77,9 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     partial_bytes = splits * state_bytes if finish in ("two_pass", "last_group") else 0
     cells = {"last_group": tiles, "atomic": tiles + lines * reading.columns}.get(finish, 0)
     strategy = options.strategy or _strategy_name(team, spacing, tuning)
+    barrier = "work_group" if strategy in ("work_group", "tree") else "none"
+    if cooperative:
+        barrier = cooperative_barrier(device, options)
     schedule = GroupSchedule(
         tiles=tiles,
         lines_per_row=reading.lines_per_row,
@@ -83,6 +89,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
         outer_log2=_log2(outer_team),
         column_spacing_log2=_log2(reading.column_spacing),
         tree=strategy == "tree",
+        named_barriers=barrier == "named",
     )
     why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
     if splits > 1:
@@ -90,7 +97,9 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     return Plan(
         backend=backend,
         device=device.name,
-        kernel=kernel_name(task.operator, task.types, reading.lines),
+        kernel=kernel_name(
+            task.operator, task.types, COOPERATIVE if cooperative else reading.lines
+        ),
         strategy=strategy,
         finish=finish,
         lines=reading.lines,
@@ -101,6 +110,8 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
         group_size=group_size,
         scratch_bytes=partial_bytes + cells * CELL_BYTES,
         why=why,
+        barrier=barrier,
+        teams=group_size // tuning.sub_group_size // COOPERATING_SUB_GROUPS if cooperative else 1,
         _geometry=Geometry(
             layout,
             schedule,
@@ -158,6 +169,10 @@ def _team(
     if strategy == "sub_group":
         spacing = min(spacing, tuning.sub_group_size // 4)
         return tuning.sub_group_size // spacing, spacing
+    if strategy == COOPERATIVE:
+        lines = ceil_div(reading.line_count, COOPERATING_SUB_GROUPS)
+        spacing = min(_power_above(lines), tuning.sub_group_size)
+        return group_size // COOPERATING_SUB_GROUPS // spacing, spacing
     if strategy:
         return group_size // spacing, spacing
 

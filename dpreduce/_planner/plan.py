@@ -7,6 +7,7 @@ from dpreduce._layout import Layout
 from dpreduce._registry import Types
 
 # Scratch that a device queue or stream keeps. A call that needs more gets its own.
+POOLED_QUEUES = 16
 POOLED_PARTIAL_BYTES = 4 << 20
 POOLED_ZEROED_BYTES = 256 << 10
 
@@ -20,7 +21,7 @@ class Task(NamedTuple):
 
 
 class GroupSchedule(NamedTuple):
-    """The struct of that name in reduce.hpp."""
+    """The struct of that name in job.hpp."""
 
     tiles: int
     lines_per_row: int
@@ -30,6 +31,7 @@ class GroupSchedule(NamedTuple):
     outer_log2: int
     column_spacing_log2: int
     tree: bool
+    named_barriers: bool
 
 
 class ShortRowSchedule(NamedTuple):
@@ -61,6 +63,12 @@ class Geometry(NamedTuple):
     partial_bytes: int = 0
     zeroed_bytes: int = 0
 
+    @property
+    def fits_pool(self) -> bool:
+        return (
+            self.partial_bytes <= POOLED_PARTIAL_BYTES and self.zeroed_bytes <= POOLED_ZEROED_BYTES
+        )
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -80,14 +88,17 @@ class Plan:
     scratch_bytes: int
     why: str
     _geometry: Geometry = field(repr=False)
+    barrier: str = "none"  # where the sub-groups that share a result meet
+    teams: int = 1  # that cooperate inside a work-group
 
     def __str__(self) -> str:
         work = f"{self.groups:,} work-groups of {self.group_size}"
+        meeting = f", {self.teams} teams at {self.barrier} barriers" if self.teams > 1 else ""
         rows = {
             "backend": f"{self.backend} on {self.device}",
             "kernel": self.kernel,
             "sizes": f"{self.results:,} x {self.length:,} (results x elements in each)",
-            "strategy": f"{self.strategy}, {self.lines} lines",
+            "strategy": f"{self.strategy}, {self.lines} lines{meeting}",
             "finish": self.finish + (f", {self.splits:,} splits" if self.splits > 1 else ""),
             "work": f"{self.groups:,} jobs" if self.backend == "host" else work,
             "scratch": f"{self.scratch_bytes:,} bytes",

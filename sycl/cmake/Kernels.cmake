@@ -3,7 +3,7 @@ set(scripts ${CMAKE_CURRENT_LIST_DIR})
 set(headers ${PROJECT_SOURCE_DIR}/sycl/include)
 set(entries ${PROJECT_SOURCE_DIR}/sycl/kernels)
 
-# The given files and the library headers that they reach. A DEPFILE would put the path of cmake in
+# The given files and the project's headers that they reach. A DEPFILE would put the path of cmake in
 # each command, and as pip fetches cmake to a new folder every time, every kernel would be rebuilt.
 function(with_their_headers result)
   set(unread ${ARGN})
@@ -12,7 +12,8 @@ function(with_their_headers result)
     list(POP_FRONT unread file)
     if(NOT file IN_LIST found)
       list(APPEND found ${file})
-      file(STRINGS ${file} included REGEX "^#include <dpreduce/")
+      file(STRINGS ${file} included REGEX "^#include (<dpreduce/|\")")
+      list(TRANSFORM included REPLACE "#include \"(.*)\".*" "${entries}/\\1")
       list(TRANSFORM included REPLACE "#include <(.*)>.*" "${headers}/\\1")
       list(APPEND unread ${included})
     endif()
@@ -42,22 +43,17 @@ endif()
 set(archives)
 if(icpx)
   message(STATUS "dpreduce: building kernels with ${icpx}")
-  foreach(family spirv ptx simd)
-    set(entry group.hpp)
-    if(family STREQUAL "simd")
-      set(entry simd.hpp)
-    endif()
-    foreach(operator ${OPERATORS})
-      set(archive ${GENERATED}/${operator}_${family}.zip)
-      with_their_headers(inputs ${GENERATED}/${operator}.cpp ${entries}/${entry} ${entries}/entry.hpp)
+  foreach(name ${SOURCE_NAMES})
+    foreach(family spirv xe ptx simd)
+      set(source ${GENERATED}/${name}_${family}.cpp)
+      set(archive ${GENERATED}/${name}_${family}.zip)
+      with_their_headers(inputs ${source})
       add_custom_command(
         OUTPUT ${archive}
         COMMAND ${Python_EXECUTABLE} ${scripts}/compile_images.py
-                ${icpx} ${family} ${GENERATED}/${operator}.cpp ${archive}
-                -I${headers} -I${entries}
-                "-DDPREDUCE_ENTRY_HEADER=\"${entry}\""
+                ${icpx} ${family} ${source} ${archive} -I${headers} -I${entries}
         DEPENDS ${inputs} ${scripts}/compile_images.py
-        COMMENT "Compiling the ${family} kernels of ${operator}"
+        COMMENT "Compiling the ${family} kernels of ${name}"
         VERBATIM)
       list(APPEND archives ${archive})
     endforeach()

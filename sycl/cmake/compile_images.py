@@ -30,6 +30,12 @@ PTX_FLAGS = [
     "-fno-sycl-libspirv",
     "-nocudalib",
 ]
+FAMILY_FLAGS = {
+    "spirv": SPIRV_FLAGS,
+    "xe": [*SPIRV_FLAGS, "-DDPREDUCE_XE_NAMED_BARRIERS"],
+    "simd": SPIRV_FLAGS,
+    "ptx": PTX_FLAGS,
+}
 
 
 def run(*command: str | Path) -> None:
@@ -37,10 +43,12 @@ def run(*command: str | Path) -> None:
         sys.exit(f"the kernel build failed at: {' '.join(map(str, command))}")
 
 
-def translate(tools: Path, module: Path, *, ptx: bool) -> bytes:
+def translate(tools: Path, module: Path, family: str) -> bytes:
     image = module.with_suffix(".image")
-    if not ptx:
+    if family != "ptx":
         extensions = "--spirv-ext=-all,+SPV_INTEL_subgroups"
+        if family == "xe":
+            extensions += ",+SPV_INTEL_inline_assembly"
         run(tools / "llvm-spirv", "--spirv-max-version=1.4", extensions, module, "-o", image)
         return image.read_bytes()
     run(tools / "llc", *LLC_FLAGS, module, "-o", image)
@@ -53,28 +61,28 @@ def translate(tools: Path, module: Path, *, ptx: bool) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("icpx", type=Path)
-    parser.add_argument("family", choices=["spirv", "simd", "ptx"])
+    parser.add_argument("family", choices=FAMILY_FLAGS)
     parser.add_argument("source", type=Path)
     parser.add_argument("archive", type=Path)
     parser.add_argument("flags", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
-    tools, ptx = arguments.icpx.resolve().parent / "compiler", arguments.family == "ptx"
+    tools, family = arguments.icpx.resolve().parent / "compiler", arguments.family
 
     with tempfile.TemporaryDirectory() as name:
         whole, table = Path(name, "all.bc"), Path(name, "kernel.table")
-        flags = [*COMMON_FLAGS, *(PTX_FLAGS if ptx else SPIRV_FLAGS), *arguments.flags]
+        flags = [*COMMON_FLAGS, *FAMILY_FLAGS[family], *arguments.flags]
         run(arguments.icpx, *flags, arguments.source, "-o", whole)
         split = ["-split=kernel", "-symbols", "-emit-only-kernels-as-entry-points"]
         run(tools / "sycl-post-link", *split, "-o", table, whole)
         images = {}
         for symbols in Path(name).glob("kernel_*.sym"):
             kernel = symbols.read_text().strip().removeprefix(KERNEL_PREFIX)
-            images[kernel] = translate(tools, symbols.with_suffix(".bc"), ptx=ptx)
-    if not images or not all(name.isidentifier() for name in images):
+            images[kernel] = translate(tools, symbols.with_suffix(".bc"), family)
+    if set(images) != set(re.findall(r"_KERNEL\((\w+),", arguments.source.read_text())):
         sys.exit(f"{arguments.source} did not yield one module for each kernel")
     with zipfile.ZipFile(arguments.archive, "w") as archive:
         for kernel, image in sorted(images.items()):
-            archive.writestr(f"{arguments.family}/{kernel}", image)
+            archive.writestr(f"{family}/{kernel}", image)
 
 
 if __name__ == "__main__":

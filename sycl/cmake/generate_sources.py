@@ -1,45 +1,68 @@
-"""Writes one source file for each operator of the registry, and prints the operators' names.
+"""Writes the kernels' source files, NAME_FAMILY.cpp, and prints their names.
 
-Each kernel is a line that calls DPREDUCE_KERNEL. The header named by DPREDUCE_ENTRY_HEADER defines
-that macro, so the same files become GPU kernels, CPU-device kernels and host loops.
+NAME is an operator of the registry, or "gemm". Each kernel is one line that calls a macro of the
+family's entry header, so the same templates become GPU kernels, CPU-device kernels and host loops.
 """
 
 import argparse
 import runpy
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 CPP_TYPES = {"b1": "Bool", "f2": "Half", "f4": "float", "f8": "double", "mixed": "Mixed"}
+# For each family, the entry headers of the reductions and of gemm.
+ENTRIES = {
+    "spirv": (("group.hpp", "cooperative.hpp"), "gemm_group.hpp"),
+    "ptx": (("group.hpp", "cooperative.hpp"), "gemm_group.hpp"),
+    "xe": (("cooperative.hpp",), "gemm_group.hpp"),
+    "simd": (("simd.hpp",), "gemm_simd.hpp"),
+    "host": (("loops.hpp",), "gemm_loops.hpp"),
+}
 
 
 def cpp_type(code: str) -> str:
     return CPP_TYPES.get(code) or f"{code[0]}{8 * int(code[1:])}"
 
 
-def source(name: str, registry: dict[str, Any]) -> str:
+def reduction_lines(name: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
     operator = registry["OPERATORS"][name]
-    lines = [
-        "#include DPREDUCE_ENTRY_HEADER",
-        f"#include <dpreduce/ops/{operator.header}>",
-        "using namespace dpreduce;",
-    ]
+    yield from (f'#include "{header}"' for header in ENTRIES[family][0])
+    yield f"#include <dpreduce/ops/{operator.header}>"
+    yield "using namespace dpreduce;"
     for types in operator.kernels:
         op = f"{operator.template}<{cpp_type(types.value)}>"
-        lines.append(
+        yield (
             f"static_assert(sizeof(StateOf<{op}>) <= {operator.state_bytes}"
             f" && kIndexed<{op}> == {operator.indexed:d}"
             f" && kHasAtomic<{op}> == {operator.atomic:d},"
             f' "the registry row of {name} disagrees with its header");'
         )
-        element = cpp_type(types.element)
-        for direction in registry["LINES"]:
-            kernel = registry["kernel_name"](name, types, direction)
-            lines.append(f"DPREDUCE_KERNEL({kernel}, {op}, {element}, Lines::k{direction.title()})")
-        if types.element != registry["MIXED"]:
-            kernel = registry["kernel_name"](name, types, registry["SHORT_ROWS"])
-            call = f"DPREDUCE_SHORT_ROWS_KERNEL({kernel}, {op}, {element})"
-            lines += ["#ifdef DPREDUCE_SHORT_ROWS_KERNEL", call, "#endif"]
-    return "\n".join(lines) + "\n"
+        for kind in registry["reduction_kinds"](family, types):
+            kernel = registry["kernel_name"](name, types, kind)
+            arguments = f"{kernel}, {op}, {cpp_type(types.element)}"
+            if kind in registry["LINES"]:
+                yield f"DPREDUCE_KERNEL({arguments}, Lines::k{kind.title()})"
+            else:
+                yield f"DPREDUCE_{kind.upper()}_KERNEL({arguments})"
+
+
+def gemm_lines(family: str, registry: dict[str, Any]) -> Iterator[str]:
+    yield f'#include "{ENTRIES[family][1]}"'
+    yield "using namespace dpreduce;"
+    for types, kind in registry["gemm_kernels"](family):
+        kernel = registry["kernel_name"]("gemm", types, kind)
+        element, value = map(cpp_type, types)
+        if family in registry["CPU_FAMILIES"]:
+            role = {"epilogue": "StoredTiles", "merge": "Merge"}.get(kind, "Product")
+            template = f"Simd{role}<{value}>"
+        elif kind == "epilogue":
+            template = f"GroupStoredTiles<{element}, {value}>"
+        elif kind == "merge":
+            template = f"GroupMerge<{value}>"
+        else:
+            template = f"GroupProduct<{element}, {value}, {kind.removeprefix('teams')}>"
+        yield f"DPREDUCE_GEMM_KERNEL({kernel}, gemm::{template})"
 
 
 def main() -> None:
@@ -49,12 +72,18 @@ def main() -> None:
     arguments = parser.parse_args()
     registry = runpy.run_path(arguments.registry)
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in registry["OPERATORS"]:
-        path, text = arguments.folder / f"{name}.cpp", source(name, registry)
-        # An untouched file keeps its time stamp, and is not compiled again.
-        if not path.exists() or path.read_text() != text:
-            path.write_text(text)
-    print(";".join(registry["OPERATORS"]), end="")
+    names = ["gemm", *registry["OPERATORS"]]
+    for family in ENTRIES:
+        for name in names:
+            if name == "gemm":
+                lines = gemm_lines(family, registry)
+            else:
+                lines = reduction_lines(name, family, registry)
+            path, text = arguments.folder / f"{name}_{family}.cpp", "\n".join(lines) + "\n"
+            # An untouched file keeps its time stamp, and is not compiled again.
+            if not path.exists() or path.read_text() != text:
+                path.write_text(text)
+    print(";".join(names), end="")
 
 
 if __name__ == "__main__":

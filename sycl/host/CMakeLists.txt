@@ -8,12 +8,11 @@ endif()
 set(avx2_flags -mavx2 -mfma -mf16c)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
-list(TRANSFORM OPERATORS REPLACE "(.+)" "${GENERATED}/\\1.cpp" OUTPUT_VARIABLE sources)
+list(TRANSFORM SOURCE_NAMES REPLACE "(.+)" "${GENERATED}/\\1_host.cpp" OUTPUT_VARIABLE sources)
 foreach(isa ${instruction_sets})
   add_library(loops_${isa} OBJECT ${sources})
   target_include_directories(loops_${isa} PRIVATE . ../include)
-  target_compile_definitions(loops_${isa} PRIVATE dpreduce=dpreduce_${isa} DPREDUCE_ISA="${isa}"
-                             DPREDUCE_ENTRY_HEADER="loops.hpp")
+  target_compile_definitions(loops_${isa} PRIVATE dpreduce=dpreduce_${isa} DPREDUCE_ISA="${isa}")
   # The loops are vectorised by hand, so -O3 would only lengthen the build. -fno-fast-math
   # overrides a user's CXXFLAGS, which would drop NaN checks and compensation.
   target_compile_options(loops_${isa} PRIVATE ${${isa}_flags} -O2 -fno-fast-math -fno-math-errno

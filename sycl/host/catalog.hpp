@@ -6,6 +6,7 @@
 
 namespace catalog {
 
+// A gemm loop takes its buffers, call and problem.
 using Loop = void (*)(const void* buffers, const void* problem, const void* schedule,
                       std::int64_t job);
 

@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstring>
+#include <dpreduce/gemm/problem.hpp>
 #include <dpreduce/simd/reduce.hpp>
 #include <memory>
 #include <stdexcept>
@@ -22,17 +23,22 @@ T unpack(const nb::bytes& packed) {
   return load<T>(packed.c_str());
 }
 
+catalog::Loop require_loop(const char* name) {
+  const catalog::Loop loop = catalog::find_loop(name);
+  if (!loop) throw std::invalid_argument(std::string("this build has no loop ") + name);
+  return loop;
+}
+
 // One planned reduction, ready to run on any arrays with its layout.
 class HostCall {
  public:
   HostCall(const char* loop, const nb::bytes& problem, const nb::bytes& schedule,
            const nb::bytes& table, std::size_t partial_bytes)
-      : loop_(catalog::find_loop(loop)),
+      : loop_(require_loop(loop)),
         problem_(unpack<Problem>(problem)),
         schedule_(unpack<simd::Schedule>(schedule)),
         table_(table.size() / sizeof(Dim)),
         partial_bytes_(partial_bytes) {
-    if (!loop_) throw std::invalid_argument(std::string("this build has no loop ") + loop);
     if (!table_.empty()) std::memcpy(table_.data(), table.c_str(), table_.size() * sizeof(Dim));
   }
 
@@ -62,6 +68,27 @@ class HostCall {
   std::size_t partial_bytes_;
 };
 
+// One step of a planned product.
+class HostGemm {
+ public:
+  HostGemm(const char* loop, const nb::bytes& problem)
+      : loop_(require_loop(loop)), problem_(unpack<gemm::Problem>(problem)) {}
+
+  // The call's offsets count from its first operand.
+  void run(std::uintptr_t first_operand, const nb::bytes& packed_call, int thread_count) const {
+    const auto call = unpack<gemm::Call>(packed_call);
+    char* const base = reinterpret_cast<char*>(first_operand);
+    const gemm::Buffers buffers{base, base, base, base, base};
+    const nb::gil_scoped_release released;
+    threads::run(problem_.jobs, thread_count,
+                 [&](i64 job) { loop_(&buffers, &call, &problem_, job); });
+  }
+
+ private:
+  catalog::Loop loop_;
+  gemm::Problem problem_;
+};
+
 // Those that this processor can run, best first.
 nb::list instruction_sets() {
   nb::list names;
@@ -86,6 +113,14 @@ nb::object image(const char* name) {
   return nb::none();
 }
 
+nb::list image_names() {
+  nb::list names;
+  for (const catalog::Image* entry = catalog::kImages; entry->name; ++entry) {
+    names.append(entry->name);
+  }
+  return names;
+}
+
 // Several times quicker than NumPy's own ways to an array's address.
 std::uintptr_t address(nb::handle array) {
   Py_buffer view;
@@ -104,9 +139,13 @@ NB_MODULE(_native, module) {
       .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&,
                     std::size_t>())
       .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<HostGemm>(module, "HostGemm")
+      .def(nb::init<const char*, const nb::bytes&>())
+      .def("run", &HostGemm::run);
   module.def("instruction_sets", instruction_sets);
   module.def("available_threads", threads::available);
   module.def("image", image);
+  module.def("image_names", image_names);
   module.def("address", address);
   module.attr("has_kernels") = catalog::kImages[0].name != nullptr;
 }

@@ -1,0 +1,159 @@
+// The epilogue on a CPU. Vectors run down the columns, so each lane reduces a row of its own.
+#pragma once
+
+#include <dpreduce/gemm/reducers.hpp>
+#include <dpreduce/gemm/simd_packing.hpp>
+
+namespace dpreduce::gemm {
+
+template <class T>
+class SimdEpilogue {
+  using V = simd::Native<T>;
+  static constexpr int kWidth = kLanes<V>;
+
+ public:
+  // A job has at most kRows rows. Its columns lie kPitch apart, which keeps them in different
+  // cache sets, and come kBatch at a time.
+  static constexpr int kRows = 1024 / sizeof(T), kPitch = kRows + 64 / sizeof(T), kBatch = 16;
+
+  DPREDUCE_INLINE SimdEpilogue(const Job<T>& job, const Problem& problem)
+      : job_(job), problem_(problem), rows_(job.rows) {
+    with_reducer(problem.reducer, states_, [&](auto op, auto& states) DPREDUCE_LAMBDA {
+      for (int row = 0; row < rows_; row += kWidth) {
+        states.of[row / kWidth] = identity_of<decltype(op), V>();
+      }
+    });
+  }
+
+  // Takes `count` columns, from column `first` of the job on, and overwrites them.
+  DPREDUCE_NOINLINE void take(T* columns, i64 first, int count) {
+    scale(columns, first, count);
+    if (problem_.c.present()) add(columns, job_.beta, job_.c, problem_.c, first, count);
+    if (problem_.bias.present() && problem_.bias.strides.row != 0) {
+      add(columns, 1, job_.bias, problem_.bias, first, count);
+    }
+    with_activation<V>(problem_.activation, [&](auto function) DPREDUCE_LAMBDA {
+      transform(columns, count, [&](V x, int) DPREDUCE_LAMBDA { return function(x); });
+    });
+    if (problem_.negated && !negates_early()) {
+      transform(columns, count, [](V x, int) DPREDUCE_LAMBDA { return -x; });
+    }
+    if (problem_.reducer == Reducer::kNone) write(columns, first, count);
+    with_reducer(problem_.reducer, states_, [&](auto op, auto& states) DPREDUCE_LAMBDA {
+      int done = 0;
+      for (; done + 8 <= count; done += 8) {
+        absorb<decltype(op), 8>(states.of, columns + done * kPitch, first + done);
+      }
+      for (; done < count; ++done) {
+        absorb<decltype(op), 1>(states.of, columns + done * kPitch, first + done);
+      }
+    });
+  }
+
+  // Copies columns of a stored operand, whose first row and column are at `start`.
+  DPREDUCE_INLINE void read(T* columns, const char* start, const Operand& operand, i64 first,
+                            int count) const {
+    const Strides& strides = operand.strides;
+    pack<T>({columns, kPitch},
+            {start + first * strides.column, strides.column, strides.row, count, rows_},
+            operand.format);
+  }
+
+  DPREDUCE_NOINLINE void add(T* columns, T weight, const char* start, const Operand& term,
+                             i64 first, int count) {
+    const bool repeats = term.strides.column == 0;
+    read(terms_, start, term, first, repeats ? 1 : count);
+    for (int c = 0; c < count; ++c) {
+      const T* const from = terms_ + (repeats ? 0 : c * kPitch);
+      transform(columns + c * kPitch, 1,
+                [=](V x, int row) DPREDUCE_LAMBDA { return get<V>(from + row) * weight + x; });
+    }
+  }
+
+  DPREDUCE_NOINLINE void finish() {
+    with_reducer(problem_.reducer, states_, [&](auto op, auto& states) DPREDUCE_LAMBDA {
+      using Op = decltype(op);
+      StateOf<Op> total = identity_of<Op>();
+      for (int row = 0; row < rows_; ++row) {
+        StateOf<Op> state = simd::lane_of<Op>(states.of[row / kWidth], row % kWidth);
+        place<Op>(state, job_, row, problem_);
+        if (problem_.whole) {
+          Op::merge(total, state);
+        } else {
+          deliver<Op>(job_.out + row * problem_.out.strides.row, state, problem_);
+        }
+      }
+      if (problem_.whole) deliver<Op>(job_.out, total, problem_);
+    });
+  }
+
+ private:
+  template <class Op>
+  struct LaneStates {
+    StateOf<Op, V> of[kRows / kWidth];
+  };
+
+  // With nothing after the scaling, a minimum's change of sign costs no pass of its own.
+  DPREDUCE_INLINE bool negates_early() const {
+    return problem_.activation == Activation::kNone && !problem_.c.present() &&
+           (!problem_.bias.present() || problem_.bias.strides.row == 0);
+  }
+
+  template <class Function>
+  DPREDUCE_INLINE void transform(T* columns, int count, Function function) const {
+    const int rows = rows_;
+    for (T* column = columns; column != columns + count * kPitch; column += kPitch) {
+      for (int row = 0; row < rows; row += kStrip<T>) {
+        const V low = function(get<V>(column + row), row);
+        const V high = function(get<V>(column + row + kWidth), row + kWidth);
+        put(column + row, low);
+        put(column + row + kWidth, high);
+      }
+    }
+  }
+
+  // Applies alpha, and a bias that has one value for each column.
+  DPREDUCE_INLINE void scale(T* columns, i64 first, int count) {
+    const Operand& bias = problem_.bias;
+    const bool with_bias = bias.present() && bias.strides.row == 0;
+    const T sign = problem_.negated && negates_early() ? -1 : 1, alpha = job_.alpha * sign;
+    if (alpha == 1 && !with_bias) return;
+    if (with_bias) {
+      const char* const start = job_.bias + first * bias.strides.column;
+      pack<T>({terms_, kPitch}, {start, 0, bias.strides.column, 1, count}, bias.format);
+    }
+    for (int c = 0; c < count; ++c) {
+      const T offset = (with_bias ? terms_[c] : 0) * sign;
+      transform(columns + c * kPitch, 1,
+                [=](V x, int) DPREDUCE_LAMBDA { return x * alpha + offset; });
+    }
+  }
+
+  DPREDUCE_INLINE void write(const T* columns, i64 first, int count) const {
+    const Operand& out = problem_.out;
+    for (int c = 0; c < count; ++c) {
+      simd::scatter<T>(job_.out + (first + c) * out.strides.column, out.strides.row,
+                       out.format.bytes, reinterpret_cast<const char*>(columns + c * kPitch),
+                       rows_);
+    }
+  }
+
+  template <class Op, int Count, class State>
+  DPREDUCE_INLINE void absorb(State* states, const T* columns, i64 first) const {
+    const auto origin = splat<Bits<V>>(kIndexed<Op> ? first : 0);
+    for (int row = 0, rows = rows_; row < rows; row += kWidth, ++states) {
+      V values[Count];
+      DPREDUCE_UNROLL
+      for (int c = 0; c < Count; ++c) values[c] = get<V>(columns + c * kPitch + row);
+      Op::absorb(*states, values, [&](auto slot) DPREDUCE_LAMBDA { return origin + slot; });
+    }
+  }
+
+  const Job<T> job_;
+  const Problem& problem_;
+  const int rows_;
+  PerReducer<T, LaneStates> states_;
+  alignas(64) T terms_[kBatch * kPitch];
+};
+
+}  // namespace dpreduce::gemm

@@ -1,0 +1,106 @@
+// Which results a work-group's job covers, and which of their elements each item reads.
+#pragma once
+
+#include <dpreduce/item.hpp>
+
+namespace dpreduce {
+
+struct GroupSchedule {
+  i64 tiles;
+  i64 lines_per_row;  // along the inner kept dimension
+  i64 lines;
+  u32 spacing_log2;
+  u32 inner_log2;  // a team is 2^inner_log2 members along a run, times 2^outer_log2 runs
+  u32 outer_log2;
+  u32 column_spacing_log2;
+  u32 tree, named_barriers;
+};
+
+// The zeroed buffer holds a ticket for each tile, padded to a Cell, then a Cell for each result.
+struct Meeting {
+  char* zeroed;
+  i64 tiles;
+
+  DPREDUCE_INLINE u32* ticket(i64 tile) const {
+    return reinterpret_cast<u32*>(reinterpret_cast<Cell*>(zeroed) + tile);
+  }
+  DPREDUCE_INLINE Cell* cell(i64 result) const {
+    return reinterpret_cast<Cell*>(zeroed) + tiles + result;
+  }
+};
+
+template <class Op, class Element, Lines Direction>
+class GroupJob {
+ public:
+  using State = StateOf<Op>;
+  static constexpr bool kParallel = Direction == Lines::kParallel;
+  using Reader =
+      std::conditional_t<kParallel, ParallelReader<Op, Element>, PerpendicularReader<Op, Element>>;
+  static constexpr int kColumns = Reader::kColumns;
+
+  // A line's results: `count` of them, `spacing` apart along the inner kept dimension.
+  struct Results {
+    Offsets first;
+    int spacing, count;
+  };
+
+  static DPREDUCE_INLINE void reset(State (&states)[kColumns]) {
+    DPREDUCE_UNROLL
+    for (State& state : states) state = identity_of<Op>();
+  }
+
+  // A vector load takes adjacent columns. With scalar loads, adjacent items do instead.
+  static DPREDUCE_INLINE Results results_of(i64 line, const Buffers& buffers,
+                                            const Problem& problem, const GroupSchedule& schedule) {
+    const Dim& inner = problem.kept.inner;
+    const auto [row, position] = divide(line, schedule.lines_per_row);
+    const int spacing = kParallel ? 1 : 1 << schedule.column_spacing_log2;
+    const i64 column = (position & -spacing) * kColumns + (position & (spacing - 1));
+    Results results{locate(problem.kept, buffers.table, row), spacing, 1};
+    results.first.input += column * inner.stride;
+    results.first.step += column * inner.step;
+    DPREDUCE_UNROLL
+    for (int c = 1; c < kColumns; ++c) results.count += column + c * results.spacing < inner.size;
+    return results;
+  }
+
+  // Absorbs one member's share of one split.
+  static DPREDUCE_INLINE void read(State (&states)[kColumns], const Results& results, u32 member,
+                                   u32 split, const Buffers& buffers, const Problem& problem,
+                                   const GroupSchedule& schedule) {
+    // Chosen out here, so that only one kind of loop holds registers at a time.
+    constexpr bool kMayBeDense = !std::is_same_v<Element, Mixed>;
+    if (kMayBeDense && problem.dense) {
+      read_runs<kMayBeDense>(states, results, member, split, buffers, problem, schedule);
+    } else {
+      read_runs<false>(states, results, member, split, buffers, problem, schedule);
+    }
+  }
+
+ private:
+  template <bool Dense>
+  static DPREDUCE_INLINE void read_runs(State (&states)[kColumns], const Results& results,
+                                        u32 member, u32 split, const Buffers& buffers,
+                                        const Problem& problem, const GroupSchedule& schedule) {
+    const Dims& reduced = problem.reduced;
+    const auto [outer_split, inner_split] = divide(split, problem.inner_splits);
+    const u32 inner_member = member & ((1u << schedule.inner_log2) - 1);
+    const Share share{static_cast<u32>(inner_split) << schedule.inner_log2 | inner_member,
+                      problem.inner_splits << schedule.inner_log2};
+    DPREDUCE_ROLLED
+    for (i64 number = outer_split << schedule.outer_log2 | member >> schedule.inner_log2;
+         number < reduced.outer_count; number += problem.outer_splits << schedule.outer_log2) {
+      const Offsets offsets = locate(reduced, buffers.table, number);
+      const Run run{buffers.in + results.first.input + offsets.input, offsets.step, reduced.inner};
+      if constexpr (kParallel) {
+        Reader::template read<Dense>(states[0], run, share, problem.format);
+      } else {
+        Reader::template read<Dense>(states, run,
+                                     {results.spacing * problem.kept.inner.stride, results.count},
+                                     share, problem.format);
+      }
+    }
+  }
+};
+
+}  // namespace dpreduce
