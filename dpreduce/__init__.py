@@ -8,6 +8,7 @@ del built_package_path
 
 from dpreduce import _opencl
 from dpreduce._functions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from dpreduce._gemm.functions import cooperative_reduce, gemm
 from dpreduce._introspection import explain, get_include
 from dpreduce._options import options
 from dpreduce._planner.plan import Plan
@@ -19,7 +20,9 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "cooperative_reduce",
     "explain",
+    "gemm",
     "get_include",
     "max",
     "mean",

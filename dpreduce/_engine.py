@@ -1,20 +1,14 @@
 """Runs one reduction: views the arrays, looks up the prepared call, and launches it."""
 
-import warnings
 from typing import Any
 
-import numpy as np
-
-from dpreduce import _options
+from dpreduce import _fallback, _options
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
-from dpreduce._arrays.numpy_arrays import NUMPY
-from dpreduce._backends import KernelUnavailable, load_backend
+from dpreduce._backends import KernelUnavailable
 from dpreduce._layout import as_axis
 from dpreduce._prepare import Description, Prepared, Request, prepare
 from dpreduce._rules import Rule
-
-_warned_devices: set[str] = set()
 
 
 def reduce(
@@ -33,15 +27,13 @@ def reduce(
         prepared = _prepare(request, source, target)
         result = None if request.options.explain else _run(prepared, source, target)
     except KernelUnavailable as cause:
-        prepared, result = _on_host(request, source, target, cause)
-    if result is None:
-        return prepared.plan
-    if target is None:
-        return kind.present(result)
-    if result is not target:
-        kind.assign(target, result)
-    kind.note_written(target)
-    return out
+        request = request._replace(options=_fallback.host_options(request.options, source, cause))
+        copy = _fallback.host_copy(source, request.options)
+        stand_in = target and _fallback.host_stand_in(target)
+        prepared, result = _prepare(request, copy, stand_in), None
+        if not request.options.explain:
+            result = _fallback.bring_back(_run(prepared, copy, stand_in), source, cause)
+    return prepared.plan if result is None else kind.deliver(result, target, out)
 
 
 def _describe(view: View) -> Description:
@@ -63,27 +55,7 @@ def _run(prepared: Prepared, source: View, target: View | None) -> View:
         result = kind.empty(prepared.shape, prepared.written, source)
     if prepared.launch:
         prepared.launch(source, result)
-    for dtype in prepared.casts:
-        written, result = result, kind.empty(prepared.shape, dtype, source)
+    if prepared.cast is not None:
+        written, result = result, kind.empty(prepared.shape, prepared.cast, source)
         kind.assign(result, written)
     return result
-
-
-def _on_host(
-    request: Request, source: View, target: View | None, cause: KernelUnavailable
-) -> tuple[Prepared, View | None]:
-    """Reduces a host copy of a device array, with the result types of its device."""
-    options = request.options
-    device = options.device or load_backend(source.backend).describe(source.place, options)
-    as_host = device._replace(name=f"the host, as {cause}", family="cpu")
-    request = request._replace(options=options._replace(device=as_host))
-    copy = NUMPY.view(source.kind.to_host(source))
-    stand_in = None if target is None else NUMPY.view(np.empty(target.shape, target.dtype))
-    prepared = _prepare(request, copy, stand_in)
-    if options.explain:
-        return prepared, None
-    if device.name not in _warned_devices:
-        message = f"dpreduce is copying arrays from {device.name} to the host, as {cause}"
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
-        _warned_devices.add(device.name)
-    return prepared, source.kind.from_host(_run(prepared, copy, stand_in).array, source)

@@ -23,7 +23,7 @@ class Description(NamedTuple):
     dtype: np.dtype
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    misalignment: int  # its address modulo 16
+    misalignment: int  # its address modulo 16, or a multiple of that
 
     @property
     def aligned(self) -> bool:
@@ -45,7 +45,7 @@ class Prepared(NamedTuple):
     launch: Launch | None  # None when there are no results
     shape: tuple[int, ...]
     written: np.dtype
-    casts: tuple[np.dtype, ...]  # the steps from what the kernel writes to the result
+    cast: np.dtype | None  # the result's type, if the kernel cannot write it
     writes_out: bool
 
 
@@ -85,7 +85,7 @@ def prepare(
         raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
 
     written, result = np.dtype(typed.written), np.dtype(typed.result)
-    casts = () if written == result else (result,)
+    cast = None if written == result else result
     strides, writes_out = contiguous_strides(shape, written.itemsize), False
     if out and out.dtype == written == result and out.aligned and not out_overlaps:
         strides, writes_out = out.strides, True
@@ -109,7 +109,7 @@ def prepare(
         scaling = _scaling(rule, length and length - request.ddof, types.value)
         packed = pack(plan, source.dtype, written.itemsize, scaling)
         launch = backend.prepare(plan, packed, place, options)
-    return Prepared(plan, launch, shape, written, casts, writes_out)
+    return Prepared(plan, launch, shape, written, cast, writes_out)
 
 
 def _code(dtype: np.dtype, complaint: str) -> str:

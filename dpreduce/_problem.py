@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreduce._layout import Dim
-from dpreduce._planner.plan import GroupSchedule, Plan, ShortRowSchedule, SimdSchedule
+from dpreduce._planner.plan import GroupSchedule, ReductionPlan, ShortRowSchedule, SimdSchedule
 
 # Keeps global ids below 2^31, which SYCL runtimes may assume.
 MAX_GROUPS = 1 << 22
@@ -37,7 +37,7 @@ class Packed(NamedTuple):
     table: bytes
 
 
-def pack(plan: Plan, element: np.dtype, result_bytes: int, scaling: Scaling) -> Packed:
+def pack(plan: ReductionPlan, element: np.dtype, result_bytes: int, scaling: Scaling) -> Packed:
     geometry = plan._geometry
     kept, reduced = geometry.layout.kept, geometry.layout.reduced
     dims = _pack_dims(kept, 0) + _pack_dims(reduced, len(kept[2:-1]))

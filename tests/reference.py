@@ -15,9 +15,9 @@ WITHOUT_ATOMICS = ("prod", "argmax", "argmin", "var", "std")
 DTYPES = ELEMENTS
 
 INTEL_GPUS = {
-    "max_1100": Device("Data Center GPU Max 1100", "intel", 448, True, 1024),
+    "max_1100": Device("Data Center GPU Max 1100", "intel", 448, True, 1024, named_barriers=True),
     "arc_a770": Device("Arc A770", "intel", 512, False, 1024),
-    "arc_b580": Device("Arc B580", "intel", 160, True, 1024),
+    "arc_b580": Device("Arc B580", "intel", 160, True, 1024, named_barriers=True),
 }
 
 
@@ -79,7 +79,7 @@ def check_call(lib, name, data, axis=None, *, array=None, note="", result=None, 
     check(got, name, data, axis, note=str(note), result=result, **keywords)
 
 
-def every_setting(lib, name):
+def every_setting(lib, name, lines="perpendicular"):
     """Options that together reach each path of a back end."""
     if lib.backend == "host":
         return [
@@ -88,4 +88,5 @@ def every_setting(lib, name):
             for finish in (None, "two_pass")
         ]
     finishes = [f for f in (None, *FINISHES) if f != "atomic" or name not in WITHOUT_ATOMICS]
-    return [{"strategy": s, "finish": f} for s in (None, *STRATEGIES) for f in finishes]
+    strategies = [s for s in (None, *STRATEGIES) if s != "cooperative" or lines == "perpendicular"]
+    return [{"strategy": s, "finish": f} for s in strategies for f in finishes]

@@ -46,13 +46,28 @@ def test_bench_runs_every_row(capsys):
     printed = capsys.readouterr().out
     assert printed.count("axis=") == 16
     assert "geometric mean" in printed
+    assert printed.count("\ngemm ") == 4
 
 
-@pytest.mark.parametrize("command", [["demo"], ["bench", "--quick", "--only", "sum float32 8192"]])
-def test_a_wrong_answer_fails(command, monkeypatch, capsys):
-    right = dr.sum
-    monkeypatch.setattr(dr, "sum", lambda *args, **keywords: right(*args, **keywords) * 1.001)
-    monkeypatch.setattr(dr, "explain", lambda *args, **keywords: "")
+def test_bench_times_a_product_on_each_back_end(lib, capsys):
+    assert main(["bench", "--backend", lib.backend, "--quick", "--only", "k-means"]) == 0
+    (row,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("gemm")]
+    assert "*" not in row
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("sum", ["demo"]),
+        ("sum", ["bench", "--quick", "--only", "sum float32 8192"]),
+        ("gemm", ["bench", "--quick", "--only", "split-K"]),
+    ],
+)
+def test_a_wrong_answer_fails(name, command, monkeypatch, capsys):
+    right = getattr(dr, name)
+    monkeypatch.setattr(dr, name, lambda *args, **keywords: right(*args, **keywords) * 1.001)
+    plan = dr.explain(dr.sum, [1])
+    monkeypatch.setattr(dr, "explain", lambda *args, **keywords: plan)
     assert main([*command, "--backend", "host"]) == 1
     assert "WRONG" in capsys.readouterr().out
 

@@ -46,7 +46,7 @@ def test_every_strategy_and_finish(lib, name, dtype, wider, irregular, lines):
         if irregular:
             data = swapped(data) if lib.backend == "host" else unaligned(data)
         array = lib.put(data)
-        for setting in every_setting(lib, name):
+        for setting in every_setting(lib, name, lines):
             with override(lines=lines, **setting):
                 plan = dr.explain(getattr(dr, name), array, axis=axis, **keywords)
                 check_call(lib, name, data, axis, array=array, note=setting, **keywords)

@@ -51,6 +51,7 @@ def test_options_belong_to_one_task():
     [
         ({"strategy": "warp"}, ValueError, "item, sub_group, work_group, tree"),
         ({"finish": "spin"}, ValueError, "two_pass, last_group, atomic"),
+        ({"barrier": "split"}, ValueError, "named, work_group"),
         ({"threads": 0}, ValueError, "at least 1"),
         ({"threads": 1.5}, TypeError, "integer"),
     ],
@@ -60,7 +61,9 @@ def test_bad_options(keywords, error, cause):
         dr.options(**keywords)
 
 
-@pytest.mark.parametrize("keywords", [{"strategy": "tree"}, {"finish": "last_group"}])
+@pytest.mark.parametrize(
+    "keywords", [{"strategy": "tree"}, {"finish": "last_group"}, {"barrier": "work_group"}]
+)
 def test_the_host_refuses_work_group_options(keywords):
     with dr.options(**keywords), pytest.raises(ValueError, match="runs on the host"):
         dr.sum(SMALL)

@@ -10,7 +10,6 @@ from subprocesses import run_python
 import dpreduce as dr
 from dpreduce import _native
 from dpreduce._backends import kernel_image
-from dpreduce._registry import LINES, MIXED, OPERATORS, SHORT_ROWS, kernel_name
 
 CHECKOUT = Path(__file__).parent.parent
 
@@ -50,9 +49,11 @@ def spirv_capabilities(module):
 @pytest.mark.backend("sycl", "cuda")
 def test_only_float64_kernels_ask_for_fp64():
     float64 = 10
-    for name, operator in OPERATORS.items():
-        for types in operator.kernels:
-            doubles = types.value == "f8" or (name == "variance" and types.value != "f4")
-            for lines in LINES if types.element == MIXED else (*LINES, SHORT_ROWS):
-                module = kernel_image("spirv", kernel_name(name, types, lines))
-                assert (float64 in spirv_capabilities(module)) == doubles, (name, types)
+    images = [name for name in _native.image_names() if not name.startswith("ptx/")]
+    assert images
+    for image in images:
+        family, kernel = image.split("/")
+        operator, _, value, *_ = kernel.split("_")
+        doubles = value == "f8" or (operator == "variance" and value != "f4")
+        module = kernel_image(family, kernel)
+        assert (float64 in spirv_capabilities(module)) == doubles, image

@@ -7,7 +7,7 @@ import pytest
 from subprocesses import run_python
 
 import dpreduce as dr
-from dpreduce import _engine, _prepare
+from dpreduce import _fallback, _prepare
 
 pytestmark = pytest.mark.backend("sycl")
 
@@ -115,7 +115,7 @@ def test_a_kernel_that_will_not_build_falls_back_with_one_warning(lib, queue, mo
     _prepare.prepare.cache_clear()
     monkeypatch.setattr(sycl, "_kernels", {})
     monkeypatch.setattr(sycl, "kernel_image", lambda family, name: b"not SPIR-V" * 8)
-    monkeypatch.setattr(_engine, "_warned_devices", set())
+    monkeypatch.setattr(_fallback, "_warned_devices", set())
     data = np.arange(12, dtype="i4").reshape(3, 4)
     array = lib.xp.asarray(data, sycl_queue=queue)
 

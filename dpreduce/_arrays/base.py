@@ -34,6 +34,8 @@ class View:
 class Kind(ABC):
     """An array library. What it allocates or copies is ordered with that library's own work."""
 
+    library: str
+
     @abstractmethod
     def view(self, array: Any) -> View: ...
 
@@ -61,6 +63,19 @@ class Kind(ABC):
     def present(self, result: View) -> Any:
         """What the user gets back."""
         return result.array
+
+    def deliver(self, result: View, target: View | None, out: Any) -> Any:
+        """A call's return value. `target` is the view of the user's `out`."""
+        if target is None:
+            return self.present(result)
+        if result is not target:
+            self.assign(target, result)
+        self.note_written(target)
+        return out
+
+    def misplaced(self, first: str, second: str) -> Exception:
+        """What the library itself raises for two arrays that cannot work together."""
+        return ValueError(f"{first} and {second} are on different devices")
 
     def as_dtype(self, dtype: Any) -> np.dtype:
         converted: np.dtype = np.dtype(dtype)

@@ -17,6 +17,8 @@ def _on_device(number: int, function: Callable[..., Any], *args: Any) -> Any:
 
 
 class CupyKind(CudaKind):
+    library = "CuPy"
+
     def view(self, array: Any) -> View:
         data = array.data
         return View(

@@ -24,6 +24,8 @@ def zeroed_memory(size: int, queue: Any) -> Any:
 
 
 class UsmKind(Kind):
+    library = "dpnp"
+
     def view(self, array: Any) -> View:
         if not isinstance(array, _tensor.usm_ndarray):
             array = array.get_array()
@@ -39,8 +41,14 @@ class UsmKind(Kind):
         target = self.view(out)
         require_writable(target.array.flags.writable)
         if target.place != source.place:
-            raise _PlacementError("the input and out= were allocated on different queues")
+            raise self.misplaced("the input", "out=")
         return target
+
+    def misplaced(self, first: str, second: str) -> Exception:
+        error: Exception = _PlacementError(
+            f"{first} and {second} were allocated on different queues"
+        )
+        return error
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         return self.view(

@@ -9,6 +9,8 @@ from dpreduce._arrays.base import Kind, View, require_writable, wrong_out_type
 
 
 class NumpyKind(Kind):
+    library = "NumPy"
+
     def view(self, array: Any) -> View:
         array = np.asarray(array)
         dtype = array.dtype

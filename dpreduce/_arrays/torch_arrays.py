@@ -17,6 +17,8 @@ _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
 
 
 class TorchKind(CudaKind):
+    library = "PyTorch"
+
     def view(self, array: Any) -> View:
         if array.requires_grad and torch.is_grad_enabled():
             raise RuntimeError("dpreduce records no gradients; pass tensor.detach()")
@@ -43,6 +45,9 @@ class TorchKind(CudaKind):
             raise RuntimeError(f"the input is on {source.array.device} and out= on {out.device}")
         require_writable(not out.is_neg())
         return self.view(out)
+
+    def misplaced(self, first: str, second: str) -> Exception:
+        return RuntimeError(*super().misplaced(first, second).args)
 
     def note_written(self, out: View) -> None:
         if not out.array.is_inference():

@@ -1,26 +1,41 @@
 """One module for each way to run a plan. A back end is imported when it is first needed."""
 
 import os
+import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from dpreduce import _native
 from dpreduce._arrays.base import View
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
-from dpreduce._planner.plan import Plan
-from dpreduce._problem import Packed
+from dpreduce._planner.plan import ReductionPlan
+from dpreduce._problem import Packed, Pass
 
 # Reduces the first view into the second.
 Launch = Callable[[View, View], None]
+# Takes the arrays behind a, b, c, bias and out, the address to start at in each, and the scalars.
+GemmLaunch = Callable[[Sequence[View], Sequence[int], bytes], None]
+GEMM_OFFSETS = struct.Struct("=5q")  # with the scalars after them, a gemm::Call
+
+
+class GemmKernel(NamedTuple):
+    name: str
+    family: str
+    passes: tuple[Pass, ...]
+    multiplies: bool
 
 
 class Backend(Protocol):
     def describe(self, place: Any, options: Options) -> Device: ...
 
-    def prepare(self, plan: Plan, packed: Packed, place: Any, options: Options) -> Launch: ...
+    def prepare(
+        self, plan: ReductionPlan, packed: Packed, place: Any, options: Options
+    ) -> Launch: ...
+
+    def prepare_gemm(self, kernel: GemmKernel, place: Any, options: Options) -> GemmLaunch: ...
 
 
 class KernelUnavailable(Exception):

@@ -3,17 +3,31 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
 
 from dpreduce._arrays.base import CudaKind, View
-from dpreduce._backends import ForkGuard, KernelUnavailable, Launch, kernel_image
+from dpreduce._backends import (
+    GEMM_OFFSETS,
+    ForkGuard,
+    GemmKernel,
+    GemmLaunch,
+    KernelUnavailable,
+    Launch,
+    kernel_image,
+)
 from dpreduce._options import Options
-from dpreduce._planner.devices import TUNINGS, Device
-from dpreduce._planner.plan import POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES, Plan
+from dpreduce._planner.devices import MAX_GROUP_SIZE, TUNINGS, Device
+from dpreduce._planner.plan import (
+    POOLED_PARTIAL_BYTES,
+    POOLED_QUEUES,
+    POOLED_ZEROED_BYTES,
+    Geometry,
+    ReductionPlan,
+)
 from dpreduce._problem import Packed
 
 try:
@@ -21,9 +35,7 @@ try:
 except ImportError as error:
     raise ImportError("arrays on NVIDIA GPUs need `pip install cuda-bindings`") from error
 
-POOLED_STREAMS = 16
-# Plans count on this many items fitting a multiprocessor, whose 64 K registers are dealt in eights.
-MAX_REGISTERS = (64 << 10) // TUNINGS["nvidia"].items_per_unit & -8
+_TUNING = TUNINGS["nvidia"]
 _BYTE = np.dtype("u1")
 _fork_guard = ForkGuard("CUDA")
 
@@ -70,12 +82,14 @@ def describe(place: int, options: Options) -> Device:
 
 
 @functools.cache
-def _kernel(number: int, name: str) -> Any:
+def _kernel(number: int, name: str, items_per_unit: int) -> Any:
+    # Plans count on so many items fitting a multiprocessor. Its 64 K registers come in eights.
+    registers = (64 << 10) // items_per_unit & -8
     image = kernel_image("ptx", name) + b"\0"
     limit = driver.CUjit_option.CU_JIT_MAX_REGISTERS
     with _inside(number):
         try:
-            module = _check(driver.cuModuleLoadDataEx(image, 1, [limit], [MAX_REGISTERS]))
+            module = _check(driver.cuModuleLoadDataEx(image, 1, [limit], [registers]))
         except RuntimeError as error:
             raise KernelUnavailable(f"{error} when it built the kernel {name}") from error
         return _check(driver.cuModuleGetFunction(module, f"__sycl_kernel_{name}".encode()))
@@ -100,31 +114,35 @@ def _capturing(stream: int) -> bool:
     return bool(_check(driver.cuStreamIsCapturing(stream)))
 
 
-def _scratch(like: View, stream: int, partial_bytes: int, zeroed_bytes: int) -> Scratch:
+def _scratch(like: View, stream: int, geometry: Geometry) -> Scratch:
+    partial_bytes, zeroed_bytes = geometry.partial_bytes, geometry.zeroed_bytes
     if _capturing(stream):
         # A graph may be replayed on any stream, at any time, and nothing says when it is gone.
         _captured.append(scratch := Scratch(like, stream, partial_bytes, zeroed_bytes))
         return scratch
-    if partial_bytes > POOLED_PARTIAL_BYTES or zeroed_bytes > POOLED_ZEROED_BYTES:
+    if not geometry.fits_pool:
         return Scratch(like, stream, partial_bytes, zeroed_bytes)
     # Handles are reused, and each thread's default stream has the same one; ids are unique.
     key = (like.kind, like.place, int(_check(driver.cuStreamGetId(stream))))
     with _pool_lock:
         if key not in _pool:
-            if len(_pool) == POOLED_STREAMS:
+            if len(_pool) == POOLED_QUEUES:
                 del _pool[next(iter(_pool))]
             _pool[key] = Scratch(like, stream, POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES)
         return _pool[key]
 
 
-def prepare(plan: Plan, packed: Packed, place: int, options: Options) -> Launch:
+def prepare(plan: ReductionPlan, packed: Packed, place: int, options: Options) -> Launch:
     return _Launch(plan, packed, place)
 
 
 class _Launch:
-    def __init__(self, plan: Plan, packed: Packed, number: int) -> None:
+    def __init__(self, plan: ReductionPlan, packed: Packed, number: int) -> None:
         self.geometry, self.group_size = plan._geometry, plan.group_size
-        self.kernel, self.context = _kernel(number, plan.kernel), int(_context(number))
+        self.kernel, self.context = (
+            _kernel(number, plan.kernel, _TUNING.items_per_unit),
+            int(_context(number)),
+        )
         self.table = np.frombuffer(bytearray(packed.table), _BYTE) if packed.table else None
 
         # The driver takes a list of pointers to the arguments, built once and refilled each call.
@@ -154,10 +172,9 @@ class _Launch:
                 )
             table = kind.from_host(self.table, source)
         addresses = [source.address, target.address, 0, 0, table.address if table else 0]
-        partial_bytes, zeroed_bytes = self.geometry.partial_bytes, self.geometry.zeroed_bytes
-        if not partial_bytes and not zeroed_bytes:
+        if not self.geometry.partial_bytes and not self.geometry.zeroed_bytes:
             return self._submit(addresses, stream)
-        scratch = _scratch(source, stream, partial_bytes, zeroed_bytes)
+        scratch = _scratch(source, stream, self.geometry)
         addresses[2:4] = scratch.partials, scratch.zeroed
         with scratch.lock:
             return self._submit(addresses, stream)
@@ -168,3 +185,28 @@ class _Launch:
             for groups, arguments in self.passes:
                 shape = (groups, 1, 1, self.group_size, 1, 1)
                 _check(driver.cuLaunchKernel(self.kernel, *shape, 0, stream, arguments, 0))
+
+
+def prepare_gemm(kernel: GemmKernel, place: int, options: Options) -> GemmLaunch:
+    items = _TUNING.product_items_per_unit if kernel.multiplies else _TUNING.items_per_unit
+    function, context = _kernel(place, kernel.name, items), int(_context(place))
+    passes = [(groups, ctypes.create_string_buffer(problem)) for problem, groups in kernel.passes]
+    no_offsets = bytes(GEMM_OFFSETS.size)
+
+    def launch(views: Sequence[View], addresses: Sequence[int], scalars: bytes) -> None:
+        _fork_guard.check()
+        if int(_check(driver.cuCtxGetCurrent())) != context:
+            with _inside(place):
+                return launch(views, addresses, scalars)
+        stream = cast(CudaKind, views[0].kind).stream(views[0])
+        values = ctypes.create_string_buffer(GEMM_OFFSETS.pack(*addresses) + no_offsets + scalars)
+        # Five pointers, and the call that follows them.
+        places = range(ctypes.addressof(values), ctypes.addressof(values) + 48, 8)
+        for groups, problem in passes:
+            arguments = (ctypes.c_void_p * 7)(*places, ctypes.addressof(problem))
+            shape = (groups, 1, 1, MAX_GROUP_SIZE, 1, 1)
+            _check(
+                driver.cuLaunchKernel(function, *shape, 0, stream, ctypes.addressof(arguments), 0)
+            )
+
+    return launch

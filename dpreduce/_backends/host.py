@@ -2,13 +2,14 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 from dpreduce import _native
 from dpreduce._arrays.base import View
-from dpreduce._backends import Launch
+from dpreduce._backends import GEMM_OFFSETS, GemmKernel, GemmLaunch, Launch
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
-from dpreduce._planner.plan import Plan
+from dpreduce._planner.plan import ReductionPlan
 from dpreduce._problem import Packed
 
 CGROUP_QUOTA = "/sys/fs/cgroup/cpu.max"
@@ -37,11 +38,16 @@ def default_threads() -> int:
     return min(allowed, _quota() or allowed)
 
 
+def _at_most(threads: int) -> int:
+    """Affinity can change between calls."""
+    return 1 if threads == 1 else min(threads, default_threads())
+
+
 def describe(place: None, options: Options) -> Device:
     return Device(f"the CPU ({instruction_set(options)})", "cpu", default_threads())
 
 
-def prepare(plan: Plan, packed: Packed, place: None, options: Options) -> Launch:
+def prepare(plan: ReductionPlan, packed: Packed, place: None, options: Options) -> Launch:
     geometry = plan._geometry
     loop = f"{instruction_set(options)}/{plan.kernel}"
     run = _native.HostCall(
@@ -51,8 +57,19 @@ def prepare(plan: Plan, packed: Packed, place: None, options: Options) -> Launch
     threads = min(options.threads or plan.groups, plan.groups)
 
     def launch(source: View, target: View) -> None:
-        # Affinity can change between calls.
-        count = 1 if threads == 1 else min(threads, default_threads())
-        run(source.address + input_shift, target.address + output_shift, count)
+        run(source.address + input_shift, target.address + output_shift, _at_most(threads))
+
+    return launch
+
+
+def prepare_gemm(kernel: GemmKernel, place: None, options: Options) -> GemmLaunch:
+    ((problem, jobs),) = kernel.passes
+    run = _native.HostGemm(f"{instruction_set(options)}/{kernel.name}", problem).run
+    threads = min(options.threads or jobs, jobs)
+
+    def launch(views: Sequence[View], addresses: Sequence[int], scalars: bytes) -> None:
+        first = addresses[0]
+        offsets = GEMM_OFFSETS.pack(*[address - first for address in addresses])
+        run(first, offsets + scalars, _at_most(threads))
 
     return launch

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import dpctl
@@ -12,14 +13,23 @@ import dpctl.utils
 
 from dpreduce._arrays.base import View
 from dpreduce._arrays.dpnp_arrays import zeroed_memory
-from dpreduce._backends import ForkGuard, KernelUnavailable, Launch, kernel_image
+from dpreduce._backends import (
+    GEMM_OFFSETS,
+    ForkGuard,
+    GemmKernel,
+    GemmLaunch,
+    KernelUnavailable,
+    Launch,
+    kernel_image,
+)
 from dpreduce._options import Options
-from dpreduce._planner.devices import Device
+from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
 from dpreduce._planner.forced import image_family
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
+    POOLED_QUEUES,
     POOLED_ZEROED_BYTES,
-    Plan,
+    ReductionPlan,
     SimdSchedule,
 )
 from dpreduce._problem import Packed
@@ -31,6 +41,8 @@ LARGE_BUFFER_FLAGS = {
     "opencl": "-cl-intel-greater-than-4GB-buffer-required",
 }
 
+# A launch's own arguments, and its global and local range.
+_Pass = tuple[list[Any], list[int], list[int]]
 _fork_guard = ForkGuard("SYCL")
 
 
@@ -63,7 +75,7 @@ class Scratch:
         self.lock = threading.Lock()
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=POOLED_QUEUES)
 def _pooled_scratch(queue: Any) -> Scratch:
     return Scratch(queue, POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES)
 
@@ -89,19 +101,65 @@ def _build(queue: Any, image: bytes, name: str, flags: str) -> Any:
     return program.get_sycl_kernel(f"__sycl_kernel_{name}")
 
 
-def prepare(plan: Plan, packed: Packed, place: Any, options: Options) -> Launch:
+class _Kernel:
+    """One kernel for one queue."""
+
+    def __init__(self, queue: Any, family: str, name: str) -> None:
+        self.queue = queue
+        self.find = functools.partial(_kernel, queue, family, name)
+        self.usual = self.find("")
+        device = queue.sycl_device
+        self.large_flags = LARGE_BUFFER_FLAGS.get(device.backend.name) if device.is_gpu else None
+
+    def submit(
+        self, memories: list[Any], values: list[Any], passes: list[_Pass], scratch: Scratch | None
+    ) -> None:
+        queue, kernel = self.queue, self.usual
+        if self.large_flags and max(memory.nbytes for memory in memories) >= LARGE_BUFFER_BYTES:
+            kernel = self.find(self.large_flags)
+        # The manager must be looked up each time: it can differ from thread to thread.
+        order = dpctl.utils.SequentialOrderManager[queue]
+        after = order.submitted_events + (scratch.last_use if scratch else [])
+        submitted = False
+        try:
+            for structs, *ranges in passes:
+                after = [queue.submit_async(kernel, memories + values + structs, *ranges, after)]
+                submitted = True
+        finally:
+            # Even if only the first pass got in, its memory must outlive it.
+            if submitted:
+                if scratch:
+                    scratch.last_use = after
+                order.add_event_pair(queue._submit_keep_args_alive(memories, after), after[0])
+
+
+def prepare_gemm(kernel: GemmKernel, place: Any, options: Options) -> GemmLaunch:
+    submit = _Kernel(place, kernel.family, kernel.name).submit
+    passes = []
+    for problem, groups in kernel.passes:
+        size = 1 if kernel.family == "simd" else MAX_GROUP_SIZE
+        groups = min(groups, options.threads or groups) if size == 1 else groups
+        passes.append(([dpctl.RawKernelArg(problem)], [groups * size], [size]))
+
+    def launch(views: Sequence[View], addresses: Sequence[int], scalars: bytes) -> None:
+        _fork_guard.check()
+        memories = [view.array.usm_data for view in views]
+        offsets = [at - memory._pointer for at, memory in zip(addresses, memories, strict=True)]
+        submit(memories, [dpctl.RawKernelArg(GEMM_OFFSETS.pack(*offsets) + scalars)], passes, None)
+
+    return launch
+
+
+def prepare(plan: ReductionPlan, packed: Packed, place: Any, options: Options) -> Launch:
     return _Launch(plan, packed, place)
 
 
 class _Launch:
-    def __init__(self, plan: Plan, packed: Packed, queue: Any) -> None:
+    def __init__(self, plan: ReductionPlan, packed: Packed, queue: Any) -> None:
         self.queue, self.geometry = queue, plan._geometry
         work_groups = not isinstance(self.geometry.schedule, SimdSchedule)
         family = image_family("sycl", work_groups, plan.barrier)
-        self.find_kernel = functools.partial(_kernel, queue, family, plan.kernel)
-        self.kernel = self.find_kernel("")
-        device = queue.sycl_device
-        self.large_flags = LARGE_BUFFER_FLAGS.get(device.backend.name) if device.is_gpu else None
+        self.kernel = _Kernel(queue, family, plan.kernel)
 
         schedule = dpctl.RawKernelArg(packed.schedule)
         self.passes = [
@@ -119,7 +177,7 @@ class _Launch:
         partial_bytes, zeroed_bytes = self.geometry.partial_bytes, self.geometry.zeroed_bytes
         if not partial_bytes and not zeroed_bytes:
             self._submit(source, target, None)
-        elif partial_bytes > POOLED_PARTIAL_BYTES or zeroed_bytes > POOLED_ZEROED_BYTES:
+        elif not self.geometry.fits_pool:
             self._submit(source, target, Scratch(self.queue, partial_bytes, zeroed_bytes))
         else:
             scratch = _pooled_scratch(self.queue)
@@ -127,35 +185,18 @@ class _Launch:
                 self._submit(source, target, scratch)
 
     def _submit(self, source: View, target: View, scratch: Scratch | None) -> None:
-        queue, layout = self.queue, self.geometry.layout
+        layout = self.geometry.layout
         input_memory, output_memory = source.array.usm_data, target.array.usm_data
-        kernel = self.kernel
-        if (
-            self.large_flags
-            and max(input_memory.nbytes, output_memory.nbytes) >= LARGE_BUFFER_BYTES
-        ):
-            kernel = self.find_kernel(self.large_flags)
         # dpctl cannot pass a null pointer, so the output stands in for an unused buffer.
-        arguments = [
+        memories = [
             input_memory,
             output_memory,
             output_memory if scratch is None else scratch.partials,
             output_memory if scratch is None else scratch.zeroed,
             output_memory if self.table is None else self.table,
+        ]
+        offsets = [
             ctypes.c_int64(source.address - input_memory._pointer + layout.input_shift),
             ctypes.c_int64(target.address - output_memory._pointer + layout.output_shift),
         ]
-        # The manager must be looked up each time: it can differ from thread to thread.
-        order = dpctl.utils.SequentialOrderManager[queue]
-        after = order.submitted_events + (scratch.last_use if scratch else [])
-        submitted = False
-        try:
-            for structs, *ranges in self.passes:
-                after = [queue.submit_async(kernel, arguments + structs, *ranges, after)]
-                submitted = True
-        finally:
-            # Even if only the first pass got in, its memory must outlive it.
-            if submitted:
-                if scratch:
-                    scratch.last_use = after
-                order.add_event_pair(queue._submit_keep_args_alive(arguments, after), after[0])
+        self.kernel.submit(memories, offsets, self.passes, scratch)

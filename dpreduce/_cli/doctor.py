@@ -21,8 +21,7 @@ DEVICE_SETTINGS = (*_opencl.USER_SETTINGS, "ONEAPI_DEVICE_SELECTOR")
 
 def run() -> int:
     """Fails only if something that is present does not work."""
-    print(f"dpreduce {dpreduce.__version__}, Python {platform.python_version()}, ", end="")
-    print(f"{platform.system()} {platform.machine()}\n{_versions()}\n")
+    print(environment(), end="\n\n")
     sets = ", ".join(_native.instruction_sets())
     healthy = _try("host", f"{sets}; {host.default_threads()} threads", np.asarray)
     for backend, examine in ("sycl", _examine_sycl), ("cuda", _examine_cuda):
@@ -33,14 +32,16 @@ def run() -> int:
     return 0 if healthy else 1
 
 
-def _versions() -> str:
+def environment() -> str:
     found = []
     for package in PACKAGES:
         try:
             found.append(f"{package} {metadata.version(package)}")
         except metadata.PackageNotFoundError:
             continue
-    return ", ".join(found)
+    system = f"{platform.system()} {platform.release()} {platform.machine()}"
+    first = f"dpreduce {dpreduce.__version__}, Python {platform.python_version()}, {system}"
+    return f"{first}\n{', '.join(found)}"
 
 
 def _report(backend: str, state: str, text: str) -> None:

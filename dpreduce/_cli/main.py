@@ -4,7 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from dpreduce._cli import bench, demo, doctor
+from dpreduce._cli import bench, demo, doctor, selftest
+from dpreduce._cli.jobs import JOBS
 from dpreduce._cli.rows import CORE_ROWS
 from dpreduce._cli.targets import BACKENDS, Unavailable
 
@@ -15,13 +16,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     demo_parser = commands.add_parser("demo", help="reduce a large array on the best device")
     demo_parser.add_argument("--backend", choices=BACKENDS, help="use this one instead")
     commands.add_parser("doctor", help="list the back ends and devices, and cure missing ones")
+    selftest_parser = commands.add_parser(
+        "selftest", help="check every strategy, finish and barrier on your devices"
+    )
+    selftest_parser.add_argument(
+        "--timeout", type=float, default=300, metavar="SECONDS", help="for each group of checks"
+    )
     bench_parser = commands.add_parser("bench", help="time dpreduce beside the installed peers")
-    bench_parser.add_argument(
-        "--backend", choices=BACKENDS, action="append", help="repeatable; default: all present"
-    )
-    bench_parser.add_argument(
-        "--only", default="", metavar="TEXT", help="only rows whose label holds TEXT"
-    )
+    for command, part in (selftest_parser, "groups"), (bench_parser, "rows"):
+        command.add_argument(
+            "--backend", choices=BACKENDS, action="append", help="repeatable; default: all present"
+        )
+        command.add_argument(
+            "--only", default="", metavar="TEXT", help=f"only {part} whose label holds TEXT"
+        )
     bench_parser.add_argument(
         "--quick", action="store_true", help="arrays 64 times smaller: a check, not a measurement"
     )
@@ -30,13 +38,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.command == "doctor":
             return doctor.run()
+        if arguments.command == "selftest":
+            if not arguments.timeout > 0:
+                selftest_parser.error("--timeout must be positive")
+            return selftest.run(arguments.backend, arguments.only, arguments.timeout)
         if arguments.command == "demo":
             return demo.run(arguments.backend)
         rows = [row for row in CORE_ROWS if arguments.only in row.label]
-        if not rows:
-            labels = "\n  ".join(row.label for row in CORE_ROWS)
+        jobs = [job for job in JOBS if arguments.only in job.label]
+        if not rows and not jobs:
+            labels = "\n  ".join([row.label for row in CORE_ROWS] + [job.label for job in JOBS])
             bench_parser.error(f"no row matches {arguments.only!r}; the rows are\n  {labels}")
-        return bench.run(arguments.backend, rows, quick=arguments.quick)
+        return bench.run(arguments.backend, rows, jobs, quick=arguments.quick)
     except Unavailable as reason:
         print(f"dpreduce: {reason}", file=sys.stderr)
         return 1

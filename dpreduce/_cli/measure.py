@@ -1,8 +1,8 @@
-"""Times one row for dpreduce and its peers, and checks each one's answer."""
+"""Times one call for dpreduce and its peers, and checks each one's answer."""
 
 import statistics
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ SECONDS_PER_ROUND = 0.1
 # A GPU is given several calls before each wait, as a program would.
 CALLS_PER_WAIT_ON_GPU = 10
 # Idle worker threads spin for a while, and would slow the next contender.
-SETTLE_SECONDS = 0.03
+SETTLE_SECONDS = 0.25
 
 
 class Measurement(NamedTuple):
@@ -24,31 +24,43 @@ class Measurement(NamedTuple):
     right: bool
 
 
+class Timing(NamedTuple):
+    seconds: float
+    right: bool
+
+
 def measure(
     row: Row, target: Target, peers: Iterable[str], *, quick: bool = False
 ) -> dict[str, Measurement]:
-    """Contenders take turns, so that a change in the machine's load falls on them all."""
     data = row.data()
     reference, array = Reference(row, data), target.put(data)
     calls = {OURS: our_call(row, array), **{name: target.peers[name](row, array) for name in peers}}
+    timings = compare(calls, reference.accepts, target, quick=quick)
+    return {
+        name: Measurement(data.nbytes / seconds / 1e9, right)
+        for name, (seconds, right) in timings.items()
+    }
+
+
+def compare(
+    calls: Mapping[str, Call], accepts: Callable[[np.ndarray], bool], target: Target, *, quick: bool
+) -> dict[str, Timing]:
+    """Contenders take turns, so that a change in the machine's load falls on them all."""
     with np.errstate(over="ignore"):
-        right = {name: reference.accepts(to_numpy(call())) for name, call in calls.items()}
+        right = {name: accepts(to_numpy(call())) for name, call in calls.items()}
         samples: dict[str, list[float]] = {name: [] for name in calls}
         for _ in range(1 if quick else ROUNDS):
             for name, call in calls.items():
-                time.sleep(SETTLE_SECONDS)
+                time.sleep(0 if quick or target.is_gpu else SETTLE_SECONDS)
                 samples[name] += _time(call, target, 0 if quick else SECONDS_PER_ROUND)
-    return {
-        name: Measurement(data.nbytes / statistics.median(samples[name]) / 1e9, right[name])
-        for name in calls
-    }
+    return {name: Timing(statistics.median(samples[name]), right[name]) for name in calls}
 
 
 def _time(call: Call, target: Target, seconds: float) -> list[float]:
     repeats = CALLS_PER_WAIT_ON_GPU if target.is_gpu else 1
     deadline = time.perf_counter() + seconds
     samples: list[float] = []
-    while len(samples) < 2 or time.perf_counter() < deadline:
+    while len(samples) < (4 if seconds else 2) or time.perf_counter() < deadline:
         start = time.perf_counter()
         for _ in range(repeats):
             call()

@@ -1,7 +1,7 @@
 """For each back end: how to put data there, wait for it, and call the other libraries."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 import dpreduce
 from dpreduce import _native
 from dpreduce._backends import host, load_backend
+from dpreduce._cli.jobs import Job
 from dpreduce._cli.rows import Row
 from dpreduce._options import Options
 
@@ -29,6 +30,8 @@ class Target(NamedTuple):
     wait: Callable[[], None]
     # Each makes a call from a row and this target's array. The array's own library is first.
     peers: dict[str, Callable[[Row, Any], Call]]
+    # Likewise from a job and its arrays.
+    unfused: dict[str, Callable[[Job, Sequence[Any]], Call]]
 
 
 def to_numpy(result: Any) -> np.ndarray:
@@ -49,7 +52,6 @@ def our_call(row: Row, array: Any) -> Call:
 def _torch_call(row: Row, array: Any, *, compiled: bool = False) -> Call:
     import torch
 
-    tensor = array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
     function = getattr(torch, {"max": "amax", "min": "amin"}.get(row.function, row.function))
     keywords: dict[str, Any] = {} if row.axis is None else {"dim": row.axis}
     if row.function == "var":
@@ -58,10 +60,33 @@ def _torch_call(row: Row, array: Any, *, compiled: bool = False) -> Call:
     def call(x: Any) -> Any:
         return function(x, **keywords)
 
-    if not compiled:
-        return functools.partial(call, tensor)
+    return functools.partial(_compiled(call) if compiled else call, _as_tensor(array))
+
+
+def _as_tensor(array: Any) -> Any:
+    import torch
+
+    return array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    import torch
+
     torch.compiler.reset()  # after a few shapes it would quietly stop compiling
-    return functools.partial(torch.compile(call, dynamic=False), tensor)
+    return torch.compile(function, dynamic=False)
+
+
+def _job_in(library: Any, job: Job, arrays: Sequence[Any]) -> Call:
+    return functools.partial(job.unfused, library, *arrays)
+
+
+def _torch_job(job: Job, arrays: Sequence[Any], *, compiled: bool = False) -> Call:
+    import torch
+
+    def call(*tensors: Any) -> Any:
+        return job.unfused(torch, *tensors)
+
+    return functools.partial(_compiled(call) if compiled else call, *map(_as_tensor, arrays))
 
 
 def _jax_call(row: Row, array: np.ndarray) -> Call:
@@ -126,17 +151,21 @@ def _sycl_target() -> Target:
     queue = dpnp.empty(1, device=devices[0]).sycl_queue
     put = functools.partial(dpnp.asarray, sycl_queue=queue)
     peers = {"dpnp": functools.partial(_call_in, dpnp)}
-    return Target("sycl", devices[0].name.strip(), devices[0].is_gpu, put, queue.wait, {**peers})
+    unfused = {"dpnp": functools.partial(_job_in, dpnp)}
+    name, is_gpu = devices[0].name.strip(), devices[0].is_gpu
+    return Target("sycl", name, is_gpu, put, queue.wait, {**peers}, {**unfused})
 
 
 def _cuda_target() -> Target:
     name = cuda_devices()[0]
     peers: dict[str, Callable[[Row, Any], Call]] = {}
+    unfused: dict[str, Callable[[Job, Sequence[Any]], Call]] = {}
     if find_spec("cupy"):
         import cupy
 
         put, wait = cupy.asarray, cupy.cuda.runtime.deviceSynchronize
         peers["CuPy"] = functools.partial(_call_in, cupy)
+        unfused["CuPy"] = functools.partial(_job_in, cupy)
     else:
         import torch
 
@@ -144,7 +173,9 @@ def _cuda_target() -> Target:
     if _torch_has_cuda():
         peers["PyTorch"] = _torch_call
         peers["torch.compile"] = functools.partial(_torch_call, compiled=True)
-    return Target("cuda", name, True, put, wait, peers)
+        unfused["PyTorch"] = _torch_job
+        unfused["torch.compile"] = functools.partial(_torch_job, compiled=True)
+    return Target("cuda", name, True, put, wait, peers, unfused)
 
 
 def _host_target() -> Target:
@@ -155,7 +186,8 @@ def _host_target() -> Target:
         peers["JAX"] = _jax_call
     device = load_backend("host").describe(None, Options())
     name = f"{device.name}, {host.default_threads()} threads"
-    return Target("host", name, False, np.asarray, lambda: None, peers)
+    unfused = {"NumPy": functools.partial(_job_in, np)}
+    return Target("host", name, False, np.asarray, lambda: None, peers, {**unfused})
 
 
 def find_target(backend: str) -> Target:

@@ -5,12 +5,12 @@ from dpreduce._planner.cpu import plan_for_cpu
 from dpreduce._planner.devices import Device
 from dpreduce._planner.forced import uses_work_groups
 from dpreduce._planner.gpu import plan_for_gpu
-from dpreduce._planner.plan import Plan, Task
+from dpreduce._planner.plan import ReductionPlan, Task
 from dpreduce._planner.short_rows import plan_short_rows
 from dpreduce._registry import COOPERATIVE, OPERATORS
 
 
-def choose_plan(task: Task, backend: str, device: Device, options: Options) -> Plan:
+def choose_plan(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
     work_groups = uses_work_groups(backend, device, options)
     if options.finish == "atomic" and not OPERATORS[task.operator].atomic:
         raise ValueError(

@@ -9,7 +9,7 @@ from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     Geometry,
-    Plan,
+    ReductionPlan,
     SimdSchedule,
     Task,
     ceil_div,
@@ -31,7 +31,7 @@ ENOUGH_TILES = 64
 MAX_JOBS = 1 << 16
 
 
-def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> Plan:
+def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
     lanes = VECTOR_BYTES // size_of(task.types.value)
     lines, layout, why = _direction(task, lanes, options.lines)
     kept, reduced = layout.kept[0], layout.reduced[0]
@@ -65,7 +65,7 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     )
     scratch = splits * split_bytes if splits > 1 else 0
     groups = ceil_div(tiles, tiles_per_job) * splits
-    return Plan(
+    return ReductionPlan(
         backend=backend,
         device=device.name,
         kernel=kernel_name(task.operator, task.types, lines),

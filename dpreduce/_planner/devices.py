@@ -9,6 +9,7 @@ class Tuning(NamedTuple):
     sub_group_size: int  # fixed when the kernels are built, in target/
     group_size: int  # at most MAX_GROUP_SIZE
     items_per_unit: int  # work-items that run at once on one compute unit
+    product_items_per_unit: int  # likewise for the product kernels, which take more registers
     reads_per_item: int  # along a row, before another item joins in
     tile_lines: int  # lines of results side by side in a work-group that reads down columns
     short_row_bytes: int  # packed rows up to this long go through local memory; 1024 at most
@@ -16,9 +17,9 @@ class Tuning(NamedTuple):
 
 TUNINGS = {
     # Measured on an H200, by varying each over the rows of `dpreduce bench`.
-    "nvidia": Tuning(32, 256, 768, 32, 32, 512),
+    "nvidia": Tuning(32, 256, 768, 512, 32, 32, 512),
     # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Tuning(16, 256, 128, 32, 16, 256),
+    "intel": Tuning(16, 256, 128, 128, 32, 16, 256),
 }
 
 

@@ -11,7 +11,7 @@ from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     Geometry,
     GroupSchedule,
-    Plan,
+    ReductionPlan,
     Task,
     ceil_div,
 )
@@ -45,7 +45,7 @@ class Reading(NamedTuple):
         return self.lines_per_row * math.prod(dim.size for dim in self.layout.kept[1:])
 
 
-def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> Plan:
+def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
     tuning = device.tuning
     group_size = device.group_size
     resident = device.compute_units * tuning.items_per_unit
@@ -94,7 +94,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
     if splits > 1:
         why += ", forced to split" if options.finish else ", split to fill the device"
-    return Plan(
+    return ReductionPlan(
         backend=backend,
         device=device.name,
         kernel=kernel_name(

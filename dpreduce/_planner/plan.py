@@ -87,14 +87,16 @@ class Plan:
     group_size: int
     scratch_bytes: int
     why: str
-    _geometry: Geometry = field(repr=False)
     barrier: str = "none"  # where the sub-groups that share a result meet
     teams: int = 1  # that cooperate inside a work-group
 
     def __str__(self) -> str:
+        return "\n".join(f"{name:<9} {text}" for name, text in self._rows().items())
+
+    def _rows(self) -> dict[str, str]:
         work = f"{self.groups:,} work-groups of {self.group_size}"
         meeting = f", {self.teams} teams at {self.barrier} barriers" if self.teams > 1 else ""
-        rows = {
+        return {
             "backend": f"{self.backend} on {self.device}",
             "kernel": self.kernel,
             "sizes": f"{self.results:,} x {self.length:,} (results x elements in each)",
@@ -104,7 +106,27 @@ class Plan:
             "scratch": f"{self.scratch_bytes:,} bytes",
             "why": self.why,
         }
-        return "\n".join(f"{name:<9} {text}" for name, text in rows.items())
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReductionPlan(Plan):
+    _geometry: Geometry = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GemmPlan(Plan):
+    """`splits` is the total split of K, and `groups` counts those of one panel."""
+
+    depth: int  # K, or the number of tiles
+    vendor: str | None  # the library that computes the product, if dpreduce does not
+    panels: int
+
+    def _rows(self) -> dict[str, str]:
+        rows = super()._rows()
+        rows["sizes"] += f", from a depth of {self.depth:,}"
+        if self.panels > 1:
+            rows["work"] += f" for each of {self.panels:,} panels"
+        return rows
 
 
 def ceil_div(number: int, by: int) -> int:

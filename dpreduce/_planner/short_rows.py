@@ -1,13 +1,13 @@
 """Plans for the GPU kernel that takes packed short rows through local memory."""
 
 from dpreduce._planner.devices import Device
-from dpreduce._planner.plan import Geometry, Plan, ShortRowSchedule, Task, ceil_div
+from dpreduce._planner.plan import Geometry, ReductionPlan, ShortRowSchedule, Task, ceil_div
 from dpreduce._registry import MIXED, SHORT_ROWS, kernel_name
 
 TILE_BYTES_PER_ITEM = 64  # kLinesPerItem lines of 16 bytes
 
 
-def plan_short_rows(task: Task, backend: str, device: Device) -> Plan | None:
+def plan_short_rows(task: Task, backend: str, device: Device) -> ReductionPlan | None:
     """None unless the input is one aligned block of short rows."""
     layout = task.layout
     row_bytes = layout.length * task.item_size
@@ -20,7 +20,7 @@ def plan_short_rows(task: Task, backend: str, device: Device) -> Plan | None:
     rows_per_tile = device.group_size * TILE_BYTES_PER_ITEM // row_bytes & -16
     if not rows_per_tile:
         return None
-    return Plan(
+    return ReductionPlan(
         backend=backend,
         device=device.name,
         kernel=kernel_name(task.operator, task.types, SHORT_ROWS),

@@ -25,11 +25,10 @@ class GroupEpilogue {
   using ItemRow = Row<T, kSide>;
 
   template <bool Product>
-  static DPREDUCE_INLINE void start(const Buffers& buffers, const Call& call,
-                                    const Problem& problem, JobMemory<T>& memory) {
+  static DPREDUCE_INLINE void start(const Call& call, const Problem& problem,
+                                    JobMemory<T>& memory) {
     if (target::item() == 0) {
-      memory.job =
-          find_job<T, Product>(buffers, call, problem, problem.first_job + target::group());
+      memory.job = find_job<T, Product>(call, problem, problem.first_job + target::group());
     }
     with_reducer(problem.reducer, memory.states, [](auto op, auto& states) DPREDUCE_LAMBDA {
       states.put(target::item(), identity_of<decltype(op)>());
@@ -38,28 +37,29 @@ class GroupEpilogue {
   }
 
   // Takes the tile that starts at this column of the job.
-  static DPREDUCE_INLINE void take(ItemRow (&rows)[kRows], i64 first, const Problem& problem,
-                                   JobMemory<T>& memory) {
+  static DPREDUCE_INLINE void take(ItemRow (&rows)[kRows], i64 first, const Buffers& buffers,
+                                   const Problem& problem, JobMemory<T>& memory) {
     const Job<T>& job = memory.job;
     const u32 columns = lesser<i64>(job.columns - first, Grid::kColumns);
     const bool bias_by_column = problem.bias.present() && problem.bias.strides.row == 0;
-    scale(rows, first, columns, bias_by_column, job, problem);
+    scale(rows, first, columns, bias_by_column, buffers, job, problem);
 
     // Unrolled for every row, these would make the kernel several times larger.
     if (problem.reducer == Reducer::kNone || problem.activation > Activation::kRelu ||
         problem.c.present() || problem.bias.present() != bias_by_column) {
       each_in_turn(rows, [&](ItemRow& row, int i) DPREDUCE_LAMBDA {
         if (row_of(i) >= job.rows) return;
-        if (problem.c.present()) add(row, job.beta, job.c, problem.c, row_of(i), first, columns);
+        if (problem.c.present())
+          add(row, job.beta, buffers.c + job.c, problem.c, row_of(i), first, columns);
         if (problem.bias.present() != bias_by_column) {
-          add(row, 1, job.bias, problem.bias, row_of(i), first, columns);
+          add(row, 1, buffers.bias + job.bias, problem.bias, row_of(i), first, columns);
         }
         with_activation<T>(problem.activation, [&](auto function) DPREDUCE_LAMBDA {
           DPREDUCE_UNROLL
           for (T& value : row.values) value = function(value);
         });
         if (problem.reducer == Reducer::kNone)
-          write(row, job.out, problem.out, row_of(i), first, columns);
+          write(row, buffers.out + job.out, problem.out, row_of(i), first, columns);
       });
     } else if (problem.activation == Activation::kRelu) {
       each_value(rows, [](T& value, u32) DPREDUCE_LAMBDA { value = relu(value); });
@@ -83,7 +83,8 @@ class GroupEpilogue {
     });
   }
 
-  static DPREDUCE_INLINE void finish(const Problem& problem, JobMemory<T>& memory) {
+  static DPREDUCE_INLINE void finish(const Buffers& buffers, const Problem& problem,
+                                     JobMemory<T>& memory) {
     const Job<T>& job = memory.job;
     const u32 row = row_of(Grid::seat_across() % kRows);
     const bool leads = Grid::seat_across() < kRows && row < job.rows;
@@ -94,7 +95,7 @@ class GroupEpilogue {
       if (!leads) state = identity_of<Op>();
       if (problem.whole) work_group_reduce<Op>(state, Team{kMaxGroupSize, 1}, states);
       if (problem.whole ? target::item() == 0 : leads) {
-        deliver<Op>(job.out + row * problem.out.strides.row, state, problem);
+        deliver<Op>(buffers.out + job.out + row * problem.out.strides.row, state, problem);
       }
     });
   }
@@ -115,11 +116,12 @@ class GroupEpilogue {
   }
 
   static DPREDUCE_INLINE void scale(ItemRow (&rows)[kRows], i64 first, u32 columns, bool with_bias,
-                                    const Job<T>& job, const Problem& problem) {
+                                    const Buffers& buffers, const Job<T>& job,
+                                    const Problem& problem) {
     const T alpha = job.alpha;
     if (alpha == 1 && !with_bias) return;
     ItemRow bias{};
-    if (with_bias) add(bias, 1, job.bias, problem.bias, 0, first, columns);
+    if (with_bias) add(bias, 1, buffers.bias + job.bias, problem.bias, 0, first, columns);
     each_value(rows,
                [&](T& value, u32 c) DPREDUCE_LAMBDA { value = value * alpha + bias.values[c]; });
   }

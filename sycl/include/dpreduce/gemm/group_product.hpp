@@ -38,7 +38,7 @@ class GroupProduct {
 
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   Memory& memory) {
-    Epilogue::template start<true>(buffers, call, problem, memory);
+    Epilogue::template start<true>(call, problem, memory);
     const Job<T>& job = memory.job;
     StageLoader<Element, T, Grid::kRows, kDepth> a(problem.a);
     StageLoader<Element, T, Grid::kColumns, kDepth> b(problem.b);
@@ -50,8 +50,8 @@ class GroupProduct {
       unfetched -= depth;
     };
     const auto begin_tile = [&](i64 column) DPREDUCE_LAMBDA {
-      a.aim(job.a, job.rows);
-      b.aim(job.b + column * problem.b.strides.row, job.columns - column);
+      a.aim(buffers.a + job.a, job.rows);
+      b.aim(buffers.b + job.b + column * problem.b.strides.row, job.columns - column);
       unfetched = column < job.columns ? job.depth : 0;
       fetch();
     };
@@ -74,9 +74,9 @@ class GroupProduct {
       begin_tile(column + Grid::kColumns);  // its loads are in flight during the epilogue
       ItemRow share[Epilogue::kRows];
       merge_teams(share, sums, problem, memory);
-      Epilogue::take(share, column, problem, memory);
+      Epilogue::take(share, column, buffers, problem, memory);
     }
-    Epilogue::finish(problem, memory);
+    Epilogue::finish(buffers, problem, memory);
   }
 
  private:

@@ -16,7 +16,7 @@ class GroupStoredTiles {
 
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   Memory& memory) {
-    Epilogue::template start<false>(buffers, call, problem, memory);
+    Epilogue::template start<false>(call, problem, memory);
     const Job<T>& job = memory.job;
     const Strides& strides = problem.a.strides;
     DPREDUCE_ROLLED
@@ -24,15 +24,15 @@ class GroupStoredTiles {
       const i64 first = column + Grid::column(0);
       const int rows = lesser<i64>(job.rows - Grid::row(0), 4);
       const int columns = lesser<i64>(job.columns - first, 4);
-      const char* corner = job.a + Grid::row(0) * strides.row + first * strides.column;
+      const char* corner = buffers.a + job.a + Grid::row(0) * strides.row + first * strides.column;
       ItemRow sums[4] = {};
       DPREDUCE_ROLLED
       for (i64 copy = 0; copy < job.depth; ++copy, corner += problem.copy_stride) {
         add_square(sums, corner, rows, columns, problem.a);
       }
-      Epilogue::take(sums, column, problem, memory);
+      Epilogue::take(sums, column, buffers, problem, memory);
     }
-    Epilogue::finish(problem, memory);
+    Epilogue::finish(buffers, problem, memory);
   }
 
  private:
@@ -73,17 +73,16 @@ struct GroupMerge {
 
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   Memory& memory) {
-    const Job<T> job =
-        find_job<T, false>(buffers, call, problem, problem.first_job + target::group());
+    const Job<T> job = find_job<T, false>(call, problem, problem.first_job + target::group());
     const Team team{kMaxGroupSize / static_cast<u32>(problem.job_rows), 1};
     const u32 row = target::item() / team.size, member = target::item() % team.size;
     with_reducer(problem.reducer, memory, [&](auto op, auto& states) DPREDUCE_LAMBDA {
       using Op = decltype(op);
-      StateOf<Op> state = gather_states<Op>(job.a + row * problem.a.strides.row, member, team.size,
-                                            row < job.rows ? job.columns : 0);
+      StateOf<Op> state = gather_states<Op>(buffers.a + job.a + row * problem.a.strides.row, member,
+                                            team.size, row < job.rows ? job.columns : 0);
       work_group_reduce<Op>(state, team, states);
       if (member == 0 && row < job.rows) {
-        deliver<Op>(job.out + row * problem.out.strides.row, state, problem);
+        deliver<Op>(buffers.out + job.out + row * problem.out.strides.row, state, problem);
       }
     });
   }

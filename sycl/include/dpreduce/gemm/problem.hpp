@@ -60,18 +60,17 @@ struct Buffers {
   char* out;
 };
 
-// One job's block of the problem. Its pointers and index are those of its first row and column.
+// One job's block of the problem, with the offsets and index of its first row and column. A pointer
+// that had passed through local memory would no longer be known to be global.
 template <class T>
 struct Job {
-  const char *a, *b, *c, *bias;
-  char* out;
+  i64 a, b, c, bias, out;
   i64 rows, columns, depth, index;
   T alpha, beta;
 };
 
 template <class T, bool Product>
-DPREDUCE_INLINE Job<T> find_job(const Buffers& buffers, const Call& call, const Problem& problem,
-                                i64 number) {
+DPREDUCE_INLINE Job<T> find_job(const Call& call, const Problem& problem, i64 number) {
   const auto [past_columns, column_job] = divide(number, problem.column_jobs);
   const auto [past_rows, row_job] = divide(past_columns, problem.row_jobs);
   const auto [batch, depth_job] = divide(past_rows, problem.depth_jobs);
@@ -86,11 +85,11 @@ DPREDUCE_INLINE Job<T> find_job(const Buffers& buffers, const Call& call, const 
   const i64 out =
       at(problem.out.strides, problem.whole ? row_job : row, reduces ? column_job : column);
   using Word = Unsigned<sizeof(T)>;
-  return {buffers.a + call.a + at(problem.a.strides, row, Product ? depth : column),
-          buffers.b + call.b + at(problem.b.strides, column, depth),
-          buffers.c + call.c + at(problem.c.strides, row, column),
-          buffers.bias + call.bias + at(problem.bias.strides, row, column),
-          buffers.out + call.out + out + depth_job * problem.copy_stride,
+  return {call.a + at(problem.a.strides, row, Product ? depth : column),
+          call.b + at(problem.b.strides, column, depth),
+          call.c + at(problem.c.strides, row, column),
+          call.bias + at(problem.bias.strides, row, column),
+          call.out + out + depth_job * problem.copy_stride,
           lesser(problem.job_rows, problem.rows - row),
           lesser(problem.job_columns, problem.columns - column),
           lesser(problem.job_depth, problem.depth - depth),

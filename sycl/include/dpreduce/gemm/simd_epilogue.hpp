@@ -16,8 +16,8 @@ class SimdEpilogue {
   // cache sets, and come kBatch at a time.
   static constexpr int kRows = 1024 / sizeof(T), kPitch = kRows + 64 / sizeof(T), kBatch = 16;
 
-  DPREDUCE_INLINE SimdEpilogue(const Job<T>& job, const Problem& problem)
-      : job_(job), problem_(problem), rows_(job.rows) {
+  DPREDUCE_INLINE SimdEpilogue(const Buffers& buffers, const Job<T>& job, const Problem& problem)
+      : buffers_(buffers), job_(job), problem_(problem), rows_(job.rows) {
     with_reducer(problem.reducer, states_, [&](auto op, auto& states) DPREDUCE_LAMBDA {
       for (int row = 0; row < rows_; row += kWidth) {
         states.of[row / kWidth] = identity_of<decltype(op), V>();
@@ -28,9 +28,10 @@ class SimdEpilogue {
   // Takes `count` columns, from column `first` of the job on, and overwrites them.
   DPREDUCE_NOINLINE void take(T* columns, i64 first, int count) {
     scale(columns, first, count);
-    if (problem_.c.present()) add(columns, job_.beta, job_.c, problem_.c, first, count);
+    if (problem_.c.present())
+      add(columns, job_.beta, buffers_.c + job_.c, problem_.c, first, count);
     if (problem_.bias.present() && problem_.bias.strides.row != 0) {
-      add(columns, 1, job_.bias, problem_.bias, first, count);
+      add(columns, 1, buffers_.bias + job_.bias, problem_.bias, first, count);
     }
     with_activation<V>(problem_.activation, [&](auto function) DPREDUCE_LAMBDA {
       transform(columns, count, [&](V x, int) DPREDUCE_LAMBDA { return function(x); });
@@ -80,10 +81,10 @@ class SimdEpilogue {
         if (problem_.whole) {
           Op::merge(total, state);
         } else {
-          deliver<Op>(job_.out + row * problem_.out.strides.row, state, problem_);
+          deliver<Op>(buffers_.out + job_.out + row * problem_.out.strides.row, state, problem_);
         }
       }
-      if (problem_.whole) deliver<Op>(job_.out, total, problem_);
+      if (problem_.whole) deliver<Op>(buffers_.out + job_.out, total, problem_);
     });
   }
 
@@ -119,7 +120,7 @@ class SimdEpilogue {
     const T sign = problem_.negated && negates_early() ? -1 : 1, alpha = job_.alpha * sign;
     if (alpha == 1 && !with_bias) return;
     if (with_bias) {
-      const char* const start = job_.bias + first * bias.strides.column;
+      const char* const start = buffers_.bias + job_.bias + first * bias.strides.column;
       pack<T>({terms_, kPitch}, {start, 0, bias.strides.column, 1, count}, bias.format);
     }
     for (int c = 0; c < count; ++c) {
@@ -132,7 +133,7 @@ class SimdEpilogue {
   DPREDUCE_INLINE void write(const T* columns, i64 first, int count) const {
     const Operand& out = problem_.out;
     for (int c = 0; c < count; ++c) {
-      simd::scatter<T>(job_.out + (first + c) * out.strides.column, out.strides.row,
+      simd::scatter<T>(buffers_.out + job_.out + (first + c) * out.strides.column, out.strides.row,
                        out.format.bytes, reinterpret_cast<const char*>(columns + c * kPitch),
                        rows_);
     }
@@ -149,6 +150,7 @@ class SimdEpilogue {
     }
   }
 
+  const Buffers buffers_;
   const Job<T> job_;
   const Problem& problem_;
   const int rows_;

@@ -21,8 +21,8 @@ class SimdProduct {
  public:
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   i64 number) {
-    const Job<T> job = find_job<T, true>(buffers, call, problem, number);
-    Epilogue epilogue(job, problem);
+    const Job<T> job = find_job<T, true>(call, problem, number);
+    Epilogue epilogue(buffers, job, problem);
     alignas(64) T a[Epilogue::kRows * kDepth], b[kDepth * kStepPitch], sums[kColumns * kPitch];
     static_assert(kColumns * kColumnPitch <= kDepth * kStepPitch);
     const Strides &from_a = problem.a.strides, &from_b = problem.b.strides;
@@ -34,11 +34,12 @@ class SimdProduct {
       do {
         const int depth = lesser<i64>(job.depth - done, kDepth);
         if (first == 0 || job.depth > kDepth) {
-          pack<T>({a, kStrip<T>, depth * kStrip<T>},
-                  {job.a + done * from_a.column, from_a.column, from_a.row, depth, rows},
-                  problem.a.format);
+          pack<T>(
+              {a, kStrip<T>, depth * kStrip<T>},
+              {buffers.a + job.a + done * from_a.column, from_a.column, from_a.row, depth, rows},
+              problem.a.format);
         }
-        const char* const block = job.b + first * from_b.row + done * from_b.column;
+        const char* const block = buffers.b + job.b + first * from_b.row + done * from_b.column;
         if (problem.b.rows_are_closer) {
           pack<T>({b, kStepPitch}, {block, from_b.column, from_b.row, depth, columns},
                   problem.b.format);

@@ -10,14 +10,15 @@ struct SimdStoredTiles {
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   i64 number) {
     using Epilogue = SimdEpilogue<T>;
-    const Job<T> job = find_job<T, false>(buffers, call, problem, number);
-    Epilogue epilogue(job, problem);
+    const Job<T> job = find_job<T, false>(call, problem, number);
+    Epilogue epilogue(buffers, job, problem);
     alignas(64) T sums[Epilogue::kBatch * Epilogue::kPitch];
     for (i64 first = 0; first < job.columns; first += Epilogue::kBatch) {
       const int count = lesser<i64>(job.columns - first, Epilogue::kBatch);
-      epilogue.read(sums, job.a, problem.a, first, count);
+      epilogue.read(sums, buffers.a + job.a, problem.a, first, count);
       for (i64 copy = 1; copy < job.depth; ++copy) {
-        epilogue.add(sums, 1, job.a + copy * problem.copy_stride, problem.a, first, count);
+        epilogue.add(sums, 1, buffers.a + job.a + copy * problem.copy_stride, problem.a, first,
+                     count);
       }
       epilogue.take(sums, first, count);
     }
@@ -33,14 +34,15 @@ class SimdMerge {
  public:
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   i64 number) {
-    const Job<T> job = find_job<T, false>(buffers, call, problem, number);
+    const Job<T> job = find_job<T, false>(call, problem, number);
     PerReducer<T, Nothing> unused;
     with_reducer(problem.reducer, unused, [&](auto op, auto&) DPREDUCE_LAMBDA {
       using Op = decltype(op);
       for (i64 row = 0; row < job.rows; ++row) {
-        deliver<Op>(job.out + row * problem.out.strides.row,
-                    gather_states<Op>(job.a + row * problem.a.strides.row, 0, 1, job.columns),
-                    problem);
+        deliver<Op>(
+            buffers.out + job.out + row * problem.out.strides.row,
+            gather_states<Op>(buffers.a + job.a + row * problem.a.strides.row, 0, 1, job.columns),
+            problem);
       }
     });
   }

@@ -1,0 +1,102 @@
+"""`dpreduce selftest`: runs the checks in child processes, and prints a report of them.
+
+This process never touches a device, so a driver's crash or hang cannot take the report with it.
+"""
+
+import contextlib
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from dpreduce._cli.doctor import environment
+from dpreduce._cli.targets import BACKENDS, Unavailable
+
+CHILD = (sys.executable, "-m", "dpreduce._cli.selftest_checks")
+SHOWN_LINES = 5
+
+
+class Outcome(NamedTuple):
+    messages: list[dict[str, Any]]
+    death: str  # "" if the child ended by itself, and well
+    details: list[str]
+
+
+def run(backends: Sequence[str] | None, only: str, seconds: float) -> int:
+    print(environment())
+    verdicts = []
+    for backend in backends or BACKENDS:
+        outcome = _run_child([backend], seconds)
+        found = outcome.messages[-1] if outcome.messages else {}
+        if outcome.death or not found:
+            print(f"\n{backend}")
+            verdicts.append(_report("finding the device", outcome, 0))
+        elif "missing" in found:
+            if backends:
+                raise Unavailable(found["missing"])
+            print(f"\n{found['missing']}")
+        else:
+            print(f"\n{backend} on {found['device']}", flush=True)
+            for group in (name for name in found["groups"] if only in name):
+                start = time.perf_counter()
+                outcome = _run_child([backend, group], seconds)
+                verdicts.append(_report(group, outcome, time.perf_counter() - start))
+    if not verdicts:
+        raise Unavailable(f"no group of checks matches {only!r}")
+    print(f"\n{sum(verdicts)} of {len(verdicts)} groups passed.")
+    if not all(verdicts):
+        print("Please paste all of this into a bug report.")
+    return 0 if all(verdicts) else 1
+
+
+def _run_child(arguments: list[str], seconds: float) -> Outcome:
+    # Files, not pipes: a child that is stuck inside a driver may never close its end.
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        child = subprocess.Popen([*CHILD, *arguments], stdout=output, stderr=subprocess.STDOUT)
+        try:
+            status = child.wait(seconds)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            child.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(5)
+        output.seek(0)
+        lines = [line.rstrip() for line in output if line.strip()]
+
+    messages, chatter = [], []
+    for line in lines:
+        try:
+            messages.append(dict(json.loads(line)))
+        except (TypeError, ValueError):
+            chatter.append(line)
+    if status == 0:
+        return Outcome(messages, "", [])
+    if status is None:
+        death, cause = "HANG", f"stopped at the limit of {seconds:g} s"
+    else:
+        death, cause = (
+            "CRASH",
+            f"exit status {status}" if status > 0 else str(signal.strsignal(-status)),
+        )
+    if messages and "started" in messages[-1]:
+        cause += f" in {messages[-1]['started']}"
+    return Outcome(messages, death, [cause, *chatter[-SHOWN_LINES:]])
+
+
+def _report(group: str, outcome: Outcome, seconds: float) -> bool:
+    finished = [message for message in outcome.messages if "finished" in message]
+    faults = [
+        f"{message['finished']}: {message['fault']}" for message in finished if message["fault"]
+    ]
+    state = outcome.death or ("FAILED" if faults or not finished else "ok")
+    passed = f"{len(finished) - len(faults)} of {len(finished)}"
+    print(f"  {state:<7}{group:<52}{passed:>11} checks {seconds:5.0f} s")
+    for line in outcome.details + faults[:SHOWN_LINES]:
+        print(f"         {line}")
+    sys.stdout.flush()
+    return state == "ok"

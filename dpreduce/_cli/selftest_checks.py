@@ -1,0 +1,174 @@
+"""The child process of `dpreduce selftest`: it describes a device, or runs one group of checks.
+
+It prints a line before each check and after it, so that the parent can say where it died.
+"""
+
+import functools
+import json
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import dpreduce
+from dpreduce import _native
+from dpreduce._arrays import kind_of
+from dpreduce._backends import load_backend
+from dpreduce._cli.gemm_reference import GemmReference
+from dpreduce._cli.rows import Reference, Row
+from dpreduce._cli.targets import Target, Unavailable, find_target, to_numpy
+from dpreduce._options import FINISHES, STRATEGIES, Options, override
+from dpreduce._planner.devices import Device
+from dpreduce._registry import COOPERATIVE
+
+Checks = Iterator[tuple[str, Callable[[], bool]]]
+# A fault in a barrier or a finish is a race, which one run may miss.
+REPEATS = 3
+REDUCTIONS = (
+    "sum float32",
+    "sum float16",
+    "sum float64",
+    "sum int32",
+    "max float32",
+    "argmax float32",
+    "var float32",
+)
+SPLITS: dict[str | None, list[int | None]] = {
+    None: [None],
+    "work_group": [1, 3],
+    COOPERATIVE: [2, 4, 72],
+}
+EPILOGUES: tuple[dict[str, Any], ...] = (
+    {},
+    {"alpha": 0.1, "activation": "gelu", "reduce": "sum", "axis": 0},
+    {"alpha": -2, "reduce": "argmin", "axis": 1},
+    {"reduce": "logsumexp"},
+)
+
+
+def _groups(
+    backend: str, device: Device
+) -> dict[str, tuple[Callable[..., Checks], dict[str, Any]]]:
+    """By name, the checks and the options that they run under."""
+    settings: dict[Callable[..., Checks], list[dict[str, Any]]]
+    if backend == "host":
+        each_set = [{"instruction_set": name} for name in _native.instruction_sets()]
+        settings = {_reductions: each_set, _gemm: each_set, _tiles: each_set}
+    else:
+        barriers = ["work_group", "named"] if device.named_barriers else ["work_group"]
+        cooperative = [{"strategy": COOPERATIVE, "barrier": barrier} for barrier in barriers]
+        others = [{"strategy": name} for name in STRATEGIES if name != COOPERATIVE]
+        settings = {
+            _reductions: [{}, *others, *cooperative],
+            _gemm: [{}, {"strategy": "work_group"}, *cooperative],
+            _tiles: [{}, *cooperative],
+        }
+    groups = {}
+    for checks, listed in settings.items():
+        for options in listed:
+            forced = " ".join(f"{name}={value}" for name, value in options.items())
+            groups[f"{checks.__name__.lstrip('_')} {forced or 'as planned'}"] = checks, options
+    return groups
+
+
+def _reductions(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    finishes = FINISHES if "strategy" in options else ("two_pass",)
+    for function, dtype in (case.split() for case in REDUCTIONS if case.split()[1] in types):
+        for shape, axis in ((1500, 328), 0), ((777, 131), 0), ((37, 9001), 1), ((5000, 8), 1):
+            row = Row(function, dtype, shape, axis)
+            reference, array = Reference(row, row.data()), target.put(row.data())
+            call = functools.partial(getattr(dpreduce, function), array, axis)
+            for finish in (None, *finishes):
+                if finish != "atomic" or function in ("sum", "max"):
+                    check = functools.partial(_holds, call, reference.accepts, finish)
+                    yield f"{row.label} finish={finish}", check
+
+
+def _gemm(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    for dtype in (name for name in types if name.startswith("float")):
+        for rows, columns, depth in (256, 128, 512), (131, 203, 999):
+            a, b, bias = _normal(dtype, (rows, depth), (depth, columns), (columns,))
+            reference, operands = GemmReference.of_product(a, b), (target.put(a), target.put(b))
+            for split_k in SPLITS[options.get("strategy")]:
+                call = functools.partial(dpreduce.gemm, *operands, split_k=split_k)
+                label = f"{dtype} {rows}x{columns}x{depth} split_k={split_k}"
+                yield from _epilogues(label, call, reference, bias, target)
+
+
+def _tiles(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    for count, op in (4, "sum"), (37, "sum"), (5, "prod"), (8, "max"), (8, "min"):
+        tiles, bias = _normal("float32", (count, 100, 132), (132,))
+        call = functools.partial(dpreduce.cooperative_reduce, target.put(tiles), op)
+        yield from _epilogues(
+            f"{op} of {count}", call, GemmReference.of_tiles(tiles, op), bias, target
+        )
+
+
+def _epilogues(
+    label: str,
+    function: Callable[..., Any],
+    reference: GemmReference,
+    bias: np.ndarray,
+    target: Target,
+) -> Checks:
+    for epilogue in EPILOGUES:
+        call = functools.partial(function, bias=target.put(bias), **epilogue)
+        accepts = functools.partial(reference.accepts, bias=bias, **epilogue)
+        yield f"{label} reduce={epilogue.get('reduce')}", functools.partial(_holds, call, accepts)
+
+
+def _normal(dtype: str, *shapes: tuple[int, ...]) -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape).astype(dtype) for shape in shapes]
+
+
+def _holds(
+    call: Callable[[], Any], accepts: Callable[[np.ndarray], bool], finish: str | None = None
+) -> bool:
+    with dpreduce.options(finish=finish):
+        return all(accepts(to_numpy(call())) for _ in range(REPEATS))
+
+
+def _facts(place: Any, device: Device) -> str:
+    facts = [f"{device.compute_units} compute units", "float64" if device.fp64 else "no float64"]
+    facts.append("named barriers" if device.named_barriers else "no named barriers")
+    if hardware := getattr(place, "sycl_device", None):
+        facts += [hardware.filter_string, f"driver {hardware.driver_version}"]
+        facts.append(f"sub-groups of {hardware.sub_group_sizes}")
+    return f"{device.name}: {', '.join(facts)}"
+
+
+def _say(**message: Any) -> None:
+    # A driver may have left a line unfinished.
+    print("\n" + json.dumps(message), flush=True)
+
+
+def main(backend: str, group: str | None = None) -> None:
+    warnings.filterwarnings("error", "dpreduce", RuntimeWarning)
+    try:
+        target = find_target(backend)
+    except Unavailable as reason:
+        return _say(missing=str(reason))
+    array = target.put(np.zeros(1, "float32"))
+    place = kind_of(array).view(array).place
+    device = load_backend(backend).describe(place, Options())
+    groups = _groups(backend, device)
+    if group is None:
+        return _say(device=_facts(place, device), groups=list(groups))
+
+    checks, options = groups[group]
+    types = ["float16", "float32", "int32"] + ["float64"] * device.fp64
+    for label, check in checks(target, types, options):
+        _say(started=label)
+        try:
+            with override(**options):
+                fault = None if check() else "wrong answer"
+        except Exception as error:
+            fault = f"{type(error).__name__}: {error}"
+        _say(finished=label, fault=fault)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

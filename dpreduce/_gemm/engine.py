@@ -1,0 +1,90 @@
+"""Runs one call: views the arrays, looks up the prepared steps, and runs them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dpreduce import _fallback
+from dpreduce._arrays import kind_of
+from dpreduce._arrays.base import View
+from dpreduce._backends import KernelUnavailable
+from dpreduce._gemm.prepare import Prepared, prepare
+from dpreduce._gemm.problem import pack_scalars
+from dpreduce._gemm.request import Request
+from dpreduce._gemm.vendor import find_vendor
+from dpreduce._planner.gemm_task import ALIGNMENT
+from dpreduce._prepare import Description
+
+
+def run(
+    request: Request,
+    operands: Mapping[str, Any],
+    terms: Mapping[str, Any],
+    out: Any,
+    alpha: float,
+    beta: float,
+) -> Any:
+    arrays = _views({**operands, **{name: x for name, x in terms.items() if x is not None}})
+    first = next(iter(arrays.values()))
+    kind = first.kind
+    target = None if out is None else kind.view_out(out, first)
+    try:
+        prepared = _prepare(request, arrays, target)
+        result = None if request.options.explain else _run(prepared, arrays, target, alpha, beta)
+    except KernelUnavailable as cause:
+        request = request._replace(options=_fallback.host_options(request.options, first, cause))
+        copies = {name: _fallback.host_copy(x, request.options) for name, x in arrays.items()}
+        stand_in = target and _fallback.host_stand_in(target)
+        prepared, result = _prepare(request, copies, stand_in), None
+        if not request.options.explain:
+            result = _fallback.bring_back(
+                _run(prepared, copies, stand_in, alpha, beta), first, cause
+            )
+    return prepared.plan if result is None else kind.deliver(result, target, out)
+
+
+def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
+    (first_name, array), *others = arrays.items()
+    kind = kind_of(array)
+    first = kind.view(array)
+    views = {first_name: first}
+    for name, other in others:
+        if kind_of(other).library != kind.library:
+            raise TypeError(
+                f"{name} must be a {kind.library} array, like {first_name}, not "
+                f"{type(other).__module__}.{type(other).__name__}"
+            )
+        view = views[name] = kind.view(other)
+        if view.place != first.place:
+            raise kind.misplaced(first_name, name)
+    return views
+
+
+def _prepare(request: Request, arrays: Mapping[str, View], target: View | None) -> Prepared:
+    first = next(iter(arrays.values()))
+    overlaps = False
+    if target is not None:
+        overlaps = target.repeats_elements() or any(map(target.overlaps, arrays.values()))
+        arrays = {**arrays, "out": target}
+    described = tuple(
+        (name, Description(x.dtype, x.shape, x.strides, x.address % ALIGNMENT))
+        for name, x in arrays.items()
+    )
+    vendor = None if request.combiner else find_vendor(first)
+    return prepare(request, first.backend, first.place, described, overlaps, vendor)
+
+
+def _run(
+    prepared: Prepared, inputs: Mapping[str, View], target: View | None, alpha: float, beta: float
+) -> View:
+    """The result, which is `target` itself only if the kernels could write there."""
+    first = next(iter(inputs.values()))
+    scalars = pack_scalars(prepared.value, alpha, beta)
+    if target is None or not prepared.writes_out:
+        target = first.kind.empty(prepared.shape, prepared.dtype, first)
+    # All memory comes first, so that a failed allocation leaves `out` as it was.
+    arrays = {**inputs, "out": target}
+    for name, (count, dtype) in prepared.scratch.items():
+        arrays[name] = first.kind.empty((count,), dtype, first)
+    for step in prepared.steps:
+        step(arrays, scalars)
+    return target

@@ -1,0 +1,82 @@
+"""Everything about a call that does not depend on the data: checks, plan and steps."""
+
+import functools
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from dpreduce._backends import load_backend
+from dpreduce._gemm.program import Program
+from dpreduce._gemm.request import Request, check
+from dpreduce._gemm.steps import Site, Step
+from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
+from dpreduce._planner.gemm import choose_route
+from dpreduce._planner.gemm_task import DEPTH, ROWS, Sizes
+from dpreduce._planner.gemm_vendor import Vendor
+from dpreduce._planner.plan import GemmPlan
+from dpreduce._prepare import Description
+from dpreduce._registry import COOPERATIVE
+
+
+class Prepared(NamedTuple):
+    plan: GemmPlan
+    steps: tuple[Step, ...]
+    scratch: dict[str, tuple[int, np.dtype]]
+    shape: Sizes
+    dtype: np.dtype
+    value: str
+    writes_out: bool
+
+
+@functools.lru_cache(maxsize=256)
+def prepare(
+    request: Request,
+    backend: str,
+    place: Hashable,
+    arrays: tuple[tuple[str, Description], ...],
+    out_overlaps: bool,
+    vendor: Vendor | None,
+) -> Prepared:
+    options = request.options
+    task, shape, writes_out = check(request, dict(arrays), out_overlaps)
+    device = options.device or load_backend(backend).describe(place, options)
+    route = choose_route(task, backend, device, options, request.split_k, vendor)
+    program = Program(route, Site(backend, place, options, route.work_groups), device)
+    plan = _plan(program, device)
+    return Prepared(
+        plan, tuple(program.steps), program.scratch, shape, task.out.dtype, task.value, writes_out
+    )
+
+
+def _plan(program: Program, device: Device) -> GemmPlan:
+    route, task = program.route, program.task
+    tiling = route.tiling or program.tiling
+    jobs = math.prod(program.panel[: ROWS + 1]) * math.prod(tiling.jobs((*program.panel, 1)))
+    strategy = COOPERATIVE if tiling.teams > 1 else "work_group" if route.work_groups else "item"
+    finish = "two_pass" if program.copies > 1 or program.merges else "none"
+    barrier, teams = route.barrier, tiling.teams
+    if task.b is None and (combining := program.reduction):
+        strategy, barrier, teams = combining.strategy, combining.barrier, combining.teams
+        finish = finish if combining.finish == "none" else combining.finish
+    return GemmPlan(
+        backend=program.site.backend,
+        device=device.name,
+        kernel=program.kernel or "none",
+        strategy="vendor" if route.vendor else strategy,
+        finish=finish,
+        lines="parallel" if route.work_groups else "perpendicular",
+        results=task.results,
+        length=task.length,
+        splits=tiling.teams * tiling.depth_jobs,
+        groups=jobs * tiling.depth_jobs,
+        group_size=MAX_GROUP_SIZE if route.work_groups else 1,
+        scratch_bytes=program.scratch_bytes,
+        why=route.why,
+        barrier=barrier,
+        teams=teams,
+        depth=task.sizes[DEPTH],
+        vendor=route.vendor,
+        panels=program.panels,
+    )

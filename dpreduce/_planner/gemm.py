@@ -1,0 +1,163 @@
+"""Chooses who computes a product: dpreduce's kernel, with which split, or the vendor's library."""
+
+import math
+from typing import NamedTuple
+
+from dpreduce._options import Options
+from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
+from dpreduce._planner.forced import cooperative_barrier, uses_work_groups
+from dpreduce._planner.gemm_task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
+from dpreduce._planner.gemm_tiles import Tiling, tile_for_cpu, tile_group_product
+from dpreduce._planner.gemm_vendor import Vendor, reason_for_vendor
+from dpreduce._registry import COOPERATIVE, GEMM_TEAMS, size_of
+
+# Unreduced values are stored in panels of at most this size.
+PANEL_BYTES = 32 << 20
+# An epilogue adds up to this many stored copies itself. More need a compensated sum.
+COPIES_IN_EPILOGUE = 16
+
+
+class Route(NamedTuple):
+    task: GemmTask  # perhaps transposed
+    work_groups: bool
+    why: str
+    tiling: Tiling | None = None  # of dpreduce's own product
+    barrier: str = "none"
+    vendor: str | None = None
+    combines_first: bool = False  # a reduction kernel combines the copies before the epilogue
+
+
+def choose_route(
+    task: GemmTask,
+    backend: str,
+    device: Device,
+    options: Options,
+    split_k: int | None,
+    vendor: Vendor | None,
+) -> Route:
+    wants_groups = split_k and backend != "host" and options.strategy != "item"
+    demand = f"split_k={split_k}" if wants_groups else ""
+    work_groups = uses_work_groups(backend, device, options, demand)
+    task = _oriented(task, work_groups)
+    forced = bool(split_k or options.strategy or options.finish or options.barrier)
+    if task.b is None:
+        return _route_for_tiles(task, work_groups, forced)
+
+    _require_servable(options, work_groups, device)
+    depth_jobs = _forced_depth_jobs(task.sizes, options, split_k)
+    if work_groups:
+        choices = _team_choices(task, backend, options, split_k)
+        _, tiling = min(
+            tile_group_product(
+                task.sizes,
+                device,
+                task.value,
+                teams,
+                depth_jobs // teams if split_k and depth_jobs else depth_jobs,
+            )
+            for teams in choices
+        )
+    else:
+        tiling = tile_for_cpu(task.sizes, task.value, depth_jobs)
+
+    # A CPU's BLAS has threads of its own.
+    if vendor and not forced and not (options.threads and device.family == "cpu"):
+        panel = choose_panel(task, 1, one_matrix=True)
+        if why := reason_for_vendor(task, device, vendor, panel, tiling):
+            return Route(task, work_groups, why, vendor=vendor.name)
+    barrier = cooperative_barrier(device, options) if tiling.teams > 1 else "none"
+    combines_first = tiling.depth_jobs > COPIES_IN_EPILOGUE
+    return Route(task, work_groups, _why(tiling, forced), tiling, barrier, None, combines_first)
+
+
+def choose_panel(task: GemmTask, copies: int, *, one_matrix: bool = False) -> Sizes:
+    """The largest block whose copies fit a panel. Whole rows spare a reduction its last merge."""
+    room = max(PANEL_BYTES // (copies * size_of(task.value)), 1)
+    *batches, rows, columns = (max(size, 1) for size in task.sizes[:DEPTH])
+    columns = _share(columns, room // min(rows, max(math.isqrt(room) // 2, 1)))
+    rows = _share(rows, room // columns)
+    room = 1 if one_matrix else room // (rows * columns)
+    inner = min(batches[-1], room)
+    outer = min(batches[-2], room // inner)
+    return (*[1] * (len(batches) - 2), outer, inner, rows, columns)
+
+
+def _share(size: int, most: int) -> int:
+    """A power of two, unless all fits: it is a whole number of anyone's tiles."""
+    return size if size <= most else 1 << most.bit_length() - 1
+
+
+def _oriented(task: GemmTask, work_groups: bool) -> GemmTask:
+    """A GPU's vectors run along the columns, and a CPU's down the rows."""
+    if task.reducer and not task.over_rows:
+        return task
+    wanted, other = (COLUMNS, ROWS) if work_groups else (ROWS, COLUMNS)
+    if not work_groups and min(task.sizes[ROWS:DEPTH]) < 8:
+        return task.transposed() if task.sizes[wanted] < task.sizes[other] else task
+    guide: Operand | None = (task.a if task.b is None else task.c) if task.reducer else task.out
+    return task.transposed() if guide and guide.closer(other, wanted) == other else task
+
+
+def _route_for_tiles(task: GemmTask, work_groups: bool, forced: bool) -> Route:
+    copies = task.sizes[DEPTH]
+    if (
+        task.has_epilogue
+        and task.combiner == "sum"
+        and 0 < copies <= COPIES_IN_EPILOGUE
+        and not forced
+    ):
+        return Route(task, work_groups, "the tiles are few, so the epilogue adds them as it reads")
+    why = "a column reduction combines the tiles"
+    if task.has_epilogue:
+        why += ", and the epilogue follows panel by panel"
+    return Route(task, work_groups, why, combines_first=True)
+
+
+def _require_servable(options: Options, work_groups: bool, device: Device) -> None:
+    strategies = (COOPERATIVE, "work_group") if work_groups else ("item",)
+    if options.strategy not in (None, *strategies):
+        raise ValueError(
+            f"strategy={options.strategy!r} cannot serve this gemm on {device.name}; it has "
+            f"{' and '.join(map(repr, strategies))}"
+        )
+    if options.finish not in (None, "two_pass"):
+        raise ValueError(f"finish={options.finish!r} cannot serve gemm, which has only 'two_pass'")
+    if work_groups and device.group_size < MAX_GROUP_SIZE:
+        raise ValueError(f"gemm needs work-groups of {MAX_GROUP_SIZE}, which {device.name} lacks")
+
+
+def _forced_depth_jobs(sizes: Sizes, options: Options, split_k: int | None) -> int | None:
+    if options.finish and split_k == 1:
+        raise ValueError("finish='two_pass' splits K over work-groups, which split_k=1 forbids")
+    return split_k or (2 if options.finish else None)
+
+
+def _team_choices(task: GemmTask, backend: str, options: Options, split_k: int | None) -> list[int]:
+    possible = list(GEMM_TEAMS) if task.plain(backend) else [1]
+    obstacle = "an operand is unaligned"
+    if split_k:
+        # With a forced finish, at least two work-groups must be left to share the split.
+        most = split_k // 2 if options.finish else split_k
+        possible = [teams for teams in possible if split_k % teams == 0 and teams <= most]
+        obstacle = f"split_k={split_k} leaves no even share" if task.plain(backend) else obstacle
+    if options.strategy == "work_group":
+        if options.barrier == "named":
+            raise ValueError(
+                "barrier='named' cannot serve strategy='work_group', which has one team"
+            )
+        return [1]
+    if options.strategy or options.barrier == "named":
+        possible.remove(1)
+        if not possible:
+            option = "strategy='cooperative'" if options.strategy else "barrier='named'"
+            raise ValueError(f"{option} needs several teams in a work-group, but {obstacle}")
+    return possible[-1:] if split_k else possible
+
+
+def _why(tiling: Tiling, forced: bool) -> str:
+    parts = [f"{tiling.teams} teams in a work-group"] * (tiling.teams > 1)
+    parts += [f"{tiling.depth_jobs} jobs"] * (tiling.depth_jobs > 1)
+    if not parts:
+        return "dpreduce's own kernel hands each tile straight to the epilogue"
+    reason = "as forced" if forced else "as the product is small beside K"
+    return f"dpreduce's own kernel splits K over {' and '.join(parts)}, {reason}"

@@ -1,0 +1,107 @@
+"""What goes into the planner for a product, or for stored tiles."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+# In the order of Activation in activation.hpp.
+ACTIVATIONS = ("relu", "gelu", "sigmoid", "tanh", "silu")
+REDUCERS = ("sum", "mean", "max", "min", "argmax", "argmin", "logsumexp")
+COMBINERS = ("sum", "prod", "max", "min")
+
+# Sizes and strides list the batch dimensions, of which there are at least two, and then these.
+ROWS, COLUMNS, DEPTH = -3, -2, -1
+Sizes = tuple[int, ...]
+# The widest vector load, of four doubles.
+ALIGNMENT = 32
+
+
+class Operand(NamedTuple):
+    """A part of one of the call's arrays, which are known by name."""
+
+    buffer: str
+    dtype: np.dtype
+    strides: Sizes  # in bytes; zero along a dimension that it lacks or whose size is 1
+    offset: int = 0
+    misalignment: int = 0  # the buffer's address modulo ALIGNMENT
+
+    def at(self, corner: Sequence[int]) -> "Operand":
+        distance = sum(index * stride for index, stride in zip(corner, self.strides, strict=True))
+        return self._replace(offset=self.offset + distance)
+
+    def aligned_to(self, size: int, ignoring: int | None = None) -> bool:
+        strides = list(self.strides)
+        if ignoring is not None:
+            del strides[ignoring]
+        return all(offset % size == 0 for offset in (self.misalignment + self.offset, *strides))
+
+    def closer(self, first: int, second: int) -> int:
+        """Of two dimensions, the one along which neighbours lie closer; `second` in a tie."""
+        return min(second, first, key=lambda d: abs(self.strides[d]) or math.inf)
+
+
+class GemmTask(NamedTuple):
+    """A reduction always covers the columns: one down the rows has been transposed."""
+
+    sizes: Sizes  # the depth is K, or the number of tiles
+    a: Operand
+    b: Operand | None  # None if `a` holds tiles
+    c: Operand | None
+    bias: Operand | None
+    out: Operand
+    numbering: Operand  # an element's index among those that are reduced with it
+    value: str  # the type to compute in
+    combiner: str = "sum"
+    scaled: bool = False
+    activation: str | None = None
+    reducer: str | None = None
+    over_rows: bool = False
+    over_batches: bool = False
+
+    @property
+    def has_epilogue(self) -> bool:
+        return bool(self.scaled or self.c or self.bias or self.activation or self.reducer)
+
+    @property
+    def batches(self) -> int:
+        return math.prod(self.sizes[:ROWS])
+
+    @property
+    def reduced(self) -> tuple[bool, ...]:
+        """For each dimension but the depth."""
+        return (*[self.over_batches] * len(self.sizes[:ROWS]), self.over_rows, bool(self.reducer))
+
+    @property
+    def results(self) -> int:
+        return math.prod(n for n, gone in zip(self.sizes, self.reduced, strict=False) if not gone)
+
+    @property
+    def length(self) -> int:
+        return math.prod(n for n, gone in zip(self.sizes, self.reduced, strict=False) if gone)
+
+    def plain(self, backend: str) -> bool:
+        """Whether its inputs can be read as they lie. Only the host's loads take any address."""
+        return all(
+            x.dtype.isnative and (backend == "host" or x.aligned_to(x.dtype.itemsize))
+            for x in (self.a, self.b, self.c, self.bias)
+            if x
+        )
+
+    def transposed(self) -> "GemmTask":
+        def swap(sizes: Sizes) -> Sizes:
+            return (*sizes[:ROWS], sizes[COLUMNS], sizes[ROWS], sizes[DEPTH])
+
+        def turn(x: Operand) -> Operand:
+            return x._replace(strides=swap(x.strides))
+
+        return self._replace(
+            sizes=swap(self.sizes),
+            a=turn(self.b or self.a),
+            b=self.b and turn(self.a),
+            c=self.c and turn(self.c),
+            bias=self.bias and turn(self.bias),
+            out=turn(self.out),
+            numbering=turn(self.numbering),
+        )

@@ -1,0 +1,89 @@
+"""Data and checks for gemm and cooperative_reduce."""
+
+import numpy as np
+from reference import INTEL_GPUS
+
+import dpreduce as dr
+from dpreduce import _native
+from dpreduce._cli.gemm_reference import GemmReference
+
+
+def normal(shape, dtype="f4", seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def whole_numbers(shape, dtype="f4", seed=0):
+    """Their products and sums are exact, and full of ties."""
+    return np.random.default_rng([seed, *shape]).integers(-2, 3, shape).astype(dtype)
+
+
+def kernel_settings(lib):
+    """Private options that together reach each of a back end's families of kernels."""
+    if lib.backend == "host":
+        return [{"instruction_set": isa} for isa in _native.instruction_sets()]
+    return [{}, {"device": INTEL_GPUS["arc_b580"]}] if lib.backend == "sycl" else [{}]
+
+
+def on_device(lib, keywords):
+    return {k: lib.put(v) if isinstance(v, np.ndarray) else v for k, v in keywords.items()}
+
+
+def _check(lib, function, arguments, reference, dtype, keywords):
+    keywords_there = on_device(lib, keywords)
+    plan = dr.explain(function, *arguments, **keywords_there)
+    got = lib.get(function(*arguments, **keywords_there))
+    epilogue = {name: value for name, value in keywords.items() if name != "split_k"}
+    shown = {name: getattr(value, "shape", value) for name, value in keywords.items()}
+    assert reference.accepts(got, **epilogue), f"{reference.values.shape} {shown}\n{plan}"
+    indexed = (keywords.get("reduce") or "").startswith("arg")
+    assert got.dtype == (np.int64 if indexed else dtype.newbyteorder("="))
+    assert plan.backend == lib.backend
+    return plan
+
+
+def check_gemm(lib, a, b, **keywords):
+    """Returns the plan that ran."""
+    reference = GemmReference.of_product(a, b)
+    return _check(lib, dr.gemm, [lib.put(a), lib.put(b)], reference, a.dtype, keywords)
+
+
+def check_tiles(lib, tiles, op, **keywords):
+    reference = GemmReference.of_tiles(tiles, op)
+    return _check(
+        lib, dr.cooperative_reduce, [lib.put(tiles), op], reference, tiles.dtype, keywords
+    )
+
+
+def random_view(rng, shape, dtype):
+    """Permuted, padded, stepped or reversed."""
+    order = rng.permutation(len(shape)) if rng.random() < 0.6 else np.arange(len(shape))
+    steps = [rng.choice([1, 1, 1, 1, 1, 2, -1]) for _ in shape]
+    starts = [rng.choice([0, 0, 0, 1, 4]) for _ in shape]
+    padded = [
+        start + size * abs(step) for size, step, start in zip(shape, steps, starts, strict=True)
+    ]
+    owner = rng.standard_normal([padded[d] for d in order]).astype(dtype)
+    view = owner.transpose(np.argsort(order))[tuple(slice(start, None) for start in starts)]
+    return view[tuple(slice(None, None, step) for step in steps)]
+
+
+def random_epilogue(rng, shape, make, with_c=True):
+    def broadcastable():
+        return make(
+            [size if rng.random() < 0.6 else 1 for size in shape[rng.integers(len(shape)) :]]
+        )
+
+    keywords = {}
+    if rng.random() < 0.5:
+        keywords["alpha"] = float(rng.choice([-2, 0.25]))
+    if with_c and rng.random() < 0.3:
+        keywords.update(beta=-0.5, c=broadcastable())
+    if rng.random() < 0.5:
+        keywords["bias"] = broadcastable()
+    if rng.random() < 0.4:
+        keywords["activation"] = str(rng.choice(["relu", "gelu", "sigmoid", "tanh", "silu"]))
+    if rng.random() < 0.7:
+        reduce = str(rng.choice(["sum", "mean", "max", "min", "argmax", "argmin", "logsumexp"]))
+        axis = [-1, -2, None, (-2, -1)][rng.integers(3 if reduce.startswith("arg") else 4)]
+        keywords.update(reduce=reduce, axis=axis, keepdims=bool(rng.random() < 0.3))
+    return keywords
