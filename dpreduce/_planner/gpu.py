@@ -21,6 +21,7 @@ LINE_BYTES = 16
 CELL_BYTES = 16
 READS_IN_FLIGHT = 4
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
+FEW_REGISTERS_WIDTH = 16  # the sub-group size at which kFewRegisters holds
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 
 
@@ -34,6 +35,7 @@ class Reading(NamedTuple):
     column_spacing: int  # how far apart they are
     reads: int  # loads along one run
     why: str
+    tile_lines: int = 1  # the most lines of results side by side in a work-group
 
     @property
     def lines_per_row(self) -> int:
@@ -147,13 +149,26 @@ def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
         reads = ceil_div(reduced.size * size, LINE_BYTES) if dense else reduced.size
         return Reading(lines, layout, dense, 1, 1, reads, why)
 
-    columns = 1 if mixed else 2 if size == 8 else 4  # PerpendicularReader::kColumns
+    widest = 1 if mixed else 2 if size == 8 else 4
+    columns = min(widest, _most_columns(task, tuning))
     offsets = [dim.stride for dim in layout.kept[1:] + layout.reduced if dim.size > 1]
     offsets += [task.misalignment, kept.size * size]
     aligned = all(offset % (columns * size) == 0 for offset in offsets)
     dense = not mixed and kept.stride == size and aligned
     spacing = 1 if dense else min(_power_above(ceil_div(kept.size, columns)), tuning.sub_group_size)
-    return Reading(lines, layout, dense, columns, spacing, reduced.size, why)
+    # Items with fewer columns make up for it in number, so a work-group reads as much of each row.
+    tile_lines = tuning.tile_lines * widest // columns
+    return Reading(lines, layout, dense, columns, spacing, reduced.size, why, tile_lines)
+
+
+def _most_columns(task: Task, tuning: Tuning) -> int:
+    """The states that fit in an item's registers. This must agree with read_budget.hpp."""
+    if tuning.sub_group_size != FEW_REGISTERS_WIDTH:
+        return 4
+    operator = OPERATORS[task.operator]
+    if operator.state_bytes > (8 if task.types.value == "f8" else 16):
+        return 1
+    return 4 if operator.atomic else 2
 
 
 def _team(
@@ -163,7 +178,7 @@ def _team(
     layout = reading.layout
     spacing = 1
     if reading.lines == "perpendicular":
-        spacing = min(_power_above(reading.lines_per_row), tuning.tile_lines, group_size // 2)
+        spacing = min(_power_above(reading.lines_per_row), reading.tile_lines, group_size // 2)
     if strategy == "item":
         return 1, 1
     if strategy == "sub_group":

@@ -1,7 +1,9 @@
 // The item layer: one work-item reads its share of a run of elements into private state.
 #pragma once
 
+#include <algorithm>
 #include <dpreduce/problem.hpp>
+#include <dpreduce/read_budget.hpp>
 #include <dpreduce/target/group.hpp>
 
 namespace dpreduce {
@@ -20,7 +22,7 @@ struct Run {
 // Consecutive elements that one instruction loads. Narrow ones stay packed while it is in flight.
 template <class S, int Count>
 struct Line {
-  using Word = Unsigned<sizeof(S) < 4 ? 4 : sizeof(S)>;
+  using Word = Unsigned<std::clamp<int>(4, sizeof(S), Count * sizeof(S))>;
   static constexpr int kPerWord = sizeof(Word) / sizeof(S), kWords = Count / kPerWord;
   Word words[kWords];
 
@@ -65,20 +67,26 @@ class ParallelReader {
   using T = typename Op::Value;
   using S = Stored<Element>;
   static constexpr int kLine = 16 / sizeof(S);
-  static constexpr int kInFlight = sizeof(S) == 1 ? 2 : 4;
-  static constexpr int kLinesPerBatch = kInFlight < 16 / kLine ? kInFlight : 16 / kLine;
+  static constexpr ReadBudget kBudget = read_budget<Op, Element>();
+  static constexpr int kInFlight = kBudget.lines;
+  static constexpr int kLinesPerBatch = std::clamp(kBudget.dense_batch / kLine, 1, kInFlight);
 
-  template <int Count>
+  // A line that is longer than a batch is absorbed in pieces, of which this one starts at From.
+  template <int Count, int From = 0>
   static DPREDUCE_INLINE void absorb_lines(StateOf<Op>& state, const Line<S, kLine>* lines,
                                            const Run& run, i64 first, u32 stride) {
-    T values[Count * kLine];
+    constexpr int kBatch = std::min(Count * kLine, kBudget.dense_batch);
+    T values[kBatch];
     DPREDUCE_UNROLL
-    for (int j = 0; j < Count * kLine; ++j) {
-      values[j] = decode<Element, T>(lines[j / kLine][j % kLine]);
+    for (int j = 0; j < kBatch; ++j) {
+      values[j] = decode<Element, T>(lines[j / kLine][From + j % kLine]);
     }
     Op::absorb(state, values, [&](u32 j) DPREDUCE_LAMBDA {
-      return run.origin + (first + (j / kLine * stride * kLine + j % kLine)) * run.dim.step;
+      return run.origin + (first + (j / kLine * stride * kLine + j % kLine + From)) * run.dim.step;
     });
+    if constexpr (From + kBatch < kLine) {
+      absorb_lines<1, From + kBatch>(state, lines, run, first, stride);
+    }
   }
 
   static DPREDUCE_INLINE void read_lines(StateOf<Op>& state, const Run& run, i64 head, i64 count,
@@ -115,7 +123,7 @@ class ParallelReader {
 
   // Returns the first of this item's elements that is still unread.
   static DPREDUCE_INLINE i64 read_strided(StateOf<Op>& state, const Run& run, Share share) {
-    constexpr int kBatch = 8;
+    constexpr int kBatch = kBudget.strided_batch;
     const i64 stride = share.stride;
     i64 i = share.first;
     DPREDUCE_ROLLED
@@ -140,9 +148,10 @@ class PerpendicularReader {
   using T = typename Op::Value;
   using S = Stored<Element>;
   static constexpr bool kMixed = std::is_same_v<Element, Mixed>;
+  static constexpr ReadBudget kBudget = read_budget<Op, Element>();
 
  public:
-  static constexpr int kColumns = kMixed ? 1 : sizeof(S) == 8 ? 2 : 4;
+  static constexpr int kColumns = kBudget.columns;
 
   // An item's columns lie `spacing` bytes apart, and only the first `count` exist.
   struct Columns {
@@ -153,7 +162,7 @@ class PerpendicularReader {
   template <bool Dense>
   static DPREDUCE_INLINE void read(StateOf<Op> (&states)[kColumns], const Run& run, Columns columns,
                                    Share share, Format format) {
-    constexpr int kInFlight = Dense && sizeof(S) < 4 ? 8 : 4;
+    constexpr int kInFlight = Dense ? kBudget.dense_rows : kBudget.strided_rows;
     i64 row = share.first;
     if constexpr (!kMixed) {
       read_rows<kInFlight, Dense>(states, run, columns, row, share.stride, format);

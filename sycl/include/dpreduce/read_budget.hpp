@@ -1,0 +1,52 @@
+// How much an item reads at once: as much as fits in its registers beside its states.
+// tools/check_intel_isa.py reports the kernels that spill on Intel GPUs.
+#pragma once
+
+#include <dpreduce/problem.hpp>
+#include <dpreduce/target/group.hpp>
+
+namespace dpreduce {
+
+struct ReadBudget {
+  // Along the reduced dimension: 16-byte loads in flight, and the most values in one batch.
+  int lines, dense_batch, strided_batch;
+  // Across results: the states that an item holds, and the rows in one batch.
+  // _most_columns in dpreduce/_planner/gpu.py must agree about `columns`.
+  int columns, dense_rows, strided_rows;
+};
+
+// An item has up to 255 words of registers on NVIDIA GPUs, and 64 on Intel GPUs before Xe-HPC.
+constexpr bool kFewRegisters = target::kSubGroupSize == 16;
+
+template <class Op, class Element>
+constexpr ReadBudget read_budget() {
+  using T = typename Op::Value;
+  constexpr int kStored = sizeof(Stored<Element>), kValue = sizeof(T), kState = sizeof(StateOf<Op>);
+  ReadBudget budget{};
+  budget.lines = kStored == 1 ? 2 : 4;
+  budget.dense_batch = 16;
+  budget.strided_batch = 8;
+  budget.columns = std::is_same_v<Element, Mixed> ? 1 : kStored == 8 ? 2 : 4;
+  budget.dense_rows = kStored < 4 ? 8 : 4;
+  budget.strided_rows = 4;
+  if (!kFewRegisters) return budget;
+
+  const auto limit = [](int& count, int most) { count = count < most ? count : most; };
+  const bool costly_merge = kState > 16 || (kState > 8 && std::is_same_v<T, double>);
+  // The operators without atomics are those whose states can hold a 64-bit index or exponent.
+  limit(budget.columns, costly_merge ? 1 : kHasAtomic<Op> ? 4 : 2);
+  limit(budget.dense_rows, 64 / kValue / budget.columns);
+  // Each strided load also holds an address.
+  limit(budget.strided_rows, 32 / kValue / budget.columns);
+  // Such a state spills from 64 words however little is read, and later GPUs have twice as many.
+  if (kState > 32) return budget;
+
+  limit(budget.dense_batch, (kState > 8 ? 32 : 64) / kValue);
+  limit(budget.strided_batch, budget.dense_batch);
+  if (costly_merge || kIndexed<Op>) limit(budget.lines, 2);
+  // Each bool is widened before it is compared, and a line has 16.
+  if (std::is_same_v<Element, Bool> && kValue == 8) limit(budget.lines, 1);
+  return budget;
+}
+
+}  // namespace dpreduce
