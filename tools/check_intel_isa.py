@@ -1,0 +1,127 @@
+"""Compiles the installed package's Intel GPU modules with ocloc, and checks the machine code.
+
+It needs no GPU, and runs no kernel.
+"""
+
+import argparse
+import sys
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from intel_isa import GPUS, Gpu, Module, Report, is_main, read_report, violations
+from ocloc import CommandFailed, NotInstallable, Ocloc, find_ocloc
+
+from dpreduce import _native
+from dpreduce._backends import kernel_image
+
+FAMILIES = ("spirv", "xe")
+
+
+class Outcome(NamedTuple):
+    module: Module
+    gpu: Gpu
+    report: Report | None  # None if the module did not compile
+    faults: list[str]
+
+
+def intel_modules(image_names: list[str]) -> list[Module]:
+    return [Module.named(name) for name in sorted(image_names) if name.split("/")[0] in FAMILIES]
+
+
+def sample(modules: list[Module]) -> list[Module]:
+    """For each family, operator and kind: float32, which every GPU takes, and one other type."""
+    groups = defaultdict(list)
+    for module in modules:
+        groups[module.family, module.operator, module.kind].append(module)
+    chosen = []
+    for turn, group in enumerate(groups.values()):
+        others = [module for module in group if (module.element, module.value) != ("f4", "f4")]
+        chosen += [module for module in group if module not in others]
+        if others:
+            chosen.append(others[turn % len(others)])
+    return chosen
+
+
+def examine(ocloc: Ocloc, module: Module, gpu: Gpu) -> Outcome:
+    image = kernel_image(module.family, module.kernel)
+    try:
+        report = read_report(module, image, ocloc.compile(image, gpu.name))
+    except (CommandFailed, ValueError) as error:
+        return Outcome(module, gpu, None, [f"could not be compiled and read: {error}"])
+    return Outcome(module, gpu, report, violations(module, gpu, report))
+
+
+def summarise(gpu: Gpu, outcomes: list[Outcome]) -> str:
+    reports = {each.module: each.report for each in outcomes if each.gpu == gpu and each.report}
+    others = [module for module in reports if not is_main(module, gpu)]
+    spills = {module.name: size for module in others if (size := reports[module].scratch_bytes)}
+    most_slm = max((report.slm_bytes for report in reports.values()), default=0)
+    text = (
+        f"{gpu.name}: {len(reports)} compiled, SLM up to {most_slm} B; "
+        f"{len(others)} are not main kernels, and {len(spills)} of those spill"
+    )
+    if spills:
+        worst = max(spills, key=spills.__getitem__)
+        text += f", up to {spills[worst]} B ({worst})"
+    return text
+
+
+def parse_arguments(words: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", action="store_true", help="two types of each kind of kernel")
+    parser.add_argument("--only", default="", metavar="TEXT", help="names that hold this text")
+    parser.add_argument("--jobs", type=int, default=_native.available_threads())
+    parser.add_argument("--verbose", action="store_true", help="print every kernel's figures")
+    arguments = parser.parse_args(words)
+    if arguments.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    return arguments
+
+
+def main(words: list[str] | None = None) -> int:
+    arguments = parse_arguments(words)
+    try:
+        ocloc = find_ocloc()
+        version = ocloc.version()
+    except NotInstallable as error:
+        rule = "!" * 79
+        print(f"{rule}\nSKIPPED: no module was checked for Intel GPUs.")
+        print(f"ocloc cannot be installed: {error}\nDPREDUCE_OCLOC can name one.\n{rule}")
+        return 0
+    except CommandFailed as error:
+        print(f"FAILED: ocloc does not run: {error}")
+        return 1
+
+    modules = intel_modules(_native.image_names())
+    if missing := set(FAMILIES) - {module.family for module in modules}:
+        print(f"FAILED: the installed dpreduce has no {' or '.join(sorted(missing))} modules")
+        return 1
+    modules = [module for module in modules if arguments.only in module.name]
+    if not modules:
+        print(f"FAILED: no module's name holds {arguments.only!r}")
+        return 1
+    if arguments.sample:
+        modules = sample(modules)
+
+    jobs = [(module, gpu) for module in modules for gpu in GPUS if gpu.takes(module)]
+    print(f"ocloc {version}: {len(modules)} modules, {len(jobs)} compilations", flush=True)
+    start, outcomes = time.monotonic(), []
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        for outcome in pool.map(lambda job: examine(ocloc, *job), jobs):
+            outcomes.append(outcome)
+            where = f"{outcome.module.name} on {outcome.gpu.name}"
+            if arguments.verbose:
+                print(f"{where}: {outcome.report}", flush=True)
+            for fault in outcome.faults:
+                print(f"FAILED: {where} {fault}", flush=True)
+    for gpu in GPUS:
+        print(summarise(gpu, outcomes))
+    faults = sum(len(outcome.faults) for outcome in outcomes)
+    print(f"{faults} violations in {time.monotonic() - start:.0f} s. Compiled only: nothing ran.")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

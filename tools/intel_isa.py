@@ -1,0 +1,140 @@
+"""Reads what Intel's GPU compiler made of a module, and judges it."""
+
+import re
+import struct
+from typing import NamedTuple
+
+from ocloc import Compiled
+
+from dpreduce._planner.devices import TUNINGS
+from dpreduce._registry import MIXED
+
+SIMD_WIDTH = TUNINGS["intel"].sub_group_size
+OP_TYPE_FLOAT = 22
+
+
+class Module(NamedTuple):
+    family: str
+    operator: str
+    element: str
+    value: str
+    kind: str
+
+    @classmethod
+    def named(cls, name: str) -> "Module":
+        family, kernel = name.split("/")
+        return cls(family, *kernel.split("_", 3))
+
+    @property
+    def kernel(self) -> str:
+        return "_".join(self[1:])
+
+    @property
+    def name(self) -> str:
+        return f"{self.family}/{self.kernel}"
+
+    @property
+    def may_use_fp64(self) -> bool:
+        return self.value == "f8" or (self.operator == "variance" and self.value in ("i8", "u8"))
+
+    @property
+    def has_named_barriers(self) -> bool:
+        return self.family == "xe"
+
+
+class Gpu(NamedTuple):
+    name: str
+    slm_bytes: int  # for one work-group
+    fp64: bool = True
+    named_barriers: bool = False
+    divides_in_fp64: bool = False  # the compiler's own integer division uses doubles
+
+    def takes(self, module: Module) -> bool:
+        lacks_fp64 = module.may_use_fp64 and not self.fp64
+        return not lacks_fp64 and (self.named_barriers or not module.has_named_barriers)
+
+
+GPUS = (
+    Gpu("pvc", 128 << 10, named_barriers=True, divides_in_fp64=True),
+    Gpu("acm-g10", 64 << 10, fp64=False),
+    Gpu("mtl", 64 << 10),
+    Gpu("bmg", 128 << 10, named_barriers=True, divides_in_fp64=True),
+)
+
+
+class Report(NamedTuple):
+    simd_width: int
+    scratch_bytes: int  # spills and private memory, for one hardware thread
+    slm_bytes: int
+    declares_fp64: bool  # in the SPIR-V
+    fp64_instructions: int
+    barriers: int  # reserved for the kernel, counting the work-group's
+    named_waits: int
+
+
+def is_main(module: Module, gpu: Gpu) -> bool:
+    """Whether the kernel must keep everything in registers."""
+    if module.operator == "gemm":
+        return module.element != MIXED  # the general kernel, which reads byte by byte
+    # On mtl a float64 variance spills while its states merge, however little it reads.
+    return not (gpu.name == "mtl" and module.operator == "variance" and module.may_use_fp64)
+
+
+def violations(module: Module, gpu: Gpu, report: Report) -> list[str]:
+    found = []
+    if report.simd_width != SIMD_WIDTH:
+        found.append(f"is SIMD{report.simd_width}, not SIMD{SIMD_WIDTH}")
+    if report.scratch_bytes and is_main(module, gpu):
+        found.append(f"spills: it has {report.scratch_bytes} B of scratch or private memory")
+    if report.slm_bytes > gpu.slm_bytes:
+        found.append(f"needs {report.slm_bytes} B of SLM, and the limit is {gpu.slm_bytes}")
+    if not module.may_use_fp64:
+        if report.declares_fp64:
+            found.append("declares an fp64 type")
+        if report.fp64_instructions and not gpu.divides_in_fp64:
+            found.append(f"has {report.fp64_instructions} fp64 instructions")
+    reserves_named = report.barriers > 1
+    if module.has_named_barriers and not (reserves_named and report.named_waits):
+        found.append("lacks named barriers")
+    if not module.has_named_barriers and (reserves_named or report.named_waits):
+        found.append("has named barriers")
+    return found
+
+
+def read_report(module: Module, spirv: bytes, compiled: Compiled) -> Report:
+    # The compiler adds a dummy kernel, with a width of its own.
+    entry = re.search(
+        rf"^  - name: +__sycl_kernel_{module.kernel}\n((?:    .*\n)+)", compiled.metadata, re.M
+    )
+    if not entry or "simd_size:" not in entry[1]:
+        raise ValueError("the compiler's metadata does not describe the kernel")
+
+    def field(name: str) -> int:
+        """The compiler leaves out a field that is zero."""
+        found = re.search(rf"^ +{name}: +(\d+)", entry[1], re.M)
+        return int(found[1]) if found else 0
+
+    buffers = re.search(r"per_thread_memory_buffers:\n((?:      .*\n)+)", entry[1])
+    reserved = sum(map(int, re.findall(r" size: +(\d+)", buffers[1] if buffers else "")))
+    barrier_ids = re.findall(r"sync\.bar +(\S+)", compiled.assembly)
+    return Report(
+        simd_width=field("simd_size"),
+        # The buffers are rounded up, so they count only where nothing says what fills them.
+        scratch_bytes=field("spill_size") + field("private_size") or reserved,
+        slm_bytes=field("slm_size"),
+        declares_fp64=_declares_fp64(spirv),
+        fp64_instructions=len(re.findall(r"^.*:df\b", compiled.assembly, re.M)),
+        barriers=field("barrier_count"),
+        named_waits=sum(barrier not in ("null", "0x0") for barrier in barrier_ids),
+    )
+
+
+def _declares_fp64(spirv: bytes) -> bool:
+    words = struct.unpack(f"<{len(spirv) // 4}I", spirv)
+    at = 5  # after the header
+    while at < len(words):
+        length, opcode = divmod(words[at], 1 << 16)
+        if opcode == OP_TYPE_FLOAT and words[at + 2] == 64:
+            return True
+        at += max(length, 1)
+    return False
