@@ -18,7 +18,6 @@ import dpreduce as dr
 from dpreduce._gemm.prepare import prepare
 from dpreduce._options import override
 from dpreduce._planner import gemm as planner
-from dpreduce._planner import gemm_vendor
 from dpreduce._planner.gemm_task import ACTIVATIONS, REDUCERS
 
 FLOATS = ["f2", "f4", "f8"]
@@ -28,8 +27,7 @@ FLOATS = ["f2", "f4", "f8"]
 def small_panels(monkeypatch):
     """Test-sized products take several panels, and go to the vendor where they can."""
     monkeypatch.setattr(planner, "PANEL_BYTES", 16 << 10)
-    eager = gemm_vendor.Crossover(0, dict.fromkeys((2, 4, 8), 1), 0)
-    monkeypatch.setattr(gemm_vendor, "CROSSOVERS", dict.fromkeys(gemm_vendor.CROSSOVERS, eager))
+    monkeypatch.setattr(planner, "vendor_is_faster", lambda *_: True)
     prepare.cache_clear()
     yield
     prepare.cache_clear()
@@ -153,9 +151,8 @@ def test_halves_accumulate_in_float32(lib):
     assert (lib.get(dr.gemm(ones * 200, ones.T * 200, alpha=2**-20)) == np.float16(190.77)).all()
 
 
-def test_a_long_k_is_split_and_stays_accurate(lib):
+def test_a_long_k_stays_accurate(lib):
     a = lib.put(np.full((2, 1 << 22), 0.1, "f4"))
-    assert dr.explain(dr.gemm, a, a.T).splits > 16
     exact = float(np.float32(0.1)) ** 2 * 2**22
     np.testing.assert_allclose(lib.get(dr.gemm(a, a.T)), exact, rtol=5e-5)
 

@@ -1,5 +1,6 @@
 """The installed package."""
 
+import re
 import struct
 from importlib import metadata
 from pathlib import Path
@@ -57,3 +58,12 @@ def test_only_float64_kernels_ask_for_fp64():
         doubles = value == "f8" or (operator == "variance" and value != "f4")
         module = kernel_image(family, kernel)
         assert (float64 in spirv_capabilities(module)) == doubles, image
+
+
+@pytest.mark.backend("sycl", "cuda")
+def test_no_ptx_store_narrows_a_64_bit_register():
+    """ptxas 13.0 gets that wrong if the register holds a double."""
+    images = [name.split("/") for name in _native.image_names() if name.startswith("ptx/")]
+    assert images
+    for image in images:
+        assert not re.search(rb"\sst\.\S*(8|16|32)\s[^;]*\],[^;]*%rd", kernel_image(*image)), image

@@ -157,3 +157,30 @@ def test_a_forked_child_raises_rather_than_hangs():
         os.waitpid(child, 0)
     """
     assert "after fork" in run_python(program)
+
+
+def test_a_product_that_will_not_build_falls_back(lib, queue, monkeypatch):
+    from dpreduce._backends import sycl
+
+    monkeypatch.setattr(sycl, "_kernels", {})
+    monkeypatch.setattr(sycl, "kernel_image", lambda family, name: b"not SPIR-V" * 8)
+    monkeypatch.setattr(_fallback, "_warned_devices", set())
+    data = np.arange(6, dtype="f4").reshape(2, 3)
+    a, out = lib.xp.asarray(data, sycl_queue=queue), lib.xp.zeros(2, dtype="f4", sycl_queue=queue)
+
+    assert dr.explain(dr.gemm, a, a.T).backend == "host"
+    with pytest.warns(RuntimeWarning, match="could not build the kernel gemm") as caught:
+        dr.gemm(a, a.T, reduce="max", axis=1, split_k=2, out=out)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert lib.get(out).tolist() == [14, 50]
+
+
+def test_a_product_waits_in_the_queue(lib, queue):
+    a = lib.xp.ones((4, 300), dtype="f4", sycl_queue=queue)
+    want = lib.get(dr.gemm(a, a.T, reduce="min", split_k=3))
+    with held_back(queue, a) as order:
+        result = dr.gemm(a, a.T, reduce="min", split_k=3)
+        assert order.submitted_events[-1].execution_status.name != "complete"
+        del a
+    # As a float the gate's 42 is all but zero, and takes the place of a one.
+    assert (want, float(result)) == (300, 299)

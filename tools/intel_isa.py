@@ -74,10 +74,12 @@ class Report(NamedTuple):
 
 def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
-    if module.operator == "gemm":
-        return module.element != MIXED  # the general kernel, which reads byte by byte
-    # On mtl a float64 variance spills while its states merge, however little it reads.
-    return not (gpu.name == "mtl" and module.operator == "variance" and module.may_use_fp64)
+    if module.operator == "gemm" and module.element == MIXED:
+        return False  # the general kernel, which reads byte by byte
+    # An item on mtl has room for 32 doubles: too few for a variance's merge, or a product's tile.
+    return not (
+        gpu.name == "mtl" and module.may_use_fp64 and module.operator in ("variance", "gemm")
+    )
 
 
 def violations(module: Module, gpu: Gpu, report: Report) -> list[str]:

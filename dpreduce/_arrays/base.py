@@ -18,6 +18,13 @@ class View:
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in bytes
 
+    def part(self, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> "View":
+        """Other elements of the same memory. Its `array` is still the whole."""
+        address = self.address + offset
+        return View(
+            self.kind, self.array, self.backend, self.place, address, self.dtype, shape, strides
+        )
+
     def overlaps(self, other: "View") -> bool:
         (low, high), (other_low, other_high) = self._extent(), other._extent()
         return low < other_high and other_low < high

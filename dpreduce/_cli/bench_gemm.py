@@ -6,23 +6,26 @@ from typing import Any
 
 import dpreduce
 from dpreduce._cli.jobs import Job, JobReference
-from dpreduce._cli.measure import OURS, Timing, compare
+from dpreduce._cli.measure import OURS, ROUNDS, Timing, compare
 from dpreduce._cli.targets import Call, Target
 
 LABEL_WIDTH = 40
+# A round holds only a few products there.
+ROUNDS_ON_CPU = 9
 
 
 def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> bool:
     print(f"\n{target.backend} on {target.device}: milliseconds, median")
     names = [OURS, *target.unfused]
     print(" " * LABEL_WIDTH + "".join(f"{name:>14} " for name in names) + "  vs best")
+    rounds = ROUNDS if target.is_gpu else ROUNDS_ON_CPU
     all_right, notes = True, []
     for job in jobs:
         data = job.data()
         reference, arrays = JobReference(job, *data), [target.put(x) for x in data]
         calls = {OURS: _our_call(job, arrays)}
         calls.update({name: make(job, arrays) for name, make in target.unfused.items()})
-        timings = compare(calls, reference.accepts, target, quick=quick)
+        timings = compare(calls, reference.accepts, target, quick=quick, rounds=rounds)
         ours, *theirs = timings.values()
         ratio = min(timing.seconds for timing in theirs) / ours.seconds
         cells = "".join(

@@ -53,7 +53,7 @@ class Job(NamedTuple):
         if self.has_bias:
             x += bias
         if self.activation == "relu":
-            x = x.relu_() if hasattr(x, "relu_") else library.maximum(x, 0, out=x)
+            x = x.relu_() if hasattr(x, "relu_") else library.maximum(0, x, out=x)
         if self.reduce != "logsumexp":
             return getattr(x, self.reduce)(axis=1) if self.reduce else x
         if hasattr(library, "logsumexp"):

@@ -43,13 +43,18 @@ def measure(
 
 
 def compare(
-    calls: Mapping[str, Call], accepts: Callable[[np.ndarray], bool], target: Target, *, quick: bool
+    calls: Mapping[str, Call],
+    accepts: Callable[[np.ndarray], bool],
+    target: Target,
+    *,
+    quick: bool,
+    rounds: int = ROUNDS,
 ) -> dict[str, Timing]:
     """Contenders take turns, so that a change in the machine's load falls on them all."""
     with np.errstate(over="ignore"):
         right = {name: accepts(to_numpy(call())) for name, call in calls.items()}
         samples: dict[str, list[float]] = {name: [] for name in calls}
-        for _ in range(1 if quick else ROUNDS):
+        for _ in range(1 if quick else rounds):
             for name, call in calls.items():
                 time.sleep(0 if quick or target.is_gpu else SETTLE_SECONDS)
                 samples[name] += _time(call, target, 0 if quick else SECONDS_PER_ROUND)

@@ -24,6 +24,7 @@ from dpreduce._planner.devices import Device
 from dpreduce._registry import COOPERATIVE
 
 Checks = Iterator[tuple[str, Callable[[], bool]]]
+Suite = Callable[[Target, list[str], dict[str, Any]], Checks]
 # A fault in a barrier or a finish is a race, which one run may miss.
 REPEATS = 3
 REDUCTIONS = (
@@ -48,11 +49,9 @@ EPILOGUES: tuple[dict[str, Any], ...] = (
 )
 
 
-def _groups(
-    backend: str, device: Device
-) -> dict[str, tuple[Callable[..., Checks], dict[str, Any]]]:
+def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, Any]]]:
     """By name, the checks and the options that they run under."""
-    settings: dict[Callable[..., Checks], list[dict[str, Any]]]
+    settings: dict[Suite, list[dict[str, Any]]]
     if backend == "host":
         each_set = [{"instruction_set": name} for name in _native.instruction_sets()]
         settings = {_reductions: each_set, _gemm: each_set, _tiles: each_set}
@@ -65,7 +64,7 @@ def _groups(
             _gemm: [{}, {"strategy": "work_group"}, *cooperative],
             _tiles: [{}, *cooperative],
         }
-    groups = {}
+    groups: dict[str, tuple[Suite, dict[str, Any]]] = {}
     for checks, listed in settings.items():
         for options in listed:
             forced = " ".join(f"{name}={value}" for name, value in options.items())

@@ -130,7 +130,8 @@ class Program:
         """Scratch for a panel, in the order that the epilogue reads best."""
         self.scratch[name] = (copies * math.prod(self.panel), dtype)
         *batches, rows, columns, _ = sizes
-        by_rows = self.route.work_groups
+        # A CPU's library is up to a fifth slower on the transposed product, which costs more.
+        by_rows = self.route.work_groups or bool(self.route.vendor and self.task.a.buffer == "a")
         matrix = (rows, columns) if by_rows else (columns, rows)
         copy, *others, far, near = contiguous_strides((copies, *batches, *matrix), dtype.itemsize)
         return Operand(

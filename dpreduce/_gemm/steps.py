@@ -1,7 +1,7 @@
 """The three kinds of step that a call is made of. Each finds its arrays by name when it runs."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dpreduce import _rules
 from dpreduce._arrays.base import View
@@ -90,7 +90,10 @@ def reduction_step(
 
     def step(arrays: Mapping[str, View], scalars: bytes) -> None:
         if launch:
-            launch(_part(arrays, source), _part(arrays, target))
+            launch(
+                arrays[source.buffer].part(source.offset, sizes, source.strides),
+                arrays[target.buffer].part(target.offset, into.shape, into.strides),
+            )
 
     return step, prepared.plan
 
@@ -98,7 +101,7 @@ def reduction_step(
 def vendor_step(block: GemmTask, target: Operand) -> Step:
     assert block.b is not None
     matrices = [
-        (x, *_matrix(x, block.sizes, down, across))
+        (x, _matrix(x, block.sizes, down, across))
         for x, down, across in (
             (block.a, ROWS, DEPTH),
             (block.b, DEPTH, COLUMNS),
@@ -107,12 +110,7 @@ def vendor_step(block: GemmTask, target: Operand) -> Step:
     ]
 
     def step(arrays: Mapping[str, View], scalars: bytes) -> None:
-        vendor.multiply(
-            *(
-                replace(_part(arrays, x), shape=shape, strides=strides)
-                for x, shape, strides in matrices
-            )
-        )
+        vendor.multiply(*[arrays[x.buffer].part(x.offset, *layout) for x, layout in matrices])
 
     return step
 
@@ -128,8 +126,3 @@ def _matrix(x: Operand, sizes: Sizes, down: int, across: int) -> tuple[Sizes, Si
     elif shape[1] == 1:
         second = shape[0] * size if first == size else size
     return shape, (first, second)
-
-
-def _part(arrays: Mapping[str, View], x: Operand) -> View:
-    view = arrays[x.buffer]
-    return replace(view, address=view.address + x.offset)

@@ -1,7 +1,6 @@
 """The array libraries' own matrix products, called on parts of arrays and at full precision."""
 
 import os
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from dpreduce._arrays.base import View
 from dpreduce._planner.gemm_vendor import Vendor
 
-BLAS = Vendor("the BLAS of NumPy")
+BLAS = Vendor("NumPy's BLAS")
 DPNP = Vendor("dpnp.matmul", copies_slices=True)
 CUBLAS = Vendor("cuBLAS")
 
@@ -46,7 +45,7 @@ def multiply(a: View, b: View, out: View) -> None:
 
 
 def _transposed(matrix: View) -> View:
-    return replace(matrix, shape=matrix.shape[::-1], strides=matrix.strides[::-1])
+    return matrix.part(0, matrix.shape[::-1], matrix.strides[::-1])
 
 
 def _steps(matrix: View) -> list[int]:
@@ -96,8 +95,8 @@ def _multiply_tensors(a: View, b: View, out: View) -> None:
         return owner.as_strided(matrix.shape, _steps(matrix), offset)
 
     widening = {} if a.dtype == out.dtype else {"out_dtype": torch.float32}
-    with torch.autocast("cuda", enabled=False):
-        torch.mm(tensor(a), tensor(b), **widening, out=tensor(out))
+    # Autocast leaves a call with out= alone.
+    torch.mm(tensor(a), tensor(b), **widening, out=tensor(out))
 
 
 def _multiply_cupy(a: View, b: View, out: View) -> None:

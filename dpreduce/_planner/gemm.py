@@ -7,8 +7,8 @@ from dpreduce._options import Options
 from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
 from dpreduce._planner.forced import cooperative_barrier, uses_work_groups
 from dpreduce._planner.gemm_task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
-from dpreduce._planner.gemm_tiles import Tiling, tile_for_cpu, tile_group_product
-from dpreduce._planner.gemm_vendor import Vendor, reason_for_vendor
+from dpreduce._planner.gemm_tiles import Tiling, cpu_work, tile_for_cpu, tile_group_product
+from dpreduce._planner.gemm_vendor import Vendor, vendor_can_serve, vendor_is_faster
 from dpreduce._registry import COOPERATIVE, GEMM_TEAMS, size_of
 
 # Unreduced values are stored in panels of at most this size.
@@ -47,7 +47,7 @@ def choose_route(
     depth_jobs = _forced_depth_jobs(task.sizes, options, split_k)
     if work_groups:
         choices = _team_choices(task, backend, options, split_k)
-        _, tiling = min(
+        work, tiling = min(
             tile_group_product(
                 task.sizes,
                 device,
@@ -59,11 +59,16 @@ def choose_route(
         )
     else:
         tiling = tile_for_cpu(task.sizes, task.value, depth_jobs)
+        work = cpu_work(task.sizes, task.value)
 
-    # A CPU's BLAS has threads of its own.
-    if vendor and not forced and not (options.threads and device.family == "cpu"):
+    # A CPU's BLAS has threads of its own, and does not share a long K among them.
+    stays_own = forced or (device.family == "cpu" and (options.threads or tiling.depth_jobs > 1))
+    if vendor and not stays_own:
         panel = choose_panel(task, 1, one_matrix=True)
-        if why := reason_for_vendor(task, device, vendor, panel, tiling):
+        if vendor_can_serve(task, vendor, panel) and vendor_is_faster(task, device, panel, work):
+            why = f"{vendor.name} is faster for a product of this shape"
+            if task.has_epilogue:
+                why += ", so it feeds the fused epilogue in panels"
             return Route(task, work_groups, why, vendor=vendor.name)
     barrier = cooperative_barrier(device, options) if tiling.teams > 1 else "none"
     combines_first = tiling.depth_jobs > COPIES_IN_EPILOGUE

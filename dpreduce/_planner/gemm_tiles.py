@@ -14,7 +14,7 @@ TEAM_DEPTH = 8  # GroupProduct::kTeamDepth
 STORED_TILE = 64  # GroupStoredTiles' side
 CPU_ROW_BYTES = 1024  # SimdEpilogue::kRows
 CPU_COLUMNS = 96  # SimdProduct::kColumns
-CPU_DEPTH = 128  # SimdProduct::kDepth
+CPU_STRIP_BYTES = 64  # kStrip, with AVX2
 
 # Estimates, in steps of depth: a tile's prologue and epilogue, and the launches after a split.
 TILE_OVERHEAD = 16
@@ -24,6 +24,7 @@ SLOWDOWN_FOR_TEAMS = {1: 1.0, 2: 1.15, 4: 1.3}
 # Jobs are cut by size and never by the number of threads, so threads cannot change a result's bits.
 CPU_JOBS = 128
 CPU_JOB_WORK = 1 << 21  # multiplications that repay the dealing of a job
+CPU_PACKING = 24  # multiplications that take as long as packing one element
 CPU_SPLIT_DEPTH = 2048
 
 
@@ -60,7 +61,7 @@ def resident_groups(device: Device) -> int:
 def tile_group_product(
     sizes: Sizes, device: Device, value: str, teams: int, depth_jobs: int | None
 ) -> tuple[float, Tiling]:
-    """The best tiling with this many teams, and an estimate of its time."""
+    """The best tiling with this many teams, and the multiplications that would take as long."""
     rows, columns, depth = sizes[ROWS:]
     tile_rows, tile_columns = group_tile(device, value, teams)
     strips = max(math.prod(sizes[:ROWS]) * ceil_div(rows, tile_rows), 1)
@@ -72,7 +73,8 @@ def tile_group_product(
         waves = ceil_div(strips * splits * ceil_div(across, run), resident)
         steps = ceil_div(depth, splits * teams * TEAM_DEPTH) * TEAM_DEPTH + TILE_OVERHEAD
         time = waves * run * steps * SLOWDOWN_FOR_TEAMS[teams] + SPLIT_OVERHEAD * (splits > 1)
-        return time, Tiling(tile_rows, run * tile_columns, splits, teams)
+        work = time * resident * tile_rows * tile_columns * teams
+        return work, Tiling(tile_rows, run * tile_columns, splits, teams)
 
     return min(map(estimate, [depth_jobs] if depth_jobs else [1, max(filling, 1)]))
 
@@ -93,6 +95,14 @@ def _tiles_per_job(strips: int, across: int, resident: int) -> int:
 
     jobs_across = [max(waves * resident // strips, 1) for waves in range(1, 17)]
     return min((ceil_div(across, jobs) for jobs in (1, *jobs_across)), key=time)
+
+
+def cpu_work(sizes: Sizes, value: str) -> float:
+    """The multiplications that would take as long as SimdProduct."""
+    rows, columns, depth = sizes[ROWS:]
+    strip = CPU_STRIP_BYTES // size_of(value)
+    padded = ceil_div(rows, strip) * strip
+    return math.prod(sizes[:ROWS]) * (padded * columns + CPU_PACKING * (rows + columns)) * depth
 
 
 def tile_for_cpu(sizes: Sizes, value: str, depth_jobs: int | None) -> Tiling:

@@ -1,10 +1,12 @@
 """When the vendor's GEMM, followed by dpreduce's epilogue, beats the fused kernel."""
 
+import math
 from typing import NamedTuple
 
 from dpreduce._planner.devices import Device
 from dpreduce._planner.gemm_task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
-from dpreduce._planner.gemm_tiles import Tiling
+from dpreduce._planner.plan import ceil_div
+from dpreduce._registry import size_of
 
 
 class Vendor(NamedTuple):
@@ -12,62 +14,69 @@ class Vendor(NamedTuple):
     copies_slices: bool = False  # it copies any operand that is not contiguous
 
 
-class Crossover(NamedTuple):
-    work: int  # the multiplications in one product that repay a call to the library
-    depths: dict[int, int]  # by element size, the K from which storing a panel costs little
-    thin: int  # with fewer rows or columns, most of a fused kernel's tile is padding
+class Speeds(NamedTuple):
+    """The first three are what one compute unit does in a nanosecond."""
+
+    own: dict[int, float]  # multiplications, by the element's size
+    vendor: dict[int, float]
+    bytes: float
+    panel_nanoseconds: int  # however small a panel is, it takes this long
+    least_depth: int  # below this, the fused kernel wins whatever the speeds
 
 
-CROSSOVERS = {
-    "nvidia": Crossover(1 << 27, {2: 32, 4: 512, 8: 64}, 32),
-    "cpu": Crossover(1 << 27, {2: 512, 4: 512, 8: 512}, 4),
+SPEEDS = {
+    # Measured on an H200, with products of 8192 x 8192 and K from 16 to 1024.
+    "nvidia": Speeds({2: 160, 4: 160, 8: 55}, {2: 2000, 4: 188, 8: 230}, 25, 100_000, 32),
+    # Measured on an AMD EPYC with AVX2, with products of 2048 x 2048 and K from 16 to 1024.
+    "cpu": Speeds({2: 40, 4: 42, 8: 21}, {2: 45, 4: 45, 8: 22}, 8, 1_000_000, 256),
     # Unmeasured.
-    "intel": Crossover(1 << 27, {2: 128, 4: 128, 8: 128}, 16),
+    "intel": Speeds({2: 10, 4: 10, 8: 5}, {2: 22, 4: 22, 8: 16}, 2, 300_000, 32),
 }
+# A product with no more values than this leaves a library only K to split, at half its speed.
+FEW_VALUES = 128 * 128
 # With a panel, this stays under the 64 MB that a reduction may use.
 SLICE_COPY_BYTES = 24 << 20
 LARGEST_BLAS_INDEX = (1 << 31) - 1
 
 
-def reason_for_vendor(
-    task: GemmTask, device: Device, vendor: Vendor, panel: Sizes, own: Tiling
-) -> str | None:
-    """None if the fused kernel should run."""
+def vendor_can_serve(task: GemmTask, vendor: Vendor, panel: Sizes) -> bool:
+    """Whether it can read the operands where they lie."""
     assert task.b is not None
+    depth, size, copied = task.sizes[DEPTH], task.a.dtype.itemsize, 0
+    for x, side, length in (task.a, ROWS, panel[-2]), (task.b, COLUMNS, panel[-1]):
+        if not _is_blas_matrix(x, task.sizes, side):
+            return False
+        if max(x.strides[side] * length, x.strides[DEPTH] * depth) > length * depth * size:
+            copied += length * depth * size
+    return all(task.sizes) and not (vendor.copies_slices and copied > SLICE_COPY_BYTES)
+
+
+def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_work: float) -> bool:
+    """`own_work` is the fused kernel's multiplications, with its padding and overheads."""
+    speeds, size = SPEEDS[device.family], task.a.dtype.itemsize
     rows, columns, depth = task.sizes[ROWS:]
-    crossover = CROSSOVERS[device.family]
-    sides = (task.a, ROWS, panel[-2]), (task.b, COLUMNS, panel[-1])
-    if not all(is_blas_matrix(x, task.sizes, side, DEPTH) for x, side, _ in sides):
-        return None
-    copied = sum(
-        length * depth * x.dtype.itemsize
-        for x, side, length in sides
-        if max(x.strides[side] * length, x.strides[DEPTH] * depth)
-        > length * depth * x.dtype.itemsize
-    )
-    if vendor.copies_slices and copied > SLICE_COPY_BYTES:
-        return None
-
-    feeds = " and feeds the fused epilogue in panels" if task.has_epilogue else ""
-    if min(rows, columns) < crossover.thin:
-        thin_work = max(rows, columns) * crossover.thin * depth
-        if thin_work >= crossover.work // 16 and own.depth_jobs == 1 and depth >= 32:
-            return f"the product is thin, so {vendor.name} computes it{feeds}"
-    deep = depth >= crossover.depths[task.a.dtype.itemsize]
-    if rows * columns * depth >= crossover.work and deep and own.depth_jobs == 1:
-        return f"the product is large and deep, so {vendor.name} computes it{feeds}"
-    return None
+    if depth < speeds.least_depth:
+        return False
+    speed = speeds.vendor[size] / (2 if rows * columns <= FEW_VALUES else 1)
+    each = max(rows * columns * depth / speed, (rows + columns) * depth * size / speeds.bytes)
+    panels = task.batches
+    if task.has_epilogue or size != size_of(task.value):
+        each += 2 * rows * columns * size_of(task.value) / speeds.bytes
+    if task.reducer or size != size_of(task.value):
+        panels *= math.prod(map(ceil_div, (rows, columns), panel[-2:]))
+    theirs = max(task.batches * each / device.compute_units, panels * speeds.panel_nanoseconds)
+    return theirs < own_work / speeds.own[size] / device.compute_units
 
 
-def is_blas_matrix(operand: Operand, sizes: Sizes, first: int, second: int) -> bool:
-    """Whether it is contiguous along one of two dimensions, with room for that along the other."""
+def _is_blas_matrix(operand: Operand, sizes: Sizes, side: int) -> bool:
+    """Whether it is contiguous along one of its dimensions, with room for that along the other."""
     size = operand.dtype.itemsize
     if not operand.dtype.isnative or not operand.aligned_to(size):
         return False
-    if max(sizes[first], sizes[second]) > LARGEST_BLAS_INDEX:
+    if max(sizes[side], sizes[DEPTH]) > LARGEST_BLAS_INDEX:
         return False
     return any(
         (sizes[near] == 1 or operand.strides[near] == size)
         and (sizes[far] == 1 or sizes[near] <= operand.strides[far] // size <= LARGEST_BLAS_INDEX)
-        for near, far in ((first, second), (second, first))
+        for near, far in ((side, DEPTH), (DEPTH, side))
     )

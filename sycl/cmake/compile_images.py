@@ -12,6 +12,9 @@ KERNEL_PREFIX = "__sycl_kernel_"
 PTX_ARCH, PTX_VERSION = "sm_70", "+ptx70"
 # Strength reduction gives each unrolled load an address of its own, and doubles the registers.
 LLC_FLAGS = ["-O2", f"-mcpu={PTX_ARCH}", f"-mattr={PTX_VERSION}", "-disable-lsr"]
+# When a store takes the low bits of a register that holds a double, ptxas 13.0 converts the value
+# to an integer instead. Narrowing it in an instruction of its own is compiled rightly.
+NARROWING_STORE = re.compile(rb"\b(st\.[\w.]*[bu](?:8|16|32)\s+\[[^]]*\],) (%rd\d+);")
 COMMON_FLAGS = [
     "-std=c++17",
     "-O2",
@@ -55,7 +58,7 @@ def translate(tools: Path, module: Path, family: str) -> bytes:
     text = image.read_bytes()
     if undefined := re.search(rb"\.extern[^;]*;", text):
         sys.exit(f"the PTX target layer lacks a built-in: {undefined[0].decode()}")
-    return text
+    return NARROWING_STORE.sub(rb"{ .reg .b32 low; cvt.u32.u64 low, \2; \1 low; }", text)
 
 
 def main() -> None:

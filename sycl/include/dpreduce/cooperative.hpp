@@ -107,9 +107,10 @@ class cooperative_reduce {
     } else {
       Word* const copies = reinterpret_cast<Word*>(static_cast<char*>(local) + local_base) +
                            position_ * Teams * kCopyWords;
+      Word* const own = copies + team_ * kCopyWords + Tile::element(0);
       DPREDUCE_UNROLL
       for (u32 i = 0; i < Tile::kPerItem; ++i) {
-        if (Tile::holds(i)) put(copies + team_ * kCopyWords + Tile::element(i), tile.values[i]);
+        if (Tile::holds(i)) put(own + i * target::kSubGroupSize, tile.values[i]);
       }
       const NamedBarrier barrier{barrier_base + position_, Teams, active(), named_barriers};
       barrier.arrive();
@@ -142,11 +143,14 @@ class cooperative_reduce {
 
   static DPREDUCE_INLINE void merge_copies(Slice& slice, const Word* corner) {
     // Merging a large state takes much code and many registers.
-    constexpr u32 kUnroll = sizeof(State) <= 8 ? Teams : 1;
+    constexpr u32 kUnroll = sizeof(State) <= (target::kSubGroupSize == 32 ? 8 : 4) ? Teams : 1;
     DPREDUCE_UNROLL
     for (u32 i = 0; i < Slice::kPerItem; ++i) {
       if (!Slice::holds(i)) continue;
-      const Word* const first = corner + Slice::row(i) * Shape::kColumns + Slice::column(i);
+      // In a slice of whole rows, an item's values lie a constant distance apart.
+      const Word* const first = kColumnSlices == 1
+                                    ? corner + Slice::element(0) + i * target::kSubGroupSize
+                                    : corner + Slice::row(i) * Shape::kColumns + Slice::column(i);
       State merged = get(first);
 #pragma unroll kUnroll
       for (u32 copy = 1; copy < Teams; ++copy) Op::merge(merged, get(first + copy * kCopyWords));

@@ -1,21 +1,14 @@
 // The epilogue on a GPU: it takes tiles from registers, and stores them or reduces their rows.
 #pragma once
 
-#include <dpreduce/gemm/item_grid.hpp>
-#include <dpreduce/gemm/reducers.hpp>
+#include <dpreduce/gemm/job_memory.hpp>
+#include <dpreduce/gemm/row_reduction.hpp>
 #include <dpreduce/registers.hpp>
-#include <dpreduce/work_group.hpp>
 
 namespace dpreduce::gemm {
 
-// What outlives a tile is kept in local memory, which leaves the registers to the product.
-template <class T>
-struct JobMemory {
-  Job<T> job;
-  PerReducer<T, LocalStates> states;
-};
-
-// Each of the Teams teams takes its share of every four rows of an item.
+// Each of the Teams teams takes its share of every four rows of an item. Make one for each use, so
+// that nothing of it stays in registers in between.
 template <class Element, class T, class Grid, u32 Teams>
 class GroupEpilogue {
   static constexpr u32 kSide = Grid::kSide, kPerFour = 4 / Teams;
@@ -24,86 +17,66 @@ class GroupEpilogue {
   static constexpr u32 kRows = kSide / Teams;
   using ItemRow = Row<T, kSide>;
 
-  template <bool Product>
-  static DPREDUCE_INLINE void start(const Call& call, const Problem& problem,
-                                    JobMemory<T>& memory) {
-    if (target::item() == 0) {
-      memory.job = find_job<T, Product>(call, problem, problem.first_job + target::group());
-    }
-    with_reducer(problem.reducer, memory.states, [](auto op, auto& states) DPREDUCE_LAMBDA {
-      states.put(target::item(), identity_of<decltype(op)>());
-    });
-    target::barrier();
-  }
+  DPREDUCE_INLINE GroupEpilogue(const Buffers& buffers, const Problem& problem,
+                                JobMemory<T>& memory)
+      : buffers_(buffers), problem_(problem), memory_(memory), grid_{memory.fresh_item()} {}
 
   // Takes the tile that starts at this column of the job.
-  static DPREDUCE_INLINE void take(ItemRow (&rows)[kRows], i64 first, const Buffers& buffers,
-                                   const Problem& problem, JobMemory<T>& memory) {
-    const Job<T>& job = memory.job;
-    const u32 columns = lesser<i64>(job.columns - first, Grid::kColumns);
-    const bool bias_by_column = problem.bias.present() && problem.bias.strides.row == 0;
-    scale(rows, first, columns, bias_by_column, buffers, job, problem);
+  DPREDUCE_INLINE void take(ItemRow (&rows)[kRows], i64 first) const {
+    const Job<T>& job = memory_.job;
+    const Span span{first, static_cast<u32>(lesser<i64>(job.columns - first, Grid::kColumns))};
+    const bool bias_by_column = problem_.bias.present() && problem_.bias.strides.row == 0;
+    const bool bias_by_row = problem_.bias.present() && !bias_by_column;
+    const bool stores = problem_.reducer == Reducer::kNone;
+    scale(rows, span, bias_by_column);
 
     // Unrolled for every row, these would make the kernel several times larger.
-    if (problem.reducer == Reducer::kNone || problem.activation > Activation::kRelu ||
-        problem.c.present() || problem.bias.present() != bias_by_column) {
+    if (stores || bias_by_row || problem_.c.present() || problem_.activation > Activation::kRelu) {
       each_in_turn(rows, [&](ItemRow& row, int i) DPREDUCE_LAMBDA {
-        if (row_of(i) >= job.rows) return;
-        if (problem.c.present())
-          add(row, job.beta, buffers.c + job.c, problem.c, row_of(i), first, columns);
-        if (problem.bias.present() != bias_by_column) {
-          add(row, 1, buffers.bias + job.bias, problem.bias, row_of(i), first, columns);
-        }
-        with_activation<T>(problem.activation, [&](auto function) DPREDUCE_LAMBDA {
-          DPREDUCE_UNROLL
-          for (T& value : row.values) value = function(value);
-        });
-        if (problem.reducer == Reducer::kNone)
-          write(row, buffers.out + job.out, problem.out, row_of(i), first, columns);
+        GroupEpilogue(buffers_, problem_, memory_).take_row(row, i, span, bias_by_row);
       });
-    } else if (problem.activation == Activation::kRelu) {
+    } else if (problem_.activation == Activation::kRelu) {
       each_value(rows, [](T& value, u32) DPREDUCE_LAMBDA { value = relu(value); });
     }
-    if (problem.reducer == Reducer::kNone) return;
-
-    if (problem.negated) each_value(rows, [](T& value, u32) DPREDUCE_LAMBDA { value = -value; });
-    if (columns < Grid::kColumns) {
-      const T neutral = problem.reducer == Reducer::kSum ? 0 : Order<true>::worst<T>();
-      each_value(rows, [&](T& value, u32 c) DPREDUCE_LAMBDA {
-        if (Grid::column(c) >= columns) value = neutral;
-      });
-    }
-    with_reducer(problem.reducer, memory.states, [&](auto op, auto& states) DPREDUCE_LAMBDA {
-      using Op = decltype(op);
-      StateOf<Op> of_tile = reduce_rows<Op, kRows>(rows);
-      if constexpr (kIndexed<Op>) Op::relocate(of_tile, first, 1);
-      StateOf<Op> state = states.get(target::item());
-      Op::merge(state, of_tile);
-      states.put(target::item(), state);
-    });
+    if (!stores) reduce(rows, span);
   }
 
-  static DPREDUCE_INLINE void finish(const Buffers& buffers, const Problem& problem,
-                                     JobMemory<T>& memory) {
-    const Job<T>& job = memory.job;
-    const u32 row = row_of(Grid::seat_across() % kRows);
-    const bool leads = Grid::seat_across() < kRows && row < job.rows;
-    with_reducer(problem.reducer, memory.states, [&](auto op, auto& states) DPREDUCE_LAMBDA {
+  DPREDUCE_INLINE void finish() const {
+    const Job<T>& job = memory_.job;
+    const u32 row = row_of(grid_.seat_across() % kRows);
+    const bool leads = grid_.seat_across() < kRows && row < job.rows;
+    with_reducer(problem_.reducer, memory_.states, [&](auto op, auto& states) DPREDUCE_LAMBDA {
       using Op = decltype(op);
-      StateOf<Op> state = states.get(target::item());
-      place<Op>(state, job, row, problem);
+      StateOf<Op> state = states.get(grid_.item);
+      place<Op>(state, job, row, problem_);
       if (!leads) state = identity_of<Op>();
-      if (problem.whole) work_group_reduce<Op>(state, Team{kMaxGroupSize, 1}, states);
-      if (problem.whole ? target::item() == 0 : leads) {
-        deliver<Op>(buffers.out + job.out + row * problem.out.strides.row, state, problem);
+      if (problem_.whole) work_group_reduce<Op>(state, Team{kMaxGroupSize, 1}, states);
+      if (problem_.whole ? grid_.item == 0 : leads) {
+        deliver<Op>(buffers_.out + job.out + row * problem_.out.strides.row, state, problem_);
       }
     });
   }
 
  private:
-  static DPREDUCE_INLINE u32 row_of(u32 i) {
-    const u32 team = Teams == 1 ? 0 : target::item() / Grid::kItems;
-    return Grid::row(i / kPerFour * 4 + team * kPerFour + i % kPerFour);
+  // The columns of the job that a tile covers.
+  struct Span {
+    i64 first;
+    u32 count;
+  };
+
+  DPREDUCE_INLINE u32 row_of(u32 i) const {
+    const u32 team = Teams == 1 ? 0 : grid_.team();
+    return grid_.row(i / kPerFour * 4 + team * kPerFour + i % kPerFour);
+  }
+
+  DPREDUCE_INLINE void take_row(ItemRow& row, u32 i, Span span, bool with_bias) const {
+    const Job<T>& job = memory_.job;
+    const u32 number = row_of(i);
+    if (number >= job.rows) return;
+    if (problem_.c.present()) add(row, job.beta, buffers_.c + job.c, problem_.c, number, span);
+    if (with_bias) add(row, 1, buffers_.bias + job.bias, problem_.bias, number, span);
+    activate(row);
+    if (problem_.reducer == Reducer::kNone) write(row, number, span);
   }
 
   template <class Body>
@@ -115,109 +88,99 @@ class GroupEpilogue {
     }
   }
 
-  static DPREDUCE_INLINE void scale(ItemRow (&rows)[kRows], i64 first, u32 columns, bool with_bias,
-                                    const Buffers& buffers, const Job<T>& job,
-                                    const Problem& problem) {
-    const T alpha = job.alpha;
+  DPREDUCE_INLINE void scale(ItemRow (&rows)[kRows], Span span, bool with_bias) const {
+    const T alpha = memory_.job.alpha;
     if (alpha == 1 && !with_bias) return;
     ItemRow bias{};
-    if (with_bias) add(bias, 1, buffers.bias + job.bias, problem.bias, 0, first, columns);
+    if (with_bias) add(bias, 1, buffers_.bias + memory_.job.bias, problem_.bias, 0, span);
     each_value(rows,
                [&](T& value, u32 c) DPREDUCE_LAMBDA { value = value * alpha + bias.values[c]; });
   }
 
-  static DPREDUCE_INLINE i64 offset_of(const Operand& operand, u32 row, i64 first) {
-    return row * operand.strides.row + (first + Grid::column(0)) * operand.strides.column;
+  DPREDUCE_INLINE void activate(ItemRow& row) const {
+    with_activation<T>(problem_.activation, [&](auto function) DPREDUCE_LAMBDA {
+      each_column(row, [&](T& value, int) DPREDUCE_LAMBDA { value = function(value); });
+    });
   }
 
-  // How far an item's column c lies from its first.
-  static constexpr u32 distance(u32 c) { return c / 4 * Grid::kAcross * 4 + c % 4; }
+  template <class Body>
+  static DPREDUCE_INLINE void each_column(ItemRow& row, Body body) {
+    if constexpr (kFewRegisters) {
+      each_in_turn(row.values, body);
+    } else {
+      DPREDUCE_UNROLL
+      for (u32 c = 0; c < kSide; ++c) body(row.values[c], c);
+    }
+  }
 
-  static DPREDUCE_INLINE bool in_fours(const Operand& operand, u32 columns) {
+  DPREDUCE_INLINE i64 offset_of(const Operand& operand, u32 row, Span span) const {
+    return row * operand.strides.row + (span.first + grid_.column(0)) * operand.strides.column;
+  }
+
+  static DPREDUCE_INLINE bool in_fours(const Operand& operand, Span span) {
     return operand.dense && !operand.rows_are_closer && operand.format.bytes == sizeof(T) &&
-           columns == Grid::kColumns;
+           span.count == Grid::kColumns;
   }
 
-  static DPREDUCE_INLINE void add(ItemRow& to, T weight, const char* start, const Operand& term,
-                                  u32 row, i64 first, u32 columns) {
-    start += offset_of(term, row, first);
-    if (in_fours(term, columns)) {
+  DPREDUCE_INLINE void add(ItemRow& to, T weight, const char* start, const Operand& term, u32 row,
+                           Span span) const {
+    start += offset_of(term, row, span);
+    if (!kFewRegisters && in_fours(term, span)) {
       DPREDUCE_UNROLL
       for (u32 c = 0; c < kSide; c += 4) {
-        const auto four = Line<T, 4>::load(start + distance(c) * sizeof(T));
+        const auto four = Line<T, 4>::load(start + Grid::distance(c) * sizeof(T));
         DPREDUCE_UNROLL
         for (u32 i = 0; i < 4; ++i) to.values[c + i] += weight * four[i];
       }
     } else {
       each_in_turn(to.values, [&](T& value, int c) DPREDUCE_LAMBDA {
-        if (Grid::column(c) >= columns) return;
-        value +=
-            weight * load_term<Element, T>(start + distance(c) * term.strides.column, term.format);
+        if (grid_.column(c) >= span.count) return;
+        const char* const address = start + Grid::distance(c) * term.strides.column;
+        value += weight * load_term<Element, T>(address, term.format);
       });
     }
   }
 
-  static DPREDUCE_INLINE void write(const ItemRow& from, char* start, const Operand& out, u32 row,
-                                    i64 first, u32 columns) {
-    start += offset_of(out, row, first);
+  DPREDUCE_INLINE void write(ItemRow& from, u32 row, Span span) const {
+    const Operand& out = problem_.out;
+    char* const start = buffers_.out + memory_.job.out + offset_of(out, row, span);
     const T* const values = from.values;
-    if (in_fours(out, columns)) {
+    if (in_fours(out, span)) {
       DPREDUCE_UNROLL
       for (u32 c = 0; c < kSide; c += 4) {
-        store(start + distance(c) * sizeof(T),
+        store(start + Grid::distance(c) * sizeof(T),
               Vec<T, 4>{values[c], values[c + 1], values[c + 2], values[c + 3]});
       }
     } else {
-      DPREDUCE_UNROLL
-      for (u32 c = 0; c < kSide; ++c) {
-        if (Grid::column(c) < columns) {
-          store_result(start + distance(c) * out.strides.column, out.format.bytes, values[c]);
-        }
-      }
+      each_column(from, [&](T& value, int c) DPREDUCE_LAMBDA {
+        if (grid_.column(c) >= span.count) return;
+        store_result(start + Grid::distance(c) * out.strides.column, out.format.bytes, value);
+      });
     }
   }
 
-  // Leaves each item with the state of its row number seat_across() % kRows, over the whole tile.
-  template <class Op, u32 Count>
-  static DPREDUCE_INLINE StateOf<Op> reduce_rows(const ItemRow* rows) {
-    StateOf<Op> state = deal_rows<Op, Count>(rows);
-    DPREDUCE_UNROLL
-    for (u32 bit = Count; bit < Grid::kAcross; bit *= 2) {
-      Op::merge(state, exchange(Words<StateOf<Op>>::of(state), bit).state());
+  DPREDUCE_INLINE void reduce(ItemRow (&rows)[kRows], Span span) const {
+    if (problem_.negated) each_value(rows, [](T& value, u32) DPREDUCE_LAMBDA { value = -value; });
+    if (span.count < Grid::kColumns) {
+      const T neutral = problem_.reducer == Reducer::kSum ? 0 : Order<true>::worst<T>();
+      each_value(rows, [&](T& value, u32 c) DPREDUCE_LAMBDA {
+        if (grid_.column(c) >= span.count) value = neutral;
+      });
     }
-    return state;
+    with_reducer(problem_.reducer, memory_.states, [&](auto op, auto& states) DPREDUCE_LAMBDA {
+      using Op = decltype(op);
+      StateOf<Op> of_tile = reduce_rows<Op>(rows, grid_);
+      if constexpr (kIndexed<Op>) Op::relocate(of_tile, span.first, 1);
+      StateOf<Op> state = states.get(grid_.item);
+      Op::merge(state, of_tile);
+      states.put(grid_.item, state);
+    });
   }
 
-  // Two items swap the rows that each does not keep, so Count rows cost Count - 1 exchanges.
-  template <class Op, u32 Count>
-  static DPREDUCE_INLINE StateOf<Op> deal_rows(const ItemRow* rows) {
-    StateOf<Op> state = identity_of<Op>();
-    if constexpr (Count == 1) {
-      Op::absorb(state, rows->values, [](u32 c) DPREDUCE_LAMBDA { return i64{Grid::column(c)}; });
-    } else {
-      using Packed = Words<StateOf<Op>>;
-      const Packed early = Packed::of(deal_rows<Op, Count / 2>(rows));
-      const Packed late = Packed::of(deal_rows<Op, Count / 2>(rows + Count / 2));
-      const bool keeps_late = Grid::seat_across() & Count / 2;
-      Packed kept, sent;
-      DPREDUCE_UNROLL
-      for (int w = 0; w < Packed::kCount; ++w) {
-        const u32 a = early.words[w], b = late.words[w];
-        kept.words[w] = keeps_late ? b : a;
-        sent.words[w] = keeps_late ? a : b;
-      }
-      state = kept.state();
-      Op::merge(state, exchange(sent, Count / 2).state());
-    }
-    return state;
-  }
-
-  template <class Packed>
-  static DPREDUCE_INLINE Packed exchange(Packed packed, u32 bit) {
-    DPREDUCE_UNROLL
-    for (u32& word : packed.words) word = target::shuffle_xor(word, Grid::mask_of(bit));
-    return packed;
-  }
+  const Buffers& buffers_;
+  const Problem& problem_;
+  JobMemory<T>& memory_;
+  const Grid grid_;
 };
 
 }  // namespace dpreduce::gemm

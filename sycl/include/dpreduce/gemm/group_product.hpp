@@ -11,8 +11,8 @@ namespace dpreduce::gemm {
 
 template <class Element, class T, u32 Teams>
 class GroupProduct {
-  // _planner/gemm_tiles.py repeats these shapes. An item has 64 registers on some Intel GPUs.
-  static constexpr u32 kSide = target::kSubGroupSize == 32 && sizeof(T) == 4 ? 8 : 4;
+  // _planner/gemm_tiles.py repeats these shapes.
+  static constexpr u32 kSide = kFewRegisters || sizeof(T) == 8 ? 4 : 8;
   using Grid = ItemGrid < Teams < 4 ? 16 : 8, Teams<2 ? 16 : 8, kSide>;
   static_assert(Grid::kItems * Teams == kMaxGroupSize);
   static constexpr u32 kTeamDepth = 8, kDepth = Teams * kTeamDepth;
@@ -38,10 +38,10 @@ class GroupProduct {
 
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   Memory& memory) {
-    Epilogue::template start<true>(call, problem, memory);
+    memory.template start<true>(call, problem);
     const Job<T>& job = memory.job;
-    StageLoader<Element, T, Grid::kRows, kDepth> a(problem.a);
-    StageLoader<Element, T, Grid::kColumns, kDepth> b(problem.b);
+    StageLoader<Element, T, Grid::kRows, kDepth> a(problem.a, memory);
+    StageLoader<Element, T, Grid::kColumns, kDepth> b(problem.b, memory);
     i64 unfetched = 0;
     const auto fetch = [&]() DPREDUCE_LAMBDA {
       const u32 depth = lesser<i64>(unfetched, kDepth);
@@ -56,10 +56,12 @@ class GroupProduct {
       fetch();
     };
 
-    begin_tile(0);
+    // With registers to spare, a tile's first loads are in flight during the epilogue before it.
+    if constexpr (!kFewRegisters) begin_tile(0);
     u32 current = 0;
     DPREDUCE_ROLLED
     for (i64 column = 0; column < job.columns; column += Grid::kColumns) {
+      if constexpr (kFewRegisters) begin_tile(column);
       ItemRow sums[kSide] = {};
       // With two buffers, one barrier a stage is enough.
       DPREDUCE_ROLLED
@@ -69,27 +71,27 @@ class GroupProduct {
         target::barrier();
         more = unfetched > 0;
         if (more) fetch();
-        multiply(sums, memory.stages[current]);
+        multiply(sums, memory.stages[current], Grid{memory.loop_item()});
       }
-      begin_tile(column + Grid::kColumns);  // its loads are in flight during the epilogue
+      if constexpr (!kFewRegisters) begin_tile(column + Grid::kColumns);
       ItemRow share[Epilogue::kRows];
       merge_teams(share, sums, problem, memory);
-      Epilogue::take(share, column, buffers, problem, memory);
+      Epilogue(buffers, problem, memory).take(share, column);
     }
-    Epilogue::finish(buffers, problem, memory);
+    Epilogue(buffers, problem, memory).finish();
   }
 
  private:
-  static DPREDUCE_INLINE void multiply(ItemRow (&sums)[kSide], const Stages& stages) {
-    const u32 first = Teams == 1 ? 0 : target::item() / Grid::kItems * kTeamDepth;
-    constexpr u32 kUnroll = target::kSubGroupSize == 32 ? kTeamDepth : 1;
+  static DPREDUCE_INLINE void multiply(ItemRow (&sums)[kSide], const Stages& stages, Grid grid) {
+    const u32 first = Teams == 1 ? 0 : grid.team() * kTeamDepth;
+    constexpr u32 kUnroll = kFewRegisters ? 1 : kTeamDepth;
 #pragma unroll kUnroll
     for (u32 step = 0; step < kTeamDepth; ++step) {
       Vec<T, 4> down[kSide / 4], across[kSide / 4];
       DPREDUCE_UNROLL
       for (u32 i = 0; i < kSide / 4; ++i) {
-        down[i] = stages.a.four(first + step, Grid::row(4 * i));
-        across[i] = stages.b.four(first + step, Grid::column(4 * i));
+        down[i] = stages.a.four(first + step, grid.row(4 * i));
+        across[i] = stages.b.four(first + step, grid.column(4 * i));
       }
       DPREDUCE_UNROLL
       for (u32 r = 0; r < kSide; ++r) {
@@ -111,7 +113,9 @@ class GroupProduct {
       for (u32 i = 0; i < tile.kPerItem; ++i)
         tile.values[i] = sums[row + i / kSide].values[i % kSide];
       if constexpr (Teams > 1) target::barrier();
-      Cooperation()(slice, tile, memory.copies, 0, kFirstBarrierId, problem.named_barriers);
+      const Grid grid{memory.fresh_item()};
+      const Cooperation cooperation(grid.team(), grid.item % Grid::kItems / target::kSubGroupSize);
+      cooperation(slice, tile, memory.copies, 0, kFirstBarrierId, problem.named_barriers);
       DPREDUCE_UNROLL
       for (u32 i = 0; i < slice.kPerItem; ++i) {
         share[row / Teams + i / kSide].values[i % kSide] = slice.values[i];

@@ -16,23 +16,24 @@ class GroupStoredTiles {
 
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   Memory& memory) {
-    Epilogue::template start<false>(call, problem, memory);
+    memory.template start<false>(call, problem);
     const Job<T>& job = memory.job;
     const Strides& strides = problem.a.strides;
     DPREDUCE_ROLLED
     for (i64 column = 0; column < job.columns; column += Grid::kColumns) {
-      const i64 first = column + Grid::column(0);
-      const int rows = lesser<i64>(job.rows - Grid::row(0), 4);
+      const Grid grid{memory.fresh_item()};
+      const i64 first = column + grid.column(0);
+      const int rows = lesser<i64>(job.rows - grid.row(0), 4);
       const int columns = lesser<i64>(job.columns - first, 4);
-      const char* corner = buffers.a + job.a + Grid::row(0) * strides.row + first * strides.column;
+      const char* corner = buffers.a + job.a + grid.row(0) * strides.row + first * strides.column;
       ItemRow sums[4] = {};
       DPREDUCE_ROLLED
       for (i64 copy = 0; copy < job.depth; ++copy, corner += problem.copy_stride) {
         add_square(sums, corner, rows, columns, problem.a);
       }
-      Epilogue::take(sums, column, buffers, problem, memory);
+      Epilogue(buffers, problem, memory).take(sums, column);
     }
-    Epilogue::finish(buffers, problem, memory);
+    Epilogue(buffers, problem, memory).finish();
   }
 
  private:

@@ -5,6 +5,9 @@
 
 namespace dpreduce::gemm {
 
+// An item has only 64 registers on some Intel GPUs.
+constexpr bool kFewRegisters = target::kSubGroupSize == 16;
+
 // What an item holds of one row.
 template <class T, u32 Count>
 struct Row {
@@ -23,22 +26,22 @@ struct ItemGrid {
   // share an address. So there, bit 1 of an item's number counts rows.
   static constexpr bool kZigzag = target::kSubGroupSize == 32;
 
-  static DPREDUCE_INLINE u32 seat_across() {
-    const u32 item = target::item();
+  u32 item;
+
+  DPREDUCE_INLINE u32 team() const { return item / kItems; }
+  DPREDUCE_INLINE u32 seat_across() const {
     return kZigzag ? (item & 1) | (item >> 1 & (Across - 2)) : item % Across;
   }
-  static DPREDUCE_INLINE u32 seat_down() {
-    const u32 item = target::item() % kItems;
-    return kZigzag ? (item >> 1 & 1) | item / (2 * Across) * 2 : item / Across;
+  DPREDUCE_INLINE u32 seat_down() const {
+    return kZigzag ? (item >> 1 & 1) | item % kItems / (2 * Across) * 2 : item % kItems / Across;
   }
   // The shuffle mask that flips this bit of seat_across().
   static constexpr u32 mask_of(u32 bit) { return kZigzag && bit > 1 ? 2 * bit : bit; }
 
-  // Where this item's row or column i lies in the tile.
-  static DPREDUCE_INLINE u32 row(u32 i) { return i / 4 * Down * 4 + seat_down() * 4 + i % 4; }
-  static DPREDUCE_INLINE u32 column(u32 i) {
-    return i / 4 * Across * 4 + seat_across() * 4 + i % 4;
-  }
+  // Where this item's row or column i lies in the tile, and how far that column is from its first.
+  DPREDUCE_INLINE u32 row(u32 i) const { return i / 4 * Down * 4 + seat_down() * 4 + i % 4; }
+  DPREDUCE_INLINE u32 column(u32 i) const { return seat_across() * 4 + distance(i); }
+  static constexpr u32 distance(u32 i) { return i / 4 * Across * 4 + i % 4; }
 };
 
 // An element of c, a bias or a tile. Only a Mixed kernel takes other formats than T and half.

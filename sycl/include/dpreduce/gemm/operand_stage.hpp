@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dpreduce/gemm/item_grid.hpp>
-#include <dpreduce/gemm/problem.hpp>
+#include <dpreduce/gemm/job_memory.hpp>
 
 namespace dpreduce::gemm {
 
@@ -29,11 +29,13 @@ class StageLoader {
   static constexpr u32 kFours = Width * Depth / 4, kPerItem = (kFours - 1) / kMaxGroupSize + 1;
 
  public:
-  DPREDUCE_INLINE explicit StageLoader(const Operand& operand) : operand_(operand) {}
+  DPREDUCE_INLINE StageLoader(const Operand& operand, const JobMemory<T>& memory)
+      : operand_(operand), memory_(memory) {}
 
   // `rows` may exceed the width.
   DPREDUCE_INLINE void aim(const char* start, i64 rows) {
-    address_ = start + offset_of(place_of(target::item()));
+    // Where registers are few, the address stays the same for all items, and needs none of theirs.
+    address_ = start + (kFewRegisters ? 0 : offset_of(place_of(memory_.fresh_item())));
     rows_ = lesser<i64>(rows, Width);
   }
 
@@ -43,9 +45,13 @@ class StageLoader {
     DPREDUCE_UNROLL
     for (u32 n = 0; n < kPerItem; ++n) {
       if (!takes_part()) break;
-      const char* const address = address_ + offset_of(place_of(n * kMaxGroupSize));
-      fours_[n] = whole ? Four::load(address)
-                        : gather(address, place_of(target::item() + n * kMaxGroupSize), depth);
+      const u32 four = (kFewRegisters ? memory_.fresh_item() : 0) + n * kMaxGroupSize;
+      const char* const address = address_ + offset_of(place_of(four));
+      if (whole) {
+        fours_[n] = Four::load(address);
+      } else {
+        gather(fours_[n], address, place_of(memory_.fresh_item() + n * kMaxGroupSize), depth);
+      }
     }
     address_ += Depth * operand_.strides.column;
   }
@@ -54,7 +60,7 @@ class StageLoader {
     DPREDUCE_UNROLL
     for (u32 n = 0; n < kPerItem; ++n) {
       if (!takes_part()) break;
-      const Place place = place_of(target::item() + n * kMaxGroupSize);
+      const Place place = place_of(memory_.loop_item() + n * kMaxGroupSize);
       T* const first = stage.values + place.step * Target::kPitch + place.row;
       const auto value = [&](int i) DPREDUCE_LAMBDA { return decode<Held, T>(fours_[n][i]); };
       if (along_depth()) {
@@ -89,12 +95,12 @@ class StageLoader {
     return place.row * operand_.strides.row + place.step * operand_.strides.column;
   }
 
-  DPREDUCE_INLINE Four gather(const char* address, Place place, u32 depth) const {
+  DPREDUCE_INLINE void gather(Four& four, const char* address, Place place, u32 depth) const {
     const bool deep = along_depth();
     const int rows = rows_ - place.row, steps = depth - place.step;
     const int count = rows <= 0 || steps <= 0 ? 0 : deep ? steps : rows;
     const i64 stride = deep ? operand_.strides.column : operand_.strides.row;
-    Four four{};
+    four = {};
     DPREDUCE_UNROLL
     for (int i = 0; i < 4; ++i, address += stride) {
       if (i >= count) continue;
@@ -107,10 +113,10 @@ class StageLoader {
       const typename Four::Word word = bit_cast<Unsigned<sizeof(S)>>(element);
       four.words[i / Four::kPerWord] |= word << 8 * sizeof(S) * (i % Four::kPerWord);
     }
-    return four;
   }
 
   const Operand& operand_;
+  const JobMemory<T>& memory_;
   const char* address_ = nullptr;
   u32 rows_ = 0;
   Four fours_[kPerItem] = {};

@@ -27,27 +27,37 @@ class SimdEpilogue {
 
   // Takes `count` columns, from column `first` of the job on, and overwrites them.
   DPREDUCE_NOINLINE void take(T* columns, i64 first, int count) {
-    scale(columns, first, count);
-    if (problem_.c.present())
-      add(columns, job_.beta, buffers_.c + job_.c, problem_.c, first, count);
-    if (problem_.bias.present() && problem_.bias.strides.row != 0) {
-      add(columns, 1, buffers_.bias + job_.bias, problem_.bias, first, count);
+    const Operand& bias = problem_.bias;
+    const bool bias_by_row = bias.present() && bias.strides.row != 0;
+    Affine affine{job_.alpha, {}};
+    if (bias.present() && !bias_by_row) {
+      const char* const start = buffers_.bias + job_.bias + first * bias.strides.column;
+      pack<T>({affine.offsets, 0}, {start, 0, bias.strides.column, 1, count}, bias.format);
     }
-    with_activation<V>(problem_.activation, [&](auto function) DPREDUCE_LAMBDA {
-      transform(columns, count, [&](V x, int) DPREDUCE_LAMBDA { return function(x); });
-    });
-    if (problem_.negated && !negates_early()) {
-      transform(columns, count, [](V x, int) DPREDUCE_LAMBDA { return -x; });
+
+    // If nothing else comes first, the reduction applies it, which saves a pass.
+    if (problem_.reducer == Reducer::kNone || problem_.activation != Activation::kNone ||
+        problem_.c.present() || bias_by_row) {
+      if (affine.factor != 1 || bias.present() != bias_by_row) apply(affine, columns, count);
+      affine = {1, {}};
+      if (problem_.c.present())
+        add(columns, job_.beta, buffers_.c + job_.c, problem_.c, first, count);
+      if (bias_by_row) add(columns, 1, buffers_.bias + job_.bias, bias, first, count);
+      with_activation<V>(problem_.activation, [&](auto function) DPREDUCE_LAMBDA {
+        transform(columns, count, [&](V x, int) DPREDUCE_LAMBDA { return function(x); });
+      });
     }
-    if (problem_.reducer == Reducer::kNone) write(columns, first, count);
+    if (problem_.reducer == Reducer::kNone) return write(columns, first, count);
+
+    if (problem_.negated) {
+      affine.factor = -affine.factor;
+      for (T& offset : affine.offsets) offset = -offset;
+    }
     with_reducer(problem_.reducer, states_, [&](auto op, auto& states) DPREDUCE_LAMBDA {
+      using Op = decltype(op);
       int done = 0;
-      for (; done + 8 <= count; done += 8) {
-        absorb<decltype(op), 8>(states.of, columns + done * kPitch, first + done);
-      }
-      for (; done < count; ++done) {
-        absorb<decltype(op), 1>(states.of, columns + done * kPitch, first + done);
-      }
+      for (; done + 8 <= count; done += 8) absorb<Op, 8>(states.of, columns, first, done, affine);
+      for (; done < count; ++done) absorb<Op, 1>(states.of, columns, first, done, affine);
     });
   }
 
@@ -94,11 +104,11 @@ class SimdEpilogue {
     StateOf<Op, V> of[kRows / kWidth];
   };
 
-  // With nothing after the scaling, a minimum's change of sign costs no pass of its own.
-  DPREDUCE_INLINE bool negates_early() const {
-    return problem_.activation == Activation::kNone && !problem_.c.present() &&
-           (!problem_.bias.present() || problem_.bias.strides.row == 0);
-  }
+  // Alpha, and a bias that has one value for each column.
+  struct Affine {
+    T factor;
+    T offsets[kStrip<T> < kBatch ? kBatch : kStrip<T>];
+  };
 
   template <class Function>
   DPREDUCE_INLINE void transform(T* columns, int count, Function function) const {
@@ -113,20 +123,11 @@ class SimdEpilogue {
     }
   }
 
-  // Applies alpha, and a bias that has one value for each column.
-  DPREDUCE_INLINE void scale(T* columns, i64 first, int count) {
-    const Operand& bias = problem_.bias;
-    const bool with_bias = bias.present() && bias.strides.row == 0;
-    const T sign = problem_.negated && negates_early() ? -1 : 1, alpha = job_.alpha * sign;
-    if (alpha == 1 && !with_bias) return;
-    if (with_bias) {
-      const char* const start = buffers_.bias + job_.bias + first * bias.strides.column;
-      pack<T>({terms_, kPitch}, {start, 0, bias.strides.column, 1, count}, bias.format);
-    }
+  DPREDUCE_INLINE void apply(const Affine& affine, T* columns, int count) const {
     for (int c = 0; c < count; ++c) {
-      const T offset = (with_bias ? terms_[c] : 0) * sign;
+      const T factor = affine.factor, offset = affine.offsets[c];
       transform(columns + c * kPitch, 1,
-                [=](V x, int) DPREDUCE_LAMBDA { return x * alpha + offset; });
+                [=](V x, int) DPREDUCE_LAMBDA { return x * factor + offset; });
     }
   }
 
@@ -140,12 +141,16 @@ class SimdEpilogue {
   }
 
   template <class Op, int Count, class State>
-  DPREDUCE_INLINE void absorb(State* states, const T* columns, i64 first) const {
-    const auto origin = splat<Bits<V>>(kIndexed<Op> ? first : 0);
+  DPREDUCE_INLINE void absorb(State* states, const T* columns, i64 first, int done,
+                              const Affine& affine) const {
+    columns += done * kPitch;
+    const auto origin = splat<Bits<V>>(kIndexed<Op> ? first + done : 0);
     for (int row = 0, rows = rows_; row < rows; row += kWidth, ++states) {
       V values[Count];
       DPREDUCE_UNROLL
-      for (int c = 0; c < Count; ++c) values[c] = get<V>(columns + c * kPitch + row);
+      for (int c = 0; c < Count; ++c) {
+        values[c] = get<V>(columns + c * kPitch + row) * affine.factor + affine.offsets[done + c];
+      }
       Op::absorb(*states, values, [&](auto slot) DPREDUCE_LAMBDA { return origin + slot; });
     }
   }

@@ -27,30 +27,40 @@ class SimdProduct {
     static_assert(kColumns * kColumnPitch <= kDepth * kStepPitch);
     const Strides &from_a = problem.a.strides, &from_b = problem.b.strides;
     const int rows = job.rows;
+    const char* const start_of_b = buffers.b + job.b;
+    // Where b's depth is contiguous it is read where it lies. Few rows then leave room for deeper
+    // blocks, whose runs are long enough for the hardware's prefetchers.
+    const bool in_place =
+        from_b.column == sizeof(T) && problem.b.format.bytes == sizeof(T) &&
+        !problem.b.format.swapped &&
+        (reinterpret_cast<std::uintptr_t>(start_of_b) | from_b.row) % sizeof(T) == 0;
+    const int block_depth = kDepth * (in_place && rows <= Epilogue::kRows / 4 ? 4 : 1);
 
     for (i64 first = 0; first < job.columns; first += kColumns) {
       const int columns = lesser<i64>(job.columns - first, kColumns);
-      i64 done = 0;
-      do {
-        const int depth = lesser<i64>(job.depth - done, kDepth);
-        if (first == 0 || job.depth > kDepth) {
+      for (i64 step = 0; step == 0 || step < job.depth; step += block_depth) {
+        const int depth = lesser<i64>(job.depth - step, block_depth);
+        if (first == 0 || job.depth > block_depth) {
           pack<T>(
               {a, kStrip<T>, depth * kStrip<T>},
-              {buffers.a + job.a + done * from_a.column, from_a.column, from_a.row, depth, rows},
+              {buffers.a + job.a + step * from_a.column, from_a.column, from_a.row, depth, rows},
               problem.a.format);
         }
-        const char* const block = buffers.b + job.b + first * from_b.row + done * from_b.column;
-        if (problem.b.rows_are_closer) {
+        const char* const block = start_of_b + first * from_b.row + step * from_b.column;
+        const Work work{rows, columns, depth, step > 0};
+        if (in_place) {
+          multiply<1>(sums, a, reinterpret_cast<const T*>(block), from_b.row / i64{sizeof(T)},
+                      work);
+        } else if (problem.b.rows_are_closer) {
           pack<T>({b, kStepPitch}, {block, from_b.column, from_b.row, depth, columns},
                   problem.b.format);
-          multiply<1, kStepPitch>(sums, a, b, rows, columns, depth, done > 0);
+          multiply<kStepPitch>(sums, a, b, 1, work);
         } else {
           pack<T>({b, kColumnPitch}, {block, from_b.row, from_b.column, columns, depth},
                   problem.b.format);
-          multiply<kColumnPitch, 1>(sums, a, b, rows, columns, depth, done > 0);
+          multiply<1>(sums, a, b, kColumnPitch, work);
         }
-        done += depth;
-      } while (done < job.depth);
+      }
       for (int c = 0; c < columns; c += Epilogue::kBatch) {
         epilogue.take(sums + c * kPitch, first + c, lesser(columns - c, Epilogue::kBatch));
       }
@@ -59,13 +69,21 @@ class SimdProduct {
   }
 
  private:
-  template <int ColumnPitch, int StepPitch>
-  static DPREDUCE_NOINLINE void multiply(T* sums, const T* a, const T* b, int rows, int columns,
-                                         int depth, bool adds) {
+  struct Work {
+    int rows, columns, depth;
+    bool adds;  // to sums that are already there
+  };
+
+  // One of b's two pitches is 1.
+  template <int StepPitch>
+  static DPREDUCE_NOINLINE void multiply(T* sums, const T* a, const T* b, i64 column_pitch,
+                                         Work work) {
+    const i64 pitch = StepPitch == 1 ? column_pitch : 1;
+    const int rows = work.rows, columns = work.columns, depth = work.depth;
     const auto sweep = [&](auto count, int column) DPREDUCE_LAMBDA {
       for (int row = 0; row < rows; row += kStrip<T>) {
-        multiply_strip<count, ColumnPitch, StepPitch>(sums + column * kPitch + row, a + row * depth,
-                                                      b + column * ColumnPitch, depth, adds);
+        multiply_strip<count, StepPitch>(sums + column * kPitch + row, a + row * depth,
+                                         b + column * pitch, pitch, depth, work.adds);
       }
     };
     int column = 0;
@@ -77,8 +95,8 @@ class SimdProduct {
   }
 
   // Each block of depth starts from zero, which also keeps a long sum accurate.
-  template <int Count, int ColumnPitch, int StepPitch>
-  static DPREDUCE_INLINE void multiply_strip(T* sums, const T* a, const T* b, int depth,
+  template <int Count, int StepPitch>
+  static DPREDUCE_INLINE void multiply_strip(T* sums, const T* a, const T* b, i64 pitch, int depth,
                                              bool adds) {
     V low[Count], high[Count];
     DPREDUCE_UNROLL
@@ -88,8 +106,8 @@ class SimdProduct {
       const V from_low = get<V>(a), from_high = get<V>(a + kLanes<V>);
       DPREDUCE_UNROLL
       for (int c = 0; c < Count; ++c) {
-        low[c] += from_low * b[c * ColumnPitch];
-        high[c] += from_high * b[c * ColumnPitch];
+        low[c] += from_low * b[c * pitch];
+        high[c] += from_high * b[c * pitch];
       }
     }
     if (adds) {

@@ -1,0 +1,63 @@
+"""Plans of products for devices that need not be present."""
+
+import itertools
+
+import numpy as np
+import pytest
+from test_planner import CPU, GPUS
+
+from dpreduce._gemm.request import Request, check
+from dpreduce._gemm.vendor import CUBLAS, DPNP
+from dpreduce._layout import contiguous_strides
+from dpreduce._options import Options
+from dpreduce._planner.cpu import MAX_PIECE
+from dpreduce._planner.gemm import PANEL_BYTES, choose_panel, choose_route
+from dpreduce._planner.gemm_tiles import CPU_ROW_BYTES, resident_groups
+from dpreduce._prepare import Description
+
+SIZES = [1, 3, 100, 2**12, 2**20 + 1, 2**33]
+
+
+def route_of(device, rows, columns, depth, reducer="sum", vendor=CUBLAS, split_k=None):
+    arrays = {
+        name: Description(np.dtype("f4"), shape, contiguous_strides(shape, 4), 0)
+        for name, shape in (("a", (rows, depth)), ("b", (depth, columns)))
+    }
+    request = Request(None, False, False, None, reducer, reducer and 1, False, split_k, Options())
+    task = check(request, arrays, False).task
+    return choose_route(task, "sycl", device, Options(), split_k, vendor)
+
+
+@pytest.mark.parametrize("card", GPUS)
+def test_the_route_follows_the_shape(card):
+    device = GPUS[card]
+    assert route_of(device, 2**14, 2**12, 2**12).vendor
+    shallow = route_of(device, 2**21, 256, 8)
+    assert (shallow.vendor, shallow.tiling.teams, shallow.tiling.depth_jobs) == (None, 1, 1)
+    deep = route_of(device, 32, 32, 2**21, reducer=None, vendor=None).tiling
+    assert deep.teams == 4
+    assert resident_groups(device) / 2 < deep.depth_jobs <= resident_groups(device)
+
+
+@pytest.mark.parametrize(
+    ("split_k", "teams", "jobs"), [(1, 1, 1), (2, 2, 1), (7, 1, 7), (24, 4, 6)]
+)
+def test_split_k_is_the_total_split(split_k, teams, jobs):
+    route = route_of(GPUS["max_1100"], 4096, 4096, 4096, split_k=split_k)
+    assert (route.vendor, route.tiling.teams, route.tiling.depth_jobs) == (None, teams, jobs)
+
+
+def test_a_vendor_that_would_copy_large_slices_is_passed_over():
+    device = GPUS["max_1100"]
+    assert route_of(device, 2**14, 2**14, 2**15, vendor=CUBLAS).vendor
+    assert route_of(device, 2**14, 2**14, 2**15, vendor=DPNP).vendor is None
+
+
+def test_panels_and_cpu_jobs_stay_inside_their_limits_whatever_the_threads():
+    for sizes in itertools.product(SIZES, repeat=3):
+        route = route_of(CPU, *sizes, vendor=None)
+        assert route.tiling.rows * 4 <= CPU_ROW_BYTES
+        assert route.tiling.columns <= MAX_PIECE
+        assert route.tiling == route_of(CPU._replace(compute_units=1), *sizes, vendor=None).tiling
+        for copies in 1, 1000:
+            assert 0 < np.prod(choose_panel(route.task, copies)) * copies * 4 <= PANEL_BYTES
