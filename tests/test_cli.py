@@ -66,7 +66,7 @@ def test_bench_times_a_product_on_each_back_end(lib, capsys):
 def test_a_wrong_answer_fails(name, command, monkeypatch, capsys):
     right = getattr(dr, name)
     monkeypatch.setattr(dr, name, lambda *args, **keywords: right(*args, **keywords) * 1.001)
-    plan = dr.explain(dr.sum, [1])
+    plan = dr.explain(dr.max, [1])
     monkeypatch.setattr(dr, "explain", lambda *args, **keywords: plan)
     assert main([*command, "--backend", "host"]) == 1
     assert "WRONG" in capsys.readouterr().out
