@@ -111,6 +111,21 @@ def reduction_kinds(family: str, types: Types) -> tuple[str, ...]:
     return (*LINES, COOPERATIVE) if types.element == MIXED else (*LINES, COOPERATIVE, SHORT_ROWS)
 
 
+def most_columns(operator: str, value: str, sub_group_size: int) -> int:
+    """The states that fit a GPU item's registers. The build checks it against read_budget.hpp."""
+    row = OPERATORS[operator]
+    if sub_group_size > 16:
+        return 4
+    if row.state_bytes > (8 if value == "f8" else 16):
+        return 1
+    return 4 if row.atomic else 2
+
+
+def widest_line(element: str) -> int:
+    """The results that one load across them can serve."""
+    return 1 if element == MIXED else 2 if size_of(element) == 8 else 4
+
+
 def gemm_kernels(family: str) -> list[tuple[Types, str]]:
     # A CPU converts elements as it packs them, so one kernel serves them all.
     readers = _general("f4", "f8") if family in CPU_FAMILIES else _REAL

@@ -15,13 +15,12 @@ from dpreduce._planner.plan import (
     Task,
     ceil_div,
 )
-from dpreduce._registry import COOPERATIVE, MIXED, OPERATORS, kernel_name
+from dpreduce._registry import COOPERATIVE, MIXED, OPERATORS, kernel_name, most_columns, widest_line
 
 LINE_BYTES = 16
 CELL_BYTES = 16
 READS_IN_FLIGHT = 4
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
-FEW_REGISTERS_WIDTH = 16  # the sub-group size at which kFewRegisters holds
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 
 
@@ -149,8 +148,8 @@ def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
         reads = ceil_div(reduced.size * size, LINE_BYTES) if dense else reduced.size
         return Reading(lines, layout, dense, 1, 1, reads, why)
 
-    widest = 1 if mixed else 2 if size == 8 else 4
-    columns = min(widest, _most_columns(task, tuning))
+    widest = widest_line(task.types.element)
+    columns = min(widest, most_columns(task.operator, task.types.value, tuning.sub_group_size))
     offsets = [dim.stride for dim in layout.kept[1:] + layout.reduced if dim.size > 1]
     offsets += [task.misalignment, kept.size * size]
     aligned = all(offset % (columns * size) == 0 for offset in offsets)
@@ -159,16 +158,6 @@ def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
     # Items with fewer columns make up for it in number, so a work-group reads as much of each row.
     tile_lines = tuning.tile_lines * widest // columns
     return Reading(lines, layout, dense, columns, spacing, reduced.size, why, tile_lines)
-
-
-def _most_columns(task: Task, tuning: Tuning) -> int:
-    """The states that fit in an item's registers. This must agree with read_budget.hpp."""
-    if tuning.sub_group_size != FEW_REGISTERS_WIDTH:
-        return 4
-    operator = OPERATORS[task.operator]
-    if operator.state_bytes > (8 if task.types.value == "f8" else 16):
-        return 1
-    return 4 if operator.atomic else 2
 
 
 def _team(

@@ -38,6 +38,13 @@ def reduction_lines(name: str, family: str, registry: dict[str, Any]) -> Iterato
             f" && kHasAtomic<{op}> == {operator.atomic:d},"
             f' "the registry row of {name} disagrees with its header");'
         )
+        if family not in registry["CPU_FAMILIES"]:
+            most = registry["most_columns"](name, types.value, 32 if family == "ptx" else 16)
+            columns = min(most, registry["widest_line"](types.element))
+            yield (
+                f"static_assert(read_budget<{op}, {cpp_type(types.element)}>().columns == {columns},"
+                f' "most_columns disagrees with read_budget.hpp about {name}");'
+            )
         for kind in registry["reduction_kinds"](family, types):
             kernel = registry["kernel_name"](name, types, kind)
             arguments = f"{kernel}, {op}, {cpp_type(types.element)}"

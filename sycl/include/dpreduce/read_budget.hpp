@@ -11,7 +11,6 @@ struct ReadBudget {
   // Along the reduced dimension: 16-byte loads in flight, and the most values in one batch.
   int lines, dense_batch, strided_batch;
   // Across results: the states that an item holds, and the rows in one batch.
-  // _most_columns in dpreduce/_planner/gpu.py must agree about `columns`.
   int columns, dense_rows, strided_rows;
 };
 

@@ -5,9 +5,6 @@
 
 namespace dpreduce::gemm {
 
-// An item has only 64 registers on some Intel GPUs.
-constexpr bool kFewRegisters = target::kSubGroupSize == 16;
-
 // What an item holds of one row.
 template <class T, u32 Count>
 struct Row {
