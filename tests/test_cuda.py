@@ -81,3 +81,20 @@ def test_a_layout_that_needs_an_upload_refuses_capture():
         with pytest.raises(RuntimeError, match="cannot capture"):
             dr.sum(view)
         stream.end_capture()
+
+
+def test_a_captured_product_keeps_its_scratch(lib):
+    if lib.module != "cupy":
+        pytest.skip("PyTorch gives a graph a pool of its own")
+    cupy = lib.xp
+    a, out = cupy.ones((2048, 2048), "f4"), cupy.zeros((), "f4")
+    with cupy.cuda.Stream() as stream:
+        assert dr.explain(dr.gemm, a, a, reduce="max").vendor
+        stream.begin_capture()
+        dr.gemm(a, a, reduce="max", out=out)
+        graph = stream.end_capture()
+        others = [cupy.full(size, 7, "u1") for size in range(512, 16384, 512)]
+        graph.launch(stream)
+        stream.synchronize()
+    assert float(out) == 2048
+    assert all(bool((other == 7).all()) for other in others)

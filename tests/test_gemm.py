@@ -12,12 +12,14 @@ from products import (
     random_view,
     whole_numbers,
 )
+from subprocesses import run_python
 from test_kernels import swapped, unaligned
 
 import dpreduce as dr
 from dpreduce._gemm.prepare import prepare
 from dpreduce._options import override
 from dpreduce._planner import gemm as planner
+from dpreduce._planner import gemm_panels
 from dpreduce._planner.gemm_task import ACTIVATIONS, REDUCERS
 
 FLOATS = ["f2", "f4", "f8"]
@@ -26,7 +28,8 @@ FLOATS = ["f2", "f4", "f8"]
 @pytest.fixture
 def small_panels(monkeypatch):
     """Test-sized products take several panels, and go to the vendor where they can."""
-    monkeypatch.setattr(planner, "PANEL_BYTES", 16 << 10)
+    monkeypatch.setattr(gemm_panels, "PANEL_BYTES", 16 << 10)
+    monkeypatch.setattr(gemm_panels, "JOBS_WITH_STATES", 2)
     monkeypatch.setattr(planner, "vendor_is_faster", lambda *_: True)
     prepare.cache_clear()
     yield
@@ -225,3 +228,38 @@ def test_a_reduced_product_is_never_stored_whole(depth, split_k):
         tracemalloc.stop()
     assert (totals == 5000 * depth).all()
     assert peak < 40e6  # the product is 100 MB
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape", "axis"),
+    [
+        ((40_000_000, 2, 2), (2, 2), None),
+        ((60_000, 512), (512, 60_000), 1),
+        ((60_000, 512), (512, 60_000), None),
+    ],
+)
+def test_partial_results_do_not_grow_with_the_product(lib, a_shape, b_shape, axis):
+    one = lib.put(np.ones(1, "f4"))
+    a, b = (lib.xp.broadcast_to(one, shape) for shape in (a_shape, b_shape))
+    for split_k in None, 1 if len(a_shape) > 2 else 3:
+        plan = dr.explain(dr.gemm, a, b, reduce="argmax", axis=axis, split_k=split_k)
+        assert plan.scratch_bytes < 45e6
+    plan = dr.explain(dr.cooperative_reduce, a[None], "max", reduce="argmax", axis=axis)
+    assert plan.scratch_bytes < 45e6
+
+
+def test_python_numbers_take_the_operands_type(lib):
+    a = lib.put(np.ones((2, 2), "f2"))
+    got = lib.get(dr.gemm(a, a, beta=1, c=0.5, bias=[1, 2]))
+    assert (got.dtype, got.tolist()) == (np.float16, [[3.5, 4.5]] * 2)
+
+
+@pytest.mark.backend("host")
+def test_a_thread_with_a_small_stack():
+    program = """
+        import threading, numpy as np, dpreduce as dr
+        threading.stack_size(256 << 10)
+        a = np.ones((64, 64), "f4")
+        threading.Thread(target=lambda: print(dr.gemm(a, a, reduce="max"))).start()
+    """
+    assert run_python(program) == "64.0"

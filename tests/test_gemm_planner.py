@@ -11,7 +11,8 @@ from dpreduce._gemm.vendor import CUBLAS, DPNP
 from dpreduce._layout import contiguous_strides
 from dpreduce._options import Options
 from dpreduce._planner.cpu import MAX_PIECE
-from dpreduce._planner.gemm import PANEL_BYTES, choose_panel, choose_route
+from dpreduce._planner.gemm import choose_route
+from dpreduce._planner.gemm_panels import PANEL_BYTES, stored_panel
 from dpreduce._planner.gemm_tiles import CPU_ROW_BYTES, resident_groups
 from dpreduce._prepare import Description
 
@@ -49,8 +50,19 @@ def test_split_k_is_the_total_split(split_k, teams, jobs):
 
 def test_a_vendor_that_would_copy_large_slices_is_passed_over():
     device = GPUS["max_1100"]
-    assert route_of(device, 2**14, 2**14, 2**15, vendor=CUBLAS).vendor
-    assert route_of(device, 2**14, 2**14, 2**15, vendor=DPNP).vendor is None
+    assert route_of(device, 32768, 50257, 768, vendor=CUBLAS).vendor
+    assert route_of(device, 32768, 50257, 768, vendor=DPNP).vendor is None
+    assert route_of(device, 32768, 16384, 768, vendor=DPNP).panel[-1] == 16384
+
+
+@pytest.mark.parametrize("device", [CPU, *GPUS.values()], ids=["cpu", *GPUS])
+def test_a_long_k_is_split_for_accuracy_and_no_job_is_idle(device):
+    for depth in 10**5 + 1, 10**7:
+        for side in 8, 8192:
+            tiling = route_of(device, side, side, depth, vendor=None).tiling
+            share = tiling.job_depth(depth)
+            assert (tiling.depth_jobs - 1) * share < depth <= tiling.depth_jobs * share
+            assert share / tiling.teams <= (2**19 if device is CPU else 2**14)
 
 
 def test_panels_and_cpu_jobs_stay_inside_their_limits_whatever_the_threads():
@@ -60,4 +72,4 @@ def test_panels_and_cpu_jobs_stay_inside_their_limits_whatever_the_threads():
         assert route.tiling.columns <= MAX_PIECE
         assert route.tiling == route_of(CPU._replace(compute_units=1), *sizes, vendor=None).tiling
         for copies in 1, 1000:
-            assert 0 < np.prod(choose_panel(route.task, copies)) * copies * 4 <= PANEL_BYTES
+            assert 0 < np.prod(stored_panel(route.task, copies)) * copies * 4 <= PANEL_BYTES

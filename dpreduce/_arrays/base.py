@@ -54,6 +54,10 @@ class Kind(ABC):
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         """A new C-ordered array, beside `like`."""
 
+    def scratch(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
+        """Like `empty`, for memory that the user never sees."""
+        return self.empty(shape, dtype, like)
+
     @abstractmethod
     def to_host(self, view: View) -> np.ndarray: ...
 

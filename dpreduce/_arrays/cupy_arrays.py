@@ -8,6 +8,13 @@ import numpy as np
 
 from dpreduce._arrays.base import CudaKind, View, wrong_out_type
 
+# CuPy would lend a graph's memory to others, and nothing says when the graph is gone.
+_captured: list[View] = []
+
+
+def is_capturing(view: View) -> bool:
+    return bool(cupy.cuda.get_current_stream(view.place).is_capturing())
+
 
 def _on_device(number: int, function: Callable[..., Any], *args: Any) -> Any:
     if cupy.cuda.runtime.getDevice() == number:
@@ -35,6 +42,12 @@ class CupyKind(CudaKind):
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         return self.view(_on_device(like.place, cupy.ndarray, shape, dtype))
+
+    def scratch(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
+        view = self.empty(shape, dtype, like)
+        if is_capturing(like):
+            _captured.append(view)
+        return view
 
     def to_host(self, view: View) -> np.ndarray:
         return np.asarray(view.array.get())

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from dpreduce import _fallback
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
@@ -48,6 +50,9 @@ def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
     first = kind.view(array)
     views = {first_name: first}
     for name, other in others:
+        if isinstance(other, int | float | list | tuple) and first.dtype.kind == "f":
+            # Python's numbers have no type or place of their own.
+            other = kind.from_host(np.asarray(other, first.dtype.newbyteorder("=")), first).array
         if kind_of(other).library != kind.library:
             raise TypeError(
                 f"{name} must be a {kind.library} array, like {first_name}, not "
@@ -84,7 +89,7 @@ def _run(
     # All memory comes first, so that a failed allocation leaves `out` as it was.
     arrays = {**inputs, "out": target}
     for name, (count, dtype) in prepared.scratch.items():
-        arrays[name] = first.kind.empty((count,), dtype, first)
+        arrays[name] = first.kind.scratch((count,), dtype, first)
     for step in prepared.steps:
         step(arrays, scalars)
     return target

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,32 +52,34 @@ def prepare(
 
 
 def _plan(program: Program, device: Device) -> GemmPlan:
+    """It describes the step that does most of the work."""
     route, task = program.route, program.task
     tiling = route.tiling or program.tiling
     jobs = math.prod(program.panel[: ROWS + 1]) * math.prod(tiling.jobs((*program.panel, 1)))
     strategy = COOPERATIVE if tiling.teams > 1 else "work_group" if route.work_groups else "item"
-    finish = "two_pass" if program.copies > 1 or program.merges else "none"
-    barrier, teams = route.barrier, tiling.teams
-    if task.b is None and (combining := program.reduction):
-        strategy, barrier, teams = combining.strategy, combining.barrier, combining.teams
-        finish = finish if combining.finish == "none" else combining.finish
-    return GemmPlan(
+    plan = GemmPlan(
         backend=program.site.backend,
         device=device.name,
         kernel=program.kernel or "none",
         strategy="vendor" if route.vendor else strategy,
-        finish=finish,
+        finish="two_pass" if route.copies > 1 or program.states.needed else "none",
         lines="parallel" if route.work_groups else "perpendicular",
         results=task.results,
         length=task.length,
         splits=tiling.teams * tiling.depth_jobs,
-        groups=jobs * tiling.depth_jobs,
+        groups=0
+        if route.vendor and route.in_place and not task.has_epilogue
+        else jobs * route.copies,
         group_size=MAX_GROUP_SIZE if route.work_groups else 1,
         scratch_bytes=program.scratch_bytes,
         why=route.why,
-        barrier=barrier,
-        teams=teams,
+        barrier=route.barrier,
+        teams=tiling.teams,
         depth=task.sizes[DEPTH],
         vendor=route.vendor,
         panels=program.panels,
     )
+    if task.b or not program.reduction:
+        return plan
+    shared = ("strategy", "finish", "lines", "splits", "groups", "group_size", "barrier", "teams")
+    return replace(plan, **{name: getattr(program.reduction, name) for name in shared})

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from enum import IntEnum
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from dpreduce._planner.gemm_task import ACTIVATIONS, COLUMNS, DEPTH, ROWS, GemmT
 from dpreduce._planner.gemm_tiles import Tiling
 from dpreduce._problem import MAX_GROUPS, Pass
 
-STATE_BYTES = 24  # kStateBytes
 _OPERAND = struct.Struct("=4q4B2H")
 _TAIL = struct.Struct("=18qQ8I")
 _REDUCERS = {
@@ -25,6 +25,12 @@ _REDUCERS = {
 _FLOAT = 3
 
 
+class Writes(IntEnum):
+    RESULTS = 0
+    STATES = 1
+    MERGED_STATES = 2
+
+
 def pack_scalars(value: str, alpha: float, beta: float) -> bytes:
     """The end of a Call."""
     try:
@@ -34,7 +40,7 @@ def pack_scalars(value: str, alpha: float, beta: float) -> bytes:
 
 
 def pack(
-    block: GemmTask, tiling: Tiling, *, length: int, partial: bool, named: bool, one_pass: bool
+    block: GemmTask, tiling: Tiling, *, length: int, writes: Writes, named: bool, one_pass: bool
 ) -> tuple[Pass, ...]:
     """`block` has two batch dimensions that count, and `length` elements are behind each result."""
     *_, outer, inner, rows, columns, depth = block.sizes
@@ -61,7 +67,7 @@ def pack(
             *(int.from_bytes(divisor, "little"), block.reducer == "mean", False),
             ACTIVATIONS.index(block.activation) + 1 if block.activation else 0,
             _REDUCERS[block.reducer],
-            *(block.reducer in ("min", "argmin"), block.over_rows, partial, named),
+            *(block.reducer in ("min", "argmin"), block.over_rows, writes, named),
         )
 
     starts = range(0, jobs, max(jobs, 1) if one_pass else MAX_GROUPS)

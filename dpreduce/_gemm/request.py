@@ -52,13 +52,13 @@ def check(request: Request, arrays: Mapping[str, Description], out_overlaps: boo
     if out and out.shape != shape:
         raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
     target = Description(result, tuple(kept), contiguous_strides(kept, result.itemsize), 0)
-    writes_out = False
-    if out and out.dtype == result and out.aligned and not out_overlaps:
-        # The last merge numbers the results of a reduction in C order.
-        in_order = out._replace(strides=contiguous_strides(shape, result.itemsize))
-        writes_out = not axes or _spread(out, len(shape)) == _spread(in_order, len(shape))
-        if writes_out:
-            target = target._replace(misalignment=out.misalignment) if axes else out
+    writes_out = bool(out and out.dtype == result and out.aligned and not out_overlaps)
+    if out and writes_out:
+        shown = iter(out.strides)
+        strides = [
+            next(shown) if request.keepdims or d not in axes else 0 for d in range(len(full))
+        ]
+        target = Description(result, tuple(kept), tuple(strides), out.misalignment)
 
     operands = _operands({**arrays, "out": target}, len(full))
     counted = [size if d in axes else 1 for d, size in enumerate(full)]

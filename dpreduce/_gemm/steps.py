@@ -7,7 +7,7 @@ from dpreduce import _rules
 from dpreduce._arrays.base import View
 from dpreduce._backends import GemmKernel, load_backend
 from dpreduce._gemm import vendor
-from dpreduce._gemm.problem import pack, pack_scalars
+from dpreduce._gemm.problem import Writes, pack, pack_scalars
 from dpreduce._options import Options
 from dpreduce._planner.forced import image_family
 from dpreduce._planner.gemm_task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
@@ -47,14 +47,14 @@ def kernel_step(
     tiling: Tiling,
     *,
     length: int = 1,
-    partial: bool = False,
+    writes: Writes = Writes.RESULTS,
     barrier: str = "none",
 ) -> Step:
     named, one_pass = barrier == "named", not site.work_groups
     kernel = GemmKernel(
         kernel_for(site, block, kind),
         image_family(site.backend, site.work_groups, barrier),
-        pack(block, tiling, length=length, partial=partial, named=named, one_pass=one_pass),
+        pack(block, tiling, length=length, writes=writes, named=named, one_pass=one_pass),
         multiplies=block.b is not None,
     )
     launch = load_backend(site.backend).prepare_gemm(kernel, site.place, site.options)

@@ -19,7 +19,11 @@ def find_vendor(a: View) -> Vendor | None:
     if a.backend == "cuda":
         if os.environ.get("NVIDIA_TF32_OVERRIDE", "0") != "0":
             return None
-        return CUBLAS if not _is_tensor(a) or _torch_is_exact(a.dtype) else None
+        if _is_tensor(a):
+            return CUBLAS if _torch_is_exact(a.dtype) else None
+        from dpreduce._arrays.cupy_arrays import is_capturing
+
+        return None if is_capturing(a) else CUBLAS  # CuPy refuses to capture cuBLAS
     if a.dtype.itemsize == 2:
         return None
     if os.environ.get("MKL_BLAS_COMPUTE_MODE", "STANDARD").upper() != "STANDARD":

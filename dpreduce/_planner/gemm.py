@@ -1,18 +1,27 @@
 """Chooses who computes a product: dpreduce's kernel, with which split, or the vendor's library."""
 
-import math
 from typing import NamedTuple
 
 from dpreduce._options import Options
 from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
 from dpreduce._planner.forced import cooperative_barrier, uses_work_groups
+from dpreduce._planner.gemm_panels import (
+    can_store_in_result,
+    fused_panel,
+    stored_panel,
+    whole_panel,
+)
 from dpreduce._planner.gemm_task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
-from dpreduce._planner.gemm_tiles import Tiling, cpu_work, tile_for_cpu, tile_group_product
+from dpreduce._planner.gemm_tiles import (
+    STORED_TILE,
+    Tiling,
+    cpu_work,
+    tile_for_cpu,
+    tile_group_product,
+)
 from dpreduce._planner.gemm_vendor import Vendor, vendor_can_serve, vendor_is_faster
-from dpreduce._registry import COOPERATIVE, GEMM_TEAMS, size_of
+from dpreduce._registry import COOPERATIVE, GEMM_TEAMS
 
-# Unreduced values are stored in panels of at most this size.
-PANEL_BYTES = 32 << 20
 # An epilogue adds up to this many stored copies itself. More need a compensated sum.
 COPIES_IN_EPILOGUE = 16
 
@@ -21,10 +30,16 @@ class Route(NamedTuple):
     task: GemmTask  # perhaps transposed
     work_groups: bool
     why: str
+    panel: Sizes
     tiling: Tiling | None = None  # of dpreduce's own product
     barrier: str = "none"
     vendor: str | None = None
     combines_first: bool = False  # a reduction kernel combines the copies before the epilogue
+    in_place: bool = False  # that kernel or the vendor writes where the result will be
+
+    @property
+    def copies(self) -> int:
+        return self.tiling.depth_jobs if self.tiling else 1
 
 
 def choose_route(
@@ -64,32 +79,24 @@ def choose_route(
     # A CPU's BLAS has threads of its own, and does not share a long K among them.
     stays_own = forced or (device.family == "cpu" and (options.threads or tiling.depth_jobs > 1))
     if vendor and not stays_own:
-        panel = choose_panel(task, 1, one_matrix=True)
+        in_place = can_store_in_result(task, packed=True)
+        if in_place:
+            panel = whole_panel(task, one_matrix=True)
+        else:
+            panel = stored_panel(task, 1, one_matrix=True, widest=vendor.copies_slices)
         if vendor_can_serve(task, vendor, panel) and vendor_is_faster(task, device, panel, work):
             why = f"{vendor.name} is faster for a product of this shape"
             if task.has_epilogue:
                 why += ", so it feeds the fused epilogue in panels"
-            return Route(task, work_groups, why, vendor=vendor.name)
+            return Route(task, work_groups, why, panel, vendor=vendor.name, in_place=in_place)
+
     barrier = cooperative_barrier(device, options) if tiling.teams > 1 else "none"
-    combines_first = tiling.depth_jobs > COPIES_IN_EPILOGUE
-    return Route(task, work_groups, _why(tiling, forced), tiling, barrier, None, combines_first)
-
-
-def choose_panel(task: GemmTask, copies: int, *, one_matrix: bool = False) -> Sizes:
-    """The largest block whose copies fit a panel. Whole rows spare a reduction its last merge."""
-    room = max(PANEL_BYTES // (copies * size_of(task.value)), 1)
-    *batches, rows, columns = (max(size, 1) for size in task.sizes[:DEPTH])
-    columns = _share(columns, room // min(rows, max(math.isqrt(room) // 2, 1)))
-    rows = _share(rows, room // columns)
-    room = 1 if one_matrix else room // (rows * columns)
-    inner = min(batches[-1], room)
-    outer = min(batches[-2], room // inner)
-    return (*[1] * (len(batches) - 2), outer, inner, rows, columns)
-
-
-def _share(size: int, most: int) -> int:
-    """A power of two, unless all fits: it is a whole number of anyone's tiles."""
-    return size if size <= most else 1 << most.bit_length() - 1
+    copies = tiling.depth_jobs
+    combines = copies > COPIES_IN_EPILOGUE
+    panel = stored_panel(task, copies + combines) if copies > 1 else fused_panel(task, tiling.rows)
+    in_place = combines and can_store_in_result(task, packed=False)
+    why = _why(tiling, forced)
+    return Route(task, work_groups, why, panel, tiling, barrier, None, combines, in_place)
 
 
 def _oriented(task: GemmTask, work_groups: bool) -> GemmTask:
@@ -111,11 +118,14 @@ def _route_for_tiles(task: GemmTask, work_groups: bool, forced: bool) -> Route:
         and 0 < copies <= COPIES_IN_EPILOGUE
         and not forced
     ):
-        return Route(task, work_groups, "the tiles are few, so the epilogue adds them as it reads")
+        why = "the tiles are few, so the epilogue adds them as it reads"
+        return Route(task, work_groups, why, fused_panel(task, STORED_TILE))
     why = "a column reduction combines the tiles"
     if task.has_epilogue:
         why += ", and the epilogue follows panel by panel"
-    return Route(task, work_groups, why, combines_first=True)
+    in_place = can_store_in_result(task, packed=False)
+    panel = whole_panel(task) if in_place else stored_panel(task, 1)
+    return Route(task, work_groups, why, panel, combines_first=True, in_place=in_place)
 
 
 def _require_servable(options: Options, work_groups: bool, device: Device) -> None:
@@ -164,5 +174,5 @@ def _why(tiling: Tiling, forced: bool) -> str:
     parts += [f"{tiling.depth_jobs} jobs"] * (tiling.depth_jobs > 1)
     if not parts:
         return "dpreduce's own kernel hands each tile straight to the epilogue"
-    reason = "as forced" if forced else "as the product is small beside K"
+    reason = "as forced" if forced else "as K is long"
     return f"dpreduce's own kernel splits K over {' and '.join(parts)}, {reason}"

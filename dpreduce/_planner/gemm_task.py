@@ -37,6 +37,15 @@ class Operand(NamedTuple):
             del strides[ignoring]
         return all(offset % size == 0 for offset in (self.misalignment + self.offset, *strides))
 
+    def is_packed(self, sizes: Sequence[int], first: int, second: int) -> bool:
+        """Whether a matrix of these sizes is contiguous, in either order."""
+        size = self.dtype.itemsize
+        return any(
+            (sizes[near] == 1 or self.strides[near] == size)
+            and (sizes[far] == 1 or self.strides[far] == sizes[near] * size)
+            for near, far in ((first, second), (second, first))
+        )
+
     def closer(self, first: int, second: int) -> int:
         """Of two dimensions, the one along which neighbours lie closer; `second` in a tie."""
         return min(second, first, key=lambda d: abs(self.strides[d]) or math.inf)
@@ -80,6 +89,29 @@ class GemmTask(NamedTuple):
     @property
     def length(self) -> int:
         return math.prod(n for n, gone in zip(self.sizes, self.reduced, strict=False) if gone)
+
+    @property
+    def stored_type(self) -> np.dtype:
+        """Of values on their way to the epilogue. An extreme is exact in the tiles' own type."""
+        exact = self.combiner in ("max", "min")
+        return self.a.dtype.newbyteorder("=") if exact else np.dtype(self.value)
+
+    def block(self, corner: Sequence[int], panel: Sizes) -> "GemmTask":
+        """The part that the panel at this corner covers."""
+        limits = zip(self.sizes, corner, panel, strict=False)
+        sizes = (*(min(size - start, most) for size, start, most in limits), self.sizes[DEPTH])
+        moved = {
+            name: x.at((*corner, 0)) for name, x in self._asdict().items() if isinstance(x, Operand)
+        }
+        return self._replace(sizes=sizes, **moved)  # type: ignore[arg-type]
+
+    def bare(self, out: Operand) -> "GemmTask":
+        """Without its epilogue."""
+        return GemmTask(self.sizes, self.a, self.b, None, None, out, self.numbering, self.value)
+
+    def reading(self, stored: Operand, copies: int) -> "GemmTask":
+        """What is left to do once its values are stored."""
+        return self._replace(sizes=(*self.sizes[:DEPTH], copies), a=stored, b=None)
 
     def plain(self, backend: str) -> bool:
         """Whether its inputs can be read as they lie. Only the host's loads take any address."""

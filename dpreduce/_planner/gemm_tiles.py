@@ -11,10 +11,15 @@ from dpreduce._registry import size_of
 
 # Limits of the kernels.
 TEAM_DEPTH = 8  # GroupProduct::kTeamDepth
+STAGE_DEPTH = 4 * TEAM_DEPTH
 STORED_TILE = 64  # GroupStoredTiles' side
 CPU_ROW_BYTES = 1024  # SimdEpilogue::kRows
 CPU_COLUMNS = 96  # SimdProduct::kColumns
 CPU_STRIP_BYTES = 64  # kStrip, with AVX2
+
+# An unforced plan splits a longer K for accuracy. A CPU adds in blocks, so it can go further.
+LONGEST_GROUP_SUM = 1 << 14
+LONGEST_CPU_SUM = 1 << 19
 
 # Estimates, in steps of depth: a tile's prologue and epilogue, and the launches after a split.
 TILE_OVERHEAD = 16
@@ -43,9 +48,16 @@ class Tiling(NamedTuple):
 
     def job_depth(self, depth: int) -> int:
         share = ceil_div(depth, self.depth_jobs)
-        # Whole stages keep the loads aligned, and are not worth an idle job.
-        stage = 4 * TEAM_DEPTH
-        return share if share < stage * 4 else ceil_div(share, stage) * stage
+        # Whole stages keep the loads aligned, but must not leave the last job without work.
+        rounded = (ceil_div(share, unit) * unit for unit in (STAGE_DEPTH, 4))
+        fitting = (size for size in rounded if 0 < (self.depth_jobs - 1) * size < depth)
+        return next(fitting, share)
+
+
+def _busy_jobs(depth: int, most: int) -> int:
+    """At most so many, each with whole stages."""
+    stages = max(ceil_div(depth, STAGE_DEPTH), 1)
+    return ceil_div(stages, ceil_div(stages, max(most, 1)))
 
 
 def group_tile(device: Device, value: str, teams: int) -> tuple[int, int]:
@@ -76,7 +88,9 @@ def tile_group_product(
         work = time * resident * tile_rows * tile_columns * teams
         return work, Tiling(tile_rows, run * tile_columns, splits, teams)
 
-    return min(map(estimate, [depth_jobs] if depth_jobs else [1, max(filling, 1)]))
+    fewest = ceil_div(depth, teams * LONGEST_GROUP_SUM)
+    unforced = [_busy_jobs(depth, jobs) for jobs in (fewest, max(filling, fewest))]
+    return min(map(estimate, [depth_jobs] if depth_jobs else unforced))
 
 
 def tile_group_stored(sizes: Sizes, device: Device) -> Tiling:
@@ -112,7 +126,8 @@ def tile_for_cpu(sizes: Sizes, value: str, depth_jobs: int | None) -> Tiling:
     strips = batches * ceil_div(rows, most_rows)
     across = ceil_div(columns, CPU_COLUMNS)
     if depth_jobs is None:
-        depth_jobs = max(min(CPU_JOBS // 2 // (strips * across), depth // CPU_SPLIT_DEPTH), 1)
+        filling = min(CPU_JOBS // 2 // (strips * across), depth // CPU_SPLIT_DEPTH)
+        depth_jobs = _busy_jobs(depth, max(filling, ceil_div(depth, LONGEST_CPU_SUM)))
     work = batches * rows * columns * (depth + TILE_OVERHEAD)
     wanted = max(min(work // CPU_JOB_WORK, CPU_JOBS) // depth_jobs, 1)
     if strips * across * 8 < wanted:

@@ -42,13 +42,14 @@ LARGEST_BLAS_INDEX = (1 << 31) - 1
 def vendor_can_serve(task: GemmTask, vendor: Vendor, panel: Sizes) -> bool:
     """Whether it can read the operands where they lie."""
     assert task.b is not None
-    depth, size, copied = task.sizes[DEPTH], task.a.dtype.itemsize, 0
-    for x, side, length in (task.a, ROWS, panel[-2]), (task.b, COLUMNS, panel[-1]):
+    sizes, copied = (*panel, task.sizes[DEPTH]), 0
+    for x, side in (task.a, ROWS), (task.b, COLUMNS):
         if not _is_blas_matrix(x, task.sizes, side):
             return False
-        if max(x.strides[side] * length, x.strides[DEPTH] * depth) > length * depth * size:
-            copied += length * depth * size
-    return all(task.sizes) and not (vendor.copies_slices and copied > SLICE_COPY_BYTES)
+        if vendor.copies_slices and not x.is_packed(sizes, side, DEPTH):
+            copied += sizes[side] * sizes[DEPTH] * x.dtype.itemsize
+    # Calls are queued faster than they run, so all the copies can be alive at once.
+    return all(task.sizes) and copied * _panels(task, panel) <= SLICE_COPY_BYTES
 
 
 def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_work: float) -> bool:
@@ -59,13 +60,16 @@ def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_work: flo
         return False
     speed = speeds.vendor[size] / (2 if rows * columns <= FEW_VALUES else 1)
     each = max(rows * columns * depth / speed, (rows + columns) * depth * size / speeds.bytes)
-    panels = task.batches
     if task.has_epilogue or size != size_of(task.value):
         each += 2 * rows * columns * size_of(task.value) / speeds.bytes
-    if task.reducer or size != size_of(task.value):
-        panels *= math.prod(map(ceil_div, (rows, columns), panel[-2:]))
-    theirs = max(task.batches * each / device.compute_units, panels * speeds.panel_nanoseconds)
+    theirs = max(
+        task.batches * each / device.compute_units, _panels(task, panel) * speeds.panel_nanoseconds
+    )
     return theirs < own_work / speeds.own[size] / device.compute_units
+
+
+def _panels(task: GemmTask, panel: Sizes) -> int:
+    return math.prod(map(ceil_div, task.sizes, panel))
 
 
 def _is_blas_matrix(operand: Operand, sizes: Sizes, side: int) -> bool:

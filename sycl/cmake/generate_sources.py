@@ -41,8 +41,9 @@ def reduction_lines(name: str, family: str, registry: dict[str, Any]) -> Iterato
         if family not in registry["CPU_FAMILIES"]:
             most = registry["most_columns"](name, types.value, 32 if family == "ptx" else 16)
             columns = min(most, registry["widest_line"](types.element))
+            budget = f"read_budget<{op}, {cpp_type(types.element)}>()"
             yield (
-                f"static_assert(read_budget<{op}, {cpp_type(types.element)}>().columns == {columns},"
+                f"static_assert({budget}.columns == {columns},"
                 f' "most_columns disagrees with read_budget.hpp about {name}");'
             )
         for kind in registry["reduction_kinds"](family, types):

@@ -12,8 +12,9 @@
 #define DPREDUCE_GEMM_KERNEL(name, ...)                                     \
   DPREDUCE_ENTRY(sx::work_group_size<1>)                                    \
   name(DPREDUCE_GEMM_PARAMETERS) {                                          \
+    __VA_ARGS__::Memory memory;                                             \
     for (dpreduce::i64 job = dpreduce::target::group(); job < problem.jobs; \
          job += dpreduce::target::groups()) {                               \
-      __VA_ARGS__::run({a, b, c, bias, out}, call, problem, job);           \
+      __VA_ARGS__::run({a, b, c, bias, out}, call, problem, job, memory);   \
     }                                                                       \
   }

@@ -25,6 +25,9 @@ struct Operand {
 // min and argmin are these of negated values, and mean is a sum with a Scaling.
 enum class Reducer : u32 { kNone, kSum, kMax, kArgMax, kLogSumExp };
 
+// States are for a merge kernel to finish. A later launch merges its own into an earlier one's.
+enum class Writes : u32 { kResults, kStates, kMergedStates };
+
 struct Problem {
   // A product kernel multiplies `a`, rows x depth, by the transpose of `b`, columns x depth. An
   // epilogue kernel adds `depth` copies of `a`, rows x columns. A merge kernel finishes each row of
@@ -44,8 +47,8 @@ struct Problem {
   Activation activation;
   Reducer reducer;
   u32 negated;
-  u32 whole;    // the rows' states are merged too
-  u32 partial;  // states are written, for a merge kernel to finish
+  u32 whole;  // the rows' states are merged too
+  Writes writes;
   u32 named_barriers;
 };
 

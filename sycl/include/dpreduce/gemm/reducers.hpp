@@ -35,8 +35,10 @@ template <class Op>
 DPREDUCE_INLINE void deliver(char* address, const StateOf<Op>& state, const Problem& problem) {
   static_assert(sizeof state <= kStateBytes);
   const int bytes = problem.out.format.bytes;
-  if (problem.partial) {
-    store(address, state);
+  if (problem.writes != Writes::kResults) {
+    StateOf<Op> merged = state;
+    if (problem.writes == Writes::kMergedStates) Op::merge(merged, load<StateOf<Op>>(address));
+    store(address, merged);
   } else if constexpr (!kIndexed<Op>) {
     store_result(address, bytes, Op::finish(state, problem.scaling));
   } else if (problem.reducer == Reducer::kArgMax) {

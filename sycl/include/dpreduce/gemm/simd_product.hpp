@@ -19,11 +19,18 @@ class SimdProduct {
   static_assert(kColumns % kInRegisters == 0 && kColumns % kStrip<T> == 0);
 
  public:
+  // About 300 KB, which is too much for the stacks of some host threads.
+  struct Memory {
+    alignas(64) T a[Epilogue::kRows * kDepth];
+    alignas(64) T b[kDepth * kStepPitch];
+    alignas(64) T sums[kColumns * kPitch];
+  };
+
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
-                                  i64 number) {
+                                  i64 number, Memory& memory) {
     const Job<T> job = find_job<T, true>(call, problem, number);
     Epilogue epilogue(buffers, job, problem);
-    alignas(64) T a[Epilogue::kRows * kDepth], b[kDepth * kStepPitch], sums[kColumns * kPitch];
+    T *const a = memory.a, *const b = memory.b, *const sums = memory.sums;
     static_assert(kColumns * kColumnPitch <= kDepth * kStepPitch);
     const Strides &from_a = problem.a.strides, &from_b = problem.b.strides;
     const int rows = job.rows;

@@ -7,12 +7,16 @@ namespace dpreduce::gemm {
 
 template <class T>
 struct SimdStoredTiles {
+  using Epilogue = SimdEpilogue<T>;
+  struct Memory {
+    alignas(64) T sums[Epilogue::kBatch * Epilogue::kPitch];
+  };
+
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
-                                  i64 number) {
-    using Epilogue = SimdEpilogue<T>;
+                                  i64 number, Memory& memory) {
     const Job<T> job = find_job<T, false>(call, problem, number);
     Epilogue epilogue(buffers, job, problem);
-    alignas(64) T sums[Epilogue::kBatch * Epilogue::kPitch];
+    T* const sums = memory.sums;
     for (i64 first = 0; first < job.columns; first += Epilogue::kBatch) {
       const int count = lesser<i64>(job.columns - first, Epilogue::kBatch);
       epilogue.read(sums, buffers.a + job.a, problem.a, first, count);
@@ -32,11 +36,12 @@ class SimdMerge {
   struct Nothing {};
 
  public:
+  using Memory = PerReducer<T, Nothing>;
+
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
-                                  i64 number) {
+                                  i64 number, Memory& memory) {
     const Job<T> job = find_job<T, false>(call, problem, number);
-    PerReducer<T, Nothing> unused;
-    with_reducer(problem.reducer, unused, [&](auto op, auto&) DPREDUCE_LAMBDA {
+    with_reducer(problem.reducer, memory, [&](auto op, auto&) DPREDUCE_LAMBDA {
       using Op = decltype(op);
       for (i64 row = 0; row < job.rows; ++row) {
         deliver<Op>(
