@@ -7,6 +7,9 @@ from libraries import LIBRARIES, load_library
 
 from dpreduce import _native
 from dpreduce._cli.targets import Unavailable, cuda_devices
+from dpreduce._gemm.prepare import prepare
+from dpreduce._planner import gemm as planner
+from dpreduce._planner import gemm_panels
 
 BACKENDS = ("host", "sycl", "cuda")
 
@@ -65,3 +68,14 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def lib(request):
     return load_library(request.param)
+
+
+@pytest.fixture
+def small_panels(monkeypatch):
+    """Test-sized products take several panels, and go to the vendor where they can."""
+    monkeypatch.setattr(gemm_panels, "PANEL_BYTES", 16 << 10)
+    monkeypatch.setattr(gemm_panels, "JOBS_WITH_STATES", 2)
+    monkeypatch.setattr(planner, "vendor_is_faster", lambda *_: True)
+    prepare.cache_clear()
+    yield
+    prepare.cache_clear()

@@ -19,6 +19,8 @@ INTEL_GPUS = {
     "arc_a770": Device("Arc A770", "intel", 512, False, 1024),
     "arc_b580": Device("Arc B580", "intel", 160, True, 1024, named_barriers=True),
 }
+GPUS = {**INTEL_GPUS, "h100": Device("H100", "nvidia", 132)}
+CPU = Device("CPU", "cpu", 16)
 
 
 def sample(name, dtype, shape, seed=0):
@@ -90,3 +92,13 @@ def every_setting(lib, name, lines="perpendicular"):
     finishes = [f for f in (None, *FINISHES) if f != "atomic" or name not in WITHOUT_ATOMICS]
     strategies = [s for s in (None, *STRATEGIES) if s != "cooperative" or lines == "perpendicular"]
     return [{"strategy": s, "finish": f} for s in strategies for f in finishes]
+
+
+def unaligned(data):
+    moved = np.zeros(data.nbytes + 1, np.uint8)[1:].view(data.dtype).reshape(data.shape)
+    moved[...] = data
+    return moved
+
+
+def swapped(data):
+    return data.astype(data.dtype.newbyteorder())

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from products import check_tiles, kernel_settings, normal, random_epilogue, random_view
-from test_gemm import FLOATS, small_panels  # noqa: F401
 
 import dpreduce as dr
 from dpreduce._options import override
 from dpreduce._planner.gemm_task import COMBINERS
+from dpreduce._registry import FLOATS
 
 
 @pytest.mark.parametrize("op", COMBINERS)

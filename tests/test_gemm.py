@@ -12,28 +12,13 @@ from products import (
     random_view,
     whole_numbers,
 )
+from reference import swapped, unaligned
 from subprocesses import run_python
-from test_kernels import swapped, unaligned
 
 import dpreduce as dr
-from dpreduce._gemm.prepare import prepare
 from dpreduce._options import override
-from dpreduce._planner import gemm as planner
-from dpreduce._planner import gemm_panels
 from dpreduce._planner.gemm_task import ACTIVATIONS, REDUCERS
-
-FLOATS = ["f2", "f4", "f8"]
-
-
-@pytest.fixture
-def small_panels(monkeypatch):
-    """Test-sized products take several panels, and go to the vendor where they can."""
-    monkeypatch.setattr(gemm_panels, "PANEL_BYTES", 16 << 10)
-    monkeypatch.setattr(gemm_panels, "JOBS_WITH_STATES", 2)
-    monkeypatch.setattr(planner, "vendor_is_faster", lambda *_: True)
-    prepare.cache_clear()
-    yield
-    prepare.cache_clear()
+from dpreduce._registry import FLOATS
 
 
 @pytest.mark.parametrize("split_k", [None, 1, 2, 4, 3, 12, 68])

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from test_planner import CPU, GPUS
+from reference import CPU, GPUS
 
 from dpreduce._gemm.request import Request, check
 from dpreduce._gemm.vendor import CUBLAS, DPNP

@@ -2,23 +2,13 @@
 
 import numpy as np
 import pytest
-from reference import DTYPES, INTEL_GPUS, check_call, every_setting, sample
+from reference import DTYPES, INTEL_GPUS, check_call, every_setting, sample, swapped, unaligned
 
 import dpreduce as dr
 from dpreduce._options import override
 from dpreduce._registry import LINES, OPERATORS, kernel_name
 
 NAMES = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var")
-
-
-def unaligned(data):
-    moved = np.zeros(data.nbytes + 1, np.uint8)[1:].view(data.dtype).reshape(data.shape)
-    moved[...] = data
-    return moved
-
-
-def swapped(data):
-    return data.astype(data.dtype.newbyteorder())
 
 
 def cases():

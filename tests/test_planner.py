@@ -4,20 +4,17 @@ import itertools
 
 import numpy as np
 import pytest
-from reference import INTEL_GPUS
+from reference import CPU, GPUS
 
 from dpreduce._cli.rows import CORE_ROWS
 from dpreduce._layout import Dim, contiguous_strides, normalise, reduced_axes
 from dpreduce._options import Options
 from dpreduce._planner.choose import choose_plan
 from dpreduce._planner.cpu import MAX_PIECE, TILE_BYTES
-from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES, Task
 from dpreduce._problem import Scaling, pack
 from dpreduce._registry import Types
 
-GPUS = {**INTEL_GPUS, "h100": Device("H100", "nvidia", 132)}
-CPU = Device("CPU", "cpu", 16)
 EXTREME_SHAPES = [
     ((2**a + odd, 2**b), axis)
     for a, b, odd in itertools.product(range(0, 35, 2), range(0, 35, 3), (0, 1))

@@ -53,27 +53,24 @@ def choose_route(
     wants_groups = split_k and backend != "host" and options.strategy != "item"
     demand = f"split_k={split_k}" if wants_groups else ""
     work_groups = uses_work_groups(backend, device, options, demand)
+    if work_groups and device.group_size < MAX_GROUP_SIZE:
+        raise ValueError(f"gemm needs work-groups of {MAX_GROUP_SIZE}, which {device.name} lacks")
     task = _oriented(task, work_groups)
     forced = bool(split_k or options.strategy or options.finish or options.barrier)
     if task.b is None:
         return _route_for_tiles(task, work_groups, forced)
 
     _require_servable(options, work_groups, device)
-    depth_jobs = _forced_depth_jobs(task.sizes, options, split_k)
+    split = _forced_split(options, split_k)
     if work_groups:
-        choices = _team_choices(task, backend, options, split_k)
         work, tiling = min(
             tile_group_product(
-                task.sizes,
-                device,
-                task.value,
-                teams,
-                depth_jobs // teams if split_k and depth_jobs else depth_jobs,
+                task.sizes, device, task.value, teams, split_k // teams if split_k else split
             )
-            for teams in choices
+            for teams in _team_choices(task, backend, options, split_k)
         )
     else:
-        tiling = tile_for_cpu(task.sizes, task.value, depth_jobs)
+        tiling = tile_for_cpu(task.sizes, task.value, split)
         work = cpu_work(task.sizes, task.value)
 
     # A CPU's BLAS has threads of its own, and does not share a long K among them.
@@ -137,11 +134,9 @@ def _require_servable(options: Options, work_groups: bool, device: Device) -> No
         )
     if options.finish not in (None, "two_pass"):
         raise ValueError(f"finish={options.finish!r} cannot serve gemm, which has only 'two_pass'")
-    if work_groups and device.group_size < MAX_GROUP_SIZE:
-        raise ValueError(f"gemm needs work-groups of {MAX_GROUP_SIZE}, which {device.name} lacks")
 
 
-def _forced_depth_jobs(sizes: Sizes, options: Options, split_k: int | None) -> int | None:
+def _forced_split(options: Options, split_k: int | None) -> int | None:
     if options.finish and split_k == 1:
         raise ValueError("finish='two_pass' splits K over work-groups, which split_k=1 forbids")
     return split_k or (2 if options.finish else None)
@@ -174,5 +169,6 @@ def _why(tiling: Tiling, forced: bool) -> str:
     parts += [f"{tiling.depth_jobs} jobs"] * (tiling.depth_jobs > 1)
     if not parts:
         return "dpreduce's own kernel hands each tile straight to the epilogue"
-    reason = "as forced" if forced else "as K is long"
+    reason = "as K is long" if tiling.depth_jobs > 1 else "as their smaller tile fits better"
+    reason = "as forced" if forced else reason
     return f"dpreduce's own kernel splits K over {' and '.join(parts)}, {reason}"

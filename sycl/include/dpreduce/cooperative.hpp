@@ -112,7 +112,8 @@ class cooperative_reduce {
       for (u32 i = 0; i < Tile::kPerItem; ++i) {
         if (Tile::holds(i)) put(own + i * target::kSubGroupSize, tile.values[i]);
       }
-      const NamedBarrier barrier{barrier_base + position_, Teams, active(), named_barriers};
+      // Idle teams wait too: racecheck does not take a bare arrival to publish their stores.
+      const NamedBarrier barrier{barrier_base + position_, Teams, named_barriers};
       barrier.arrive();
       const Word* const corner = copies + slice_row() * Shape::kColumns + slice_column();
       barrier.wait();

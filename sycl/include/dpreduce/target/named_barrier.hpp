@@ -19,23 +19,17 @@ namespace dpreduce {
 constexpr u32 kFirstBarrierId = 1;
 constexpr u32 kBarrierIds = target::kSubGroupSize == 32 ? 16 : 32;
 
-// So that the stand-in works, every item of the work-group calls arrive() and then wait(), on some
-// barrier, at the same place in the code. After wait(), a sub-group that `reads` sees all that the
-// barrier's sub-groups wrote to local memory before they arrived. One that does not read may run
-// ahead, so a work-group barrier must come before its next use of the id.
+// After wait(), a sub-group sees all that the barrier's sub-groups wrote to local memory before
+// they arrived. So that the stand-in works, every item of the work-group calls arrive() and then
+// wait(), on some barrier, at the same place in the code.
 struct NamedBarrier {
   u32 id;
   u32 sub_groups;
-  bool reads = true;
   bool in_hardware = true;  // false asks for the stand-in, and must be so for the whole work-group
 
   DPREDUCE_INLINE void arrive() const {
-#if defined(DPREDUCE_PTX_BARRIERS)
-    // A warp may count only once, so one that will wait arrives then.
-    if (in_hardware && !reads) {
-      asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(sub_groups * 32) : "memory");
-    }
-#elif defined(DPREDUCE_VISA_BARRIERS)
+    // On NVIDIA a warp that will wait must arrive in that same instruction.
+#if defined(DPREDUCE_VISA_BARRIERS)
     if (!in_hardware) return;
     asm volatile(
         "{\n"
@@ -54,10 +48,9 @@ struct NamedBarrier {
   DPREDUCE_INLINE void wait() const {
 #if defined(DPREDUCE_PTX_BARRIERS)
     if (!in_hardware) return target::barrier();
-    if (reads) asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(sub_groups * 32) : "memory");
+    asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(sub_groups * 32) : "memory");
 #elif defined(DPREDUCE_VISA_BARRIERS)
     if (!in_hardware) return target::barrier();
-    // This form of the signal makes every sub-group a consumer, so all of them wait.
     asm volatile(
         "{\n"
         ".decl BARRIER v_type=G type=ub num_elts=1 align=dword\n"
