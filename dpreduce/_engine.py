@@ -24,16 +24,21 @@ def reduce(
     request = Request(rule, axis, dtype, bool(keepdims), ddof, _options.current.get())
 
     try:
-        prepared = _prepare(request, source, target)
-        result = None if request.options.explain else _run(prepared, source, target)
+        plan, result = _call(request, source, target)
     except KernelUnavailable as cause:
-        request = request._replace(options=_fallback.host_options(request.options, source, cause))
-        copy = _fallback.host_copy(source, request.options)
-        stand_in = target and _fallback.host_stand_in(target)
-        prepared, result = _prepare(request, copy, stand_in), None
-        if not request.options.explain:
-            result = _fallback.bring_back(_run(prepared, copy, stand_in), source, cause)
-    return prepared.plan if result is None else kind.deliver(result, target, out)
+        plan, result = _fallback.on_host(
+            lambda options, copies, to: _call(request._replace(options=options), copies["a"], to),
+            request.options,
+            {"a": source},
+            target,
+            cause,
+        )
+    return plan if result is None else kind.deliver(result, target, out)
+
+
+def _call(request: Request, source: View, target: View | None) -> _fallback.Outcome:
+    prepared = _prepare(request, source, target)
+    return prepared.plan, None if request.options.explain else _run(prepared, source, target)
 
 
 def _describe(view: View) -> Description:

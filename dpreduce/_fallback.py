@@ -1,6 +1,7 @@
 """Moves a call to the host when its device cannot run a kernel."""
 
 import warnings
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -8,31 +9,43 @@ from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._backends import KernelUnavailable, load_backend
 from dpreduce._options import Options
+from dpreduce._planner.plan import Plan
+
+# A call's plan, and its result unless only the plan was asked for.
+Outcome = tuple[Plan, View | None]
 
 _warned_devices: set[str] = set()
 
 
-def host_options(options: Options, source: View, cause: KernelUnavailable) -> Options:
-    """Plans for the host, but with the result types of the source's device."""
-    device = options.device or load_backend(source.backend).describe(source.place, options)
-    as_host = device._replace(name=f"the host, as {cause}", family="cpu", named_barriers=False)
-    return options._replace(device=as_host)
+def on_host(
+    call: Callable[[Options, Mapping[str, View], View | None], Outcome],
+    options: Options,
+    inputs: Mapping[str, View],
+    target: View | None,
+    cause: KernelUnavailable,
+) -> Outcome:
+    """Makes the call on host copies, with the result types of the device, and copies it back."""
+    source = next(iter(inputs.values()))
+    device = load_backend(source.backend).describe(source.place, options)
+    as_host = (options.device or device)._replace(
+        name=f"the host, as {cause}", family="cpu", named_barriers=False
+    )
+    # A plan needs no values.
+    copy = _stand_in if options.explain else _copy
+    copies = {name: copy(view) for name, view in inputs.items()}
+    plan, result = call(options._replace(device=as_host), copies, target and _stand_in(target))
+    if result is None:
+        return plan, None
+    if device.name not in _warned_devices:
+        message = f"dpreduce is copying arrays from {device.name} to the host, as {cause}"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+        _warned_devices.add(device.name)
+    return plan, source.kind.from_host(result.array, source)
 
 
-def host_stand_in(view: View) -> View:
+def _stand_in(view: View) -> View:
     return NUMPY.view(np.empty(view.shape, view.dtype))
 
 
-def host_copy(view: View, options: Options) -> View:
-    """A plan needs no values, so `explain` gets a stand-in."""
-    return host_stand_in(view) if options.explain else NUMPY.view(view.kind.to_host(view))
-
-
-def bring_back(result: View, source: View, cause: KernelUnavailable) -> View:
-    """Copies a result to the source's device. The warning points at the user's call."""
-    name = load_backend(source.backend).describe(source.place, Options()).name
-    if name not in _warned_devices:
-        message = f"dpreduce is copying arrays from {name} to the host, as {cause}"
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
-        _warned_devices.add(name)
-    return source.kind.from_host(result.array, source)
+def _copy(view: View) -> View:
+    return NUMPY.view(view.kind.to_host(view))

@@ -23,7 +23,8 @@ GEMM_OFFSETS = struct.Struct("=5q")  # with the scalars after them, a gemm::Call
 
 class GemmKernel(NamedTuple):
     name: str
-    family: str
+    work_groups: bool
+    barrier: str
     passes: tuple[Pass, ...]
     multiplies: bool
 

@@ -24,7 +24,6 @@ from dpreduce._backends import (
 )
 from dpreduce._options import Options
 from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
-from dpreduce._planner.forced import image_family
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     POOLED_QUEUES,
@@ -104,8 +103,9 @@ def _build(queue: Any, image: bytes, name: str, flags: str) -> Any:
 class _Kernel:
     """One kernel for one queue."""
 
-    def __init__(self, queue: Any, family: str, name: str) -> None:
+    def __init__(self, queue: Any, name: str, work_groups: bool, barrier: str) -> None:
         self.queue = queue
+        family = "xe" if barrier == "named" else "spirv" if work_groups else "simd"
         self.find = functools.partial(_kernel, queue, family, name)
         self.usual = self.find("")
         device = queue.sycl_device
@@ -134,10 +134,10 @@ class _Kernel:
 
 
 def prepare_gemm(kernel: GemmKernel, place: Any, options: Options) -> GemmLaunch:
-    submit = _Kernel(place, kernel.family, kernel.name).submit
+    submit = _Kernel(place, kernel.name, kernel.work_groups, kernel.barrier).submit
     passes = []
     for problem, groups in kernel.passes:
-        size = 1 if kernel.family == "simd" else MAX_GROUP_SIZE
+        size = MAX_GROUP_SIZE if kernel.work_groups else 1
         groups = min(groups, options.threads or groups) if size == 1 else groups
         passes.append(([dpctl.RawKernelArg(problem)], [groups * size], [size]))
 
@@ -158,8 +158,7 @@ class _Launch:
     def __init__(self, plan: ReductionPlan, packed: Packed, queue: Any) -> None:
         self.queue, self.geometry = queue, plan._geometry
         work_groups = not isinstance(self.geometry.schedule, SimdSchedule)
-        family = image_family("sycl", work_groups, plan.barrier)
-        self.kernel = _Kernel(queue, family, plan.kernel)
+        self.kernel = _Kernel(queue, plan.kernel, work_groups, plan.barrier)
 
         schedule = dpctl.RawKernelArg(packed.schedule)
         self.passes = [

@@ -13,6 +13,7 @@ from dpreduce._gemm.prepare import Prepared, prepare
 from dpreduce._gemm.problem import pack_scalars
 from dpreduce._gemm.request import Request
 from dpreduce._gemm.vendor import find_vendor
+from dpreduce._options import Options
 from dpreduce._planner.gemm_task import ALIGNMENT
 from dpreduce._prepare import Description
 
@@ -29,19 +30,16 @@ def run(
     first = next(iter(arrays.values()))
     kind = first.kind
     target = None if out is None else kind.view_out(out, first)
+
+    def call(options: Options, inputs: Mapping[str, View], to: View | None) -> _fallback.Outcome:
+        prepared = _prepare(request._replace(options=options), inputs, to)
+        return prepared.plan, None if options.explain else _run(prepared, inputs, to, alpha, beta)
+
     try:
-        prepared = _prepare(request, arrays, target)
-        result = None if request.options.explain else _run(prepared, arrays, target, alpha, beta)
+        plan, result = call(request.options, arrays, target)
     except KernelUnavailable as cause:
-        request = request._replace(options=_fallback.host_options(request.options, first, cause))
-        copies = {name: _fallback.host_copy(x, request.options) for name, x in arrays.items()}
-        stand_in = target and _fallback.host_stand_in(target)
-        prepared, result = _prepare(request, copies, stand_in), None
-        if not request.options.explain:
-            result = _fallback.bring_back(
-                _run(prepared, copies, stand_in, alpha, beta), first, cause
-            )
-    return prepared.plan if result is None else kind.deliver(result, target, out)
+        plan, result = _fallback.on_host(call, request.options, arrays, target, cause)
+    return plan if result is None else kind.deliver(result, target, out)
 
 
 def _views(arrays: Mapping[str, Any]) -> dict[str, View]:

@@ -9,7 +9,6 @@ from dpreduce._backends import GemmKernel, load_backend
 from dpreduce._gemm import vendor
 from dpreduce._gemm.problem import Writes, pack, pack_scalars
 from dpreduce._options import Options
-from dpreduce._planner.forced import image_family
 from dpreduce._planner.gemm_task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
 from dpreduce._planner.gemm_tiles import Tiling
 from dpreduce._planner.plan import Plan
@@ -53,7 +52,8 @@ def kernel_step(
     named, one_pass = barrier == "named", not site.work_groups
     kernel = GemmKernel(
         kernel_for(site, block, kind),
-        image_family(site.backend, site.work_groups, barrier),
+        site.work_groups,
+        barrier,
         pack(block, tiling, length=length, writes=writes, named=named, one_pass=one_pass),
         multiplies=block.b is not None,
     )

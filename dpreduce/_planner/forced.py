@@ -38,12 +38,3 @@ def cooperative_barrier(device: Device, options: Options) -> str:
         )
     # Intel's named barriers have been compiled, but never run, so they must be asked for.
     return options.barrier or ("named" if device.family == "nvidia" else "work_group")
-
-
-def image_family(backend: str, work_groups: bool, barrier: str) -> str:
-    """Which build of a kernel to run."""
-    if backend != "sycl":
-        return "ptx" if backend == "cuda" else "host"
-    if not work_groups:
-        return "simd"
-    return "xe" if barrier == "named" else "spirv"
