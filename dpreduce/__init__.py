@@ -6,32 +6,83 @@ from dpreduce._built import built_package_path
 __path__ = built_package_path(__path__)
 del built_package_path
 
-from dpreduce import _opencl
-from dpreduce._functions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from dpreduce import _fork, _opencl, linalg  # noqa: F401 (_fork must see forks from the start)
+from dpreduce._functions.average import average
+from dpreduce._functions.basic import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    max,
+    mean,
+    min,
+    prod,
+    ptp,
+    std,
+    sum,
+    var,
+)
+from dpreduce._functions.nan import (
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from dpreduce._functions.norms import logsumexp, reduce_hypot
+from dpreduce._functions.vecdot import vecdot
 from dpreduce._gemm.functions import cooperative_reduce, gemm
 from dpreduce._introspection import explain, get_include
 from dpreduce._options import options
+from dpreduce._patch import patch_dpnp, unpatch_dpnp
 from dpreduce._planner.plan import Plan
 
 __version__ = "0.1.0"
 __all__ = [
     "Plan",
     "all",
+    "amax",
+    "amin",
     "any",
     "argmax",
     "argmin",
+    "average",
     "cooperative_reduce",
+    "count_nonzero",
     "explain",
     "gemm",
     "get_include",
+    "linalg",
+    "logsumexp",
     "max",
     "mean",
     "min",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
     "options",
+    "patch_dpnp",
     "prod",
+    "ptp",
+    "reduce_hypot",
     "std",
     "sum",
+    "unpatch_dpnp",
     "var",
+    "vecdot",
 ]
 
 _opencl.register_cpu_driver()

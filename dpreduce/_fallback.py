@@ -1,15 +1,13 @@
 """Moves a call to the host when its device cannot run a kernel."""
 
-import warnings
 from collections.abc import Callable, Mapping
-
-import numpy as np
 
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._backends import KernelUnavailable, load_backend
 from dpreduce._options import Options
 from dpreduce._planner.plan import Plan
+from dpreduce._warnings import warn
 
 # A call's plan, and its result unless only the plan was asked for.
 Outcome = tuple[Plan, View | None]
@@ -37,15 +35,22 @@ def on_host(
     if result is None:
         return plan, None
     if device.name not in _warned_devices:
-        message = f"dpreduce is copying arrays from {device.name} to the host, as {cause}"
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
+        warn(f"dpreduce is copying arrays from {device.name} to the host, as {cause}")
         _warned_devices.add(device.name)
     return plan, source.kind.from_host(result.array, source)
 
 
 def _stand_in(view: View) -> View:
-    return NUMPY.view(np.empty(view.shape, view.dtype))
+    return NUMPY.empty(view.shape, view.dtype, view)
 
 
 def _copy(view: View) -> View:
-    return NUMPY.view(view.kind.to_host(view))
+    """A view may be a broadcast or permuted part of its array, so it is made again in the copy."""
+    whole = view.kind.view(view.array)
+    copy = NUMPY.view(view.kind.to_host(whole))
+    if (view.shape, view.strides) == (whole.shape, whole.strides):
+        return copy
+    dims = zip(whole.shape, whole.strides, copy.strides, strict=True)
+    moved = {(size, stride): there for size, stride, there in dims if stride}
+    strides = [moved.get(dim, 0) for dim in zip(view.shape, view.strides, strict=True)]
+    return copy.part(0, view.shape, tuple(strides))

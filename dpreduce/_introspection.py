@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from dpreduce import _functions, _native
+from dpreduce import _native
+from dpreduce._functions.listing import REDUCTIONS
 from dpreduce._gemm.functions import cooperative_reduce, gemm
 from dpreduce._options import override
 from dpreduce._planner.plan import Plan
@@ -15,7 +16,10 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
 
     Nothing is computed or written, and bad arguments raise as they would in the call.
     """
-    if not callable(function) or function not in (*_functions.REDUCTIONS, gemm, cooperative_reduce):
+    function = getattr(
+        function, "dpreduce_function", function
+    )  # one of dpnp's, while it is patched
+    if not callable(function) or function not in (*REDUCTIONS.values(), gemm, cooperative_reduce):
         raise TypeError("explain takes a dpreduce function and its arguments: explain(dr.sum, x)")
     with override(explain=True):
         plan: Plan = function(*args, **kwargs)

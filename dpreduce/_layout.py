@@ -12,6 +12,21 @@ class Dim(NamedTuple):
     size: int
     stride: int  # bytes of input
     step: int  # bytes of output for a kept dimension, logical index for a reduced one
+    other_stride: int = 0
+    mask_stride: int = 0
+
+    def times(self, factor: int) -> tuple[int, ...]:
+        """How far so many elements reach in each array."""
+        return tuple(factor * step for step in self[1:])
+
+
+class Shifts(NamedTuple):
+    """Bytes from each array's first element to where the kernel starts."""
+
+    input: int
+    other: int
+    mask: int
+    output: int
 
 
 class Layout(NamedTuple):
@@ -19,8 +34,7 @@ class Layout(NamedTuple):
 
     kept: tuple[Dim, ...]
     reduced: tuple[Dim, ...]
-    input_shift: int  # bytes from each array's first element to where the kernel starts
-    output_shift: int
+    shifts: Shifts
 
     @property
     def results(self) -> int:
@@ -79,30 +93,36 @@ def normalise(
     *,
     item_size: int,
     indexed: bool,
+    other_strides: Sequence[int] | None = None,
+    mask_strides: Sequence[int] | None = None,
 ) -> Layout:
     """`output_strides` has one entry for each kept axis."""
-    kept_axes = [d for d in range(len(shape)) if d not in axes]
-    kept = [
-        Dim(shape[d], strides[d], step) for d, step in zip(kept_axes, output_strides, strict=True)
-    ]
+
+    def dims(numbers: Sequence[int], steps: Sequence[int]) -> list[Dim]:
+        return [
+            Dim(
+                shape[d],
+                strides[d],
+                step,
+                *(x[d] if x else 0 for x in (other_strides, mask_strides)),
+            )
+            for d, step in zip(numbers, steps, strict=True)
+        ]
+
+    kept = dims([d for d in range(len(shape)) if d not in axes], output_strides)
     ordered = sorted(axes)
-    index_steps = contiguous_strides([shape[d] for d in ordered], 1 if indexed else 0)
-    reduced = [
-        Dim(shape[d], strides[d], step) for d, step in zip(ordered, index_steps, strict=True)
-    ]
+    reduced = dims(ordered, contiguous_strides([shape[d] for d in ordered], 1 if indexed else 0))
     if any(dim.size == 0 for dim in reduced):
         reduced = [Dim(0, item_size, 0)]
 
-    kept, input_shift, output_shift = _forwards(kept)
     # An indexed operator needs indices that rise as it reads, so it keeps a view's direction.
-    if not indexed:
-        reduced, reduced_shift, _ = _forwards(reduced)
-        input_shift += reduced_shift
+    turned = [dim for dim in (kept if indexed else kept + reduced) if dim.stride < 0]
+    reaches = [(0, 0, 0, 0), *(dim.times(dim.size - 1) for dim in turned)]
+    in_input, in_output, in_other, in_mask = map(sum, zip(*reaches, strict=True))
     return Layout(
-        _merged(kept) or (Dim(1, 0, 0),),
-        _merged(reduced) or (Dim(1, item_size, 1),),
-        input_shift,
-        output_shift,
+        _merged(map(_forwards, kept)) or (Dim(1, 0, 0),),
+        _merged(reduced if indexed else map(_forwards, reduced)) or (Dim(1, item_size, 1),),
+        Shifts(in_input, in_other, in_mask, in_output),
     )
 
 
@@ -113,16 +133,11 @@ def longest_first(dims: tuple[Dim, ...]) -> tuple[Dim, ...]:
 
 def _distance(dim: Dim) -> float:
     # A broadcast dimension goes outermost, so that the inner one can be dense.
-    return abs(dim.stride) or math.inf
+    return abs(dim.stride) or abs(dim.other_stride) or abs(dim.mask_stride) or math.inf
 
 
-def _forwards(dims: list[Dim]) -> tuple[list[Dim], int, int]:
-    backwards = [dim for dim in dims if dim.stride < 0]
-    return (
-        [Dim(dim.size, -dim.stride, -dim.step) if dim.stride < 0 else dim for dim in dims],
-        sum((dim.size - 1) * dim.stride for dim in backwards),
-        sum((dim.size - 1) * dim.step for dim in backwards),
-    )
+def _forwards(dim: Dim) -> Dim:
+    return Dim(dim.size, *dim.times(-1)) if dim.stride < 0 else dim
 
 
 def _merged(dims: Iterable[Dim]) -> tuple[Dim, ...]:
@@ -130,7 +145,7 @@ def _merged(dims: Iterable[Dim]) -> tuple[Dim, ...]:
     proper = (dim for dim in dims if dim.size != 1)
     for dim in sorted(proper, key=lambda dim: (_distance(dim), abs(dim.step))):
         last = merged[-1] if merged else None
-        if last and (dim.stride, dim.step) == (last.stride * last.size, last.step * last.size):
+        if last and dim.times(1) == last.times(last.size):
             merged[-1] = last._replace(size=last.size * dim.size)
         else:
             merged.append(dim)

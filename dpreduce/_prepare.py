@@ -7,14 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpreduce import _recipe
 from dpreduce._backends import Launch, load_backend
+from dpreduce._dtypes import code_of, dtype_of, is_swapped, on_device, rounded
 from dpreduce._layout import contiguous_strides, normalise, reduced_axes
 from dpreduce._options import Options
 from dpreduce._planner.choose import choose_plan
 from dpreduce._planner.plan import Plan, Task
-from dpreduce._problem import Scaling, pack
-from dpreduce._registry import ELEMENTS, OPERATORS, choose_types
-from dpreduce._rules import Given, Rule
+from dpreduce._problem import pack
+from dpreduce._recipe import Operand
+from dpreduce._registry import (
+    COMPLEX,
+    OPERATORS,
+    Types,
+    choose_types,
+    is_inexact,
+    size_of,
+)
+from dpreduce._rules import Given, Rule, Term, Typed
 
 
 class Description(NamedTuple):
@@ -28,7 +38,13 @@ class Description(NamedTuple):
     @property
     def aligned(self) -> bool:
         used = (stride for size, stride in zip(self.shape, self.strides, strict=True) if size > 1)
-        return all(offset % self.dtype.itemsize == 0 for offset in (self.misalignment, *used))
+        unit = self.dtype.itemsize // (2 if self.dtype.kind == "c" else 1)
+        return all(offset % unit == 0 for offset in (self.misalignment, *used))
+
+
+class Initial(NamedTuple):
+    number: complex
+    spelling: str  # 0.0, -0.0 and False are equal, and must not share a cached call
 
 
 class Request(NamedTuple):
@@ -36,8 +52,10 @@ class Request(NamedTuple):
     axis: int | tuple[int, ...] | None
     dtype: np.dtype | None
     keepdims: bool
-    ddof: float
+    parameter: float  # ddof, or a norm's order
     options: Options
+    initial: Initial | None = None
+    casting: str = "unsafe"
 
 
 class Prepared(NamedTuple):
@@ -57,73 +75,132 @@ def prepare(
     source: Description,
     out: Description | None,
     out_overlaps: bool,
+    other: Description | None = None,
+    mask: Description | None = None,
 ) -> Prepared:
+    """`other` and `mask` have the source's shape."""
     rule, options = request.rule, request.options
     backend = load_backend(backend_name)
     device = options.device or backend.describe(place, options)
-    element = _code(source.dtype, f"{rule.name} does not support arrays of type")
-    dtype = None if request.dtype is None else _code(request.dtype, "unsupported dtype=")
-    # dpnp narrows a float64 request on a device that lacks it.
-    if dtype == "f8" and not device.fp64:
-        dtype = "f4"
-    out_code = None if out is None else _code(out.dtype, "unsupported out= of type")
-    typed = rule.types(rule.operator, Given(element, dtype, out_code, device.fp64))
-    indexed = OPERATORS[typed.operator].indexed
-
-    if indexed and isinstance(request.axis, tuple):
-        raise TypeError(f"{rule.name} takes one integer axis or None, not {request.axis}")
-    axes = reduced_axes(request.axis, len(source.shape))
+    first = _operand(source, rule, backend_name)
+    second = _operand(other, rule, backend_name) if other else None
+    dtype = request.dtype
+    given = Given(
+        first.code,
+        None if dtype is None else on_device(code_of(dtype, "unsupported dtype="), device.fp64),
+        code_of(out.dtype, "unsupported out= of type") if out else None,
+        device.fp64,
+        second.code if second else None,
+        masked=mask is not None,
+        skips_nan=rule.skips_nan and is_inexact(first.code),
+        parameter=request.parameter,
+        casting=request.casting,
+    )
+    typed = rule.types(rule.operator, given)
+    initial = _initial(request, typed)
+    axes = _checked_axes(request, source.shape, given.masked)
     length = math.prod(source.shape[d] for d in axes)
-    if rule.needs_elements and length == 0:
-        raise ValueError(
-            f"{rule.name} of no elements has no value: a reduced axis of the zero-size array of "
-            f"shape {source.shape} is empty"
-        )
     shown = [d for d in range(len(source.shape)) if request.keepdims or d not in axes]
     shape = tuple(1 if d in axes else source.shape[d] for d in shown)
-    if out and out.shape != shape:
-        raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
+    if out:
+        require_out_shape(out, shape)
 
-    written, result = np.dtype(typed.written), np.dtype(typed.result)
-    cast = None if written == result else result
+    written, result = dtype_of(typed.written), dtype_of(typed.result)
     strides, writes_out = contiguous_strides(shape, written.itemsize), False
     if out and out.dtype == written == result and out.aligned and not out_overlaps:
         strides, writes_out = out.strides, True
+    if typed.read_as:
+        first = first._replace(code=typed.read_as)
+        if (parts := source.dtype.itemsize // size_of(first.code)) > 1:
+            axes |= {len(source.shape)}
+            source = source._replace(
+                shape=(*source.shape, parts), strides=(*source.strides, size_of(first.code))
+            )
+    typed, types = _kernel(typed, first, given.masked, initial is not None)
     layout = normalise(
         source.shape,
         source.strides,
         axes,
         [stride for d, stride in zip(shown, strides, strict=True) if d not in axes],
-        item_size=source.dtype.itemsize,
-        indexed=indexed,
+        item_size=size_of(first.code),
+        indexed=OPERATORS[typed.operator].indexed,
+        other_strides=other.strides if other else None,
+        mask_strides=mask.strides if mask else None,
     )
-    # Only the host's loads take any address.
-    plain = source.dtype.isnative and (backend_name == "host" or source.aligned)
-    types = choose_types(typed.operator, element, typed.value, plain=plain)
-    misalignment = (source.misalignment + layout.input_shift) % 16
-    task = Task(typed.operator, types, layout, source.dtype.itemsize, misalignment)
+    misalignment = (source.misalignment + layout.shifts.input) % 16
+    task = Task(typed.operator, types, layout, size_of(first.code), misalignment)
     plan = choose_plan(task, backend_name, device, options)
 
     launch = None
     if layout.results:
-        scaling = _scaling(rule, length and length - request.ddof, types.value)
-        packed = pack(plan, source.dtype, written.itemsize, scaling)
-        launch = backend.prepare(plan, packed, place, options)
-    return Prepared(plan, launch, shape, written, cast, writes_out)
-
-
-def _code(dtype: np.dtype, complaint: str) -> str:
-    code = f"{dtype.kind}{dtype.itemsize}"
-    # Add-on types such as ml_dtypes' can share a kind and size with NumPy's own.
-    if code not in ELEMENTS or dtype.isbuiltin == 2:
-        raise TypeError(
-            f"{complaint} {dtype}; dpreduce takes bool, integers, float16, float32 and float64"
+        weights_offset = layout.results * written.itemsize if rule.gives_weights else 0
+        settings = (
+            _recipe.pack_scaling(rule, typed, length, request.parameter)
+            + _recipe.pack_recipe(rule, typed, first, second, given.masked, request.parameter)
+            + _recipe.pack_output(typed, initial, weights_offset)
         )
-    return code
+        launch = backend.prepare(plan, pack(plan, settings), place, options)
+    return Prepared(plan, launch, shape, written, None if written == result else result, writes_out)
 
 
-def _scaling(rule: Rule, divisor: float, value: str) -> Scaling:
-    if not rule.divides:
-        return Scaling()
-    real = np.float32 if value == "f4" else np.float64
-    return Scaling(real(divisor if divisor > 0 else math.nan), rule.takes_root)
+def require_one_axis(name: str, axis: int | tuple[int, ...] | None) -> None:
+    if isinstance(axis, tuple):
+        raise TypeError(f"{name} takes one integer axis or None, not {axis}")
+
+
+def require_out_shape(out: Description, shape: tuple[int, ...]) -> None:
+    if out.shape != shape:
+        raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
+
+
+def _operand(array: Description, rule: Rule, backend_name: str) -> Operand:
+    code = code_of(array.dtype, f"{rule.name} does not support arrays of type")
+    swapped = is_swapped(array.dtype)
+    # Only the host's loads take any address.
+    return Operand(code, swapped, not swapped and (backend_name == "host" or array.aligned))
+
+
+def _checked_axes(request: Request, shape: tuple[int, ...], masked: bool) -> frozenset[int]:
+    rule = request.rule
+    if rule.one_axis:
+        require_one_axis(rule.name, request.axis)
+    axes = reduced_axes(request.axis, len(shape))
+    if rule.needs_elements and request.initial is None:
+        if masked:
+            raise ValueError(f"{rule.name} has no identity, so where= needs initial= too")
+        if any(shape[d] == 0 for d in axes):
+            raise ValueError(
+                f"{rule.name} of no elements has no value: a reduced axis of the zero-size array "
+                f"of shape {shape} is empty"
+            )
+    return axes
+
+
+def _initial(request: Request, typed: Typed) -> np.ndarray | None:
+    if request.initial is None:
+        return None
+    number, result = request.initial.number, typed.result
+    if isinstance(number, complex) and result not in (*COMPLEX, "b1"):
+        raise TypeError(f"initial={number} is complex, and the result is not")
+    if result[0] in "iu":
+        number, limits = int(number.real), np.iinfo(result)
+        if not limits.min <= number <= limits.max:
+            raise OverflowError(f"initial={number} does not fit the result's {limits.dtype}")
+    if result in COMPLEX and typed.written not in COMPLEX and number.imag:
+        raise TypeError(f"initial={number} is complex, and the elements are not")
+    if request.rule.skips_nan and request.rule.needs_elements and number != number:
+        return None
+    return rounded(number, result)
+
+
+def _kernel(typed: Typed, first: Operand, masked: bool, has_initial: bool) -> tuple[Typed, Types]:
+    """What runs: a general kernel, unless an operator can take the elements as they are."""
+    plain = first.plain and not masked and typed.term == Term.VALUE
+    if typed.skips_nan:
+        types = Types(first.code, typed.value)
+        shortcut = typed.shortcut if plain and not has_initial else None
+        if shortcut and types in OPERATORS[shortcut].kernels:
+            return typed._replace(operator=shortcut, takes_parameter=True), types
+        plain = False
+    types = choose_types(typed.operator, first.code, typed.value, plain=plain)
+    return typed._replace(value=types.value), types

@@ -4,26 +4,19 @@ import math
 import struct
 from typing import NamedTuple
 
-import numpy as np
-
 from dpreduce._layout import Dim
 from dpreduce._planner.plan import GroupSchedule, ReductionPlan, ShortRowSchedule, SimdSchedule
 
 # Keeps global ids below 2^31, which SYCL runtimes may assume.
 MAX_GROUPS = 1 << 22
 
-_DIM = struct.Struct("=3q")
+_DIM = struct.Struct("=5q")
 _DIMS_TAIL = struct.Struct("=q2i")
-_PROBLEM_TAIL = struct.Struct("=qQ2I4B5I")
+_FIRST_JOB = struct.Struct("=q")
+_PROBLEM_TAIL = struct.Struct("=4I")
 _SCHEDULES = {GroupSchedule: "=3q6I", ShortRowSchedule: "=I", SimdSchedule: "=5q2i"}
-_KINDS = "biuf"
 _FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}
 _SECOND_PASS = 2
-
-
-class Scaling(NamedTuple):
-    divisor: np.floating | None = None
-    takes_root: bool = False
 
 
 class Pass(NamedTuple):
@@ -37,25 +30,17 @@ class Packed(NamedTuple):
     table: bytes
 
 
-def pack(plan: ReductionPlan, element: np.dtype, result_bytes: int, scaling: Scaling) -> Packed:
+def pack(plan: ReductionPlan, settings: bytes) -> Packed:
+    """`settings` is the call's Scaling, Recipe and Output."""
     geometry = plan._geometry
     kept, reduced = geometry.layout.kept, geometry.layout.reduced
     dims = _pack_dims(kept, 0) + _pack_dims(reduced, len(kept[2:-1]))
-    divisor = b"" if scaling.divisor is None else scaling.divisor.tobytes()
 
     def problem(finish: int, first_job: int) -> bytes:
-        return dims + _PROBLEM_TAIL.pack(
-            first_job,
-            int.from_bytes(divisor, "little"),
-            bool(divisor),
-            scaling.takes_root,
-            *(_KINDS.index(element.kind), element.itemsize, not element.isnative, 0),
-            result_bytes,
-            geometry.inner_splits,
-            geometry.outer_splits,
-            finish,
-            geometry.dense,
+        tail = _PROBLEM_TAIL.pack(
+            geometry.inner_splits, geometry.outer_splits, finish, geometry.dense
         )
+        return dims + _FIRST_JOB.pack(first_job) + settings + tail
 
     stages = [(_FINISHES[plan.finish], plan.groups)]
     if plan.finish == "two_pass":

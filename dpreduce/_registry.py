@@ -1,9 +1,10 @@
 """The operators and the types they are compiled for.
 
 The build runs this file too, so it imports nothing from the package. Types go by NumPy's codes:
-a kind (b, i, u or f) and a size in bytes.
+a kind (b, i, u, f or c) and a size in bytes. bfloat16, which NumPy lacks, is h2.
 """
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,13 +12,17 @@ SIGNED = ("i1", "i2", "i4", "i8")
 UNSIGNED = ("u1", "u2", "u4", "u8")
 INTEGERS = SIGNED + UNSIGNED
 FLOATS = ("f2", "f4", "f8")
-ELEMENTS = ("b1", *INTEGERS, *FLOATS)
+BFLOAT = "h2"
+COMPLEX = ("c8", "c16")
+ELEMENTS = ("b1", *INTEGERS, *FLOATS, BFLOAT, *COMPLEX)
 
-# The element of a general kernel, which reads any type, alignment and byte order, more slowly.
+# The element of a general kernel, which follows a recipe: any type, alignment and byte order, a
+# mask, a second array. It is slower.
 MIXED = "mixed"
 LINES = ("parallel", "perpendicular")
 SHORT_ROWS = "short_rows"
 COOPERATIVE = "cooperative"
+GENERAL = "general"
 # The families of kernels that run as SIMD loops. The others are "spirv", "ptx" and "xe", which
 # holds the kernels that have named barriers on Intel GPUs.
 CPU_FAMILIES = ("host", "simd")
@@ -33,7 +38,7 @@ class Types(NamedTuple):
 
 
 class Operator(NamedTuple):
-    """One row of the registry. The build checks the last three fields against the header."""
+    """One row of the registry. The build checks size, indexed and atomic against the header."""
 
     header: str
     template: str
@@ -41,6 +46,7 @@ class Operator(NamedTuple):
     state_bytes: int  # at most, over all its types
     indexed: bool = False
     atomic: bool = False
+    neutral: float = 0.0  # stands in for an element that is left out; clipped for integers
 
 
 def _into(value: str, elements: Iterable[str]) -> tuple[Types, ...]:
@@ -58,32 +64,71 @@ def _general(*values: str) -> tuple[Types, ...]:
 _REAL = _into("f4", ["f2", "f4", MIXED]) + _into("f8", ["f8", MIXED])
 _DOUBLED = _into("f8", ["b1", "i1", "i2", "i4", "u1", "u2", "u4", "f4"])
 _MODULAR = _into("u8", ["b1", "i1", "i2", "i4", *UNSIGNED, MIXED])
-_SUMS = _REAL + _MODULAR + _DOUBLED + _into("f8", ["i8", "u8"])
-_SPREADS = _REAL + _DOUBLED + _as_is(["i8", "u8"]) + _general("i8", "u8")
-_EXTREMES = _REAL + _as_is(INTEGERS) + _general("i8", "u8")
+_BRAIN = _into("f4", [BFLOAT])
+_SUMS = _REAL + _BRAIN + _MODULAR + _DOUBLED + _into("f8", ["i8", "u8"])
+_SPREADS = _REAL + _BRAIN + _DOUBLED + _as_is(["i8", "u8"]) + _general("i8", "u8")
+_EXTREMES = _REAL + _BRAIN + _as_is(INTEGERS) + _general("i8", "u8")
 _POSITIONS = (
     _REAL
+    + _BRAIN
     + _into("i4", ["b1", "i1", "i2", "u1", "u2"])
     + _as_is(["i4", "u4", "i8", "u8"])
     + _general("i8", "u8")
 )
 _TRUTHS = _REAL + _as_is(UNSIGNED) + _general("u8")
+_ANY_FLOAT = _general("f4", "f8")
+_WIDE_FLOATS = _as_is(["f4", "f8"])
+_USUAL = _WIDE_FLOATS + _ANY_FLOAT
+_COUNTS = _USUAL + _as_is(["u4", "u8"]) + _general("u8")
+_RANGES = _USUAL + _as_is(["u1", "i2", "i4", "i8"]) + _general("i8", "u8")
 
 OPERATORS = {
     "sum": Operator("sum.hpp", "Sum", _SUMS, 16, atomic=True),
-    "prod": Operator("prod.hpp", "Prod", _REAL + _MODULAR, 16),
-    "max": Operator("extreme.hpp", "Max", _EXTREMES, 8, atomic=True),
-    "min": Operator("extreme.hpp", "Min", _EXTREMES, 8, atomic=True),
+    "prod": Operator("prod.hpp", "Prod", _REAL + _MODULAR, 16, neutral=1),
+    "max": Operator("extreme.hpp", "Max", _EXTREMES, 8, atomic=True, neutral=-math.inf),
+    "min": Operator("extreme.hpp", "Min", _EXTREMES, 8, atomic=True, neutral=math.inf),
+    "nanmax": Operator("extreme.hpp", "NanMax", _USUAL, 8, atomic=True, neutral=math.nan),
+    "nanmin": Operator("extreme.hpp", "NanMin", _USUAL, 8, atomic=True, neutral=math.nan),
     "argmax": Operator("arg_extreme.hpp", "ArgMax", _POSITIONS, 16, indexed=True),
     "argmin": Operator("arg_extreme.hpp", "ArgMin", _POSITIONS, 16, indexed=True),
+    "nanargmax": Operator("arg_extreme.hpp", "NanArgMax", _USUAL, 16, indexed=True),
+    "nanargmin": Operator("arg_extreme.hpp", "NanArgMin", _USUAL, 16, indexed=True),
+    "range": Operator("range.hpp", "Range", _RANGES, 16),
     "any": Operator("truth.hpp", "Any", _TRUTHS, 8, atomic=True),
-    "all": Operator("truth.hpp", "All", _TRUTHS, 8, atomic=True),
+    "all": Operator("truth.hpp", "All", _TRUTHS, 8, atomic=True, neutral=1),
+    "count": Operator("count.hpp", "Count", _COUNTS, 8, atomic=True),
     "variance": Operator("variance.hpp", "Variance", _SPREADS, 40),
+    "maskedvar": Operator("variance.hpp", "MaskedVariance", _general("f4", "f8", "i8", "u8"), 40),
+    "average": Operator("average.hpp", "Average", _ANY_FLOAT, 32),
+    "nanmean": Operator("skipping_nan.hpp", "NanMean", _WIDE_FLOATS, 32),
+    "nanvar": Operator("skipping_nan.hpp", "NanVariance", _WIDE_FLOATS, 40),
+    "logsumexp": Operator("logsumexp.hpp", "LogSumExp", _REAL + _BRAIN, 24),
+    "hypot": Operator("norms.hpp", "Hypot", _REAL + _BRAIN, 24),
+    "pnorm": Operator("norms.hpp", "PowerNorm", _ANY_FLOAT, 40),
+    "csum": Operator("complex_moments.hpp", "ComplexSum", _ANY_FLOAT, 32),
+    "caverage": Operator("complex_moments.hpp", "ComplexAverage", _ANY_FLOAT, 64),
+    "cvar": Operator("complex_moments.hpp", "ComplexVariance", _ANY_FLOAT, 80),
+    "cprod": Operator("complex_prod.hpp", "ComplexProd", _ANY_FLOAT, 24, neutral=1),
+    "cextreme": Operator("complex_order.hpp", "ComplexExtreme", _ANY_FLOAT, 64, indexed=True),
+    "cposition": Operator("complex_order.hpp", "ComplexArgExtreme", _ANY_FLOAT, 64, indexed=True),
 }
 
 
 def size_of(code: str) -> int:
     return int(code[1:])
+
+
+def is_float(code: str) -> bool:
+    return code[0] in "fh"
+
+
+def is_inexact(code: str) -> bool:
+    return code[0] in "fhc"
+
+
+def part_of(code: str) -> str:
+    """The type of a complex number's parts; any other type itself."""
+    return f"f{size_of(code) // 2}" if code in COMPLEX else code
 
 
 def choose_types(operator: str, element: str, value: str, *, plain: bool) -> Types:
@@ -92,7 +137,7 @@ def choose_types(operator: str, element: str, value: str, *, plain: bool) -> Typ
     candidates = []
     if plain:
         candidates.append(Types(element, value))
-        if "f" not in (element[0], value[0]) and size_of(element) == size_of(value):
+        if element[0] in "biu" and value[0] != "f" and size_of(element) == size_of(value):
             candidates.append(Types(value, value))  # the same bits
     candidates += _general(value, value[0] + "8")
     return next(types for types in candidates if types in kernels)
@@ -108,7 +153,7 @@ def reduction_kinds(family: str, types: Types) -> tuple[str, ...]:
         return LINES
     if family == "xe":
         return (COOPERATIVE,)
-    return (*LINES, COOPERATIVE) if types.element == MIXED else (*LINES, COOPERATIVE, SHORT_ROWS)
+    return (GENERAL, COOPERATIVE) if types.element == MIXED else (*LINES, COOPERATIVE, SHORT_ROWS)
 
 
 def most_columns(operator: str, value: str, sub_group_size: int) -> int:
@@ -116,7 +161,8 @@ def most_columns(operator: str, value: str, sub_group_size: int) -> int:
     row = OPERATORS[operator]
     if sub_group_size > 16:
         return 4
-    if row.state_bytes > (8 if value == "f8" else 16):
+    state_bytes = row.state_bytes * size_of(value) // 8  # roughly
+    if state_bytes > (8 if value == "f8" else 16):
         return 1
     return 4 if row.atomic else 2
 

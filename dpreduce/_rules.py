@@ -1,19 +1,36 @@
 """For each public function: its operator, its result type and the type it computes in."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import NamedTuple
 
-from dpreduce._registry import size_of
+from dpreduce._dtypes import can_cast, dtype_of, name_of, on_device, promoted
+from dpreduce._registry import BFLOAT, COMPLEX, is_float, is_inexact, part_of, size_of
 
 
 class Given(NamedTuple):
-    """The type codes of a call's input, dtype= and out=, and whether the device has float64."""
+    """The type codes of a call's arrays and dtype=, and what else decides its kernel."""
 
     element: str
     dtype: str | None
     out: str | None
     fp64: bool
+    other: str | None = None  # weights, a second factor or a given mean
+    masked: bool = False
+    skips_nan: bool = False
+    parameter: float = 0.0
+    casting: str = "unsafe"
+
+
+class Term(IntEnum):
+    """The enum of that name in recipe.hpp."""
+
+    VALUE = 0
+    MAGNITUDE = 1
+    PRODUCT = 2
+    SQUARED_DISTANCE = 3
 
 
 class Typed(NamedTuple):
@@ -21,6 +38,12 @@ class Typed(NamedTuple):
     value: str
     result: str
     written: str  # what the kernel can write; a cast makes the result from it if they differ
+    term: Term = Term.VALUE
+    skips_nan: bool = False  # the recipe does, that is, and not the operator
+    shortcut: str | None = None  # an operator that skips NaN itself, in plain data
+    variant: int = 0
+    read_as: str | None = None  # elements of this type make up each of the input's
+    takes_parameter: bool = False  # in place of a divisor
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,94 +52,222 @@ class Rule:
     types: Callable[[str, Given], Typed]
     operator: str
     needs_elements: bool = False
+    one_axis: bool = False
     divides: bool = False
     takes_root: bool = False
+    skips_nan: bool = False
+    gives_weights: bool = False
+    conjugates: str | None = None  # "first" or "other"
 
 
+# Beyond this a norm is the largest or smallest magnitude, to the last bit.
+LARGEST_ORDER = 2.0**64
 # On booleans these operators are searches.
 _LOGICAL = {"sum": "any", "max": "any", "prod": "all", "min": "all"}
+# The variants in complex_order.hpp.
+_ENDS = {"max": 0, "argmax": 0, "min": 1, "argmin": 1, "range": 2}
 
 
 def _widened(code: str) -> str:
-    return {"f2": "f4", "b1": "u1"}.get(code, code)
+    return {"f2": "f4", BFLOAT: "f4", "b1": "u1"}.get(code, code)
 
 
 def _floating(operator: str, given: Given, result: str) -> Typed:
-    """Compute in a float type that holds both the input and the result."""
-    double = "f8" in (given.element, result) if given.element[0] == "f" else given.fp64
-    value = "f8" if double else "f4"
-    writable = ("f4", "f8") if double else ("f2", "f4")
-    return Typed(operator, value, result, result if result in writable else value)
+    """Compute real numbers, in a float type that holds both the inputs and the result."""
+    read = [part_of(code) for code in (given.element, given.other) if code]
+    double = given.fp64 and any(code == "f8" or not is_float(code) for code in read)
+    real = part_of(result)
+    value = "f8" if double or real == "f8" else "f4"
+    writable = is_float(real) and (value, real) != ("f8", "f2")
+    return Typed(operator, value, result, real if writable else value, skips_nan=given.skips_nan)
 
 
-def _wider_float(default: str, out: str | None) -> str:
-    return out if out and out[0] == "f" and size_of(out) > size_of(default) else default
+def _maybe_complex(operator: str, given: Given, result: str) -> Typed:
+    typed = _floating(operator, given, result)
+    if result in COMPLEX and (given.element in COMPLEX or given.other in COMPLEX):
+        return typed._replace(operator="c" + operator, written=result)
+    return typed
+
+
+def _widened_by_out(default: str, out: str | None) -> str:
+    if not out or not is_inexact(out) or size_of(part_of(out)) <= size_of(part_of(default)):
+        return default
+    return "c16" if default in COMPLEX else part_of(out)
 
 
 def _default_float(given: Given) -> str:
-    if given.element[0] == "f":
-        return given.element
-    return "f8" if given.fp64 else "f4"
+    return given.element if is_inexact(given.element) else on_device("f8", given.fp64)
+
+
+def _nonzero(operator: str, given: Given, result: str, least_bytes: int) -> Typed:
+    element = given.element
+    if is_inexact(element):
+        term = Term.MAGNITUDE if element in COMPLEX else Term.VALUE
+        return Typed(operator, _widened(part_of(element)), result, result, term, given.skips_nan)
+    return Typed(operator, f"u{max(size_of(element), least_bytes)}", result, result)
 
 
 def _truth(operator: str, given: Given) -> Typed:
-    element = given.element
-    value = _widened(element) if element[0] == "f" else f"u{size_of(element)}"
-    return Typed(operator, value, "b1", "b1")
+    return _nonzero(operator, given, "b1", 1)
+
+
+def _count(operator: str, given: Given) -> Typed:
+    if size_of(given.element) == 1:
+        return Typed("sum", "u8", "i8", "i8", read_as="b1")
+    return _nonzero(operator, given, "i8", 4)
 
 
 def _accumulation(operator: str, given: Given) -> Typed:
     if given.dtype:
         result = given.dtype
-    elif given.element[0] == "f":
-        result = _wider_float(given.element, given.out)
-    elif given.out and given.out[0] == "f":
-        result = given.out
+    elif is_inexact(given.element):
+        result = _widened_by_out(given.element, given.out)
+    elif given.out and is_inexact(given.out):
+        result = part_of(given.out)
     else:
         result = "u8" if given.element[0] == "u" else "i8"
     if result == "b1":
         return _truth(_LOGICAL[operator], given)
-    if result[0] == "f":
-        return _floating(operator, given, result)
-    return Typed(operator, "u8", result, result)
+    if not is_inexact(result):
+        return Typed(operator, "u8", result, result, skips_nan=given.skips_nan)
+    typed = _maybe_complex(operator, given, result)
+    return typed._replace(shortcut="nanmean") if operator == "sum" else typed
+
+
+def _ordered(operator: str, given: Given, result: str) -> Typed:
+    element = given.element
+    if element in COMPLEX:
+        kernel = "cextreme" if result == element else "cposition"
+        typed = Typed(kernel, part_of(element), result, result, variant=_ENDS[operator])
+        return typed._replace(skips_nan=given.skips_nan)
+    return Typed("nan" * given.skips_nan + operator, _widened(element), result, result)
 
 
 def _extreme(operator: str, given: Given) -> Typed:
-    if given.element == "b1":
-        return _truth(_LOGICAL[operator], given)
-    return Typed(operator, _widened(given.element), given.element, given.element)
+    if given.element != "b1":
+        return _ordered(operator, given, given.element)
+    if operator == "range":
+        raise TypeError("ptp cannot subtract booleans; compare dpreduce.any with dpreduce.all")
+    return _truth(_LOGICAL[operator], given)
 
 
 def _position(operator: str, given: Given) -> Typed:
-    if given.out and (given.out[0] == "f" or given.out == "u8"):
+    if given.out and (is_inexact(given.out) or given.out == "u8"):
         raise TypeError(f"{operator} needs an out= whose type casts safely to int64")
-    value = _widened(given.element)
-    return Typed(operator, value if size_of(value) >= 4 else "i4", "i8", "i8")
+    typed = _ordered(operator, given, "i8")
+    return typed if size_of(typed.value) >= 4 else typed._replace(value="i4")
+
+
+def _require_inexact(given: Given, who: str) -> None:
+    for name, code in ("dtype", given.dtype), ("out", given.out):
+        if code and not is_inexact(code):
+            raise TypeError(f"{who} a floating-point {name}=, or another inexact one")
 
 
 def _mean(operator: str, given: Given) -> Typed:
-    return _floating(operator, given, given.dtype or _wider_float(_default_float(given), given.out))
+    result = given.dtype or _widened_by_out(_default_float(given), given.out)
+    if given.skips_nan:
+        _require_inexact(given, "nanmean of inexact numbers needs")
+    if not given.masked and not given.skips_nan:
+        return _maybe_complex(operator, given, result)
+    typed = _maybe_complex("average", given, result)
+    return typed._replace(shortcut="nanmean", takes_parameter=True)
 
 
 def _spread(operator: str, given: Given) -> Typed:
-    for name, code in ("dtype", given.dtype), ("out", given.out):
-        if code and code[0] != "f":
-            raise TypeError(f"var and std need a floating-point {name}=")
-    typed = _mean(operator, given)
+    _require_inexact(given, "var and std need")
+    default = _default_float(given)
+    if given.other:
+        default = on_device(promoted(default, given.other), given.fp64)
+    typed = _floating(operator, given, given.dtype or _widened_by_out(part_of(default), given.out))
+    if given.other:
+        return typed._replace(operator="average", term=Term.SQUARED_DISTANCE, takes_parameter=True)
+    if given.element in COMPLEX:
+        return typed._replace(operator="cvar", takes_parameter=True)
+    if given.masked or given.skips_nan:
+        typed = typed._replace(operator="maskedvar", shortcut="nanvar", takes_parameter=True)
     # The operator subtracts 64-bit integers itself, as a float64 would drop their last digits.
     if given.fp64 and given.element in ("i8", "u8"):
         return typed._replace(value=given.element)
     return typed
 
 
+def _weighted(operator: str, given: Given) -> Typed:
+    assert given.other
+    result = on_device(promoted(_default_float(given), given.other), given.fp64)
+    typed = _maybe_complex(operator, given, result)
+    return typed._replace(term=Term.PRODUCT, takes_parameter=True)
+
+
+def _products(operator: str, given: Given) -> Typed:
+    assert given.other
+    common = on_device(promoted(given.element, given.other), given.fp64)
+    for name, code in ("dtype", given.dtype), ("out", given.out):
+        if code and not can_cast(common, code, given.casting):
+            raise TypeError(
+                f"cannot cast {name_of(dtype_of(common))} to the {name_of(dtype_of(code))} of "
+                f"{name}= with casting={given.casting!r}"
+            )
+    result = given.dtype or common
+    if given.out and not given.dtype and result != "b1":
+        result = given.out if can_cast(common, given.out, "safe") else common
+    if is_inexact(result) or (result == "b1" and is_inexact(common)):
+        typed = _maybe_complex(operator, given, result if result != "b1" else common)
+    else:
+        typed = Typed(operator, "u8", result, "i8" if result == "b1" else result)
+    return typed._replace(result=result, term=Term.PRODUCT)
+
+
+def _real(operator: str, given: Given) -> Typed:
+    if given.element in COMPLEX:
+        raise TypeError("logsumexp and reduce_hypot are not defined for complex numbers")
+    result = given.dtype or _widened_by_out(_default_float(given), given.out)
+    return _floating(operator, given, result)
+
+
+def _hypot(operator: str, given: Given) -> Typed:
+    return _real(operator, given)._replace(variant=1)  # kInfinityWins
+
+
+def _norm(operator: str, given: Given) -> Typed:
+    order, result = given.parameter, part_of(_default_float(given))
+    if order == 0:
+        return _count("count", given)._replace(result=result)
+    typed = _floating(operator, given, result)
+    if order == 2:
+        return typed._replace(operator="hypot", read_as=part_of(given.element))
+    limit = math.copysign(math.inf, order) if abs(order) > LARGEST_ORDER else order
+    special = {1: "sum", math.inf: "max", -math.inf: "min"}.get(limit)
+    return typed._replace(
+        operator=special or operator, term=Term.MAGNITUDE, takes_parameter=not special
+    )
+
+
+def _skipping_nan(rule: Rule) -> Rule:
+    return replace(rule, name="nan" + rule.name, skips_nan=True)
+
+
 SUM = Rule("sum", _accumulation, "sum")
 PROD = Rule("prod", _accumulation, "prod")
 MAX = Rule("max", _extreme, "max", needs_elements=True)
 MIN = Rule("min", _extreme, "min", needs_elements=True)
-ARGMAX = Rule("argmax", _position, "argmax", needs_elements=True)
-ARGMIN = Rule("argmin", _position, "argmin", needs_elements=True)
+PTP = Rule("ptp", _extreme, "range", needs_elements=True)
+ARGMAX = Rule("argmax", _position, "argmax", needs_elements=True, one_axis=True)
+ARGMIN = Rule("argmin", _position, "argmin", needs_elements=True, one_axis=True)
 ANY = Rule("any", _truth, "any")
 ALL = Rule("all", _truth, "all")
+COUNT_NONZERO = Rule("count_nonzero", _count, "count")
 MEAN = Rule("mean", _mean, "sum", divides=True)
 VAR = Rule("var", _spread, "variance", divides=True)
 STD = Rule("std", _spread, "variance", divides=True, takes_root=True)
+AVERAGE = Rule("average", _weighted, "average", divides=True, gives_weights=True)
+VECDOT = Rule("vecdot", _products, "sum", conjugates="first")
+VECDOT_SWAPPED = Rule("vecdot", _products, "sum", conjugates="other")
+LOGSUMEXP = Rule("logsumexp", _real, "logsumexp")
+REDUCE_HYPOT = Rule("reduce_hypot", _hypot, "hypot")
+VECTOR_NORM = Rule("vector_norm", _norm, "pnorm")
+SMALLEST_MAGNITUDE = Rule("vector_norm with ord=-inf", _norm, "min", needs_elements=True)
+
+NANSUM, NANPROD, NANMAX, NANMIN = map(_skipping_nan, (SUM, PROD, MAX, MIN))
+NANARGMAX, NANARGMIN = map(_skipping_nan, (ARGMAX, ARGMIN))
+NANMEAN, NANVAR, NANSTD = map(_skipping_nan, (MEAN, VAR, STD))

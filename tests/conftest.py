@@ -21,6 +21,11 @@ def pytest_addoption(parser):
         choices=BACKENDS,
         help="test only these; default: the host, SYCL on x86-64 Linux, and CUDA if present",
     )
+    parser.addoption(
+        "--every-kernel",
+        action="store_true",
+        help="on a SYCL CPU device too, run each work-group kernel and not a share of them",
+    )
 
 
 def pytest_configure(config):

@@ -6,6 +6,8 @@ from importlib import import_module
 import numpy as np
 import pytest
 
+from oracle import BFLOAT16
+
 from dpreduce._cli.targets import to_numpy
 
 
@@ -16,7 +18,7 @@ def _memory_of(view):
         owner = owner.base
     memory = owner.ravel(order="K").view(np.uint8)
     if not view.size:
-        return np.zeros(8, np.uint8), 0
+        return np.zeros(16, np.uint8), 0
     return memory, view.ctypes.data - owner.ctypes.data
 
 
@@ -28,7 +30,7 @@ class Library:
         self.xp = import_module(self.module)
 
     def can_hold(self, view):
-        return view.dtype.isnative
+        return view.dtype.isnative and view.dtype != BFLOAT16
 
     def put(self, view):
         view = np.asarray(view)
@@ -51,7 +53,8 @@ class Dpnp(Library):
     module, backend, required = "dpnp", "sycl", True
 
     def can_hold(self, view):
-        return view.dtype.isnative and all(s % view.itemsize == 0 for s in view.strides)
+        whole_elements = all(stride % view.itemsize == 0 for stride in view.strides)
+        return super().can_hold(view) and whole_elements
 
     def _put(self, view, memory, offset):
         from dpctl.memory import as_usm_memory
@@ -76,8 +79,14 @@ class Cupy(Library):
 class TorchCpu(Library):
     module, backend, device = "torch", "host", "cpu"
 
+    def get(self, tensor):
+        if tensor.dtype is self.xp.bfloat16:
+            return to_numpy(tensor.view(self.xp.int16)).view(BFLOAT16)
+        return to_numpy(tensor)
+
     def can_hold(self, view):
-        return view.dtype.isnative and view.flags.aligned and min(view.strides, default=0) >= 0
+        whole = all(n >= 0 and n % view.itemsize == 0 for n in (*view.strides, _memory_of(view)[1]))
+        return view.dtype.isnative and whole
 
     def _put(self, view, memory, offset):
         flat = self.xp.tensor(memory, device=self.device).view(getattr(self.xp, view.dtype.name))

@@ -1,18 +1,20 @@
-"""Test data, and answers from exact or higher-precision arithmetic."""
-
-import warnings
+"""Test data, devices and settings, and calls that are judged by the oracle."""
 
 import numpy as np
+from oracle import BFLOAT16, check
 
 import dpreduce as dr
 from dpreduce import _native
 from dpreduce._options import FINISHES, STRATEGIES
 from dpreduce._planner.devices import Device
-from dpreduce._registry import ELEMENTS
+from dpreduce._registry import COMPLEX, FLOATS, INTEGERS
 
 FUNCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var", "std")
 WITHOUT_ATOMICS = ("prod", "argmax", "argmin", "var", "std")
-DTYPES = ELEMENTS
+# Functions of plain real arrays, and operators.
+WITH_ATOMICS = ("sum", "mean", "max", "min", "nanmax", "nanmin", "any", "all", "count", "count_nonzero")
+DTYPES = ("b1", *INTEGERS, *FLOATS)
+ALL_DTYPES = (*DTYPES, "bfloat16", *COMPLEX)
 
 INTEL_GPUS = {
     "max_1100": Device("Data Center GPU Max 1100", "intel", 448, True, 1024, named_barriers=True),
@@ -26,13 +28,27 @@ CPU = Device("CPU", "cpu", 16)
 def sample(name, dtype, shape, seed=0):
     """Data on which every element matters to the function."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if name.startswith("nan") and (dtype.kind in "fc" or dtype == BFLOAT16):
+        values = sample(name[3:], dtype, shape, seed)
+        # The diagonals keep a number in every row and column.
+        spared = (sum(np.indices(shape)) % min(7, *shape) == 0) if shape else True
+        values[(rng.random(shape) < 0.3) & ~spared] = np.nan
+        return values
+    if dtype.kind == "c":
+        re, im = (sample(name, "f8", shape, seed + part) for part in (0, 1))
+        if name == "prod":
+            return np.array(re * np.exp(1j * rng.random(shape)), dtype)
+        # Equal real parts leave the order to the imaginary ones.
+        return np.array((re * im if name == "all" else re.round()) + 1j * im * (name != "all"), dtype)
+    if name == "count_nonzero":
+        return sample("sum", dtype, shape, seed) * np.array(rng.random(shape) < 0.5, dtype)
     if name in ("any", "all") or dtype.kind == "b":
         # About one in each row or column, so that both answers occur.
         rare = rng.random(shape) < 0.7 / max(*shape, 2)
         if name in ("sum", "mean", "var", "std"):
             rare = rng.random(shape) < 0.5
         return np.array(rare ^ (name in ("all", "min", "argmin", "prod")), dtype)
-    if dtype.kind == "f":
+    if dtype.kind == "f" or dtype == BFLOAT16:
         values = rng.standard_normal(shape)
         if name == "prod":
             values = np.exp(values / 64) * np.sign(values)
@@ -42,42 +58,19 @@ def sample(name, dtype, shape, seed=0):
     return np.array(values | 1 if name == "prod" else values)
 
 
-def check(got, name, data, axis=None, *, result=None, note="", **keywords):
-    """Asserts the shape, type and values of a result."""
-    function = getattr(np, name)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        want = np.asarray(function(data, axis=axis, **keywords))
-        note = f"{name} of {data.dtype}{data.shape}, strides {data.strides}, axis={axis} {note}"
-        assert got.shape == want.shape, note
-        assert got.dtype == np.dtype(result or want.dtype).newbyteorder("="), note
-        if got.dtype.kind != "f" or name in ("max", "min"):
-            np.testing.assert_array_equal(got, want, note)
-            return
-        keywords.pop("dtype", None)
-        exact = data.astype(np.longdouble)
-        if name in ("var", "std") and exact.size:
-            exact = exact - exact.min(
-                axis=axis, keepdims=True
-            )  # 64-bit integers leave no spare digits
-        want = function(exact, axis=axis, **keywords)
-        scale = (
-            function(abs(exact), axis=axis, **keywords) if name in ("sum", "mean") else abs(want)
-        )
-        bound = 2e-6 * np.finfo("f8" if got.itemsize == 8 else "f4").eps / np.finfo("f4").eps
-        if name == "prod":
-            bound *= max(data.size / max(got.size, 1), 1) ** 0.5
-        limits = np.finfo(got.dtype)
-        tolerance = bound * scale + limits.eps * abs(want) + limits.smallest_subnormal
-        rounded = np.asarray(want).astype(got.dtype)
-        same = (got == rounded) | (np.isnan(got) & np.isnan(want))
-        good = same | (np.isfinite(want) & (abs(got - want) <= tolerance))
-    assert good.all(), f"{note}: got {got[~good][:3]}, want {np.asarray(want)[~good][:3]}"
+def function_named(name):
+    return getattr(dr.linalg if name == "vector_norm" else dr, name)
+
+
+def on_library(lib, name, array, keywords):
+    """A call's positional and keyword arguments. `other` is vecdot's second array."""
+    moved = {k: lib.put(v) if isinstance(v, np.ndarray) else v for k, v in keywords.items()}
+    return (array, moved.pop("other")) if name == "vecdot" else (array,), moved
 
 
 def check_call(lib, name, data, axis=None, *, array=None, note="", result=None, **keywords):
-    array = lib.put(data) if array is None else array
-    got = lib.get(getattr(dr, name)(array, axis=axis, **keywords))
+    arrays, moved = on_library(lib, name, lib.put(data) if array is None else array, keywords)
+    got = lib.get(function_named(name)(*arrays, axis=axis, **moved))
     check(got, name, data, axis, note=str(note), result=result, **keywords)
 
 
@@ -89,7 +82,7 @@ def every_setting(lib, name, lines="perpendicular"):
             for isa in _native.instruction_sets()
             for finish in (None, "two_pass")
         ]
-    finishes = [f for f in (None, *FINISHES) if f != "atomic" or name not in WITHOUT_ATOMICS]
+    finishes = [f for f in (None, *FINISHES) if f != "atomic" or name in WITH_ATOMICS]
     strategies = [s for s in (None, *STRATEGIES) if s != "cooperative" or lines == "perpendicular"]
     return [{"strategy": s, "finish": f} for s in strategies for f in finishes]
 

@@ -2,76 +2,72 @@
 
 import numpy as np
 import pytest
-from reference import DTYPES, INTEL_GPUS, check_call, every_setting, sample, swapped, unaligned
+from kernel_cases import cases_by_kernel
+from libraries import load_library
+from reference import INTEL_GPUS, check_call, every_setting, sample, unaligned
 
 import dpreduce as dr
 from dpreduce._options import override
-from dpreduce._registry import LINES, OPERATORS, kernel_name
+from dpreduce._registry import COOPERATIVE, LINES, MIXED, OPERATORS, SHORT_ROWS
 
-NAMES = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var")
-
-
-def cases():
-    for name in NAMES:
-        for dtype in DTYPES:
-            yield name, dtype, None, False
-        for dtype in ("i2", "i8", "u8", "f4", "f8"):
-            yield name, dtype, None, True
-    yield "sum", "f4", "f8", False
-    yield "var", "f4", "f8", False
+CASES = cases_by_kernel(load_library("numpy"))
+# One view with whole aligned lines, and one with a ragged head and tail.
+VIEWS = {
+    "parallel": [((3, 9216), (), 1), ((7, 334), np.s_[:, 1:], 1)],
+    "perpendicular": [((300, 72), (), 0), ((77, 70), np.s_[:, 1:], 0)],
+}
 
 
-def views(name, dtype, lines):
-    """One with whole aligned lines, and one with a ragged head and tail."""
-    if lines == "parallel":
-        return [(sample(name, dtype, (3, 9216)), 1), (sample(name, dtype, (7, 334))[:, 1:], 1)]
-    return [(sample(name, dtype, (300, 72)), 0), (sample(name, dtype, (77, 70))[:, 1:], 0)]
+def is_due(request, lib, kernel, kind):
+    """A CPU device takes seconds to build a work-group kernel. So by default it runs each kind in
+    float32, and for other types one kind, in turn."""
+    if lib.backend != "sycl" or request.config.getoption("--every-kernel"):
+        return True
+    _, element, value = kernel
+    if element == MIXED:
+        return kind != COOPERATIVE or value == "f4"
+    kinds = (*LINES, COOPERATIVE, SHORT_ROWS)
+    return element == value == "f4" or kind == kinds[list(CASES).index(kernel) % len(kinds)]
 
 
-@pytest.mark.parametrize("lines", LINES)
-@pytest.mark.parametrize(("name", "dtype", "wider", "irregular"), list(cases()))
-def test_every_strategy_and_finish(lib, name, dtype, wider, irregular, lines):
-    keywords = {"dtype": wider} if wider else {}
-    for data, axis in views(name, dtype, lines):
-        if irregular:
-            data = swapped(data) if lib.backend == "host" else unaligned(data)
-        array = lib.put(data)
-        for setting in every_setting(lib, name, lines):
-            with override(lines=lines, **setting):
-                plan = dr.explain(getattr(dr, name), array, axis=axis, **keywords)
-                check_call(lib, name, data, axis, array=array, note=setting, **keywords)
-            assert (plan.backend, plan.lines) == (lib.backend, lines)
-            assert setting.get("strategy") in (None, plan.strategy)
-            assert setting["finish"] is None or (plan.finish, plan.splits > 1) == (
-                setting["finish"],
-                True,
-            )
+@pytest.mark.parametrize("kernel", CASES, ids="_".join)
+def test_every_strategy_and_finish(request, lib, kernel):
+    case = CASES[kernel]
+    for lines, views in VIEWS.items():
+        for shape, part, axis in views:
+            data = case.data(lib, shape, part)
+            array, keywords = lib.put(data), case.keywords(data)
+            for setting in every_setting(lib, kernel[0], lines):
+                strategy, finish = setting.get("strategy"), setting["finish"]
+                on_cpu_loops = strategy in (None, "item") and finish in (None, "two_pass")
+                kind = COOPERATIVE if strategy == COOPERATIVE else lines
+                if not on_cpu_loops and not is_due(request, lib, kernel, kind):
+                    continue
+                with override(lines=lines, **setting):
+                    plan = case.plan(lib, data, axis)
+                    check_call(lib, case.name, data, axis, array=array, note=setting, **keywords)
+                assert (plan.backend, plan.lines) == (lib.backend, lines)
+                assert plan.kernel.startswith("_".join(kernel))
+                assert strategy in (None, plan.strategy)
+                assert finish is None or (plan.finish, plan.splits > 1) == (finish, True)
 
 
 @pytest.mark.backend("sycl", "cuda")
-@pytest.mark.parametrize(("name", "dtype", "wider"), [c[:3] for c in cases() if not c[3]])
-def test_short_rows(lib, name, dtype, wider):
-    keywords = {"dtype": wider} if wider else {}
+@pytest.mark.parametrize("kernel", [k for k in CASES if k[1] != MIXED], ids="_".join)
+def test_short_rows(request, lib, kernel):
+    if not is_due(request, lib, kernel, SHORT_ROWS):
+        pytest.skip("needs --every-kernel")
+    case = CASES[kernel]
     with override(device=INTEL_GPUS["arc_b580"] if lib.backend == "sycl" else None):
         for shape in (9001, 2), (2051, 4), (1203, 7), (37, 17), (601, 32):
-            data = sample(name, dtype, shape)
-            array = lib.put(data)
-            assert "short_rows" in dr.explain(getattr(dr, name), array, 1, **keywords).kernel
-            check_call(lib, name, data, 1, array=array, **keywords)
+            data = case.data(lib, shape)
+            assert case.plan(lib, data, 1).kernel == "_".join([*kernel, SHORT_ROWS])
+            check_call(lib, case.name, data, 1, **case.keywords(data))
 
 
 def test_the_cases_reach_every_compiled_kernel():
-    reached = set()
-    for name, dtype, wider, irregular in cases():
-        data, keywords = np.ones(4, dtype), {"dtype": wider} if wider else {}
-        with override(lines="parallel"):
-            plan = dr.explain(getattr(dr, name), swapped(data) if irregular else data, **keywords)
-        reached.add(plan.kernel)
-    assert reached == {
-        kernel_name(name, types, "parallel")
-        for name, operator in OPERATORS.items()
-        for types in operator.kernels
-    }
+    compiled = {(name, *types) for name, row in OPERATORS.items() for types in row.kernels}
+    assert set(CASES) == compiled
 
 
 @pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])

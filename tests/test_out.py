@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from reference import FUNCTIONS, check, every_setting, sample
+from oracle import check
+from reference import FUNCTIONS, every_setting, sample
 
 import dpreduce as dr
 from dpreduce._options import override

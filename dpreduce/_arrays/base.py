@@ -1,10 +1,13 @@
 """What the engine and the back ends need from an array library."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from dpreduce._dtypes import from_numpy
 
 
 @dataclass(slots=True)
@@ -23,6 +26,11 @@ class View:
         address = self.address + offset
         return View(
             self.kind, self.array, self.backend, self.place, address, self.dtype, shape, strides
+        )
+
+    def permuted(self, axes: Sequence[int]) -> "View":
+        return self.part(
+            0, tuple(self.shape[d] for d in axes), tuple(self.strides[d] for d in axes)
         )
 
     def overlaps(self, other: "View") -> bool:
@@ -68,6 +76,20 @@ class Kind(ABC):
         """Copies, with a cast."""
         target.array[...] = source.array
 
+    def item(self, view: View) -> Any:
+        """The only element, as a Python number. It waits for the device."""
+        return view.array.item()
+
+    def row(self, matrix: View, number: int, shape: tuple[int, ...]) -> View:
+        return self.view(matrix.array[number].reshape(shape))
+
+    def reversed_axes(self, view: View) -> View:
+        return self.view(view.array.T)
+
+    def leader(self, first: View, second: View) -> View:
+        """The input whose kind of memory the result gets."""
+        return first
+
     def note_written(self, out: View) -> None:  # noqa: B027
         """Called once a user's `out` has been written."""
 
@@ -89,11 +111,24 @@ class Kind(ABC):
         return ValueError(f"{first} and {second} are on different devices")
 
     def as_dtype(self, dtype: Any) -> np.dtype:
-        converted: np.dtype = np.dtype(dtype)
-        return converted
+        return from_numpy(np.dtype(dtype))
+
+
+# A graph's memory must not be lent to others, and nothing says when the graph is gone.
+_captured: list[View] = []
 
 
 class CudaKind(Kind):
+    def scratch(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
+        view = self.empty(shape, dtype, like)
+        if self.is_capturing(like):
+            _captured.append(view)
+        return view
+
+    @abstractmethod
+    def is_capturing(self, view: View) -> bool:
+        """Whether work on the array's device now goes into a CUDA graph."""
+
     @abstractmethod
     def stream(self, view: View) -> int:
         """The handle of the library's current stream on the array's device."""
@@ -102,6 +137,12 @@ class CudaKind(Kind):
 def wrong_out_type(out: Any, expected: str) -> TypeError:
     actual = f"{type(out).__module__}.{type(out).__name__}"
     return TypeError(f"out= must be {expected}, like the input, not {actual}")
+
+
+def out_of_memory(error: Exception) -> Exception:
+    """A MemoryError that is still caught as the library's own error."""
+    both: Exception = type("OutOfMemory", (MemoryError, type(error)), {})(*error.args)
+    return both
 
 
 def require_writable(writable: bool) -> None:

@@ -7,13 +7,8 @@ import cupy
 import numpy as np
 
 from dpreduce._arrays.base import CudaKind, View, wrong_out_type
-
-# CuPy would lend a graph's memory to others, and nothing says when the graph is gone.
-_captured: list[View] = []
-
-
-def is_capturing(view: View) -> bool:
-    return bool(cupy.cuda.get_current_stream(view.place).is_capturing())
+from dpreduce._dtypes import from_numpy, to_numpy
+from dpreduce._fork import require_runtime
 
 
 def _on_device(number: int, function: Callable[..., Any], *args: Any) -> Any:
@@ -27,9 +22,10 @@ class CupyKind(CudaKind):
     library = "CuPy"
 
     def view(self, array: Any) -> View:
-        data = array.data
+        require_runtime("CUDA")
+        data, dtype = array.data, from_numpy(array.dtype)
         return View(
-            self, array, "cuda", data.device_id, data.ptr, array.dtype, array.shape, array.strides
+            self, array, "cuda", data.device_id, data.ptr, dtype, array.shape, array.strides
         )
 
     def view_out(self, out: Any, source: View) -> View:
@@ -41,13 +37,10 @@ class CupyKind(CudaKind):
         return target
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        return self.view(_on_device(like.place, cupy.ndarray, shape, dtype))
+        return self.view(_on_device(like.place, cupy.ndarray, shape, to_numpy(dtype)))
 
-    def scratch(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        view = self.empty(shape, dtype, like)
-        if is_capturing(like):
-            _captured.append(view)
-        return view
+    def is_capturing(self, view: View) -> bool:
+        return bool(cupy.cuda.get_current_stream(view.place).is_capturing())
 
     def to_host(self, view: View) -> np.ndarray:
         return np.asarray(view.array.get())

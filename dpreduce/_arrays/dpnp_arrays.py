@@ -1,12 +1,16 @@
 """dpnp arrays and the usm_ndarray inside them. A view always holds the usm_ndarray."""
 
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+import dpctl.memory
 import numpy as np
 
-from dpreduce._arrays.base import Kind, View, require_writable, wrong_out_type
+from dpreduce._arrays.base import Kind, View, out_of_memory, require_writable, wrong_out_type
+from dpreduce._dtypes import BFLOAT16
+from dpreduce._fork import require_runtime
 
 # dpnp 0.20 took these over from dpctl.
 if find_spec("dpctl.tensor"):
@@ -17,16 +21,27 @@ else:
     _PlacementError = _tensor.ExecutionPlacementError
 
 
+_USM_TYPES = ("device", "shared", "host")  # as in dpnp, the earlier one prevails
+
+
+def allocating(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except dpctl.memory.USMAllocationError as error:
+        raise out_of_memory(error) from error
+
+
 def zeroed_memory(size: int, queue: Any) -> Any:
     """Cleared by a task in the queue's order. dpctl's own memset waits while holding the GIL, and
     so deadlocks behind a host task on an in-order queue."""
-    return _tensor.zeros(size, dtype="u1", sycl_queue=queue).usm_data
+    return allocating(_tensor.zeros, size, dtype="u1", sycl_queue=queue).usm_data
 
 
 class UsmKind(Kind):
     library = "dpnp"
 
     def view(self, array: Any) -> View:
+        require_runtime("SYCL")
         if not isinstance(array, _tensor.usm_ndarray):
             array = array.get_array()
         # A usm_ndarray counts strides in elements in every version, unlike a dpnp array.
@@ -52,8 +67,12 @@ class UsmKind(Kind):
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         return self.view(
-            _tensor.usm_ndarray(
-                shape, dtype, buffer=like.array.usm_type, buffer_ctor_kwargs={"queue": like.place}
+            allocating(
+                _tensor.usm_ndarray,
+                shape,
+                dtype,
+                buffer=like.array.usm_type,
+                buffer_ctor_kwargs={"queue": like.place},
             )
         )
 
@@ -62,7 +81,30 @@ class UsmKind(Kind):
 
     def from_host(self, array: np.ndarray, like: View) -> View:
         usm_type = like.array.usm_type
-        return self.view(_tensor.asarray(array, usm_type=usm_type, sycl_queue=like.place))
+        dtype = self.as_dtype(array.dtype)
+        if dtype.char in "dD" and not like.place.sycl_device.has_aspect_fp64:
+            array = array.astype("f4" if dtype.kind == "f" else "c8")
+        return self.view(
+            allocating(_tensor.asarray, array, usm_type=usm_type, sycl_queue=like.place)
+        )
+
+    def item(self, view: View) -> Any:
+        return self.to_host(view).item()
+
+    def row(self, matrix: View, number: int, shape: tuple[int, ...]) -> View:
+        return self.view(_tensor.reshape(matrix.array[number], shape))
+
+    def reversed_axes(self, view: View) -> View:
+        return self.view(_tensor.permute_dims(view.array, tuple(range(len(view.shape)))[::-1]))
+
+    def leader(self, first: View, second: View) -> View:
+        return min(first, second, key=lambda view: _USM_TYPES.index(view.array.usm_type))
+
+    def as_dtype(self, dtype: Any) -> np.dtype:
+        converted = super().as_dtype(dtype)
+        if converted == BFLOAT16:
+            raise TypeError("dpnp has no bfloat16")
+        return converted
 
     def present(self, result: View) -> Any:
         result.array._set_namespace(_tensor)

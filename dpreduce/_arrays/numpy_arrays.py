@@ -6,6 +6,7 @@ import numpy as np
 
 from dpreduce import _native
 from dpreduce._arrays.base import Kind, View, require_writable, wrong_out_type
+from dpreduce._dtypes import from_numpy, to_numpy
 
 
 class NumpyKind(Kind):
@@ -13,9 +14,9 @@ class NumpyKind(Kind):
 
     def view(self, array: Any) -> View:
         array = np.asarray(array)
-        dtype = array.dtype
+        dtype = from_numpy(array.dtype)
         # Other types may have no buffer, and are refused before the address is used.
-        address = _native.address(array) if dtype.kind in "biuf" else 0
+        address = _native.address(array) if dtype.kind in "biufcV" else 0
         return View(self, array, "host", None, address, dtype, array.shape, array.strides)
 
     def view_out(self, out: Any, source: View) -> View:
@@ -25,7 +26,7 @@ class NumpyKind(Kind):
         return self.view(out)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        return self.view(np.empty(shape, dtype))
+        return self.view(np.empty(shape, to_numpy(dtype)))
 
     def to_host(self, view: View) -> np.ndarray:
         return np.asarray(view.array)

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from dpreduce._arrays.base import CudaKind, View, require_writable, wrong_out_type
+from dpreduce._arrays.base import CudaKind, View, out_of_memory, require_writable, wrong_out_type
+from dpreduce._dtypes import BFLOAT16, dtype_of, from_numpy, name_of
+from dpreduce._fork import require_runtime
 from dpreduce._registry import ELEMENTS
 
 _TO_TORCH = {
-    dtype: getattr(torch, dtype.name)
-    for dtype in map(np.dtype, ELEMENTS)
-    if hasattr(torch, dtype.name)
+    dtype: getattr(torch, name_of(dtype))
+    for dtype in map(dtype_of, ELEMENTS)
+    if hasattr(torch, name_of(dtype))
 }
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
 
@@ -25,12 +27,13 @@ class TorchKind(CudaKind):
         if array.layout is not torch.strided or array.is_nested:
             raise TypeError("dpreduce takes dense tensors, not sparse or nested ones")
         if array.is_cuda and torch.version.hip is None:
+            require_runtime("CUDA")
             backend, place = "cuda", array.get_device()
         elif array.is_cpu:
             backend, place = "host", None
         else:
             raise TypeError(f"dpreduce takes CPU and NVIDIA tensors, not ones on {array.device}")
-        array = array.resolve_neg()  # a lazily negated tensor's memory has the other sign
+        array = array.resolve_neg().resolve_conj()  # these flags leave the other sign in memory
         dtype = self.as_dtype(array.dtype)
         strides = tuple([stride * dtype.itemsize for stride in array.stride()])
         address = array.data_ptr()
@@ -43,7 +46,7 @@ class TorchKind(CudaKind):
             raise wrong_out_type(out, "a PyTorch tensor")
         if out.device != source.array.device:
             raise RuntimeError(f"the input is on {source.array.device} and out= on {out.device}")
-        require_writable(not out.is_neg())
+        require_writable(not out.is_neg() and not out.is_conj())
         return self.view(out)
 
     def misplaced(self, first: str, second: str) -> Exception:
@@ -54,13 +57,30 @@ class TorchKind(CudaKind):
             torch.autograd.graph.increment_version(out.array)  # so that autograd notices
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        return self.view(torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device))
+        try:
+            return self.view(torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device))
+        except RuntimeError as error:
+            if "out of memory" in str(error) or "allocate memory" in str(error):
+                raise out_of_memory(error) from error
+            raise
+
+    def reversed_axes(self, view: View) -> View:
+        return self.view(view.array.permute(*reversed(range(len(view.shape)))))
+
+    def is_capturing(self, view: View) -> bool:
+        return view.backend == "cuda" and bool(torch.cuda.is_current_stream_capturing())
 
     def to_host(self, view: View) -> np.ndarray:
+        if view.dtype == BFLOAT16:
+            return np.asarray(view.array.view(torch.int16).numpy(force=True)).view(BFLOAT16)
         return np.asarray(view.array.numpy(force=True))
 
     def from_host(self, array: np.ndarray, like: View) -> View:
-        return self.view(torch.from_numpy(array).to(like.array.device, non_blocking=True))
+        if from_numpy(array.dtype) == BFLOAT16:
+            tensor = torch.from_numpy(array.view("i2")).view(torch.bfloat16)
+        else:
+            tensor = torch.from_numpy(array)
+        return self.view(tensor.to(like.array.device, non_blocking=True))
 
     def as_dtype(self, dtype: Any) -> np.dtype:
         if not isinstance(dtype, torch.dtype):

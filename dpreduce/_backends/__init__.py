@@ -1,6 +1,5 @@
 """One module for each way to run a plan. A back end is imported when it is first needed."""
 
-import os
 import struct
 import zlib
 from collections.abc import Callable, Sequence
@@ -14,8 +13,8 @@ from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import ReductionPlan
 from dpreduce._problem import Packed, Pass
 
-# Reduces the first view into the second.
-Launch = Callable[[View, View], None]
+# Reduces the first view into the second. A general kernel may also read another array and a mask.
+Launch = Callable[[View, View, View | None, View | None], None]
 # Takes the arrays behind a, b, c, bias and out, the address to start at in each, and the scalars.
 GemmLaunch = Callable[[Sequence[View], Sequence[int], bytes], None]
 GEMM_OFFSETS = struct.Struct("=5q")  # with the scalars after them, a gemm::Call
@@ -52,18 +51,3 @@ def kernel_image(family: str, kernel: str) -> bytes:
     if compressed is None:
         raise KernelUnavailable("this dpreduce was built host-only, without kernels")
     return zlib.decompress(compressed)
-
-
-class ForkGuard:
-    """A device runtime's threads do not survive fork, and a child that calls into it hangs."""
-
-    def __init__(self, runtime: str) -> None:
-        self._runtime = runtime
-        self._owner = os.getpid()
-
-    def check(self) -> None:
-        if os.getpid() != self._owner:
-            raise RuntimeError(
-                f"{self._runtime} devices cannot be used after fork; start child processes with "
-                "multiprocessing's 'spawn' method"
-            )

@@ -12,7 +12,6 @@ import numpy as np
 from dpreduce._arrays.base import CudaKind, View
 from dpreduce._backends import (
     GEMM_OFFSETS,
-    ForkGuard,
     GemmKernel,
     GemmLaunch,
     KernelUnavailable,
@@ -37,7 +36,6 @@ except ImportError as error:
 
 _TUNING = TUNINGS["nvidia"]
 _BYTE = np.dtype("u1")
-_fork_guard = ForkGuard("CUDA")
 
 
 def _check(reply: tuple[Any, ...]) -> Any:
@@ -71,7 +69,6 @@ def device_count() -> int:
 
 
 def describe(place: int, options: Options) -> Device:
-    _fork_guard.check()
     _check(driver.cuInit(0))
     device = _check(driver.cuDeviceGet(place))
     name = _check(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
@@ -99,7 +96,7 @@ class Scratch:
     """Memory from the array library, for one stream, which puts its users in order."""
 
     def __init__(self, like: View, stream: int, partial_bytes: int, zeroed_bytes: int) -> None:
-        self.memory = like.kind.empty((zeroed_bytes + partial_bytes,), _BYTE, like)
+        self.memory = like.kind.scratch((zeroed_bytes + partial_bytes,), _BYTE, like)
         self.zeroed, self.partials = self.memory.address, self.memory.address + zeroed_bytes
         _check(driver.cuMemsetD8Async(self.zeroed, 0, zeroed_bytes, stream))
         self.lock = threading.Lock()  # keeps two passes together
@@ -107,7 +104,6 @@ class Scratch:
 
 _pool: dict[tuple[Any, ...], Scratch] = {}
 _pool_lock = threading.Lock()
-_captured: list[Scratch] = []
 
 
 def _capturing(stream: int) -> bool:
@@ -116,11 +112,8 @@ def _capturing(stream: int) -> bool:
 
 def _scratch(like: View, stream: int, geometry: Geometry) -> Scratch:
     partial_bytes, zeroed_bytes = geometry.partial_bytes, geometry.zeroed_bytes
-    if _capturing(stream):
-        # A graph may be replayed on any stream, at any time, and nothing says when it is gone.
-        _captured.append(scratch := Scratch(like, stream, partial_bytes, zeroed_bytes))
-        return scratch
-    if not geometry.fits_pool:
+    # A graph may be replayed on any stream, so it cannot share one stream's block.
+    if _capturing(stream) or not geometry.fits_pool:
         return Scratch(like, stream, partial_bytes, zeroed_bytes)
     # Handles are reused, and each thread's default stream has the same one; ids are unique.
     key = (like.kind, like.place, int(_check(driver.cuStreamGetId(stream))))
@@ -146,21 +139,19 @@ class _Launch:
         self.table = np.frombuffer(bytearray(packed.table), _BYTE) if packed.table else None
 
         # The driver takes a list of pointers to the arguments, built once and refilled each call.
-        layout = self.geometry.layout
-        self.words = (ctypes.c_int64 * 7)(0, 0, 0, 0, 0, layout.input_shift, layout.output_shift)
+        self.words = (ctypes.c_int64 * 11)(*[0] * 7, *self.geometry.layout.shifts)
         self.lock = threading.Lock()
-        words = [ctypes.addressof(self.words) + 8 * i for i in range(len(self.words))]
+        words = [ctypes.addressof(self.words) + 8 * i for i in range(8)]  # the shifts are one
         problems, counts = zip(*packed.passes, strict=True)
         self.structs = [ctypes.create_string_buffer(s) for s in (packed.schedule, *problems)]
         schedule, *addresses = map(ctypes.addressof, self.structs)
-        self.lists = [(ctypes.c_void_p * 9)(*words, problem, schedule) for problem in addresses]
+        self.lists = [(ctypes.c_void_p * 10)(*words, problem, schedule) for problem in addresses]
         self.passes = list(zip(counts, map(ctypes.addressof, self.lists), strict=True))
 
-    def __call__(self, source: View, target: View) -> None:
-        _fork_guard.check()
+    def __call__(self, source: View, target: View, other: View | None, mask: View | None) -> None:
         if int(_check(driver.cuCtxGetCurrent())) != self.context:
             with _inside(source.place):
-                return self(source, target)
+                return self(source, target, other, mask)
         kind = cast(CudaKind, source.kind)
         stream = kind.stream(source)
         table = None
@@ -171,17 +162,19 @@ class _Launch:
                     "that do not merge. Reduce a contiguous copy, or fewer axes at a time"
                 )
             table = kind.from_host(self.table, source)
-        addresses = [source.address, target.address, 0, 0, table.address if table else 0]
+        addresses = [
+            x.address if x else 0 for x in (source, other, mask, target, None, None, table)
+        ]
         if not self.geometry.partial_bytes and not self.geometry.zeroed_bytes:
             return self._submit(addresses, stream)
         scratch = _scratch(source, stream, self.geometry)
-        addresses[2:4] = scratch.partials, scratch.zeroed
+        addresses[4:6] = scratch.partials, scratch.zeroed
         with scratch.lock:
             return self._submit(addresses, stream)
 
     def _submit(self, addresses: list[int], stream: int) -> None:
         with self.lock:
-            self.words[:5] = addresses  # type: ignore[assignment]
+            self.words[:7] = addresses  # type: ignore[assignment]
             for groups, arguments in self.passes:
                 shape = (groups, 1, 1, self.group_size, 1, 1)
                 _check(driver.cuLaunchKernel(self.kernel, *shape, 0, stream, arguments, 0))
@@ -194,7 +187,6 @@ def prepare_gemm(kernel: GemmKernel, place: int, options: Options) -> GemmLaunch
     no_offsets = bytes(GEMM_OFFSETS.size)
 
     def launch(views: Sequence[View], addresses: Sequence[int], scalars: bytes) -> None:
-        _fork_guard.check()
         if int(_check(driver.cuCtxGetCurrent())) != context:
             with _inside(place):
                 return launch(views, addresses, scalars)

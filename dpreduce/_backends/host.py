@@ -53,11 +53,17 @@ def prepare(plan: ReductionPlan, packed: Packed, place: None, options: Options) 
     run = _native.HostCall(
         loop, packed.passes[0].problem, packed.schedule, packed.table, geometry.partial_bytes
     ).run
-    input_shift, output_shift = geometry.layout.input_shift, geometry.layout.output_shift
+    input_shift, other_shift, mask_shift, output_shift = geometry.layout.shifts
     threads = min(options.threads or plan.groups, plan.groups)
 
-    def launch(source: View, target: View) -> None:
-        run(source.address + input_shift, target.address + output_shift, _at_most(threads))
+    def launch(source: View, target: View, other: View | None, mask: View | None) -> None:
+        run(
+            source.address + input_shift,
+            (other or source).address + other_shift,
+            (mask or source).address + mask_shift,
+            target.address + output_shift,
+            _at_most(threads),
+        )
 
     return launch
 

@@ -1,7 +1,7 @@
 """Submits SPIR-V kernels through dpctl, on the array's queue and in order with dpnp's work."""
 
-import ctypes
 import functools
+import struct
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -12,10 +12,9 @@ import dpctl.program
 import dpctl.utils
 
 from dpreduce._arrays.base import View
-from dpreduce._arrays.dpnp_arrays import zeroed_memory
+from dpreduce._arrays.dpnp_arrays import allocating, zeroed_memory
 from dpreduce._backends import (
     GEMM_OFFSETS,
-    ForkGuard,
     GemmKernel,
     GemmLaunch,
     KernelUnavailable,
@@ -42,7 +41,7 @@ LARGE_BUFFER_FLAGS = {
 
 # A launch's own arguments, and its global and local range.
 _Pass = tuple[list[Any], list[int], list[int]]
-_fork_guard = ForkGuard("SYCL")
+_SHIFTS = struct.Struct("=4q")
 
 
 def has_named_barriers(device: Any) -> bool:
@@ -52,7 +51,6 @@ def has_named_barriers(device: Any) -> bool:
 
 
 def describe(place: Any, options: Options) -> Device:
-    _fork_guard.check()
     device = place.sycl_device
     return Device(
         name=device.name.strip(),
@@ -68,7 +66,7 @@ class Scratch:
     """Device memory for partial states. Queues are out of order, so its users form a chain."""
 
     def __init__(self, queue: Any, partial_bytes: int, zeroed_bytes: int) -> None:
-        self.partials = dpctl.memory.MemoryUSMDevice(max(partial_bytes, 1), queue=queue)
+        self.partials = allocating(dpctl.memory.MemoryUSMDevice, max(partial_bytes, 1), queue=queue)
         self.zeroed = zeroed_memory(max(zeroed_bytes, 1), queue)
         self.last_use: list[Any] = dpctl.utils.SequentialOrderManager[queue].submitted_events
         self.lock = threading.Lock()
@@ -142,7 +140,6 @@ def prepare_gemm(kernel: GemmKernel, place: Any, options: Options) -> GemmLaunch
         passes.append(([dpctl.RawKernelArg(problem)], [groups * size], [size]))
 
     def launch(views: Sequence[View], addresses: Sequence[int], scalars: bytes) -> None:
-        _fork_guard.check()
         memories = [view.array.usm_data for view in views]
         offsets = [at - memory._pointer for at, memory in zip(addresses, memories, strict=True)]
         submit(memories, [dpctl.RawKernelArg(GEMM_OFFSETS.pack(*offsets) + scalars)], passes, None)
@@ -168,34 +165,33 @@ class _Launch:
         self.table = None
         if packed.table:
             # Shared memory can be filled without waiting for the queue.
-            self.table = dpctl.memory.MemoryUSMShared(len(packed.table), queue=queue)
+            self.table = allocating(dpctl.memory.MemoryUSMShared, len(packed.table), queue=queue)
             memoryview(self.table)[:] = packed.table
 
-    def __call__(self, source: View, target: View) -> None:
-        _fork_guard.check()
+    def __call__(self, source: View, target: View, other: View | None, mask: View | None) -> None:
+        views = (source, other or source, mask or source, target)
         partial_bytes, zeroed_bytes = self.geometry.partial_bytes, self.geometry.zeroed_bytes
         if not partial_bytes and not zeroed_bytes:
-            self._submit(source, target, None)
+            self._submit(views, None)
         elif not self.geometry.fits_pool:
-            self._submit(source, target, Scratch(self.queue, partial_bytes, zeroed_bytes))
+            self._submit(views, Scratch(self.queue, partial_bytes, zeroed_bytes))
         else:
             scratch = _pooled_scratch(self.queue)
             with scratch.lock:
-                self._submit(source, target, scratch)
+                self._submit(views, scratch)
 
-    def _submit(self, source: View, target: View, scratch: Scratch | None) -> None:
-        layout = self.geometry.layout
-        input_memory, output_memory = source.array.usm_data, target.array.usm_data
+    def _submit(self, views: Sequence[View], scratch: Scratch | None) -> None:
+        memories = [view.array.usm_data for view in views]
+        shifts = [
+            view.address - memory._pointer + shift
+            for view, memory, shift in zip(
+                views, memories, self.geometry.layout.shifts, strict=True
+            )
+        ]
         # dpctl cannot pass a null pointer, so the output stands in for an unused buffer.
-        memories = [
-            input_memory,
-            output_memory,
-            output_memory if scratch is None else scratch.partials,
-            output_memory if scratch is None else scratch.zeroed,
-            output_memory if self.table is None else self.table,
-        ]
-        offsets = [
-            ctypes.c_int64(source.address - input_memory._pointer + layout.input_shift),
-            ctypes.c_int64(target.address - output_memory._pointer + layout.output_shift),
-        ]
-        self.kernel.submit(memories, offsets, self.passes, scratch)
+        spare = memories[-1]
+        memories += (scratch.partials, scratch.zeroed) if scratch else (spare, spare)
+        memories.append(spare if self.table is None else self.table)
+        self.kernel.submit(
+            memories, [dpctl.RawKernelArg(_SHIFTS.pack(*shifts))], self.passes, scratch
+        )

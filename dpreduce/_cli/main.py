@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from dpreduce._cli import bench, demo, doctor, selftest
+from dpreduce._cli import bench, demo, doctor, run, selftest
 from dpreduce._cli.jobs import JOBS
 from dpreduce._cli.rows import CORE_ROWS
 from dpreduce._cli.targets import BACKENDS, Unavailable
@@ -16,6 +16,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     demo_parser = commands.add_parser("demo", help="reduce a large array on the best device")
     demo_parser.add_argument("--backend", choices=BACKENDS, help="use this one instead")
     commands.add_parser("doctor", help="list the back ends and devices, and cure missing ones")
+    run_parser = commands.add_parser("run", help="run a script with dpnp's reductions patched")
+    run_parser.add_argument("script")
+    run_parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
     selftest_parser = commands.add_parser(
         "selftest", help="check every strategy, finish and barrier on your devices"
     )
@@ -36,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
 
     try:
+        if arguments.command == "run":
+            return run.run(arguments.script, arguments.arguments)
         if arguments.command == "doctor":
             return doctor.run()
         if arguments.command == "selftest":

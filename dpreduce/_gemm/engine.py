@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dpreduce import _fallback
+from dpreduce._arguments import beside
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
 from dpreduce._backends import KernelUnavailable
@@ -51,14 +52,7 @@ def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
         if isinstance(other, int | float | list | tuple) and first.dtype.kind == "f":
             # Python's numbers have no type or place of their own.
             other = kind.from_host(np.asarray(other, first.dtype.newbyteorder("=")), first).array
-        if kind_of(other).library != kind.library:
-            raise TypeError(
-                f"{name} must be a {kind.library} array, like {first_name}, not "
-                f"{type(other).__module__}.{type(other).__name__}"
-            )
-        view = views[name] = kind.view(other)
-        if view.place != first.place:
-            raise kind.misplaced(first_name, name)
+        views[name] = beside(name, other, first_name, first)
     return views
 
 

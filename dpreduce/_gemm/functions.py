@@ -4,7 +4,7 @@ import numbers
 import operator
 from typing import Any, SupportsIndex
 
-from dpreduce._functions import Axis
+from dpreduce._functions.basic import Axis
 from dpreduce._gemm.engine import run
 from dpreduce._gemm.request import Request
 from dpreduce._layout import as_axis

@@ -11,7 +11,7 @@ from dpreduce._planner.gemm_tiles import Tiling
 from dpreduce._problem import MAX_GROUPS, Pass
 
 _OPERAND = struct.Struct("=4q4B2H")
-_TAIL = struct.Struct("=18qQ8I")
+_TAIL = struct.Struct("=18qQ2I8x6I")
 _REDUCERS = {
     None: 0,
     "sum": 1,

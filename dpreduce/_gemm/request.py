@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpreduce._dtypes import name_of
 from dpreduce._layout import contiguous_strides, reduced_axes
 from dpreduce._options import Options
 from dpreduce._planner.gemm_task import GemmTask, Operand, Sizes
-from dpreduce._prepare import Description
+from dpreduce._prepare import Description, require_one_axis, require_out_shape
 
 INDEX = np.dtype("i8")
 
@@ -49,8 +50,8 @@ def check(request: Request, arrays: Mapping[str, Description], out_overlaps: boo
     shape = tuple(size for d, size in enumerate(kept) if request.keepdims or d not in axes)
     out = arrays.get("out")
     result = _result_type(request, dtype, out)
-    if out and out.shape != shape:
-        raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
+    if out:
+        require_out_shape(out, shape)
     target = Description(result, tuple(kept), contiguous_strides(kept, result.itemsize), 0)
     writes_out = bool(out and out.dtype == result and out.aligned and not out_overlaps)
     if out and writes_out:
@@ -88,7 +89,9 @@ def _common_type(inputs: Mapping[str, Description]) -> np.dtype:
     (first_name, first), *others = inputs.items()
     dtype = first.dtype.newbyteorder("=")
     if dtype.kind != "f" or dtype.itemsize not in (2, 4, 8) or dtype.isbuiltin == 2:
-        raise TypeError(f"{first_name} must be float16, float32 or float64, not {first.dtype}")
+        raise TypeError(
+            f"{first_name} must be float16, float32 or float64, not {name_of(first.dtype)}"
+        )
     for name, other in others:
         if other.dtype.newbyteorder("=") != dtype:
             raise TypeError(
@@ -128,8 +131,8 @@ def _axes(request: Request, full: Sizes) -> frozenset[int]:
     reducer, rank = request.reducer, len(full)
     if reducer is None:
         return frozenset()
-    if reducer.startswith("arg") and isinstance(request.axis, tuple):
-        raise TypeError(f"{reducer} takes one integer axis or None, not {request.axis}")
+    if reducer.startswith("arg"):
+        require_one_axis(reducer, request.axis)
     axes = reduced_axes(request.axis, rank)
     if not axes or (len(axes) < rank and min(axes) < rank - 2):
         raise ValueError(

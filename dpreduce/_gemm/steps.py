@@ -93,6 +93,8 @@ def reduction_step(
             launch(
                 arrays[source.buffer].part(source.offset, sizes, source.strides),
                 arrays[target.buffer].part(target.offset, into.shape, into.strides),
+                None,
+                None,
             )
 
     return step, prepared.plan

@@ -2,11 +2,11 @@
 
 import os
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from dpreduce._arrays.base import View
+from dpreduce._arrays.base import CudaKind, View
 from dpreduce._planner.gemm_vendor import Vendor
 
 BLAS = Vendor("NumPy's BLAS")
@@ -21,9 +21,8 @@ def find_vendor(a: View) -> Vendor | None:
             return None
         if _is_tensor(a):
             return CUBLAS if _torch_is_exact(a.dtype) else None
-        from dpreduce._arrays.cupy_arrays import is_capturing
-
-        return None if is_capturing(a) else CUBLAS  # CuPy refuses to capture cuBLAS
+        # CuPy refuses to capture cuBLAS.
+        return None if cast(CudaKind, a.kind).is_capturing(a) else CUBLAS
     if a.dtype.itemsize == 2:
         return None
     if os.environ.get("MKL_BLAS_COMPUTE_MODE", "STANDARD").upper() != "STANDARD":

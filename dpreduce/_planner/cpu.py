@@ -3,7 +3,7 @@
 Jobs are cut by size and never by the number of threads, so threads cannot change a result's bits.
 """
 
-from dpreduce._layout import Layout, longest_first
+from dpreduce._layout import Dim, Layout, longest_first
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import (
@@ -116,8 +116,12 @@ def _can_fold(task: Task, layout: Layout) -> bool:
     return (
         len(layout.reduced) == 1
         and kept.stride == task.item_size
-        and layout.reduced[0].stride == kept.size * kept.stride
+        and _strides(layout.reduced[0], 1) == _strides(kept, kept.size)
     )
+
+
+def _strides(dim: Dim, factor: int) -> tuple[int, ...]:
+    return factor * dim.stride, factor * dim.other_stride, factor * dim.mask_stride
 
 
 def _tile_shape(task: Task, layout: Layout, parallel: bool, per_job: int) -> tuple[int, int]:

@@ -15,7 +15,15 @@ from dpreduce._planner.plan import (
     Task,
     ceil_div,
 )
-from dpreduce._registry import COOPERATIVE, MIXED, OPERATORS, kernel_name, most_columns, widest_line
+from dpreduce._registry import (
+    COOPERATIVE,
+    GENERAL,
+    MIXED,
+    OPERATORS,
+    kernel_name,
+    most_columns,
+    widest_line,
+)
 
 LINE_BYTES = 16
 CELL_BYTES = 16
@@ -95,12 +103,11 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
     if splits > 1:
         why += ", forced to split" if options.finish else ", split to fill the device"
+    kind = GENERAL if task.types.element == MIXED else reading.lines
     return ReductionPlan(
         backend=backend,
         device=device.name,
-        kernel=kernel_name(
-            task.operator, task.types, COOPERATIVE if cooperative else reading.lines
-        ),
+        kernel=kernel_name(task.operator, task.types, COOPERATIVE if cooperative else kind),
         strategy=strategy,
         finish=finish,
         lines=reading.lines,

@@ -1,7 +1,7 @@
 """Writes the kernels' source files, NAME_FAMILY.cpp, and prints their names.
 
-NAME is an operator of the registry, or "gemm". Each kernel is one line that calls a macro of the
-family's entry header, so the same templates become GPU kernels, CPU-device kernels and host loops.
+NAME is an operators' header, or "gemm". Each kernel is one line that calls a macro of the family's
+entry header, so the same templates become GPU kernels, CPU-device kernels and host loops.
 """
 
 import argparse
@@ -10,7 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-CPP_TYPES = {"b1": "Bool", "f2": "Half", "f4": "float", "f8": "double", "mixed": "Mixed"}
+CPP_TYPES = {
+    "b1": "Bool",
+    "f2": "Half",
+    "h2": "BFloat",
+    "f4": "float",
+    "f8": "double",
+    "mixed": "Mixed",
+}
 # For each family, the entry headers of the reductions and of gemm.
 ENTRIES = {
     "spirv": (("group.hpp", "cooperative.hpp"), "gemm_group.hpp"),
@@ -25,11 +32,17 @@ def cpp_type(code: str) -> str:
     return CPP_TYPES.get(code) or f"{code[0]}{8 * int(code[1:])}"
 
 
-def reduction_lines(name: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
-    operator = registry["OPERATORS"][name]
-    yield from (f'#include "{header}"' for header in ENTRIES[family][0])
-    yield f"#include <dpreduce/ops/{operator.header}>"
+def reduction_lines(header: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
+    yield from (f'#include "{entry}"' for entry in ENTRIES[family][0])
+    yield f"#include <dpreduce/ops/{header}>"
     yield "using namespace dpreduce;"
+    for name, operator in registry["OPERATORS"].items():
+        if operator.header == header:
+            yield from operator_lines(name, family, registry)
+
+
+def operator_lines(name: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
+    operator = registry["OPERATORS"][name]
     for types in operator.kernels:
         op = f"{operator.template}<{cpp_type(types.value)}>"
         yield (
@@ -51,6 +64,8 @@ def reduction_lines(name: str, family: str, registry: dict[str, Any]) -> Iterato
             arguments = f"{kernel}, {op}, {cpp_type(types.element)}"
             if kind in registry["LINES"]:
                 yield f"DPREDUCE_KERNEL({arguments}, Lines::k{kind.title()})"
+            elif kind == registry["GENERAL"]:
+                yield f"DPREDUCE_KERNEL({arguments}, Lines::kPerpendicular)"
             else:
                 yield f"DPREDUCE_{kind.upper()}_KERNEL({arguments})"
 
@@ -80,13 +95,16 @@ def main() -> None:
     arguments = parser.parse_args()
     registry = runpy.run_path(arguments.registry)
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    names = ["gemm", *registry["OPERATORS"]]
+    names = [
+        "gemm",
+        *dict.fromkeys(Path(row.header).stem for row in registry["OPERATORS"].values()),
+    ]
     for family in ENTRIES:
         for name in names:
             if name == "gemm":
                 lines = gemm_lines(family, registry)
             else:
-                lines = reduction_lines(name, family, registry)
+                lines = reduction_lines(f"{name}.hpp", family, registry)
             path, text = arguments.folder / f"{name}_{family}.cpp", "\n".join(lines) + "\n"
             # An untouched file keeps its time stamp, and is not compiled again.
             if not path.exists() or path.read_text() != text:

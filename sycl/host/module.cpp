@@ -42,10 +42,12 @@ class HostCall {
     if (!table_.empty()) std::memcpy(table_.data(), table.c_str(), table_.size() * sizeof(Dim));
   }
 
-  void run(std::uintptr_t in, std::uintptr_t out, int thread_count) const {
+  void run(std::uintptr_t in, std::uintptr_t other, std::uintptr_t mask, std::uintptr_t out,
+           int thread_count) const {
     const std::unique_ptr<char[]> partials(partial_bytes_ ? new char[partial_bytes_] : nullptr);
-    const Buffers buffers{reinterpret_cast<const char*>(in), reinterpret_cast<char*>(out),
-                          partials.get(), nullptr, table_.data()};
+    const auto at = [](std::uintptr_t address) { return reinterpret_cast<char*>(address); };
+    const Buffers buffers{
+        {at(in), at(other), at(mask)}, at(out), partials.get(), nullptr, table_.data()};
     Problem problem = problem_;
     const auto pass = [&](int count) {
       threads::run(schedule_.jobs(problem), count,

@@ -1,5 +1,5 @@
 // What the entry points share. Each buffer is an argument of its own: Level Zero may not make a
-// pointer resident if it sits inside a struct. dpctl passes whole allocations, hence the offsets.
+// pointer resident if it sits inside a struct. dpctl passes whole allocations, hence the shifts.
 #pragma once
 
 #include <dpreduce/problem.hpp>
@@ -7,13 +7,19 @@
 
 namespace sx = sycl::ext::oneapi::experimental;
 
-#define DPREDUCE_PARAMETERS(Schedule)                                                  \
-  const char *in, char *out, char *partials, char *zeroed, const dpreduce::Dim *table, \
-      dpreduce::i64 in_offset, dpreduce::i64 out_offset, dpreduce::Problem problem,    \
-      Schedule schedule
+struct Shifts {
+  dpreduce::i64 in, other, mask, out;
+};
 
-#define DPREDUCE_BUFFERS \
-  dpreduce::Buffers { in + in_offset, out + out_offset, partials, zeroed, table }
+#define DPREDUCE_PARAMETERS(Schedule)                                                           \
+  const char *in, const char *other, const char *mask, char *out, char *partials, char *zeroed, \
+      const dpreduce::Dim *table, Shifts shifts, dpreduce::Problem problem, Schedule schedule
+
+#define DPREDUCE_BUFFERS                                                                    \
+  dpreduce::Buffers {                                                                       \
+    {in + shifts.in, other + shifts.other, mask + shifts.mask}, out + shifts.out, partials, \
+        zeroed, table                                                                       \
+  }
 
 // A size property must come first: after nd_range_kernel it is silently dropped. Unless the
 // body is inlined into the generated kernel, its structs are copied to private memory.

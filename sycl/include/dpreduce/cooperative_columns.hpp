@@ -6,6 +6,7 @@
 #include <dpreduce/grid.hpp>
 #include <dpreduce/job.hpp>
 #include <dpreduce/registers.hpp>
+#include <dpreduce/results.hpp>
 
 namespace dpreduce {
 
@@ -84,7 +85,7 @@ class CooperativeColumns {
     const auto results = Job::results_of(first_line + seat, buffers, problem, schedule);
     if (static_cast<int>(column) >= results.count) return;
     const i64 offset = results.first.step + column * results.spacing * problem.kept.inner.step;
-    store_result(buffers.out + offset, problem.result_bytes, Op::finish(state, problem.scaling));
+    write_result<Op>(buffers.out + offset, state, problem);
   }
 };
 

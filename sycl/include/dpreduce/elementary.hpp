@@ -2,19 +2,16 @@
 // no math library here and the host none for vectors, so one set serves every target.
 #pragma once
 
-#include <dpreduce/lanes.hpp>
-#include <limits>
+#include <dpreduce/floats.hpp>
 
 namespace dpreduce {
 namespace detail {
 
 template <class T>
-struct FloatFormat {
+struct FloatFormat : FloatBits<T> {
   static constexpr bool kSingle = sizeof(T) == 4;
-  static constexpr Bits<T> kFractionBits = std::numeric_limits<T>::digits - 1;
-  static constexpr Bits<T> kBias = std::numeric_limits<T>::max_exponent - 1;
   // An integer added to this lands in the low bits, and a fraction is rounded away.
-  static constexpr T kRounder = T(3) * (Bits<T>{1} << (kFractionBits - 1));
+  static constexpr T kRounder = T(3) * (Bits<T>{1} << (FloatBits<T>::kFraction - 1));
   // ln 2 in two parts; an exponent times the first is exact.
   static constexpr T kLn2High = kSingle ? 0x1.62e4p-1 : 0x1.62e42feep-1;
   static constexpr T kLn2Low = kSingle ? 0x1.7f7d1cp-20 : 0x1.a39ef35793c76p-33;
@@ -70,7 +67,7 @@ DPREDUCE_INLINE Exponential<V> split_exp(V x) {
   x = kHighest < x ? splat<V>(kHighest) : x;
   const V biased = x * kLog2E + (F::kRounder + F::kBias), n = biased - (F::kRounder + F::kBias);
   const V r = x - n * F::kLn2High - n * F::kLn2Low;
-  return {bit_cast<V>(bit_cast<Word>(biased) << F::kFractionBits),
+  return {bit_cast<V>(bit_cast<Word>(biased) << F::kFraction),
           exp_series<2, F::kSingle ? 7 : 13>(r) * (r * r) + r};
 }
 
@@ -107,8 +104,8 @@ DPREDUCE_INLINE V logarithm(V x) {
   using Word = Vec<Unsigned<sizeof(T)>, kLanes<V>>;
   constexpr T kRootOfTwo = 1.4142135623730951, kInfinity = std::numeric_limits<T>::infinity();
   // x = 2^n m, with m between the roots of a half and of two.
-  const Word biased = bit_cast<Word>(x * kRootOfTwo) >> F::kFractionBits;
-  const V m = bit_cast<V>(bit_cast<Word>(x) - ((biased - F::kBias) << F::kFractionBits));
+  const Word biased = bit_cast<Word>(x * kRootOfTwo) >> F::kFraction;
+  const V m = bit_cast<V>(bit_cast<Word>(x) - ((biased - F::kBias) << F::kFraction));
   const V n =
       bit_cast<V>(bit_cast<Word>(splat<V>(F::kRounder)) + biased) - (F::kRounder + F::kBias);
   const V s = (m - 1) / (m + 1);

@@ -7,12 +7,13 @@
 namespace dpreduce {
 
 // Element types without a C++ type that behaves like them.
-struct Half {};   // IEEE binary16
-struct Bool {};   // one byte; any value but zero is true
-struct Mixed {};  // any type, alignment and byte order, described at run time by a Format
+struct Half {};    // IEEE binary16
+struct BFloat {};  // the high half of a float
+struct Bool {};    // one byte; any value but zero is true
+struct Mixed {};   // any type, alignment and byte order, described at run time by a Format
 
 struct Format {
-  enum Kind : u8 { kBool, kSigned, kUnsigned, kFloat };
+  enum Kind : u8 { kBool, kSigned, kUnsigned, kFloat, kBFloat };
   Kind kind;
   u8 bytes;
   u8 swapped;
@@ -21,41 +22,67 @@ struct Format {
 
 // The bits of an element in memory.
 template <class Element>
-using Stored = std::conditional_t<std::is_same_v<Element, Half>, u16,
-                                  std::conditional_t<std::is_same_v<Element, Bool>, u8, Element>>;
+using Stored =
+    std::conditional_t<std::is_same_v<Element, Half> || std::is_same_v<Element, BFloat>, u16,
+                       std::conditional_t<std::is_same_v<Element, Bool>, u8, Element>>;
 
 // Turns stored bits into values, for a scalar or for each lane of a vector.
 template <class Element, class V, class S>
 DPREDUCE_INLINE V decode(S stored) {
   if constexpr (std::is_same_v<Element, Half>) {
     return convert<V>(target::half_to_float(stored));
+  } else if constexpr (std::is_same_v<Element, BFloat>) {
+    return bit_cast<V>(target::widen<Vec<u32, kLanes<V>>>(stored) << 16);
   } else if constexpr (std::is_same_v<Element, Bool>) {
-    return target::widen<V>(stored) != 0 ? splat<V>(1) : V{};
+    return target::widen<std::conditional_t<kLanes<V> == 1, u32, Bits<V>>>(stored) != 0
+               ? splat<V>(1)
+               : V{};
   } else {
     return target::widen<V>(stored);
   }
 }
 
+template <class Element>
+constexpr Format::Kind kKindOf = std::is_same_v<Element, Bool>     ? Format::kBool
+                                 : std::is_same_v<Element, BFloat> ? Format::kBFloat
+                                 : !std::is_integral_v<Element>    ? Format::kFloat
+                                 : std::is_signed_v<Element>       ? Format::kSigned
+                                                                   : Format::kUnsigned;
+
+// Calls body(Element{}) for the one of these that the format describes, and says if there was one.
+template <class... Elements, class Body>
+DPREDUCE_INLINE bool with_element(Format format, Body body) {
+  return ((format.kind == kKindOf<Elements> && format.bytes == sizeof(Stored<Elements>) &&
+           (body(Elements{}), true)) ||
+          ...);
+}
+
 namespace detail {
 
-// A float's integer part modulo 2^64 (0 for inf and NaN), found without fp64 instructions.
-DPREDUCE_INLINE u64 truncate_float(u64 bits, int bytes) {
+// A float's integer part modulo 2^64 (0 for inf), found without fp64 instructions.
+DPREDUCE_INLINE u64 truncate_float(u64 bits, int bytes, u64 for_nan) {
   const int fraction_bits = bytes == 2 ? 10 : bytes == 4 ? 23 : 52;
   const int top_exponent = (1 << (8 * bytes - 1 - fraction_bits)) - 1;
   const int exponent = static_cast<int>(bits >> fraction_bits) & top_exponent;
   const int shift = exponent - top_exponent / 2 - fraction_bits;
-  if (exponent == top_exponent || shift >= 64 || shift < -fraction_bits) return 0;
   const u64 leading_one = u64{1} << fraction_bits;
+  if (exponent == top_exponent) return bits & (leading_one - 1) ? for_nan : 0;
+  if (shift >= 64 || shift < -fraction_bits) return 0;
   const u64 mantissa = leading_one | (bits & (leading_one - 1));
   const u64 magnitude = shift < 0 ? mantissa >> -shift : mantissa << shift;
   return bits >> (8 * bytes - 1) ? 0 - magnitude : magnitude;
+}
+
+DPREDUCE_INLINE u16 float_to_bfloat(float x) {
+  const u32 bits = bit_cast<u32>(x);
+  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 }  // namespace detail
 
 // A float64 element is only read as a double or an integer, so a float kernel holds no fp64.
 template <class T>
-DPREDUCE_NOINLINE T load_mixed(const char* address, Format format) {
+DPREDUCE_NOINLINE T load_mixed(const char* address, Format format, T integer_nan = 0) {
   u64 bits = 0;
   DPREDUCE_ROLLED
   for (int b = 0; b < format.bytes; ++b) {
@@ -67,8 +94,12 @@ DPREDUCE_NOINLINE T load_mixed(const char* address, Format format) {
     const int spare = 64 - 8 * format.bytes;
     return static_cast<T>(static_cast<i64>(bits << spare) >> spare);
   }
+  if (format.kind == Format::kBFloat) {
+    bits <<= 16;
+    format.bytes = 4;
+  }
   if constexpr (std::is_integral_v<T>) {
-    return static_cast<T>(detail::truncate_float(bits, format.bytes));
+    return static_cast<T>(detail::truncate_float(bits, format.bytes, integer_nan));
   } else {
     if constexpr (sizeof(T) == 8) {
       if (format.bytes == 8) return bit_cast<double>(bits);
@@ -123,6 +154,16 @@ DPREDUCE_INLINE void store_result(char* address, int bytes, R result) {
   } else {
     bytes == 2 ? store(address, static_cast<u16>(result)) : store(address, static_cast<u8>(result));
   }
+}
+
+template <class R>
+DPREDUCE_INLINE void store_result(char* address, Format format, R result) {
+  if constexpr (std::is_floating_point_v<R>) {
+    if (format.kind == Format::kBFloat) {
+      return store(address, detail::float_to_bfloat(static_cast<float>(result)));
+    }
+  }
+  store_result(address, format.bytes, result);
 }
 
 }  // namespace dpreduce

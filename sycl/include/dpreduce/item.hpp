@@ -2,7 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <dpreduce/problem.hpp>
+#include <dpreduce/general.hpp>
 #include <dpreduce/read_budget.hpp>
 #include <dpreduce/target/group.hpp>
 
@@ -14,7 +14,7 @@ struct Share {
 };
 
 struct Run {
-  const char* start;
+  Cursor start;
   i64 origin;  // the logical index of its first element
   Dim dim;
 };
@@ -44,21 +44,21 @@ class ParallelReader {
   static constexpr int kColumns = 1;
 
   template <bool Dense>
-  static DPREDUCE_INLINE void read(StateOf<Op>& state, const Run& run, Share share, Format format) {
+  static DPREDUCE_INLINE void read(StateOf<Op>& state, const Run& run, Share share) {
     // Elements before `head`, and from head + body on, are read singly.
     i64 head = run.dim.size, body = 0, next = share.first;
     if constexpr (Dense) {
-      head = lesser<i64>(head, -reinterpret_cast<std::uintptr_t>(run.start) % 16 / sizeof(S));
+      head = lesser<i64>(head, -reinterpret_cast<std::uintptr_t>(run.start.in) % 16 / sizeof(S));
       body = (run.dim.size - head) & -kLine;
       read_lines(state, run, head, static_cast<u64>(body) / kLine, share);
-    } else if constexpr (!std::is_same_v<Element, Mixed>) {
+    } else {
       next = read_strided(state, run, share);
     }
     const i64 stride = Dense ? sizeof(S) : run.dim.stride;
     DPREDUCE_ROLLED
     for (; next < run.dim.size - body; next += share.stride) {
       const i64 i = next < head ? next : next + body;
-      absorb_one<Op>(state, load_value<Element, T>(run.start + i * stride, format),
+      absorb_one<Op>(state, decode<Element, T>(load<S>(run.start.in + i * stride)),
                      run.origin + i * run.dim.step);
     }
   }
@@ -92,7 +92,7 @@ class ParallelReader {
   static DPREDUCE_INLINE void read_lines(StateOf<Op>& state, const Run& run, i64 head, i64 count,
                                          Share share) {
     const i64 stride = share.stride;
-    const char* const start = run.start + head * sizeof(S);
+    const char* const start = run.start.in + head * sizeof(S);
     Line<S, kLine> lines[kInFlight] = {};
     i64 i = share.first;
     DPREDUCE_ROLLED
@@ -129,7 +129,7 @@ class ParallelReader {
     DPREDUCE_ROLLED
     for (; i + (kBatch - 1) * stride < run.dim.size; i += kBatch * stride) {
       T values[kBatch];
-      const char* address = run.start + i * run.dim.stride;
+      const char* address = run.start.in + i * run.dim.stride;
       DPREDUCE_UNROLL
       for (int j = 0; j < kBatch; ++j, address += stride * run.dim.stride) {
         values[j] = decode<Element, T>(load<S>(address));
@@ -147,7 +147,6 @@ template <class Op, class Element>
 class PerpendicularReader {
   using T = typename Op::Value;
   using S = Stored<Element>;
-  static constexpr bool kMixed = std::is_same_v<Element, Mixed>;
   static constexpr ReadBudget kBudget = read_budget<Op, Element>();
 
  public:
@@ -161,22 +160,20 @@ class PerpendicularReader {
 
   template <bool Dense>
   static DPREDUCE_INLINE void read(StateOf<Op> (&states)[kColumns], const Run& run, Columns columns,
-                                   Share share, Format format) {
+                                   Share share) {
     constexpr int kInFlight = Dense ? kBudget.dense_rows : kBudget.strided_rows;
     i64 row = share.first;
-    if constexpr (!kMixed) {
-      read_rows<kInFlight, Dense>(states, run, columns, row, share.stride, format);
-    }
-    read_rows<1, Dense>(states, run, columns, row, share.stride, format);
+    read_rows<kInFlight, Dense>(states, run, columns, row, share.stride);
+    read_rows<1, Dense>(states, run, columns, row, share.stride);
   }
 
  private:
   // Reads batches of Rows rows while whole ones remain, and leaves `row` at the first unread one.
   template <int Rows, bool Dense>
   static DPREDUCE_INLINE void read_rows(StateOf<Op> (&states)[kColumns], const Run& run,
-                                        Columns columns, i64& row, u32 stride, Format format) {
+                                        Columns columns, i64& row, u32 stride) {
     const i64 pitch = stride * run.dim.stride, end = run.dim.size - (Rows - 1) * i64{stride};
-    const char* address = run.start + row * run.dim.stride;
+    const char* address = run.start.in + row * run.dim.stride;
     DPREDUCE_ROLLED
     for (; row < end; row += Rows * i64{stride}) {
       T values[kColumns][Rows];
@@ -191,7 +188,7 @@ class PerpendicularReader {
           for (int c = 0; c < kColumns; ++c) {
             // A missing column repeats the first, which spares the loop a bound check.
             const i64 offset = c < columns.count ? c * columns.spacing : 0;
-            values[c][r] = load_value<Element, T>(address + offset, format);
+            values[c][r] = decode<Element, T>(load<S>(address + offset));
           }
         }
       }
@@ -199,6 +196,36 @@ class PerpendicularReader {
       for (int c = 0; c < kColumns; ++c) {
         Op::absorb(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
           return run.origin + (row + r * stride) * run.dim.step;
+        });
+      }
+    }
+  }
+};
+
+// Reads whatever a recipe describes. An item has one result, so this serves both directions.
+template <class Op>
+struct GeneralReader {
+  static constexpr int kColumns = 1;
+
+  static DPREDUCE_INLINE void read(StateOf<Op>& state, const Run& run, Share share,
+                                   const Recipe& recipe) {
+    constexpr int kBatch = read_budget<Op, Mixed>().strided_batch;
+    const i64 stride = share.stride;
+    DPREDUCE_ROLLED
+    for (i64 i = share.first; i < run.dim.size; i += kBatch * stride) {
+      int count = kBatch;
+      DPREDUCE_ROLLED
+      while (i + (count - 1) * stride >= run.dim.size) --count;
+      SampleOf<Op> samples[kBatch];
+      read_samples<Op>(samples, run.start.along(run.dim, i), run.dim, stride, count, recipe);
+      const auto index = [&](u32 j) DPREDUCE_LAMBDA {
+        return run.origin + (i + j * share.stride) * run.dim.step;
+      };
+      if (kBatch > 1 && count == kBatch) {
+        Op::absorb(state, samples, index);
+      } else {
+        each_in_turn(samples, [&](const SampleOf<Op>& sample, int j) DPREDUCE_LAMBDA {
+          if (j < count) absorb_one<Op>(state, sample, index(j));
         });
       }
     }

@@ -34,8 +34,10 @@ class GroupJob {
  public:
   using State = StateOf<Op>;
   static constexpr bool kParallel = Direction == Lines::kParallel;
-  using Reader =
-      std::conditional_t<kParallel, ParallelReader<Op, Element>, PerpendicularReader<Op, Element>>;
+  static constexpr bool kGeneral = std::is_same_v<Element, Mixed>;
+  using Reader = std::conditional_t<
+      kGeneral, GeneralReader<Op>,
+      std::conditional_t<kParallel, ParallelReader<Op, Element>, PerpendicularReader<Op, Element>>>;
   static constexpr int kColumns = Reader::kColumns;
 
   // A line's results: `count` of them, `spacing` apart along the inner kept dimension.
@@ -57,8 +59,7 @@ class GroupJob {
     const int spacing = kParallel ? 1 : 1 << schedule.column_spacing_log2;
     const i64 column = (position & -spacing) * kColumns + (position & (spacing - 1));
     Results results{locate(problem.kept, buffers.table, row), spacing, 1};
-    results.first.input += column * inner.stride;
-    results.first.step += column * inner.step;
+    results.first.advance(inner, column);
     DPREDUCE_UNROLL
     for (int c = 1; c < kColumns; ++c) results.count += column + c * results.spacing < inner.size;
     return results;
@@ -69,9 +70,8 @@ class GroupJob {
                                    u32 split, const Buffers& buffers, const Problem& problem,
                                    const GroupSchedule& schedule) {
     // Chosen out here, so that only one kind of loop holds registers at a time.
-    constexpr bool kMayBeDense = !std::is_same_v<Element, Mixed>;
-    if (kMayBeDense && problem.dense) {
-      read_runs<kMayBeDense>(states, results, member, split, buffers, problem, schedule);
+    if (!kGeneral && problem.dense) {
+      read_runs<!kGeneral>(states, results, member, split, buffers, problem, schedule);
     } else {
       read_runs<false>(states, results, member, split, buffers, problem, schedule);
     }
@@ -91,13 +91,14 @@ class GroupJob {
     for (i64 number = outer_split << schedule.outer_log2 | member >> schedule.inner_log2;
          number < reduced.outer_count; number += problem.outer_splits << schedule.outer_log2) {
       const Offsets offsets = locate(reduced, buffers.table, number);
-      const Run run{buffers.in + results.first.input + offsets.input, offsets.step, reduced.inner};
-      if constexpr (kParallel) {
-        Reader::template read<Dense>(states[0], run, share, problem.format);
+      const Run run{buffers.start.moved(results.first).moved(offsets), offsets.step, reduced.inner};
+      if constexpr (kGeneral) {
+        Reader::read(states[0], run, share, problem.recipe);
+      } else if constexpr (kParallel) {
+        Reader::template read<Dense>(states[0], run, share);
       } else {
-        Reader::template read<Dense>(states, run,
-                                     {results.spacing * problem.kept.inner.stride, results.count},
-                                     share, problem.format);
+        Reader::template read<Dense>(
+            states, run, {results.spacing * problem.kept.inner.stride, results.count}, share);
       }
     }
   }

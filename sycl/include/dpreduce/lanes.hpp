@@ -79,6 +79,12 @@ DPREDUCE_INLINE To bit_cast(const From& from) {
   return to;
 }
 
+// Kernels get numbers as bits: a double among their arguments would shut out devices without fp64.
+template <class T>
+DPREDUCE_INLINE T from_bits(u64 bits) {
+  return bit_cast<T>(static_cast<Unsigned<sizeof(T)>>(bits));
+}
+
 // Subtracting zero broadcasts, and unlike adding it keeps the sign of -0.0.
 template <class V, class T>
 DPREDUCE_INLINE V splat(T value) {

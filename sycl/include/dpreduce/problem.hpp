@@ -1,8 +1,7 @@
 // What a kernel is told about one call. dpreduce/_problem.py packs these structs.
 #pragma once
 
-#include <dpreduce/elements.hpp>
-#include <dpreduce/ops/contract.hpp>
+#include <dpreduce/recipe.hpp>
 
 namespace dpreduce {
 
@@ -10,6 +9,7 @@ struct Dim {
   i64 size;
   i64 stride;  // bytes of input
   i64 step;    // bytes of output for a kept dimension, logical index for a reduced one
+  i64 other_stride, mask_stride;  // bytes of the arrays that only general kernels read
 };
 
 // The kept or the reduced dimensions: `inner` is walked, the others are found by division.
@@ -23,12 +23,19 @@ struct Dims {
 
 enum class Finish : u32 { kNone, kFirstPass, kSecondPass, kLastGroup, kAtomic };
 
+struct Output {
+  u64 initial_bits[2];  // real and imaginary
+  i64 weights_offset;   // from each average to its sum of weights; zero if that is not wanted
+  Format format;        // of a result, or of each part of a complex one
+  u32 has_initial;
+};
+
 struct Problem {
   Dims kept, reduced;
   i64 first_job;  // a GPU gets very many jobs in several launches
   Scaling scaling;
-  Format format;
-  u32 result_bytes;
+  Recipe recipe;
+  Output output;
   // Several jobs may share a result: its inner dimension is dealt to inner_splits of them, and
   // its outer runs to outer_splits.
   u32 inner_splits, outer_splits;
@@ -38,8 +45,33 @@ struct Problem {
   DPREDUCE_INLINE u32 splits() const { return inner_splits * outer_splits; }
 };
 
+struct Offsets {
+  i64 input, step, other, mask;
+
+  DPREDUCE_INLINE void advance(const Dim& dim, i64 count) {
+    input += count * dim.stride;
+    step += count * dim.step;
+    other += count * dim.other_stride;
+    mask += count * dim.mask_stride;
+  }
+};
+
+// One position in all the arrays that a kernel reads.
+struct Cursor {
+  const char *in, *other, *mask;
+
+  DPREDUCE_INLINE Cursor moved(const Offsets& by) const {
+    return {in + by.input, other + by.other, mask + by.mask};
+  }
+  DPREDUCE_INLINE Cursor along(const Dim& dim, i64 count) const {
+    Offsets offsets{};
+    offsets.advance(dim, count);
+    return moved(offsets);
+  }
+};
+
 struct Buffers {
-  const char* in;
+  Cursor start;
   char* out;
   char* partials;  // one state for each split of each result
   char* zeroed;    // tickets and atomic cells; zero before a kernel, and again after it
@@ -57,17 +89,12 @@ DPREDUCE_INLINE Quotient divide(u64 number, u64 by) {
   return {static_cast<i64>(whole), static_cast<i64>(number - whole * by)};
 }
 
-struct Offsets {
-  i64 input, step;
-};
-
 // Where the run with this number starts, counting over the outer dimensions.
 DPREDUCE_INLINE Offsets locate(const Dims& dims, const Dim* table, i64 run) {
-  Offsets offsets{0, 0};
+  Offsets offsets{};
   const auto take = [&](const Dim& dim, bool last) DPREDUCE_LAMBDA {
     const Quotient split = last ? Quotient{0, run} : divide(run, dim.size);
-    offsets.input += split.rest * dim.stride;
-    offsets.step += split.rest * dim.step;
+    offsets.advance(dim, split.rest);
     run = split.whole;
   };
   take(dims.second, dims.outer_rank <= 1);

@@ -28,6 +28,13 @@ constexpr ReadBudget read_budget() {
   budget.columns = std::is_same_v<Element, Mixed> ? 1 : kStored == 8 ? 2 : 4;
   budget.dense_rows = kStored < 4 ? 8 : 4;
   budget.strided_rows = 4;
+  if (std::is_same_v<Element, Mixed>) {
+    // Each position may hold a mask and two complex numbers, each with an address.
+    budget.strided_batch = kFewRegisters                                     ? 1
+                           : kValue * kParts<SampleOf<Op>> > 8 || kValue > 4 ? 4
+                                                                             : 8;
+    return budget;
+  }
   if (!kFewRegisters) return budget;
 
   const auto limit = [](int& count, int most) { count = count < most ? count : most; };

@@ -8,6 +8,7 @@
 #include <dpreduce/grid.hpp>
 #include <dpreduce/job.hpp>
 #include <dpreduce/registers.hpp>
+#include <dpreduce/results.hpp>
 #include <dpreduce/work_group.hpp>
 
 namespace dpreduce {
@@ -86,9 +87,7 @@ class GroupReduction {
     char* address = buffers.out + results.first.step;
     DPREDUCE_UNROLL
     for (int c = 0; c < kColumns; ++c, address += results.spacing * problem.kept.inner.step) {
-      if (c < results.count) {
-        store_result(address, problem.result_bytes, Op::finish(states[c], problem.scaling));
-      }
+      if (c < results.count) write_result<Op>(address, states[c], problem);
     }
   }
 };

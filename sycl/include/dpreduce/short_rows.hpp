@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dpreduce/item.hpp>
+#include <dpreduce/results.hpp>
 
 namespace dpreduce {
 
@@ -57,7 +58,7 @@ DPREDUCE_INLINE void reduce_short_rows(const Buffers& buffers, const Problem& pr
   const u32 length = problem.reduced.inner.size, row_bytes = length * sizeof(S);
   const i64 first_row = (problem.first_job + target::group()) * schedule.rows_per_tile;
   const u32 rows = lesser<i64>(schedule.rows_per_tile, problem.kept.inner.size - first_row);
-  tile.fill(buffers.in + first_row * row_bytes, rows * row_bytes);
+  tile.fill(buffers.start.in + first_row * row_bytes, rows * row_bytes);
 
   DPREDUCE_ROLLED
   for (u32 row = target::item(); row < rows; row += target::items()) {
@@ -77,8 +78,7 @@ DPREDUCE_INLINE void reduce_short_rows(const Buffers& buffers, const Problem& pr
     if (length & 4) absorb(std::integral_constant<u32, 4>{});
     DPREDUCE_ROLLED
     while (done < length) absorb(std::integral_constant<u32, 8>{});
-    store_result(buffers.out + (first_row + row) * problem.kept.inner.step, problem.result_bytes,
-                 Op::finish(state, problem.scaling));
+    write_result<Op>(buffers.out + (first_row + row) * problem.kept.inner.step, state, problem);
   }
 }
 

@@ -135,8 +135,7 @@ class SimdEpilogue {
     const Operand& out = problem_.out;
     for (int c = 0; c < count; ++c) {
       simd::scatter<T>(buffers_.out + job_.out + (first + c) * out.strides.column, out.strides.row,
-                       out.format.bytes, reinterpret_cast<const char*>(columns + c * kPitch),
-                       rows_);
+                       out.format, reinterpret_cast<const char*>(columns + c * kPitch), rows_);
     }
   }
 

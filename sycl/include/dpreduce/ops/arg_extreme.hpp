@@ -1,4 +1,5 @@
-// argmax and argmin. The first NaN wins, then the first of equal values.
+// argmax and argmin. The first NaN wins, then the first of equal values. nanargmax and nanargmin
+// give -1 if they find no number.
 #pragma once
 
 #include <dpreduce/ops/contract.hpp>
@@ -57,7 +58,8 @@ struct ArgExtreme {
 
   template <class V>
   static DPREDUCE_INLINE Counter<V> finish(const State<V>& state, const Scaling&) {
-    return state.index;
+    if constexpr (Best::kNanWins) return state.index;
+    return state.value == state.value ? state.index : splat<Counter<V>>(-1);
   }
 
   static DPREDUCE_INLINE void relocate(State<T>& state, i64 origin, i64 step) {
@@ -69,5 +71,9 @@ template <class T>
 using ArgMax = ArgExtreme<T, Order<true>>;
 template <class T>
 using ArgMin = ArgExtreme<T, Order<false>>;
+template <class T>
+using NanArgMax = ArgExtreme<T, NumbersFirst<true>>;
+template <class T>
+using NanArgMin = ArgExtreme<T, NumbersFirst<false>>;
 
 }  // namespace dpreduce

@@ -9,30 +9,40 @@
 //   merge(state, other)              adds another state's elements
 //   finish(state, scaling)           the result
 //
-// Elements and states arrive in any order. Two parts are optional:
+// Elements and states arrive in any order. The rest is optional:
 //
+//   Sample<V>                        what absorb takes in place of V, from samples.hpp; only a
+//                                    general kernel can supply it. finish may return one too
+//   kTakesPairs                      its general kernel can read a second array
+//   kTakesInitial                    a call's initial= is absorbed just before finish
 //   relocate(state, origin, step)    turns index i into origin + i * step; an operator that has
 //                                    it is given its elements' logical indices
 //   publish<Atomics>(cell, state)    merges into a zeroed Cell with atomics, for finish="atomic"
 //   collect(cell)                    the state that a Cell holds
 #pragma once
 
-#include <dpreduce/lanes.hpp>
+#include <dpreduce/floats.hpp>
 
 namespace dpreduce {
 
 // What turns a sum into a mean, or squared deviations into a variance or standard deviation.
 struct Scaling {
-  u64 divisor_bits;  // a float's or double's bits: a double here would shut out devices without
-                     // fp64
+  u64 divisor_bits;
   u32 divide;
   u32 root;
+  u32 variant;  // picks among the results of an operator that has several
 
   template <class T>
   DPREDUCE_INLINE T divisor() const {
-    return bit_cast<T>(static_cast<Unsigned<sizeof(T)>>(divisor_bits));
+    return from_bits<T>(divisor_bits);
   }
 };
+
+// The divisor of an operator that counts its own elements: NaN unless it is positive.
+template <class V>
+DPREDUCE_INLINE V degrees_of_freedom(V count, Lane<V> ddof) {
+  return ((count > 0) & (count > ddof)) ? count - ddof : not_a_number<V>();
+}
 
 struct Cell {
   u64 words[2];
@@ -67,9 +77,35 @@ constexpr bool kHasAtomic = false;
 template <class Op>
 constexpr bool kHasAtomic<Op, std::void_t<decltype(&Op::collect)>> = true;
 
+template <class Op, class = void>
+constexpr bool kTakesPairs = false;
 template <class Op>
-DPREDUCE_INLINE void absorb_one(StateOf<Op>& state, typename Op::Value value, i64 index) {
-  const typename Op::Value batch[1] = {value};
+constexpr bool kTakesPairs<Op, std::enable_if_t<Op::kTakesPairs>> = true;
+
+template <class Op, class = void>
+constexpr bool kTakesInitial = false;
+template <class Op>
+constexpr bool kTakesInitial<Op, std::enable_if_t<Op::kTakesInitial>> = true;
+
+namespace detail {
+
+template <class Op, class V, class = void>
+struct SampleFor {
+  using type = V;
+};
+template <class Op, class V>
+struct SampleFor<Op, V, std::void_t<typename Op::template Sample<V>>> {
+  using type = typename Op::template Sample<V>;
+};
+
+}  // namespace detail
+
+template <class Op, class V = typename Op::Value>
+using SampleOf = typename detail::SampleFor<Op, V>::type;
+
+template <class Op>
+DPREDUCE_INLINE void absorb_one(StateOf<Op>& state, SampleOf<Op> value, i64 index) {
+  const SampleOf<Op> batch[1] = {value};
   Op::absorb(state, batch, [=](auto) DPREDUCE_LAMBDA { return index; });
 }
 

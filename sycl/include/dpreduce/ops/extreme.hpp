@@ -1,4 +1,4 @@
-// max and min.
+// max, min, nanmax and nanmin.
 #pragma once
 
 #include <dpreduce/ops/contract.hpp>
@@ -9,6 +9,7 @@ namespace dpreduce {
 template <class T, class Best>
 struct Extreme {
   using Value = T;
+  static constexpr bool kTakesInitial = true;
   template <class V>
   using State = Single<V>;
 
@@ -32,12 +33,14 @@ struct Extreme {
     return state.value;
   }
 
-  // A cell holds an unsigned key that rises as values get better; NaN has the highest.
+  // A cell holds an unsigned key that rises as values get better; NaN has the highest or the
+  // lowest.
   template <class Atomics>
   static DPREDUCE_INLINE void publish(Cell* cell, const State<T>& state) {
     Key key = bit_cast<Key>(state.value);
     key ^= (kFloat && key & kSign ? kAll : kSign) ^ kDirection;
-    Atomics::max(&cell->words[0], state.value != state.value ? kAll : key);
+    if (state.value != state.value) key = Best::kNanWins ? kAll : 0;
+    Atomics::max(&cell->words[0], key);
   }
 
   static DPREDUCE_INLINE State<T> collect(const Cell& cell) {
@@ -57,5 +60,9 @@ template <class T>
 using Max = Extreme<T, Order<true>>;
 template <class T>
 using Min = Extreme<T, Order<false>>;
+template <class T>
+using NanMax = Extreme<T, NumbersFirst<true>>;
+template <class T>
+using NanMin = Extreme<T, NumbersFirst<false>>;
 
 }  // namespace dpreduce

@@ -8,7 +8,7 @@ namespace dpreduce {
 
 template <bool Largest>
 struct Order {
-  static constexpr bool kLargest = Largest;
+  static constexpr bool kLargest = Largest, kNanWins = true;
 
   // The value that beats no other.
   template <class T>
@@ -34,6 +34,28 @@ struct Order {
     const V best = Largest ? (a > b ? a : b) : (a < b ? a : b);
     if constexpr (std::is_integral_v<Lane<V>>) return best;
     return a != a ? a : best;
+  }
+};
+
+// The same for floats, except that every number beats NaN.
+template <bool Largest>
+struct NumbersFirst {
+  static constexpr bool kLargest = Largest, kNanWins = false;
+
+  template <class T>
+  static constexpr T worst() {
+    return std::numeric_limits<T>::quiet_NaN();
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE auto beats(V a, V b) {
+    return (!(Largest ? a <= b : a >= b)) & (a == a);
+  }
+
+  template <class V>
+  DPREDUCE_INLINE V operator()(V a, V b) const {
+    const V best = Largest ? (a > b ? a : b) : (a < b ? a : b);
+    return b != b ? a : best;
   }
 };
 

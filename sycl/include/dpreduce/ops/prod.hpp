@@ -1,8 +1,8 @@
 // prod.
 #pragma once
 
+#include <dpreduce/floats.hpp>
 #include <dpreduce/ops/contract.hpp>
-#include <limits>
 
 namespace dpreduce {
 
@@ -12,6 +12,7 @@ template <class T>
 struct Prod {
   static_assert(std::is_floating_point_v<T>, "integers of either sign are multiplied as u64");
   using Value = T;
+  static constexpr bool kTakesInitial = true;
 
   template <class V>
   struct State {
@@ -34,7 +35,7 @@ struct Prod {
   static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At) {
     Bits<V> exponent{};
     const auto mantissa = [&](int j) DPREDUCE_LAMBDA {
-      const auto subnormal = (bit_cast<Bits<V>>(values[j]) & kExponentField) == 0;
+      const auto subnormal = (bit_cast<Bits<V>>(values[j]) & F::kExponentField) == 0;
       exponent -= subnormal ? splat<Bits<V>>(64) : Bits<V>{};
       return strip_exponent(subnormal ? values[j] * T(0x1p64f) : values[j], exponent);
     };
@@ -49,30 +50,23 @@ struct Prod {
     state.exponent += other.exponent + carry;
   }
 
-  // Scales in two halves, each a normal number; only the second can round.
   template <class V>
   static DPREDUCE_INLINE V finish(const State<V>& state, const Scaling&) {
-    const auto limit = splat<Counter<V>>(2 * (kBias - 1));
-    const auto exponent = convert<Bits<V>>(greater(-limit, lesser(state.exponent, limit)));
-    const Bits<V> half = exponent / 2;
-    return state.mantissa * bit_cast<V>((half + kBias) << kFractionBits) *
-           bit_cast<V>((exponent - half + kBias) << kFractionBits);
+    return times_power_of_two(state.mantissa, state.exponent);
   }
 
  private:
-  static constexpr Bits<T> kFractionBits = std::numeric_limits<T>::digits - 1;
-  static constexpr Bits<T> kBias = std::numeric_limits<T>::max_exponent - 1;
-  static constexpr Bits<T> kExponentField = (2 * kBias + 1) << kFractionBits;
+  using F = FloatBits<T>;
 
   // For zero, inf and NaN the exponent is junk, and no scaling can change those.
   template <class V>
   static DPREDUCE_INLINE V strip_exponent(V x, Bits<V>& exponent) {
     using Word = Vec<Unsigned<sizeof(T)>, kLanes<V>>;
     const auto bits = bit_cast<Bits<V>>(x);
-    const Bits<V> field = bits & kExponentField;
-    exponent += convert<Bits<V>>(convert<Word>(field) >> kFractionBits) - kBias;
-    const V stripped = bit_cast<V>((bits ^ field) | (kBias << kFractionBits));
-    return ((field == 0) | (field == kExponentField)) ? x : stripped;
+    const Bits<V> field = bits & F::kExponentField;
+    exponent += convert<Bits<V>>(convert<Word>(field) >> F::kFraction) - F::kBias;
+    const V stripped = bit_cast<V>((bits ^ field) | (F::kBias << F::kFraction));
+    return ((field == 0) | (field == F::kExponentField)) ? x : stripped;
   }
 };
 
@@ -80,6 +74,7 @@ struct Prod {
 template <>
 struct Prod<u64> {
   using Value = u64;
+  static constexpr bool kTakesInitial = true;
   template <class V>
   using State = Single<V>;
 

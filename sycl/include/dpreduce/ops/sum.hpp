@@ -11,6 +11,7 @@ template <class T>
 struct Sum {
   static_assert(std::is_floating_point_v<T>, "integers of either sign are summed as u64");
   using Value = T;
+  static constexpr bool kTakesPairs = true, kTakesInitial = true;
   template <class V>
   using State = Compensated<V>;
 
@@ -54,6 +55,7 @@ struct Sum {
 template <>
 struct Sum<u64> {
   using Value = u64;
+  static constexpr bool kTakesPairs = true, kTakesInitial = true;
   template <class V>
   using State = Single<V>;
 

@@ -1,8 +1,7 @@
 // The innermost CPU step: several dense vectors go into one vector state.
 #pragma once
 
-#include <dpreduce/problem.hpp>
-#include <dpreduce/simd/staging.hpp>
+#include <dpreduce/simd/general.hpp>
 
 namespace dpreduce::simd {
 
@@ -26,15 +25,34 @@ DPREDUCE_INLINE Streams streams_over(i64 rows, i64 row_bytes, bool dense) {
   return {whole, 2, kBatch};
 }
 
+// What an operator's loops read: the elements as they are, or a general kernel's planes of T.
+template <class Element, class T>
+using Staged = std::conditional_t<std::is_same_v<Element, Mixed>, T, Element>;
+
+// Copies a patch into rows of whole vectors, `pitch` bytes apart.
+template <class Op, class Element>
+DPREDUCE_INLINE void stage(char* buffer, i64 pitch, const Patch& patch, const Recipe& recipe) {
+  if constexpr (std::is_same_v<Element, Mixed>) {
+    stage_samples<SampleOf<Op, Native<typename Op::Value>>, kTakesPairs<Op>>(buffer, patch, recipe);
+  } else {
+    const Block block{patch.corner.in, patch.down.stride, patch.across.stride, patch.rows,
+                      patch.columns};
+    detail::gather_words<Unsigned<sizeof(Stored<Element>)>>(buffer, pitch, block);
+  }
+}
+
 // Absorbs N rows of one vector each. Row r of lane l has the index first[l] + r * index_step.
 template <class Op, class Element, int N, class V, class State>
 DPREDUCE_INLINE void absorb_rows(State& state, const char* start, i64 pitch, int gap, Bits<V> first,
                                  int index_step) {
-  V values[N];
+  SampleOf<Op, V> values[N];
   DPREDUCE_UNROLL
   for (int j = 0; j < N; ++j) {
     using Packed = Vec<Stored<Element>, kLanes<V>>;
-    values[j] = decode<Element, V>(load<Packed>(start + (j / 2 * i64{gap} + j % 2) * pitch));
+    const char* const row = start + (j / 2 * i64{gap} + j % 2) * pitch;
+    each_part(values[j], [&](V& part, int plane) DPREDUCE_LAMBDA {
+      part = decode<Element, V>(load<Packed>(row + plane * kPlanePitch));
+    });
   }
   Op::absorb(state, values, [&](auto slot) DPREDUCE_LAMBDA {
     using Slot = decltype(slot);

@@ -6,32 +6,33 @@
 namespace dpreduce::simd {
 
 template <class Op, class Element>
-DPREDUCE_INLINE StateOf<Op> reduce_parallel(const char* in, const Piece& piece, const Dim* table,
-                                            const Problem& problem) {
+DPREDUCE_INLINE StateOf<Op> reduce_parallel(const Cursor& first, const Piece& piece,
+                                            const Dim* table, const Problem& problem) {
   using T = typename Op::Value;
   using V = Native<T>;
   using Dense = Staged<Element, T>;
+  constexpr bool kGeneral = std::is_same_v<Element, Mixed>;
   constexpr int kWidth = kLanes<V>;
-  constexpr i64 kPitch = kWidth * sizeof(Stored<Dense>), kStagedVectors = 4096 / kPitch;
-  alignas(64) char buffer[kStagedVectors * kPitch];
+  constexpr i64 kPitch = kWidth * sizeof(Stored<Dense>), kStagedVectors = kPlaneBytes / kPitch;
+  alignas(64) char buffer[kGeneral ? kPlanes * kPlanePitch : kPlaneBytes];
 
   const Dim inner = problem.reduced.inner;
-  const bool dense = problem.dense;
+  const bool dense = !kGeneral && problem.dense;
   const i64 vectors = piece.count / kWidth;
   StateOf<Op> total = identity_of<Op>();
   StateOf<Op, V> lanes = identity_of<Op, V>();
   for (i64 run = piece.first_run; run < piece.end_run; ++run) {
     const Offsets offsets = locate(problem.reduced, table, run);
-    const char* const start = in + offsets.input + piece.first * inner.stride;
+    const Cursor start = first.moved(offsets).along(inner, piece.first);
     const i64 origin = offsets.step + piece.first * inner.step;
 
     for (i64 done = 0, count; done < vectors; done += count) {
       count = dense ? vectors : lesser(vectors - done, kStagedVectors);
-      const char* from = start;
+      const char* from = start.in;
       if (!dense) {
-        const Block block{start + done * kWidth * inner.stride, 0, inner.stride, 1,
+        const Patch patch{start.along(inner, done * kWidth), Dim{}, inner, 1,
                           static_cast<int>(count * kWidth)};
-        stage<Element, T>(buffer, 0, block, problem.format);
+        stage<Op, Element>(buffer, 0, patch, problem.recipe);
         from = buffer;
       }
       const auto indices = [&](i64 row) DPREDUCE_LAMBDA {
@@ -55,7 +56,7 @@ DPREDUCE_INLINE StateOf<Op> reduce_parallel(const char* in, const Piece& piece, 
     }
     DPREDUCE_ROLLED
     for (i64 i = vectors * kWidth; i < piece.count; ++i) {
-      absorb_one<Op>(total, load_value<Element, T>(start + i * inner.stride, problem.format),
+      absorb_one<Op>(total, read_sample<Op, Element>(start.along(inner, i), problem.recipe),
                      origin + i * inner.step);
     }
   }

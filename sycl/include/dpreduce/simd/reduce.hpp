@@ -35,7 +35,7 @@ class Reduction {
       const auto [row, tile_in_row] = divide(t, schedule.tiles_per_row);
       const i64 column = tile_in_row * schedule.columns;
       const Offsets offsets = locate(problem.kept, buffers.table, row);
-      const Results results{buffers.in + offsets.input + column * inner.stride,
+      const Results results{buffers.start.moved(offsets).along(inner, column),
                             buffers.out + offsets.step + column * inner.step,
                             reinterpret_cast<State*>(buffers.partials),
                             (split * problem.kept.outer_count + row) * inner.size + column,
@@ -45,7 +45,7 @@ class Reduction {
       } else if constexpr (Direction == Lines::kParallel) {
         DPREDUCE_ROLLED
         for (int c = 0; c < results.count; ++c) {
-          const char* const in = results.in + c * inner.stride;
+          const Cursor in = results.in.along(inner, c);
           deliver(reduce_parallel<Op, Element>(in, piece, buffers.table, problem), c, results,
                   problem);
         }
@@ -59,7 +59,7 @@ class Reduction {
   using State = StateOf<Op>;
 
   struct Results {
-    const char* in;
+    Cursor in;
     char* out;
     State* partials;
     i64 first_partial;
@@ -80,8 +80,7 @@ class Reduction {
     if (problem.finish == Finish::kFirstPass) {
       results.partials[results.first_partial + column] = state;
     } else {
-      store_result(results.out + column * problem.kept.inner.step, problem.result_bytes,
-                   Op::finish(state, problem.scaling));
+      write_result<Op>(results.out + column * problem.kept.inner.step, state, problem);
     }
   }
 
@@ -100,14 +99,14 @@ class Reduction {
   // Folding needs one reduced dimension, and a tile that holds whole rows.
   static DPREDUCE_INLINE void reduce_tile(const Results& results, const Piece& piece,
                                           const Dim* table, const Problem& problem, int fold) {
-    const i64 row_stride = problem.reduced.inner.stride;
+    const Dim& down = problem.reduced.inner;
+    const Dim folded{0, down.stride * fold, 0, down.other_stride * fold, down.mask_stride * fold};
     const i64 rows = divide(piece.count, fold).whole;
-    const char* const start = results.in + piece.first * row_stride;
+    const Cursor start = results.in.along(down, piece.first);
     Tile<Op, Element> tile(results.count * fold);
     DPREDUCE_ROLLED
     for (i64 run = piece.first_run; run < piece.end_run; ++run) {
-      tile.absorb(start + locate(problem.reduced, table, run).input, rows, row_stride * fold,
-                  problem);
+      tile.absorb(start.moved(locate(problem.reduced, table, run)), rows, folded, problem);
     }
     if (fold == 1 && problem.finish == Finish::kNone) return tile.write(results.out, problem);
 
@@ -124,9 +123,8 @@ class Reduction {
       }
       DPREDUCE_ROLLED
       for (i64 row = rows * fold; row < piece.count; ++row) {
-        const char* const address = start + row * row_stride + c * problem.kept.inner.stride;
-        absorb_one<Op>(total, load_value<Element, typename Op::Value>(address, problem.format),
-                       piece.first + row);
+        const Cursor at = start.along(down, row).along(problem.kept.inner, c);
+        absorb_one<Op>(total, read_sample<Op, Element>(at, problem.recipe), piece.first + row);
       }
       deliver(total, c, results, problem);
     }

@@ -26,6 +26,12 @@ struct Reverse {
   static constexpr int source(int lane) { return Lanes - 1 - lane; }
 };
 
+// Of a vector, and of a second that starts at its last lane: no word beyond the last is read.
+template <int Lanes>
+struct EveryOther {
+  static constexpr int source(int lane) { return 2 * lane + (2 * lane >= Lanes); }
+};
+
 // Interleaving the two halves of a square log2(side) times transposes it.
 template <class V, int Side>
 DPREDUCE_INLINE void transpose(V (&square)[Side]) {
@@ -67,55 +73,43 @@ DPREDUCE_NOINLINE void gather_words(char* buffer, i64 pitch, Block block) {
     const char* const from = block.start + row * block.row_stride;
     char* const to = buffer + row * pitch;
     int column = row < square_rows ? square_columns : 0;
-    if (block.column_stride == -kSize) {
-      constexpr int kCount = kLanes<Stretch>;
+    constexpr int kCount = kLanes<Stretch>;
+    const auto copy = [&](i64 words_apart, auto stretch_at) DPREDUCE_LAMBDA {
+      if (block.column_stride != words_apart * kSize) return;
+      DPREDUCE_ROLLED
       for (; column + kCount <= block.columns; column += kCount) {
-        const auto words = load<Stretch>(from - (column + kCount - 1) * kSize);
-        store(to + column * kSize, shuffle<Reverse<kCount>>(words, words));
+        store(to + column * kSize, stretch_at(from + column * words_apart * kSize));
       }
-    }
+    };
+    copy(0, [](const char* at) DPREDUCE_LAMBDA { return splat<Stretch>(load<Word>(at)); });
+    copy(1, [](const char* at) DPREDUCE_LAMBDA { return load<Stretch>(at); });
+    copy(-1, [](const char* at) DPREDUCE_LAMBDA {
+      const auto words = load<Stretch>(at - (kCount - 1) * kSize);
+      return shuffle<Reverse<kCount>>(words, words);
+    });
+    copy(2, [](const char* at) DPREDUCE_LAMBDA {
+      return shuffle<EveryOther<kCount>>(load<Stretch>(at),
+                                         load<Stretch>(at + (kCount - 1) * kSize));
+    });
     _Pragma("GCC unroll 4") for (; column < block.columns; ++column) {
       store(to + column * kSize, load<Word>(from + column * block.column_stride));
     }
   }
 }
 
-template <class T>
-DPREDUCE_NOINLINE void gather_mixed(char* buffer, i64 pitch, Block block, Format format) {
-  for (int row = 0; row < block.rows; ++row) {
-    for (int column = 0; column < block.columns; ++column) {
-      const char* const from = block.start + row * block.row_stride + column * block.column_stride;
-      store(buffer + row * pitch + column * sizeof(T), load_mixed<T>(from, format));
-    }
-  }
-}
-
 }  // namespace detail
-
-// What a staging buffer holds: the elements as they are, or Mixed ones converted to T.
-template <class Element, class T>
-using Staged = std::conditional_t<std::is_same_v<Element, Mixed>, T, Element>;
-
-// Copies a block into rows that start `pitch` bytes apart.
-template <class Element, class T>
-DPREDUCE_INLINE void stage(char* buffer, i64 pitch, const Block& block, Format format) {
-  if constexpr (std::is_same_v<Element, Mixed>) {
-    detail::gather_mixed<T>(buffer, pitch, block, format);
-  } else {
-    detail::gather_words<Unsigned<sizeof(Stored<Element>)>>(buffer, pitch, block);
-  }
-}
 
 // Writes `count` results of type R from a buffer to the output array.
 template <class R>
-DPREDUCE_NOINLINE void scatter(char* out, i64 stride, int bytes, const char* results, int count) {
+DPREDUCE_NOINLINE void scatter(char* out, i64 stride, Format format, const char* results,
+                               int count) {
   int i = 0;
-  if (stride == sizeof(R) && bytes == sizeof(R)) {
+  if (stride == sizeof(R) && format.bytes == sizeof(R)) {
     for (; i + kLanes<Native<R>> <= count; i += kLanes<Native<R>>) {
       store(out + i * sizeof(R), load<Native<R>>(results + i * sizeof(R)));
     }
   }
-  for (; i < count; ++i) store_result(out + i * stride, bytes, load<R>(results + i * sizeof(R)));
+  for (; i < count; ++i) store_result(out + i * stride, format, load<R>(results + i * sizeof(R)));
 }
 
 }  // namespace dpreduce::simd

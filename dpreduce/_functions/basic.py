@@ -1,10 +1,10 @@
-"""The public reductions, with dpnp's signatures. docs/numerics.md says what their results mean."""
+"""Sums, products, extremes, searches and moments."""
 
-import numbers
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 from dpreduce import _rules
+from dpreduce._arguments import degrees, mean_view, view_of
 from dpreduce._engine import reduce
 
 Axis = SupportsIndex | Sequence[SupportsIndex] | None
@@ -20,8 +20,7 @@ def sum(
     where: Any = True,
 ) -> Any:
     """The sum over the given axes. Integers give 64-bit results unless `dtype` says otherwise."""
-    _require_defaults(where, initial)
-    return reduce(_rules.SUM, a, axis, dtype, out, keepdims)
+    return reduce(_rules.SUM, a, axis, dtype, out, keepdims, initial=initial, where=where)
 
 
 def prod(
@@ -34,8 +33,7 @@ def prod(
     where: Any = True,
 ) -> Any:
     """The product over the given axes. Floats overflow only if the final product does."""
-    _require_defaults(where, initial)
-    return reduce(_rules.PROD, a, axis, dtype, out, keepdims)
+    return reduce(_rules.PROD, a, axis, dtype, out, keepdims, initial=initial, where=where)
 
 
 def max(
@@ -47,8 +45,7 @@ def max(
     where: Any = True,
 ) -> Any:
     """The largest element over the given axes, or NaN if there is one."""
-    _require_defaults(where, initial)
-    return reduce(_rules.MAX, a, axis, None, out, keepdims)
+    return reduce(_rules.MAX, a, axis, None, out, keepdims, initial=initial, where=where)
 
 
 def min(
@@ -60,8 +57,15 @@ def min(
     where: Any = True,
 ) -> Any:
     """The smallest element over the given axes, or NaN if there is one."""
-    _require_defaults(where, initial)
-    return reduce(_rules.MIN, a, axis, None, out, keepdims)
+    return reduce(_rules.MIN, a, axis, None, out, keepdims, initial=initial, where=where)
+
+
+amax, amin = max, min
+
+
+def ptp(a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
+    """`max` less `min`, in the input's type: a signed integer's range can wrap."""
+    return reduce(_rules.PTP, a, axis, None, out, keepdims)
 
 
 def argmax(
@@ -82,16 +86,19 @@ def any(
     a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Any:
     """Whether any element over the given axes is non-zero. NaN counts as non-zero."""
-    _require_defaults(where)
-    return reduce(_rules.ANY, a, axis, None, out, keepdims)
+    return reduce(_rules.ANY, a, axis, None, out, keepdims, where=where)
 
 
 def all(
     a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Any:
     """Whether every element over the given axes is non-zero. NaN counts as non-zero."""
-    _require_defaults(where)
-    return reduce(_rules.ALL, a, axis, None, out, keepdims)
+    return reduce(_rules.ALL, a, axis, None, out, keepdims, where=where)
+
+
+def count_nonzero(a: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
+    """How many elements over the given axes are non-zero. NaN counts as non-zero."""
+    return reduce(_rules.COUNT_NONZERO, a, axis, None, out, keepdims)
 
 
 def mean(
@@ -105,8 +112,7 @@ def mean(
     where: Any = True,
 ) -> Any:
     """The arithmetic mean over the given axes; NaN for no elements."""
-    _require_defaults(where)
-    return reduce(_rules.MEAN, a, axis, dtype, out, keepdims)
+    return reduce(_rules.MEAN, a, axis, dtype, out, keepdims, where=where)
 
 
 def var(
@@ -123,10 +129,10 @@ def var(
 ) -> Any:
     """The sum of squared deviations divided by n - ddof; NaN unless that is positive.
 
-    `correction` is the array API's name for `ddof`.
+    `correction` is the array API's name for `ddof`. Deviations are taken from `mean` if it is
+    given; it must broadcast to `a`.
     """
-    _require_defaults(where, mean=mean)
-    return reduce(_rules.VAR, a, axis, dtype, out, keepdims, _degrees(ddof, correction))
+    return spread(_rules.VAR, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
 
 def std(
@@ -142,24 +148,21 @@ def std(
     correction: float | None = None,
 ) -> Any:
     """The square root of `var`, with the same arguments."""
-    _require_defaults(where, mean=mean)
-    return reduce(_rules.STD, a, axis, dtype, out, keepdims, _degrees(ddof, correction))
+    return spread(_rules.STD, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
 
-REDUCTIONS = (sum, prod, max, min, argmax, argmin, any, all, mean, var, std)
-
-
-def _require_defaults(where: Any, initial: Any = None, mean: Any = None) -> None:
-    if where is not True or initial is not None or mean is not None:
-        name = "where" if where is not True else "initial" if mean is None else "mean"
-        raise NotImplementedError(f"{name}= is only supported with its default value")
-
-
-def _degrees(ddof: object, correction: object) -> float:
-    if correction is not None:
-        if ddof != 0:
-            raise ValueError("ddof and correction are the same setting; pass only one")
-        ddof = correction
-    if not isinstance(ddof, numbers.Real):
-        raise TypeError(f"ddof must be an integer or a float, not {type(ddof).__name__}")
-    return float(ddof)
+def spread(
+    rule: _rules.Rule,
+    a: Any,
+    axis: Axis,
+    dtype: Any,
+    out: Any,
+    keepdims: bool,
+    ddof: object,
+    correction: object,
+    where: Any,
+    mean: Any,
+) -> Any:
+    ddof, source = degrees(ddof, correction), view_of(a)
+    other = None if mean is None else mean_view(mean, source)
+    return reduce(rule, source, axis, dtype, out, keepdims, ddof, where=where, other=other)

@@ -1,0 +1,105 @@
+"""Turns the arguments beside a reduction's input into numbers and views."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from dpreduce._arrays import kind_of
+from dpreduce._arrays.base import View
+from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._dtypes import code_of, name_of
+from dpreduce._prepare import Initial
+from dpreduce._registry import is_inexact, part_of, size_of
+
+
+def view_of(array: Any) -> View:
+    return kind_of(array).view(array)
+
+
+def companion(name: str, value: Any, source: View) -> View:
+    """An array of the source's library, beside it. Host data is copied there."""
+    kind = kind_of(value)
+    if kind is NUMPY and source.kind is not NUMPY:
+        host = NUMPY.view(value)
+        code_of(host.dtype, f"{name} has the unsupported type")
+        native = np.array(host.array, host.array.dtype.newbyteorder("="), order="C")
+        return source.kind.from_host(native, source)
+    return beside(name, value, "the input", source)
+
+
+def beside(name: str, array: Any, first_name: str, first: View) -> View:
+    """Raises unless the array belongs to the first's library and device."""
+    kind = first.kind
+    if kind_of(array).library != kind.library:
+        raise TypeError(
+            f"{name} must be a {kind.library} array, like {first_name}, not "
+            f"{type(array).__module__}.{type(array).__name__}"
+        )
+    view = kind.view(array)
+    if view.place != first.place:
+        raise kind.misplaced(first_name, name)
+    return view
+
+
+def broadcast(name: str, view: View, shape: tuple[int, ...]) -> View:
+    if view.shape == shape:
+        return view
+    spare = len(shape) - len(view.shape)
+    if spare < 0 or any(
+        own not in (1, n) for own, n in zip(view.shape, shape[spare:], strict=True)
+    ):
+        raise ValueError(f"{name} has shape {view.shape}, which does not broadcast to {shape}")
+    strides = [stride * (own != 1) for own, stride in zip(view.shape, view.strides, strict=True)]
+    return view.part(0, shape, (*[0] * spare, *strides))
+
+
+def mask_view(where: Any, source: View) -> View | None:
+    if where is np.True_:
+        return None
+    if isinstance(where, list | tuple | int) and np.asarray(where).dtype.kind in "iuf":
+        where = np.asarray(where, bool)  # as NumPy does, though it refuses arrays of numbers
+    mask = companion("where=", where, source)
+    if mask.dtype.kind != "b":
+        raise TypeError(f"where= must hold booleans, not {name_of(mask.dtype)}")
+    return broadcast("where=", mask, source.shape)
+
+
+def mean_view(mean: Any, source: View) -> View:
+    if type(mean) in (int, float, complex):
+        # Python's numbers take the input's precision.
+        code = code_of(source.dtype, "var and std do not support arrays of type")
+        if is_inexact(code):
+            return broadcast("mean=", _weak_scalar(mean, code, source), source.shape)
+        mean = mean + 0.0
+    return broadcast("mean=", companion("mean=", mean, source), source.shape)
+
+
+def _weak_scalar(number: complex, code: str, source: View) -> View:
+    size = max(size_of(part_of(code)), 4)
+    held = np.array(number, f"c{2 * size}" if isinstance(number, complex) else f"f{size}")
+    view = companion("mean=", held, source)
+    if size_of(part_of(code)) == size or isinstance(number, complex):
+        return view
+    narrow = source.kind.empty((), source.dtype.newbyteorder("="), source)
+    source.kind.assign(narrow, view)
+    return narrow
+
+
+def as_initial(initial: Any) -> Initial:
+    if getattr(initial, "shape", None) == ():
+        view = view_of(initial)
+        initial = view.kind.item(view)
+    if not isinstance(initial, int | float | complex):
+        raise TypeError(f"initial= must be one number, not {type(initial).__name__}")
+    return Initial(initial, repr(initial))
+
+
+def degrees(ddof: object, correction: object) -> float:
+    if correction is not None:
+        if ddof != 0:
+            raise ValueError("ddof and correction can't be provided simultaneously; pass only one")
+        ddof = correction
+    if not isinstance(ddof, numbers.Real):
+        raise TypeError(f"ddof must be an integer or a float, not {type(ddof).__name__}")
+    return float(ddof)

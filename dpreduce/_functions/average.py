@@ -1,0 +1,74 @@
+"""average: a mean, with or without weights."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dpreduce import _options, _rules
+from dpreduce._arguments import broadcast, companion, view_of
+from dpreduce._arrays.base import View
+from dpreduce._engine import compute, summary
+from dpreduce._functions.basic import Axis
+from dpreduce._layout import as_axis, reduced_axes
+from dpreduce._prepare import Request
+
+
+def average(
+    a: Any,
+    axis: Axis = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """sum(a * weights) / sum(weights) over the given axes, and with `returned` that divisor too.
+
+    `weights` has the shape of `a`, or of the axes in the order that they are listed, or as many
+    dimensions as `a` and broadcasts to it. Weights that sum to zero raise ZeroDivisionError.
+    """
+    source = view_of(a)
+    kind = source.kind
+    listed = None if axis is None else as_axis(axis)
+    axes = reduced_axes(listed, len(source.shape))
+    other = (
+        None if weights is None else _spread(companion("weights", weights, source), source, listed)
+    )
+    rule = _rules.AVERAGE if other else _rules.MEAN
+    request = Request(rule, listed, None, bool(keepdims), 0.0, _options.current.get())
+    plan, result = compute(request, source, other, None, None)
+    if result is None:
+        return plan
+
+    if other:
+        sizes = [None if d in axes else size for d, size in enumerate(source.shape)]
+        shape = tuple(1 if size is None else size for size in sizes if keepdims or size is not None)
+        result, totals = kind.row(result, 0, shape), kind.row(result, 1, shape)
+        if not summary(_rules.ALL, totals):
+            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+    elif returned:
+        totals = kind.empty(result.shape, result.dtype, result)
+        count = math.prod(source.shape[d] for d in axes)
+        kind.assign(totals, kind.from_host(np.array(count), result))
+    return (kind.present(result), kind.present(totals)) if returned else kind.present(result)
+
+
+def _spread(weights: View, source: View, axis: int | tuple[int, ...] | None) -> View:
+    """The weights with the source's shape."""
+    shape, rank = source.shape, len(source.shape)
+    listed = [] if axis is None else [d % rank for d in np.atleast_1d(axis).tolist()]
+    if weights.shape == shape:
+        return weights
+    if axis is not None and weights.shape == tuple(shape[d] for d in listed):
+        strides = dict(zip(listed, weights.strides, strict=True))
+        return weights.part(0, shape, tuple(strides.get(d, 0) for d in range(rank)))
+    shapes = f"weights has shape {weights.shape} and the input {shape}"
+    if len(weights.shape) == rank and all(
+        n in (1, m) for n, m in zip(weights.shape, shape, strict=True)
+    ):
+        return broadcast("weights", weights, shape)
+    # The types of these errors are dpnp's.
+    if axis is None:
+        raise TypeError(f"Axis must be specified when the shapes differ: {shapes}")
+    error = ValueError if len(weights.shape) == len(listed) else TypeError
+    raise error(f"{shapes}, so the weights match neither it nor its axis={axis}")

@@ -1,0 +1,147 @@
+"""The reductions that leave NaN out. A complex number is NaN if either part is."""
+
+import cmath
+from typing import Any, SupportsIndex
+
+from dpreduce import _rules
+from dpreduce._arguments import view_of
+from dpreduce._arrays.base import View
+from dpreduce._engine import reduce, summary
+from dpreduce._functions.basic import Axis, spread
+from dpreduce._warnings import warn
+
+
+def nansum(
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    """`sum`, with NaN taken for zero."""
+    return reduce(_rules.NANSUM, a, axis, dtype, out, keepdims, initial=initial, where=where)
+
+
+def nanprod(
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    """`prod`, with NaN taken for one."""
+    return reduce(_rules.NANPROD, a, axis, dtype, out, keepdims, initial=initial, where=where)
+
+
+def nanmax(
+    a: Any,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    """The largest number. A slice of NaN alone gives NaN, and on the host a RuntimeWarning."""
+    return _extreme(_rules.NANMAX, a, axis, out, keepdims, initial=initial, where=where)
+
+
+def nanmin(
+    a: Any,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    """The smallest number. A slice of NaN alone gives NaN, and on the host a RuntimeWarning."""
+    return _extreme(_rules.NANMIN, a, axis, out, keepdims, initial=initial, where=where)
+
+
+def nanargmax(
+    a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
+) -> Any:
+    """The index of the first largest number. A slice of NaN alone raises ValueError."""
+    return _position(_rules.NANARGMAX, a, axis, out, keepdims)
+
+
+def nanargmin(
+    a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
+) -> Any:
+    """The index of the first smallest number. A slice of NaN alone raises ValueError."""
+    return _position(_rules.NANARGMIN, a, axis, out, keepdims)
+
+
+def nanmean(
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    """The mean of the numbers; NaN if there are none."""
+    return reduce(_rules.NANMEAN, a, axis, dtype, out, keepdims, where=where)
+
+
+def nanvar(
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Any:
+    """`var` of the numbers."""
+    return spread(_rules.NANVAR, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
+
+
+def nanstd(
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Any:
+    """`std` of the numbers."""
+    return spread(_rules.NANSTD, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
+
+
+def warn_of_all_nan(extremes: View) -> None:
+    if _may_hold_nan(extremes) and cmath.isnan(summary(_rules.MAX, extremes)):
+        warn("All-NaN slice encountered")
+
+
+def _may_hold_nan(view: View) -> bool:
+    return view.dtype.kind not in "biu" and 0 not in view.shape
+
+
+def _extreme(rule: _rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool, **rest: Any) -> Any:
+    source = view_of(a)
+    # A warning is not worth waiting for a device.
+    check = warn_of_all_nan if source.backend == "host" else None
+    return reduce(rule, source, axis, None, out, keepdims, check=check, **rest)
+
+
+def _position(rule: _rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool) -> Any:
+    def check(indices: View) -> None:
+        if summary(_rules.MIN, indices) < 0:
+            raise ValueError(f"All-NaN slice encountered: {rule.name} has no index to give")
+
+    source = view_of(a)
+    return reduce(
+        rule, source, axis, None, out, keepdims, check=check if _may_hold_nan(source) else None
+    )

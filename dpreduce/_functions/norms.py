@@ -1,0 +1,40 @@
+"""Norms, and logsumexp: sums that are scaled so as not to overflow on the way."""
+
+import math
+import numbers
+from typing import Any
+
+from dpreduce import _rules
+from dpreduce._engine import reduce
+from dpreduce._functions.basic import Axis
+
+
+def logsumexp(
+    x: Any, /, *, axis: Axis = None, dtype: Any = None, keepdims: bool = False, out: Any = None
+) -> Any:
+    """log(sum(exp(x))) over the given axes; -inf for no elements."""
+    return reduce(_rules.LOGSUMEXP, x, axis, dtype, out, keepdims)
+
+
+def reduce_hypot(
+    x: Any, /, *, axis: Axis = None, dtype: Any = None, keepdims: bool = False, out: Any = None
+) -> Any:
+    """sqrt(sum(x**2)) over the given axes. As in `hypot`, an infinity wins over NaN."""
+    return reduce(_rules.REDUCE_HYPOT, x, axis, dtype, out, keepdims)
+
+
+def vector_norm(
+    x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: float | None = 2
+) -> Any:
+    """sum(abs(x)**ord)**(1/ord) over the given axes.
+
+    `ord` may be any real number: 0 counts the non-zero elements, and inf and -inf give the largest
+    and the smallest magnitude.
+    """
+    ord = 2 if ord is None else ord
+    if not isinstance(ord, numbers.Real) or ord != ord:
+        raise ValueError(f"Invalid norm order {ord!r} for vectors; it must be a real number")
+    order = float(ord)
+    rule = _rules.SMALLEST_MAGNITUDE if order == -math.inf else _rules.VECTOR_NORM
+    initial = 0 if order > _rules.LARGEST_ORDER else None
+    return reduce(rule, x, axis, None, None, keepdims, order, initial=initial)

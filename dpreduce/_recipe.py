@@ -1,0 +1,67 @@
+"""Packs what a kernel is told besides its layout: a Scaling, a Recipe and an Output."""
+
+import math
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from dpreduce._dtypes import rounded
+from dpreduce._registry import COMPLEX, OPERATORS, is_float, part_of, size_of
+from dpreduce._rules import Rule, Typed
+
+_SCALING = struct.Struct("=8s3I4x")
+_OPERAND = struct.Struct("=4s3Bx")
+_RECIPE_TAIL = struct.Struct("=8s8s3B5x")
+_OUTPUT = struct.Struct("=8s8sq4sI")
+_KINDS = "biufh"
+
+
+class Operand(NamedTuple):
+    code: str
+    swapped: bool = False
+    plain: bool = True
+
+
+def pack_scaling(rule: Rule, typed: Typed, length: int, parameter: float) -> bytes:
+    divisor = parameter
+    if not typed.takes_parameter:
+        divisor = length - parameter if length and length > parameter else math.nan
+    real = "f4" if typed.value == "f4" else "f8"
+    return _SCALING.pack(_bits(divisor, real), rule.divides, rule.takes_root, typed.variant)
+
+
+def pack_recipe(
+    rule: Rule, typed: Typed, first: Operand, other: Operand | None, masked: bool, parameter: float
+) -> bytes:
+    operands = b"".join(
+        _OPERAND.pack(_format(x.code, x.swapped), x.code in COMPLEX, rule.conjugates == n, x.plain)
+        for n, x in (("first", first), ("other", other or first))
+    )
+    fill: float = OPERATORS[typed.operator].neutral
+    if not is_float(typed.value):
+        limits = np.iinfo(typed.value)
+        fill = min(max(fill, limits.min), limits.max)
+    weight = parameter if typed.operator == "pnorm" else 1
+    numbers = _bits(fill, typed.value), _bits(weight, typed.value)
+    return operands + _RECIPE_TAIL.pack(*numbers, typed.term, masked, typed.skips_nan)
+
+
+def pack_output(typed: Typed, initial: np.ndarray | None, weights_offset: int) -> bytes:
+    """`initial` has the result's type."""
+    parts = (b"", b"")
+    if initial is not None:
+        parts = (
+            initial.real.astype(typed.value).tobytes(),
+            initial.imag.astype(typed.value).tobytes(),
+        )
+    return _OUTPUT.pack(*parts, weights_offset, _format(typed.written), initial is not None)
+
+
+def _format(code: str, swapped: bool = False) -> bytes:
+    part = part_of(code)
+    return bytes([_KINDS.index(part[0]), size_of(part), swapped, 0])
+
+
+def _bits(number: float, code: str) -> bytes:
+    return rounded(number, code).tobytes()

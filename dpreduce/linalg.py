@@ -1,0 +1,13 @@
+"""The reductions of dpnp.linalg."""
+
+from typing import Any, SupportsIndex
+
+from dpreduce._functions import vecdot as _vecdot
+from dpreduce._functions.norms import vector_norm
+
+__all__ = ["vecdot", "vector_norm"]
+
+
+def vecdot(x1: Any, x2: Any, /, *, axis: SupportsIndex = -1) -> Any:
+    """`dpreduce.vecdot`, with the array API's signature."""
+    return _vecdot.vecdot(x1, x2, axis=axis)

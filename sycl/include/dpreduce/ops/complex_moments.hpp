@@ -1,0 +1,92 @@
+// Sums, averages and variances of complex numbers, part by part.
+#pragma once
+
+#include <dpreduce/ops/average.hpp>
+#include <dpreduce/ops/variance.hpp>
+
+namespace dpreduce {
+
+template <class V>
+using WeightedComplex = Weighted<Complex<V>>;
+
+template <class T>
+struct ComplexSum : PartSums<T, Complex> {
+  static constexpr bool kTakesInitial = true;
+
+  template <class State>
+  static DPREDUCE_INLINE auto finish(const State& state, const Scaling& scaling) {
+    auto sum = ComplexSum::totals(state);
+    if (scaling.divide) sum = {sum.re / scaling.divisor<T>(), sum.im / scaling.divisor<T>()};
+    return sum;
+  }
+};
+
+template <class T>
+struct ComplexAverage : PartSums<T, WeightedComplex> {
+  template <class State>
+  static DPREDUCE_INLINE auto finish(const State& state, const Scaling&) {
+    auto sums = ComplexAverage::totals(state);
+    sums.value = quotient(sums.value, sums.weight);
+    return sums;
+  }
+
+ private:
+  template <class V>
+  static DPREDUCE_INLINE Complex<V> quotient(const Complex<V>& a, const Complex<V>& b) {
+    const V length = magnitude(b);
+    const Complex<V> turned = a * Complex<V>{b.re / length, -b.im / length};
+    // A real divisor keeps an infinite part out of the other one.
+    const auto real = b.im == 0;
+    return {real ? a.re / b.re : turned.re / length, real ? a.im / b.re : turned.im / length};
+  }
+};
+
+template <class T>
+struct ComplexVariance {
+  using Value = T;
+  using OnePart = MaskedVariance<T>;
+  template <class V>
+  using Sample = WeightedComplex<V>;
+
+  template <class V>
+  struct State {
+    StateOf<OnePart, V> re, im;
+
+    template <class F, class... States>
+    static DPREDUCE_INLINE void fields(F f, States&... states) {
+      StateOf<OnePart, V>::fields(f, states.re...);
+      StateOf<OnePart, V>::fields(f, states.im...);
+    }
+  };
+
+  template <class V>
+  static DPREDUCE_INLINE State<V> identity() {
+    return State<V>();
+  }
+
+  template <class V, int N, class At>
+  static DPREDUCE_INLINE void absorb(State<V>& state, const Sample<V> (&samples)[N], At at) {
+    Weighted<V> re[N], im[N];
+    DPREDUCE_UNROLL
+    for (int j = 0; j < N; ++j) {
+      re[j] = {samples[j].value.re, samples[j].weight.re};
+      im[j] = {samples[j].value.im, samples[j].weight.re};
+    }
+    OnePart::absorb(state.re, re, at);
+    OnePart::absorb(state.im, im, at);
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
+    OnePart::merge(state.re, other.re);
+    OnePart::merge(state.im, other.im);
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE V finish(State<V> state, const Scaling& scaling) {
+    state.re.squares.add(state.im.squares);
+    return OnePart::finish(state.re, scaling);
+  }
+};
+
+}  // namespace dpreduce
