@@ -8,6 +8,7 @@ from dpreduce._registry import BFLOAT, ELEMENTS
 
 # PyTorch has bfloat16 without ml_dtypes, so every library's is described by this stand-in.
 BFLOAT16 = np.dtype([("bfloat16", "u2")])
+BYTE = np.dtype("u1")
 _WITHOUT_FP64 = {"f8": "f4", "c16": "c8"}
 
 
@@ -18,8 +19,8 @@ def from_numpy(dtype: np.dtype) -> np.dtype:
 
 
 def to_numpy(dtype: np.dtype) -> np.dtype:
-    if dtype is BFLOAT16 and "ml_dtypes" in sys.modules:
-        return np.dtype(sys.modules["ml_dtypes"].bfloat16)
+    if dtype is BFLOAT16 and (ml_dtypes := sys.modules.get("ml_dtypes")):
+        return np.dtype(ml_dtypes.bfloat16)
     return dtype
 
 

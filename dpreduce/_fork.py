@@ -3,24 +3,23 @@
 import os
 import sys
 
-# Loaded once anything has asked for a SYCL device, whether or not that was dpreduce.
-_SYCL_RUNTIMES = ("libintelocl", "libur_adapter")
+# Mapped once anything has started the runtime, whether or not that was dpreduce.
+_SIGNS = {"SYCL": ("libintelocl", "libur_adapter"), "CUDA": ("/dev/nvidia", "/dev/dxg")}
 _lost: set[str] = set()
 
 
 def _note_lost_runtimes() -> None:
-    if "dpreduce._backends.cuda" in sys.modules:
-        _lost.add("CUDA")
-    if "dpctl" in sys.modules and any(name in _loaded_libraries() for name in _SYCL_RUNTIMES):
-        _lost.add("SYCL")
+    if any(name in sys.modules for name in ("dpctl", "cupy", "torch")):
+        mapped = _mapped_files()
+        _lost.update(name for name, signs in _SIGNS.items() if any(s in mapped for s in signs))
 
 
-def _loaded_libraries() -> str:
+def _mapped_files() -> str:
     try:
         with open("/proc/self/maps", errors="replace") as maps:
             return maps.read()
     except OSError:
-        return _SYCL_RUNTIMES[0]  # unknown, and an error is better than a hang
+        return " ".join(signs[0] for signs in _SIGNS.values())  # an error is better than a hang
 
 
 def require_runtime(runtime: str) -> None:

@@ -3,10 +3,10 @@ import numpy as np
 has_kernels: bool
 
 class HostCall:
-    def __init__(
-        self, loop: str, problem: bytes, schedule: bytes, table: bytes, partial_bytes: int, /
+    def __init__(self, loop: str, problem: bytes, schedule: bytes, table: bytes, /) -> None: ...
+    def run(
+        self, source: int, other: int, mask: int, target: int, partials: int, threads: int, /
     ) -> None: ...
-    def run(self, source: int, other: int, mask: int, target: int, threads: int, /) -> None: ...
 
 class HostGemm:
     def __init__(self, loop: str, problem: bytes, /) -> None: ...

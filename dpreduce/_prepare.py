@@ -95,6 +95,7 @@ def prepare(
         skips_nan=rule.skips_nan and is_inexact(first.code),
         parameter=request.parameter,
         casting=request.casting,
+        has_initial=request.initial is not None,
     )
     typed = rule.types(rule.operator, given)
     initial = _initial(request, typed)
@@ -186,8 +187,6 @@ def _initial(request: Request, typed: Typed) -> np.ndarray | None:
         number, limits = int(number.real), np.iinfo(result)
         if not limits.min <= number <= limits.max:
             raise OverflowError(f"initial={number} does not fit the result's {limits.dtype}")
-    if result in COMPLEX and typed.written not in COMPLEX and number.imag:
-        raise TypeError(f"initial={number} is complex, and the elements are not")
     if request.rule.skips_nan and request.rule.needs_elements and number != number:
         return None
     return rounded(number, result)

@@ -131,6 +131,11 @@ def part_of(code: str) -> str:
     return f"f{size_of(code) // 2}" if code in COMPLEX else code
 
 
+def uses_fp64(operator: str, value: str) -> bool:
+    """A variance subtracts 64-bit integers, and goes on in float64."""
+    return value == "f8" or (operator in ("variance", "maskedvar") and value in ("i8", "u8"))
+
+
 def choose_types(operator: str, element: str, value: str, *, plain: bool) -> Types:
     """The kernel that reads `element` as `value`. Only `plain` data may skip the general one."""
     kernels = OPERATORS[operator].kernels

@@ -22,6 +22,7 @@ class Given(NamedTuple):
     skips_nan: bool = False
     parameter: float = 0.0
     casting: str = "unsafe"
+    has_initial: bool = False
 
 
 class Term(IntEnum):
@@ -84,7 +85,9 @@ def _floating(operator: str, given: Given, result: str) -> Typed:
 
 def _maybe_complex(operator: str, given: Given, result: str) -> Typed:
     typed = _floating(operator, given, result)
-    if result in COMPLEX and (given.element in COMPLEX or given.other in COMPLEX):
+    if result in COMPLEX and (
+        given.element in COMPLEX or given.other in COMPLEX or given.has_initial
+    ):
         return typed._replace(operator="c" + operator, written=result)
     return typed
 

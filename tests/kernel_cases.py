@@ -59,5 +59,7 @@ def cases_by_kernel(numpy):
                 kernel = tuple(case.plan(numpy, case.data(numpy, (4,)), 0).kernel.split("_")[:3])
             # Every library can hold the types that come later in the list.
             if kernel not in found or found[kernel].dtype in ("f2", "bfloat16"):
-                found[kernel] = case if case.dtype not in ("f2", "bfloat16") else found.get(kernel, case)
+                found[kernel] = (
+                    case if case.dtype not in ("f2", "bfloat16") else found.get(kernel, case)
+                )
     return found

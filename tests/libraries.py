@@ -14,7 +14,8 @@ from dpreduce._cli.targets import to_numpy
 def _memory_of(view):
     """The bytes that a view's owner holds, and the view's offset in them."""
     owner = view
-    while isinstance(getattr(owner, "base", None), np.ndarray):
+    # as_strided puts an object of its own between a view and its owner.
+    while hasattr(getattr(owner, "base", None), "__array_interface__"):
         owner = owner.base
     memory = owner.ravel(order="K").view(np.uint8)
     if not view.size:
@@ -26,6 +27,20 @@ class Library:
     required = False
     get = staticmethod(to_numpy)
 
+    @property
+    def grid_finish(self):
+        return "two_pass" if self.backend == "host" else "last_group"
+
+    def device_bytes(self):
+        """In use outside this process's own memory."""
+        if self.backend != "cuda":
+            return 0
+        return (
+            self.xp.cuda.memory_allocated
+            if self.module == "torch"
+            else self.xp.get_default_memory_pool().used_bytes
+        )()
+
     def __init__(self):
         self.xp = import_module(self.module)
 
@@ -36,7 +51,8 @@ class Library:
         view = np.asarray(view)
         if not self.can_hold(view):
             pytest.skip(f"{self.module} cannot hold this view")
-        return self._put(view, *_memory_of(view))
+        memory, offset = _memory_of(view)
+        return self.alias(self._copy(memory), view, offset)
 
 
 class Numpy(Library):
@@ -45,8 +61,12 @@ class Numpy(Library):
     def can_hold(self, view):
         return True
 
-    def _put(self, view, memory, offset):
-        return np.ndarray(view.shape, view.dtype, memory.copy(), offset, view.strides)
+    def _copy(self, memory):
+        return memory.copy()
+
+    def alias(self, memory, view, offset):
+        """An array like the view, at an offset in this library's array of bytes."""
+        return np.ndarray(view.shape, view.dtype, memory, offset, view.strides)
 
 
 class Dpnp(Library):
@@ -56,11 +76,14 @@ class Dpnp(Library):
         whole_elements = all(stride % view.itemsize == 0 for stride in view.strides)
         return super().can_hold(view) and whole_elements
 
-    def _put(self, view, memory, offset):
+    def _copy(self, memory):
+        return self.xp.asarray(memory)
+
+    def alias(self, memory, view, offset):
         from dpctl.memory import as_usm_memory
 
         size = view.itemsize
-        buffer = self.xp.asarray(memory)[offset % size :].get_array()
+        buffer = memory[offset % size :].get_array()
         strides = [stride // size for stride in view.strides] or None
         array = type(buffer)(view.shape, view.dtype, strides, as_usm_memory(buffer), offset // size)
         return self.xp.asarray(array)
@@ -69,11 +92,14 @@ class Dpnp(Library):
 class Cupy(Library):
     module, backend = "cupy", "cuda"
 
-    def _put(self, view, memory, offset):
+    def _copy(self, memory):
         # Straight from the driver, so that memcheck knows where the array ends.
         pointer = self.xp.cuda.MemoryPointer(self.xp.cuda.Memory(memory.size), 0)
         pointer.copy_from_host(memory.ctypes.data, memory.size)
-        return self.xp.ndarray(view.shape, view.dtype, pointer + offset, view.strides)
+        return self.xp.ndarray(memory.shape, memory.dtype, pointer)
+
+    def alias(self, memory, view, offset):
+        return self.xp.ndarray(view.shape, view.dtype, memory.data + offset, view.strides)
 
 
 class TorchCpu(Library):
@@ -88,8 +114,11 @@ class TorchCpu(Library):
         whole = all(n >= 0 and n % view.itemsize == 0 for n in (*view.strides, _memory_of(view)[1]))
         return view.dtype.isnative and whole
 
-    def _put(self, view, memory, offset):
-        flat = self.xp.tensor(memory, device=self.device).view(getattr(self.xp, view.dtype.name))
+    def _copy(self, memory):
+        return self.xp.tensor(memory, device=self.device)
+
+    def alias(self, memory, view, offset):
+        flat = memory.view(getattr(self.xp, view.dtype.name))
         strides = [stride // view.itemsize for stride in view.strides]
         return flat.as_strided(view.shape, strides, offset // view.itemsize)
 

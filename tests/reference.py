@@ -12,7 +12,18 @@ from dpreduce._registry import COMPLEX, FLOATS, INTEGERS
 FUNCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var", "std")
 WITHOUT_ATOMICS = ("prod", "argmax", "argmin", "var", "std")
 # Functions of plain real arrays, and operators.
-WITH_ATOMICS = ("sum", "mean", "max", "min", "nanmax", "nanmin", "any", "all", "count", "count_nonzero")
+WITH_ATOMICS = (
+    "sum",
+    "mean",
+    "max",
+    "min",
+    "nanmax",
+    "nanmin",
+    "any",
+    "all",
+    "count",
+    "count_nonzero",
+)
 DTYPES = ("b1", *INTEGERS, *FLOATS)
 ALL_DTYPES = (*DTYPES, "bfloat16", *COMPLEX)
 
@@ -31,7 +42,7 @@ def sample(name, dtype, shape, seed=0):
     if name.startswith("nan") and (dtype.kind in "fc" or dtype == BFLOAT16):
         values = sample(name[3:], dtype, shape, seed)
         # The diagonals keep a number in every row and column.
-        spared = (sum(np.indices(shape)) % min(7, *shape) == 0) if shape else True
+        spared = np.indices(shape).sum(axis=0) % max(min((7, *shape)), 1) == 0
         values[(rng.random(shape) < 0.3) & ~spared] = np.nan
         return values
     if dtype.kind == "c":
@@ -39,12 +50,15 @@ def sample(name, dtype, shape, seed=0):
         if name == "prod":
             return np.array(re * np.exp(1j * rng.random(shape)), dtype)
         # Equal real parts leave the order to the imaginary ones.
-        return np.array((re * im if name == "all" else re.round()) + 1j * im * (name != "all"), dtype)
+        return np.array(
+            (re * im if name == "all" else re.round()) + 1j * im * (name != "all"), dtype
+        )
     if name == "count_nonzero":
-        return sample("sum", dtype, shape, seed) * np.array(rng.random(shape) < 0.5, dtype)
+        zeros = np.zeros(shape, dtype)
+        return np.where(rng.random(shape) < 0.5, sample("sum", dtype, shape, seed), zeros)
     if name in ("any", "all") or dtype.kind == "b":
         # About one in each row or column, so that both answers occur.
-        rare = rng.random(shape) < 0.7 / max(*shape, 2)
+        rare = rng.random(shape) < 0.7 / max((*shape, 2))
         if name in ("sum", "mean", "var", "std"):
             rare = rng.random(shape) < 0.5
         return np.array(rare ^ (name in ("all", "min", "argmin", "prod")), dtype)

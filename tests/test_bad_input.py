@@ -5,6 +5,7 @@ import pytest
 from numpy.exceptions import AxisError
 
 import dpreduce as dr
+from dpreduce._functions.listing import REDUCTIONS
 
 
 @pytest.mark.parametrize(
@@ -19,15 +20,12 @@ import dpreduce as dr
         ("argmin", {"axis": (0,)}, TypeError, "one integer axis"),
         ("sum", {"axis": 0}, ValueError, r"shape \(3,\), but the result has shape \(4,\)"),
         ("sum", {"axis": 1, "keepdims": True}, ValueError, r"result has shape \(3, 1\)"),
-        ("sum", {"axis": 1, "dtype": "c8"}, TypeError, "unsupported dtype= complex64"),
+        ("sum", {"axis": 1, "dtype": "U1"}, TypeError, "unsupported dtype= <U1"),
         ("sum", {"axis": 1, "dtype": "nonsense"}, TypeError, "nonsense"),
         ("var", {"axis": 1, "dtype": "i4"}, TypeError, "floating-point dtype="),
         ("std", {"axis": 1}, TypeError, "floating-point out="),
         ("var", {"axis": 1, "ddof": "1"}, TypeError, "ddof must be"),
         ("var", {"axis": 1, "ddof": 1, "correction": 1}, ValueError, "only one"),
-        ("sum", {"axis": 1, "initial": 0}, NotImplementedError, "initial="),
-        ("any", {"axis": 1, "where": False}, NotImplementedError, "where="),
-        ("var", {"axis": 1, "mean": 0}, NotImplementedError, "mean="),
     ],
 )
 def test_bad_arguments(lib, name, keywords, error, cause):
@@ -67,11 +65,6 @@ def test_read_only_out(lib):
     assert lib.get(out).tolist() == [7, 7, 7]
 
 
-def test_complex_input(lib):
-    with pytest.raises(TypeError, match="complex64"):
-        dr.sum(lib.put(np.ones(3, "c8")))
-
-
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
@@ -81,12 +74,15 @@ def test_complex_input(lib):
         (np.array([1], "m8[s]"), "timedelta64"),
         (np.zeros(2, [("a", "f4")]), "does not support"),
         (np.ma.array([1, 2], mask=[0, 1]), "mask would be ignored"),
-        ({"a": 1}, "object"),
+        ([{"a": 1}], "object"),
     ],
 )
 def test_input_that_would_be_misread(value, cause):
+    for function in REDUCTIONS.values():
+        with pytest.raises(TypeError, match=cause):
+            function(*[value] * (2 if function.__name__ == "vecdot" else 1))
     with pytest.raises(TypeError, match=cause):
-        dr.sum(value)
+        dr.average(np.ones(np.shape(value)), weights=value)
 
 
 def test_tensors_that_would_be_misread():
@@ -97,6 +93,6 @@ def test_tensors_that_would_be_misread():
         dr.sum(torch.ones(3).to_sparse())
     with pytest.raises(TypeError, match="meta"):
         dr.sum(torch.ones(3, device="meta"))
-    with pytest.raises(TypeError, match="bfloat16"):
-        dr.sum(torch.ones(3, dtype=torch.bfloat16))
+    with pytest.raises(TypeError, match="float8"):
+        dr.sum(torch.ones(3).to(torch.float8_e5m2))
     assert dr.sum(torch.tensor([1j, 2j]).conj().imag) == -3

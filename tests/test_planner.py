@@ -2,7 +2,6 @@
 
 import itertools
 
-import numpy as np
 import pytest
 from reference import CPU, GPUS
 
@@ -12,7 +11,7 @@ from dpreduce._options import Options
 from dpreduce._planner.choose import choose_plan
 from dpreduce._planner.cpu import MAX_PIECE, TILE_BYTES
 from dpreduce._planner.plan import POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES, Task
-from dpreduce._problem import Scaling, pack
+from dpreduce._problem import pack
 from dpreduce._registry import Types
 
 EXTREME_SHAPES = [
@@ -45,7 +44,7 @@ def test_neighbouring_dimensions_merge():
 
 def test_a_transposed_reversed_view_is_read_in_memory_order():
     layout = layout_of((5, 7), None, strides=(-4, 20))
-    assert (layout.reduced, layout.input_shift) == ((Dim(35, 4, 0),), -16)
+    assert (layout.reduced, layout.shifts.input) == ((Dim(35, 4, 0),), -16)
 
 
 def test_an_indexed_operator_keeps_its_logical_steps():
@@ -88,7 +87,7 @@ def test_gpu_plans_stay_inside_their_limits(card):
     device = GPUS[card]
     for shape, axis in EXTREME_SHAPES:
         plan = plan_of(device, shape, axis, "variance")
-        passes = pack(plan, np.dtype("f4"), 4, Scaling()).passes
+        passes = pack(plan, b"").passes
         assert sum(groups for _, groups in passes) == plan.groups
         assert all(0 < groups * plan.group_size < 2**31 for _, groups in passes)
         assert plan._geometry.partial_bytes <= POOLED_PARTIAL_BYTES

@@ -143,20 +143,24 @@ def test_a_users_own_setting_is_left_alone(name, tmp_path):
     assert run_python(program, **{name: str(tmp_path)}) == str({name: str(tmp_path)})
 
 
-def test_a_forked_child_raises_rather_than_hangs():
-    program = """
-        import os, dpreduce, dpnp
-        x = dpnp.ones(1000)
-        float(dpreduce.sum(x))
-        if (child := os.fork()) == 0:
-            try:
-                dpreduce.sum(x)
-            except RuntimeError as error:
-                print(error, flush=True)
-            os._exit(0)
-        os.waitpid(child, 0)
-    """
-    assert "after fork" in run_python(program)
+def test_a_fallback_keeps_every_array_and_the_next_call_works(lib, queue, monkeypatch):
+    from dpreduce._backends import sycl
+
+    data = np.arange(24, dtype="f4").reshape(2, 3, 4)
+    x, y = (lib.xp.asarray(a, sycl_queue=queue)[::-1] for a in (data, data[0, :, :1]))
+    with monkeypatch.context() as broken:
+        broken.setattr(sycl, "_kernels", {})
+        broken.setattr(sycl, "kernel_image", lambda family, name: b"not SPIR-V" * 8)
+        broken.setattr(_fallback, "_warned_devices", set())
+        with pytest.warns(RuntimeWarning, match="could not build"):
+            results = [dr.vecdot(y, x, axis=-2), dr.sum(x, 1, where=y > 0)]
+            results += dr.average(x, 1, y[:, 0], returned=True)
+    flipped, weights = data[::-1], data[0, ::-1, 0]
+    want = weights @ flipped, flipped[:, :2].sum(1), *np.average(flipped, 1, weights, True)
+    for got, expected in zip(results, want, strict=True):
+        np.testing.assert_allclose(lib.get(got), expected, rtol=1e-6)
+    assert dr.explain(dr.sum, x, 1, where=y > 0).backend == "sycl"
+    assert float(dr.sum(x)) == 276
 
 
 def test_a_product_that_will_not_build_falls_back(lib, queue, monkeypatch):

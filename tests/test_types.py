@@ -1,29 +1,43 @@
 """Signatures, result types and kinds of array."""
 
 import inspect
+from operator import attrgetter
 
 import numpy as np
 import pytest
-from reference import DTYPES, FUNCTIONS, INTEL_GPUS, check_call, sample
+from reference import ALL_DTYPES, CPU, DTYPES, check_call, sample
 
 import dpreduce as dr
+from dpreduce._functions.listing import REDUCTIONS
 from dpreduce._options import override
+from dpreduce._registry import uses_fp64
+
+
+def arguments(path, array):
+    return [array] * (2 if "vecdot" in path else 1)
+
+
+def takes(path, dtype):
+    refused = {"ptp": "b", "logsumexp": "c", "reduce_hypot": "c"}
+    return dtype != "bfloat16" and dtype[0] != refused.get(path)
 
 
 @pytest.mark.backend("sycl")
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_signatures_and_result_types_are_dpnps(name):
+@pytest.mark.parametrize("path", REDUCTIONS)
+def test_signatures_and_result_types_are_dpnps(path):
     import dpnp
 
     def parameters(function):
         listed = inspect.signature(function).parameters.values()
         return [(p.name, p.kind, p.default) for p in listed]
 
-    ours, theirs = getattr(dr, name), getattr(dpnp, name)
+    ours, theirs = attrgetter(path)(dr), attrgetter(path)(dpnp)
     assert parameters(ours) == parameters(theirs)
-    for dtype in DTYPES:
-        array = dpnp.asarray(np.ones((2, 3), dtype))
-        assert ours(array, axis=0).dtype == theirs(array, axis=0).dtype
+    for dtype in (dtype for dtype in ALL_DTYPES if takes(path, dtype)):
+        data = np.ones((2, 3), dtype)
+        # The rules are the same on the host, which has no kernels to build.
+        want = theirs(*arguments(path, dpnp.asarray(data)), axis=0).dtype
+        assert ours(*arguments(path, data), axis=0).dtype == want
 
 
 def test_the_result_is_the_same_kind_of_array(lib):
@@ -73,12 +87,28 @@ def test_dtype_or_a_wider_out_sets_the_accumulator(lib):
     assert lib.get(dr.sum(large, out=lib.put(np.zeros(())))) == 2.0**64
 
 
-@pytest.mark.backend("sycl")
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_device_without_fp64_gets_no_fp64_kernel(lib, name):
-    with override(device=INTEL_GPUS["arc_a770"]):
-        for dtype in set(DTYPES) - {"f8"}:
-            assert "f8" not in dr.explain(getattr(dr, name), lib.put(np.ones(9, dtype))).kernel
+@pytest.mark.parametrize("path", REDUCTIONS)
+def test_a_device_without_fp64_gets_no_fp64_kernel_or_result(path):
+    """The host plans and runs as such a device's fallback would."""
+    function = REDUCTIONS[path]
+    optional = {"where": [True] * 9, "weights": np.ones(9, "i8"), "mean": np.ones(9, "i4")}
+    optional |= {"dtype": "f8", "ord": 3}
+    named = inspect.signature(function).parameters
+    variants = [{}, *({key: value} for key, value in optional.items() if key in named)]
+    for dtype in (d for d in ALL_DTYPES if takes(path, d) and d not in ("f8", "c16")):
+        arrays = arguments(path, np.ones(9, dtype))
+        for keywords in variants:
+            keywords = keywords | ({"initial": 0} if "initial" in named else {})
+            if dtype == "c8" and "dtype" in keywords:
+                keywords["dtype"] = "c16"
+            wide = function(*arrays, **keywords)
+            with override(device=CPU._replace(fp64=False)):
+                kernel = dr.explain(function, *arrays, **keywords).kernel
+                narrow = function(*arrays, **keywords)
+            operator, _, value, _ = kernel.split("_")
+            assert not uses_fp64(operator, value)
+            assert narrow.dtype == {"d": "f4", "D": "c8"}.get(wide.dtype.char, wide.dtype)
+            assert narrow == pytest.approx(wide, rel=1e-6)
 
 
 def test_array_likes_and_numpy_integers():

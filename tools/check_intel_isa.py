@@ -49,7 +49,7 @@ def examine(ocloc: Ocloc, module: Module, gpu: Gpu) -> Outcome:
     try:
         report = read_report(module, image, ocloc.compile(image, gpu.name))
     except (CommandFailed, ValueError) as error:
-        return Outcome(module, gpu, None, [f"could not be compiled and read: {error}"])
+        return Outcome(module, gpu, None, [f"could not be compiled and read: {str(error)[:500]}"])
     return Outcome(module, gpu, report, violations(module, gpu, report))
 
 

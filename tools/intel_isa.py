@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ocloc import Compiled
 
 from dpreduce._planner.devices import TUNINGS
-from dpreduce._registry import MIXED
+from dpreduce._registry import MIXED, OPERATORS, uses_fp64
 
 SIMD_WIDTH = TUNINGS["intel"].sub_group_size
 OP_TYPE_FLOAT = 22
@@ -35,7 +35,7 @@ class Module(NamedTuple):
 
     @property
     def may_use_fp64(self) -> bool:
-        return self.value == "f8" or (self.operator == "variance" and self.value in ("i8", "u8"))
+        return uses_fp64(self.operator, self.value)
 
     @property
     def has_named_barriers(self) -> bool:
@@ -74,12 +74,13 @@ class Report(NamedTuple):
 
 def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
-    if module.operator == "gemm" and module.element == MIXED:
-        return False  # the general kernel, which reads byte by byte
-    # An item on mtl has room for 32 doubles: too few for a variance's merge, or a product's tile.
-    return not (
-        gpu.name == "mtl" and module.may_use_fp64 and module.operator in ("variance", "gemm")
-    )
+    # Products, and the operators that keep more than two numbers.
+    large = module.operator == "gemm" or OPERATORS[module.operator].state_bytes > 16
+    if module.element == MIXED:
+        # A general kernel also holds its recipe. A variance of plain types comes here too.
+        return not large or (module.operator == "variance" and not module.may_use_fp64)
+    # An item on mtl has room for only 32 doubles.
+    return not (large and gpu.name == "mtl" and module.may_use_fp64)
 
 
 def violations(module: Module, gpu: Gpu, report: Report) -> list[str]:

@@ -18,6 +18,7 @@ from dpreduce._backends import (
     Launch,
     kernel_image,
 )
+from dpreduce._dtypes import BYTE
 from dpreduce._options import Options
 from dpreduce._planner.devices import MAX_GROUP_SIZE, TUNINGS, Device
 from dpreduce._planner.plan import (
@@ -35,7 +36,6 @@ except ImportError as error:
     raise ImportError("arrays on NVIDIA GPUs need `pip install cuda-bindings`") from error
 
 _TUNING = TUNINGS["nvidia"]
-_BYTE = np.dtype("u1")
 
 
 def _check(reply: tuple[Any, ...]) -> Any:
@@ -96,7 +96,7 @@ class Scratch:
     """Memory from the array library, for one stream, which puts its users in order."""
 
     def __init__(self, like: View, stream: int, partial_bytes: int, zeroed_bytes: int) -> None:
-        self.memory = like.kind.scratch((zeroed_bytes + partial_bytes,), _BYTE, like)
+        self.memory = like.kind.scratch((zeroed_bytes + partial_bytes,), BYTE, like)
         self.zeroed, self.partials = self.memory.address, self.memory.address + zeroed_bytes
         _check(driver.cuMemsetD8Async(self.zeroed, 0, zeroed_bytes, stream))
         self.lock = threading.Lock()  # keeps two passes together
@@ -136,7 +136,7 @@ class _Launch:
             _kernel(number, plan.kernel, _TUNING.items_per_unit),
             int(_context(number)),
         )
-        self.table = np.frombuffer(bytearray(packed.table), _BYTE) if packed.table else None
+        self.table = np.frombuffer(bytearray(packed.table), BYTE) if packed.table else None
 
         # The driver takes a list of pointers to the arguments, built once and refilled each call.
         self.words = (ctypes.c_int64 * 11)(*[0] * 7, *self.geometry.layout.shifts)

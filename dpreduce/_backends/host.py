@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dpreduce import _native
 from dpreduce._arrays.base import View
 from dpreduce._backends import GEMM_OFFSETS, GemmKernel, GemmLaunch, Launch
+from dpreduce._dtypes import BYTE
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import ReductionPlan
@@ -50,18 +51,19 @@ def describe(place: None, options: Options) -> Device:
 def prepare(plan: ReductionPlan, packed: Packed, place: None, options: Options) -> Launch:
     geometry = plan._geometry
     loop = f"{instruction_set(options)}/{plan.kernel}"
-    run = _native.HostCall(
-        loop, packed.passes[0].problem, packed.schedule, packed.table, geometry.partial_bytes
-    ).run
+    run = _native.HostCall(loop, packed.passes[0].problem, packed.schedule, packed.table).run
+    partial_bytes = geometry.partial_bytes
     input_shift, other_shift, mask_shift, output_shift = geometry.layout.shifts
     threads = min(options.threads or plan.groups, plan.groups)
 
     def launch(source: View, target: View, other: View | None, mask: View | None) -> None:
+        scratch = source.kind.scratch((partial_bytes,), BYTE, source) if partial_bytes else target
         run(
             source.address + input_shift,
             (other or source).address + other_shift,
             (mask or source).address + mask_shift,
             target.address + output_shift,
+            scratch.address,
             _at_most(threads),
         )
 

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <dpreduce/gemm/problem.hpp>
 #include <dpreduce/simd/reduce.hpp>
-#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -33,21 +32,19 @@ catalog::Loop require_loop(const char* name) {
 class HostCall {
  public:
   HostCall(const char* loop, const nb::bytes& problem, const nb::bytes& schedule,
-           const nb::bytes& table, std::size_t partial_bytes)
+           const nb::bytes& table)
       : loop_(require_loop(loop)),
         problem_(unpack<Problem>(problem)),
         schedule_(unpack<simd::Schedule>(schedule)),
-        table_(table.size() / sizeof(Dim)),
-        partial_bytes_(partial_bytes) {
+        table_(table.size() / sizeof(Dim)) {
     if (!table_.empty()) std::memcpy(table_.data(), table.c_str(), table_.size() * sizeof(Dim));
   }
 
   void run(std::uintptr_t in, std::uintptr_t other, std::uintptr_t mask, std::uintptr_t out,
-           int thread_count) const {
-    const std::unique_ptr<char[]> partials(partial_bytes_ ? new char[partial_bytes_] : nullptr);
+           std::uintptr_t partials, int thread_count) const {
     const auto at = [](std::uintptr_t address) { return reinterpret_cast<char*>(address); };
     const Buffers buffers{
-        {at(in), at(other), at(mask)}, at(out), partials.get(), nullptr, table_.data()};
+        {at(in), at(other), at(mask)}, at(out), at(partials), nullptr, table_.data()};
     Problem problem = problem_;
     const auto pass = [&](int count) {
       threads::run(schedule_.jobs(problem), count,
@@ -56,18 +53,18 @@ class HostCall {
     pass(thread_count);
     if (problem.finish == Finish::kFirstPass) {
       problem.finish = Finish::kSecondPass;
-      pass(partial_bytes_ < kPartialBytesWorthThreads ? 1 : thread_count);
+      const i64 states = problem.splits() * problem.kept.outer_count * problem.kept.inner.size;
+      pass(states < kStatesWorthThreads ? 1 : thread_count);
     }
   }
 
  private:
-  static constexpr std::size_t kPartialBytesWorthThreads = 64 << 10;
+  static constexpr i64 kStatesWorthThreads = 4096;
 
   catalog::Loop loop_;
   Problem problem_;
   simd::Schedule schedule_;
   std::vector<Dim> table_;
-  std::size_t partial_bytes_;
 };
 
 // One step of a planned product.
@@ -138,8 +135,7 @@ NB_MODULE(_native, module) {
   // Cached calls live until the interpreter is gone.
   nb::set_leak_warnings(false);
   nb::class_<HostCall>(module, "HostCall")
-      .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&,
-                    std::size_t>())
+      .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&>())
       .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<HostGemm>(module, "HostGemm")
       .def(nb::init<const char*, const nb::bytes&>())

@@ -1,0 +1,77 @@
+"""Poisoned margins around outputs and scratch, to catch a kernel that strays."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+
+from dpreduce._arrays import base
+from dpreduce._planner.plan import Geometry
+
+POISON = 0xFF  # NaN as any float, so that reading unwritten scratch shows too
+MARGIN = 256
+
+
+class GuardedOut:
+    """An out= with the given steps, inside a poisoned buffer."""
+
+    def __init__(self, lib, shape, dtype, steps):
+        self.lib = lib
+        padded = [size * abs(step) + 2 for size, step in zip(shape, steps, strict=True)]
+        size = int(np.prod(padded)) * dtype.itemsize
+        memory = np.full(size + 2 * MARGIN, POISON, np.uint8)
+        self.whole = lib.put(memory)
+        part = tuple(
+            slice(1, 1 + n * step, step) if step > 0 else slice(n * -step, 0, step)
+            for n, step in zip(shape, steps, strict=True)
+        )
+        self.select = lambda m: m[MARGIN : MARGIN + size].view(dtype).reshape(padded)[(*part, ...)]
+        view = self.select(memory)
+        self.array = lib.alias(self.whole, view, view.ctypes.data - memory.ctypes.data)
+
+    def result(self):
+        memory = self.lib.get(self.whole).copy()
+        result = self.select(memory).copy()
+        self.select(memory)[...] = self.select(np.full_like(memory, POISON))
+        assert (memory == POISON).all(), "something was written around out="
+        return result
+
+
+@contextmanager
+def guarded_scratch(lib):
+    """Gives each call scratch of exactly the size that it planned. Yields the blocks."""
+    blocks = []
+
+    def poisoned(size):
+        blocks.append(lib.put(np.full(size + 2 * MARGIN, POISON, np.uint8)))
+        return blocks[-1][MARGIN:-MARGIN]
+
+    def scratch(kind, shape, dtype, like):
+        return like.kind.view(poisoned(shape[0] * dtype.itemsize))
+
+    if lib.backend == "sycl":
+        replaced = _sycl_scratch(poisoned)
+    else:
+        owner = base.CudaKind if lib.module != "numpy" else base.Kind
+        replaced = mock.patch.object(owner, "scratch", scratch)
+    with replaced, mock.patch.object(Geometry, "fits_pool", False):
+        yield blocks
+    for block in map(lib.get, blocks):
+        margins = np.concatenate([block[:MARGIN], block[-MARGIN:]])
+        assert (margins == POISON).all(), "something was written around the scratch"
+
+
+def _sycl_scratch(poisoned):
+    from dpctl.memory import as_usm_memory
+
+    from dpreduce._backends import sycl
+
+    class Guarded(sycl.Scratch):
+        def __init__(self, queue, partial_bytes, zeroed_bytes):
+            super().__init__(queue, partial_bytes, zeroed_bytes)
+            partials, zeroed = poisoned(max(partial_bytes, 1)), poisoned(max(zeroed_bytes, 1))
+            zeroed[...] = 0
+            self.partials = as_usm_memory(partials.get_array())
+            self.zeroed = as_usm_memory(zeroed.get_array())
+
+    return mock.patch.object(sycl, "Scratch", Guarded)

@@ -1,0 +1,121 @@
+"""A pytest plugin that runs dpnp's own tests of its reductions against dpreduce's.
+
+PYTHONPATH=tests/upstream pytest -p dpnp_plugin --pyargs dpnp.tests
+"""
+
+import functools
+import inspect
+import os
+import re
+import zlib
+from collections import Counter
+
+import pytest
+from dpnp_exceptions import EXCEPTIONS
+
+import dpreduce
+from dpreduce._functions.listing import REDUCTIONS
+
+# dpnp's tests read these as they are imported.
+for scope in ("FLOAT_16", "ALL_INT_TYPES", "COMPLEX_TYPES", "BOOL_TYPES"):
+    os.environ.setdefault(f"DPNP_TEST_{scope}", "1")
+
+NAMES = "|".join({path.rpartition(".")[2] for path in REDUCTIONS})
+IN_TITLE = re.compile(rf"(?<![a-z])({NAMES})(?![a-z])")
+IN_SOURCE = re.compile(rf"(?<!numpy)(?<!\bnp)\.({NAMES})\(|\"({NAMES})\"")
+calls = Counter()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cases",
+        type=int,
+        metavar="N",
+        help="run at most N cases of each parametrised test, always the same ones",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error:dpreduce:RuntimeWarning")
+    dpreduce.patch_dpnp()
+    import dpnp
+
+    for path in REDUCTIONS:
+        package, _, name = path.rpartition(".")
+        module = getattr(dpnp, package) if package else dpnp
+        setattr(module, name, _counted(path, getattr(module, name)))
+
+
+def _counted(path, patched):
+    assert patched.dpreduce_function is REDUCTIONS[path]
+
+    @functools.wraps(patched)
+    def counted(*args, **kwargs):
+        calls[path] += 1
+        return patched(*args, **kwargs)
+
+    return counted
+
+
+def pytest_ignore_collect(collection_path):
+    # dpnp.tensor is an array library of its own, which is not patched.
+    if collection_path.name == "tensor":
+        return True
+    if collection_path.name.startswith("test_") and collection_path.suffix == ".py":
+        return not IN_SOURCE.search(collection_path.read_text()) or None
+    return None
+
+
+@functools.cache
+def _mentions_a_reduction(function):
+    return bool(IN_SOURCE.search(inspect.getsource(function)))
+
+
+def _title(item):
+    return f"{item.path.name}::{item.nodeid.partition('::')[2]}"
+
+
+def _is_wanted(item):
+    title = _title(item).partition("::")[2]
+    helpers = [f for name, f in vars(item.cls or object).items() if name[:4] != "test"]
+    functions = [item.function, *filter(inspect.isfunction, helpers)]
+    return IN_TITLE.search(title.lower()) or any(map(_mentions_a_reduction, functions))
+
+
+def _thinned(items, most):
+    """Cases that name different reductions count apart, so that none is left out."""
+    seen, kept = Counter(), set()
+    for item in sorted(items, key=lambda item: zlib.crc32(_title(item).encode())):
+        test = re.sub(r"_param_\d+.*?::|\[.*", "", _title(item))
+        key = test, frozenset(IN_TITLE.findall(_title(item)))
+        seen[key] += 1
+        if seen[key] <= most:
+            kept.add(item)
+    return [item for item in items if item in kept]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    items[:] = filter(_is_wanted, items)
+    if most := config.getoption("--cases"):
+        items[:] = _thinned(items, most)
+    for item in items:
+        for pattern, reason in EXCEPTIONS.items():
+            if re.search(pattern, _title(item)):
+                item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    calls.update(getattr(node, "workeroutput", {}).get("calls", {}))
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["calls"] = dict(calls)
+        return
+    missed = ", ".join(path for path in REDUCTIONS if not calls[path])
+    print(f"\n{calls.total():,} calls went to dpreduce. Functions never called: {missed or 'none'}")
+    if missed and config.args == ["dpnp.tests"] and not config.getoption("keyword"):
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
