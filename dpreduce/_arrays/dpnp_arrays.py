@@ -24,6 +24,10 @@ else:
 _USM_TYPES = ("device", "shared", "host")  # as in dpnp, the earlier one prevails
 
 
+class _Misplaced(_PlacementError, ValueError):  # type: ignore[misc,valid-type]
+    """dpnp raises the first for out=, and the second for two inputs."""
+
+
 def allocating(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
         return function(*args, **kwargs)
@@ -60,10 +64,7 @@ class UsmKind(Kind):
         return target
 
     def misplaced(self, first: str, second: str) -> Exception:
-        error: Exception = _PlacementError(
-            f"{first} and {second} were allocated on different queues"
-        )
-        return error
+        return _Misplaced(f"{first} and {second} were allocated on different queues")
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         return self.view(

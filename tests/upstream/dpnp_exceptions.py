@@ -1,1 +1,19 @@
-EXCEPTIONS = {}
+"""The tests of dpnp that must fail while it is patched, and why. Keys are regular expressions."""
+
+_IMPLEMENTED = "it demands NotImplementedError for where= or initial="
+_ROUNDED = "it demands NumPy's value, which is further from the exact one: "
+
+EXCEPTIONS = {
+    r"test_logic.py::TestAllAny::test_all_any_error": _IMPLEMENTED,
+    r"test_mathematical.py::TestProd::test_error": _IMPLEMENTED,
+    r"test_nanfunctions.py::TestNan(MaxNanMin|Mean|StdVar)::test_error": _IMPLEMENTED,
+    r"test_statistics.py::Test(MaxMin|StdVar)::test_error": _IMPLEMENTED,
+    r"test_statistics.py::TestMean::test_mean_NotImplemented": _IMPLEMENTED,
+    r"test_sum.py::test_sum_NotImplemented": _IMPLEMENTED,
+    r"test_sumprod.py::TestSumprod::test_sum_axis2_float16": (
+        _ROUNDED + "5356 for a sum of 5370, from adding in float16"
+    ),
+    r"test_meanvar.py::TestAverage::test_average_keepdims_axis1": (
+        _ROUNDED + "each product and sum is rounded to float16"
+    ),
+}

@@ -23,6 +23,8 @@ for scope in ("FLOAT_16", "ALL_INT_TYPES", "COMPLEX_TYPES", "BOOL_TYPES"):
 NAMES = "|".join({path.rpartition(".")[2] for path in REDUCTIONS})
 IN_TITLE = re.compile(rf"(?<![a-z])({NAMES})(?![a-z])")
 IN_SOURCE = re.compile(rf"(?<!numpy)(?<!\bnp)\.({NAMES})\(|\"({NAMES})\"")
+# A test of something else may use these to check its own result.
+ASSERTED = re.compile(r"assert.*\.(all|any)\(.*")
 calls = Counter()
 
 
@@ -68,7 +70,7 @@ def pytest_ignore_collect(collection_path):
 
 @functools.cache
 def _mentions_a_reduction(function):
-    return bool(IN_SOURCE.search(inspect.getsource(function)))
+    return bool(IN_SOURCE.search(ASSERTED.sub("", inspect.getsource(function))))
 
 
 def _title(item):
