@@ -37,6 +37,8 @@ from dpreduce._functions.nan import (
     nanvar,
 )
 from dpreduce._functions.norms import logsumexp, reduce_hypot
+from dpreduce._functions.stats import stats
+from dpreduce._rows.functions import layer_norm, log_softmax, rms_norm, softmax
 from dpreduce._functions.vecdot import vecdot
 from dpreduce._gemm.functions import cooperative_reduce, gemm
 from dpreduce._introspection import explain, get_include
@@ -59,7 +61,9 @@ __all__ = [
     "explain",
     "gemm",
     "get_include",
+    "layer_norm",
     "linalg",
+    "log_softmax",
     "logsumexp",
     "max",
     "mean",
@@ -78,6 +82,9 @@ __all__ = [
     "prod",
     "ptp",
     "reduce_hypot",
+    "rms_norm",
+    "softmax",
+    "stats",
     "std",
     "sum",
     "unpatch_dpnp",

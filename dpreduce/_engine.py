@@ -1,6 +1,5 @@
 """Runs one reduction: views the arrays, looks up the prepared call, and launches it."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,13 +8,17 @@ from dpreduce._arguments import as_initial, mask_view
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
 from dpreduce._backends import KernelUnavailable
+from dpreduce._dtypes import BYTE
 from dpreduce._layout import as_axis
 from dpreduce._options import Options
+from dpreduce._planner.plan import Plan
 from dpreduce._prepare import Description, Prepared, Request, prepare
 from dpreduce._rules import Rule
 
 # Sees a result before `out` does, and may raise.
 Check = Callable[[View], None]
+# There is no result if only the plan was asked for.
+Outcome = tuple[Prepared, View | None]
 
 
 def reduce(
@@ -46,9 +49,9 @@ def reduce(
         None if initial is None else as_initial(initial),
     )
     mask = None if where is True else mask_view(where, source)
-    plan, result = compute(request, source, other, mask, target, direct=check is None)
+    prepared, result = compute(request, source, other, mask, target, direct=check is None)
     if result is None:
-        return plan
+        return prepared.plan
     if check:
         check(result)
     return kind.deliver(result, target, out)
@@ -62,19 +65,30 @@ def compute(
     target: View | None,
     *,
     direct: bool = True,
-) -> _fallback.Outcome:
+) -> Outcome:
     """The result is `target` itself only if that is allowed, and the kernel could write there."""
     try:
         return _call(request, source, other, mask, target, direct)
     except KernelUnavailable as cause:
 
-        def call(options: Options, x: Mapping[str, View], to: View | None) -> _fallback.Outcome:
+        def call(options: Options, x: Mapping[str, View], to: View | None) -> Outcome:
             on_host = request._replace(options=options)
             return _call(on_host, x["a"], x.get("other"), x.get("mask"), to, True)
 
         named = {"a": source, "other": other, "mask": mask}
         inputs = {name: view for name, view in named.items() if view}
         return _fallback.on_host(call, request.options, inputs, target, cause)
+
+
+def compute_planes(
+    request: Request, source: View, other: View | None, mask: View | None
+) -> tuple[Plan, list[View] | None]:
+    """For a rule with several results."""
+    prepared, memory = compute(request, source, other, mask, None)
+    if memory is None:
+        return prepared.plan, None
+    planes = [source.kind.carve(memory, *plane, prepared.shape) for plane in prepared.planes]
+    return prepared.plan, [_cast(prepared, plane) for plane in planes]
 
 
 def summary(rule: Rule, view: View) -> Any:
@@ -94,34 +108,33 @@ def _call(
     mask: View | None,
     target: View | None,
     direct: bool,
-) -> _fallback.Outcome:
+) -> Outcome:
     out, overlaps = None, False
     if target is not None:
-        out = _describe(target)
+        out = describe(target)
         inputs = (view for view in (source, other, mask) if view)
         overlaps = not direct or target.repeats_elements() or any(map(target.overlaps, inputs))
     prepared = prepare(
         request,
         source.backend,
         source.place,
-        _describe(source),
+        describe(source),
         out,
         overlaps,
-        _describe(other) if other else None,
-        _describe(mask) if mask else None,
+        describe(other) if other else None,
+        describe(mask) if mask else None,
     )
     if request.options.explain:
-        return prepared.plan, None
-    return prepared.plan, _run(prepared, request.rule, source, other, mask, target)
+        return prepared, None
+    return prepared, _run(prepared, source, other, mask, target)
 
 
-def _describe(view: View) -> Description:
+def describe(view: View) -> Description:
     return Description(view.dtype, view.shape, view.strides, view.address % 16)
 
 
 def _run(
     prepared: Prepared,
-    rule: Rule,
     source: View,
     other: View | None,
     mask: View | None,
@@ -129,15 +142,20 @@ def _run(
 ) -> View:
     kind = source.kind
     like = kind.leader(source, other) if other else source
-    # The sums of weights follow the averages, in a second row.
-    shape = (2, math.prod(prepared.shape)) if rule.gives_weights else prepared.shape
-    if target is not None and prepared.writes_out:
+    if prepared.planes:
+        result = kind.empty((prepared.bytes_of_planes,), BYTE, like)
+    elif target is not None and prepared.writes_out:
         result = target
     else:
-        result = kind.empty(shape, prepared.written, like)
+        result = kind.empty(prepared.shape, prepared.written, like)
     if prepared.launch:
         prepared.launch(source, result, other, mask)
-    if prepared.cast is not None:
-        written, result = result, kind.empty(shape, prepared.cast, like)
-        kind.assign(result, written)
+    return result if prepared.planes else _cast(prepared, result)
+
+
+def _cast(prepared: Prepared, written: View) -> View:
+    if prepared.cast is None:
+        return written
+    result = written.kind.empty(prepared.shape, prepared.cast, written)
+    written.kind.assign(result, written)
     return result

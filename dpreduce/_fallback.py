@@ -1,32 +1,32 @@
 """Moves a call to the host when its device cannot run a kernel."""
 
 from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._backends import KernelUnavailable, load_backend
 from dpreduce._options import Options
-from dpreduce._planner.plan import Plan
 from dpreduce._warnings import warn
 
-# A call's plan, and its result unless only the plan was asked for.
-Outcome = tuple[Plan, View | None]
+# What a call was prepared as. It comes with the result, unless only a plan was asked for.
+P = TypeVar("P")
 
 _warned_devices: set[str] = set()
 
 
 def on_host(
-    call: Callable[[Options, Mapping[str, View], View | None], Outcome],
+    call: Callable[[Options, Mapping[str, View], View | None], tuple[P, View | None]],
     options: Options,
     inputs: Mapping[str, View],
     target: View | None,
     cause: KernelUnavailable,
-) -> Outcome:
+) -> tuple[P, View | None]:
     """Makes the call on host copies, with the result types of the device, and copies it back."""
     source = next(iter(inputs.values()))
     device = load_backend(source.backend).describe(source.place, options)
     as_host = (options.device or device)._replace(
-        name=f"the host, as {cause}", family="cpu", named_barriers=False
+        name=f"the host, as {cause}", family="cpu", named_barriers=False, cluster_size=0
     )
     # A plan needs no values.
     copy = _stand_in if options.explain else _copy

@@ -9,6 +9,10 @@ from dpreduce._functions.listing import REDUCTIONS
 from dpreduce._gemm.functions import cooperative_reduce, gemm
 from dpreduce._options import override
 from dpreduce._planner.plan import Plan
+from dpreduce._functions.stats import stats
+from dpreduce._rows.functions import NORMALISATIONS
+
+_EXPLAINED = (*REDUCTIONS.values(), *NORMALISATIONS, stats, gemm, cooperative_reduce)
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
@@ -19,7 +23,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     function = getattr(
         function, "dpreduce_function", function
     )  # one of dpnp's, while it is patched
-    if not callable(function) or function not in (*REDUCTIONS.values(), gemm, cooperative_reduce):
+    if not callable(function) or function not in _EXPLAINED:
         raise TypeError("explain takes a dpreduce function and its arguments: explain(dr.sum, x)")
     with override(explain=True):
         plan: Plan = function(*args, **kwargs)

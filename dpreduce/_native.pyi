@@ -3,7 +3,9 @@ import numpy as np
 has_kernels: bool
 
 class HostCall:
-    def __init__(self, loop: str, problem: bytes, schedule: bytes, table: bytes, /) -> None: ...
+    def __init__(
+        self, loop: str, problem: bytes, schedule: bytes, table: bytes, normalises: bool, /
+    ) -> None: ...
     def run(
         self, source: int, other: int, mask: int, target: int, partials: int, threads: int, /
     ) -> None: ...

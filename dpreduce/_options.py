@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dpreduce._planner.devices import Device
 
 STRATEGIES = ("item", "sub_group", "work_group", "tree", "cooperative")
-FINISHES = ("two_pass", "last_group", "atomic")
+FINISHES = ("two_pass", "last_group", "atomic", "cluster")
 BARRIERS = ("named", "work_group")
 
 
@@ -52,7 +52,8 @@ def options(
     Args:
         strategy: Who reduces one result: "item", "sub_group", "work_group", "tree" or
             "cooperative".
-        finish: How work-groups that share a result combine: "two_pass", "last_group" or "atomic".
+        finish: How work-groups that share a result combine: "two_pass", "last_group", "atomic" or
+            "cluster".
         barrier: Where the teams of a cooperative reduction meet: "named" or "work_group".
         threads: The most CPU threads that a call computes on.
     """

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Hashable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,8 @@ class Prepared(NamedTuple):
     written: np.dtype
     cast: np.dtype | None  # the result's type, if the kernel cannot write it
     writes_out: bool
+    planes: tuple[tuple[int, np.dtype], ...]  # where each of several results starts, and its type
+    bytes_of_planes: int
 
 
 @functools.lru_cache(maxsize=1024)
@@ -110,6 +113,8 @@ def prepare(
     strides, writes_out = contiguous_strides(shape, written.itemsize), False
     if out and out.dtype == written == result and out.aligned and not out_overlaps:
         strides, writes_out = out.strides, True
+    if typed.fields:
+        strides = contiguous_strides(shape, 1)
     if typed.read_as:
         first = first._replace(code=typed.read_as)
         if (parts := source.dtype.itemsize // size_of(first.code)) > 1:
@@ -128,20 +133,26 @@ def prepare(
         other_strides=other.strides if other else None,
         mask_strides=mask.strides if mask else None,
     )
+    origin = layout.shifts.output if typed.fields else 0
+    layout = layout._replace(shifts=layout.shifts._replace(output=layout.shifts.output - origin))
     misalignment = (source.misalignment + layout.shifts.input) % 16
     task = Task(typed.operator, types, layout, size_of(first.code), misalignment)
     plan = choose_plan(task, backend_name, device, options)
 
+    # Whole multiples of 16 keep every plane aligned.
+    plane_length = (layout.results + 16) & -16 if typed.planes else 0
+    *starts, end = accumulate((plane_length * size_of(code) for code in typed.planes), initial=0)
     launch = None
     if layout.results:
-        weights_offset = layout.results * written.itemsize if rule.gives_weights else 0
         settings = (
             _recipe.pack_scaling(rule, typed, length, request.parameter)
             + _recipe.pack_recipe(rule, typed, first, second, given.masked, request.parameter)
-            + _recipe.pack_output(typed, initial, weights_offset)
+            + _recipe.pack_output(typed, initial, plane_length, origin)
         )
         launch = backend.prepare(plan, pack(plan, settings), place, options)
-    return Prepared(plan, launch, shape, written, None if written == result else result, writes_out)
+    cast = None if written == result else result
+    planes = tuple(zip(starts, map(dtype_of, typed.planes), strict=True))
+    return Prepared(plan, launch, shape, written, cast, writes_out, planes, end)
 
 
 def require_one_axis(name: str, axis: int | tuple[int, ...] | None) -> None:
@@ -167,7 +178,7 @@ def _checked_axes(request: Request, shape: tuple[int, ...], masked: bool) -> fro
         require_one_axis(rule.name, request.axis)
     axes = reduced_axes(request.axis, len(shape))
     if rule.needs_elements and request.initial is None:
-        if masked:
+        if masked and rule.mask_needs_initial:
             raise ValueError(f"{rule.name} has no identity, so where= needs initial= too")
         if any(shape[d] == 0 for d in axes):
             raise ValueError(
@@ -195,11 +206,9 @@ def _initial(request: Request, typed: Typed) -> np.ndarray | None:
 def _kernel(typed: Typed, first: Operand, masked: bool, has_initial: bool) -> tuple[Typed, Types]:
     """What runs: a general kernel, unless an operator can take the elements as they are."""
     plain = first.plain and not masked and typed.term == Term.VALUE
-    if typed.skips_nan:
-        types = Types(first.code, typed.value)
-        shortcut = typed.shortcut if plain and not has_initial else None
-        if shortcut and types in OPERATORS[shortcut].kernels:
+    types = Types(first.code, typed.value)
+    for shortcut in typed.shortcuts if plain and not has_initial else ():
+        if types in OPERATORS[shortcut].kernels:
             return typed._replace(operator=shortcut, takes_parameter=True), types
-        plain = False
-    types = choose_types(typed.operator, first.code, typed.value, plain=plain)
+    types = choose_types(typed.operator, *types, plain=plain and not typed.skips_nan)
     return typed._replace(value=types.value), types

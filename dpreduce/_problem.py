@@ -5,7 +5,13 @@ import struct
 from typing import NamedTuple
 
 from dpreduce._layout import Dim
-from dpreduce._planner.plan import GroupSchedule, ReductionPlan, ShortRowSchedule, SimdSchedule
+from dpreduce._planner.plan import (
+    GroupSchedule,
+    ReductionPlan,
+    RowSchedule,
+    ShortRowSchedule,
+    SimdSchedule,
+)
 
 # Keeps global ids below 2^31, which SYCL runtimes may assume.
 MAX_GROUPS = 1 << 22
@@ -14,9 +20,14 @@ _DIM = struct.Struct("=5q")
 _DIMS_TAIL = struct.Struct("=q2i")
 _FIRST_JOB = struct.Struct("=q")
 _PROBLEM_TAIL = struct.Struct("=4I")
-_SCHEDULES = {GroupSchedule: "=3q6I", ShortRowSchedule: "=I", SimdSchedule: "=5q2i"}
+_SCHEDULES = {
+    GroupSchedule: "=3q7I4x",
+    RowSchedule: "=3q5I4x",
+    ShortRowSchedule: "=I",
+    SimdSchedule: "=5q2i",
+}
 _FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}
-_SECOND_PASS = 2
+_SECOND_PASS, _APPLY = 2, 5
 
 
 class Pass(NamedTuple):
@@ -42,8 +53,13 @@ def pack(plan: ReductionPlan, settings: bytes) -> Packed:
         )
         return dims + _FIRST_JOB.pack(first_job) + settings + tail
 
-    stages = [(_FINISHES[plan.finish], plan.groups)]
-    if plan.finish == "two_pass":
+    finish = plan.finish
+    if finish == "cluster":  # the schedule says so; what is left is how clusters meet
+        finish = "last_group" if plan.splits > geometry.cluster else "none"
+    stages = [(_FINISHES[finish], plan.groups)]
+    if finish == "two_pass" and geometry.normalises:
+        stages.append((_APPLY, plan.groups))
+    elif finish == "two_pass":
         stages.append((_SECOND_PASS, max(plan.groups // plan.splits, 1)))
     passes = tuple(
         Pass(problem(finish, first_job), min(groups - first_job, MAX_GROUPS))

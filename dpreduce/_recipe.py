@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreduce._dtypes import rounded
-from dpreduce._registry import COMPLEX, OPERATORS, is_float, part_of, size_of
+from dpreduce._registry import COMPLEX, OPERATORS, is_float, part_of, size_of, uses_fp64
 from dpreduce._rules import Rule, Typed
 
 _SCALING = struct.Struct("=8s3I4x")
 _OPERAND = struct.Struct("=4s3Bx")
 _RECIPE_TAIL = struct.Struct("=8s8s3B5x")
-_OUTPUT = struct.Struct("=8s8sq4sI")
+_OUTPUT = struct.Struct("=8s8s2q4s2I4x")
 _KINDS = "biufh"
 
 
@@ -27,8 +27,14 @@ def pack_scaling(rule: Rule, typed: Typed, length: int, parameter: float) -> byt
     divisor = parameter
     if not typed.takes_parameter:
         divisor = length - parameter if length and length > parameter else math.nan
-    real = "f4" if typed.value == "f4" else "f8"
+    real = "f8" if uses_fp64(typed.operator, typed.value) else "f4"
     return _SCALING.pack(_bits(divisor, real), rule.divides, rule.takes_root, typed.variant)
+
+
+def pack_scaling_alone(parameter: float, value: str, variant: int) -> bytes:
+    """All three structs, for a kernel that reads only the first."""
+    others = 2 * _OPERAND.size + _RECIPE_TAIL.size + _OUTPUT.size
+    return _SCALING.pack(_bits(parameter, value), False, False, variant) + bytes(others)
 
 
 def pack_recipe(
@@ -47,7 +53,7 @@ def pack_recipe(
     return operands + _RECIPE_TAIL.pack(*numbers, typed.term, masked, typed.skips_nan)
 
 
-def pack_output(typed: Typed, initial: np.ndarray | None, weights_offset: int) -> bytes:
+def pack_output(typed: Typed, initial: np.ndarray | None, plane_length: int, origin: int) -> bytes:
     """`initial` has the result's type."""
     parts = (b"", b"")
     if initial is not None:
@@ -55,7 +61,9 @@ def pack_output(typed: Typed, initial: np.ndarray | None, weights_offset: int) -
             initial.real.astype(typed.value).tobytes(),
             initial.imag.astype(typed.value).tobytes(),
         )
-    return _OUTPUT.pack(*parts, weights_offset, _format(typed.written), initial is not None)
+    return _OUTPUT.pack(
+        *parts, plane_length, origin, _format(typed.written), initial is not None, typed.fields
+    )
 
 
 def _format(code: str, swapped: bool = False) -> bytes:

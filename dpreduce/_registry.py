@@ -23,6 +23,7 @@ LINES = ("parallel", "perpendicular")
 SHORT_ROWS = "short_rows"
 COOPERATIVE = "cooperative"
 GENERAL = "general"
+ROWS = "rows"
 # The families of kernels that run as SIMD loops. The others are "spirv", "ptx" and "xe", which
 # holds the kernels that have named barriers on Intel GPUs.
 CPU_FAMILIES = ("host", "simd")
@@ -47,6 +48,7 @@ class Operator(NamedTuple):
     indexed: bool = False
     atomic: bool = False
     neutral: float = 0.0  # stands in for an element that is left out; clipped for integers
+    columns: int = 4  # its kMostColumns
 
 
 def _into(value: str, elements: Iterable[str]) -> tuple[Types, ...]:
@@ -78,6 +80,8 @@ _POSITIONS = (
 _TRUTHS = _REAL + _as_is(UNSIGNED) + _general("u8")
 _ANY_FLOAT = _general("f4", "f8")
 _WIDE_FLOATS = _as_is(["f4", "f8"])
+_ANY_INTEGER = _general("i8", "u8")
+_FLOAT_ELEMENTS = _WIDE_FLOATS + _into("f4", ["f2", BFLOAT])
 _USUAL = _WIDE_FLOATS + _ANY_FLOAT
 _COUNTS = _USUAL + _as_is(["u4", "u8"]) + _general("u8")
 _RANGES = _USUAL + _as_is(["u1", "i2", "i4", "i8"]) + _general("i8", "u8")
@@ -111,6 +115,19 @@ OPERATORS = {
     "cprod": Operator("complex_prod.hpp", "ComplexProd", _ANY_FLOAT, 24, neutral=1),
     "cextreme": Operator("complex_order.hpp", "ComplexExtreme", _ANY_FLOAT, 64, indexed=True),
     "cposition": Operator("complex_order.hpp", "ComplexArgExtreme", _ANY_FLOAT, 64, indexed=True),
+    "summary": Operator("stats.hpp", "Summary", _FLOAT_ELEMENTS, 80, columns=2),
+    "nansummary": Operator("stats.hpp", "NanSummary", _WIDE_FLOATS, 72, columns=2),
+    "plaincensus": Operator("stats.hpp", "PlainCensus", _WIDE_FLOATS, 112, True, columns=1),
+    "census": Operator("stats.hpp", "Census", _ANY_FLOAT, 112, True, columns=1),
+    "intcensus": Operator("stats.hpp", "IntegerCensus", _ANY_INTEGER, 104, True, columns=1),
+    "intcensus32": Operator("stats.hpp", "IntegerCensusInFloat", _ANY_INTEGER, 80, True, columns=1),
+}
+# These rescale rows, and have kernels of their own.
+NORMALISERS = {
+    "softmax": Operator("normalisers.hpp", "Softmax", _FLOAT_ELEMENTS, 24),
+    "logsoftmax": Operator("normalisers.hpp", "LogSoftmax", _FLOAT_ELEMENTS, 24),
+    "layernorm": Operator("normalisers.hpp", "LayerNorm", _FLOAT_ELEMENTS, 40),
+    "rmsnorm": Operator("normalisers.hpp", "RmsNorm", _FLOAT_ELEMENTS, 24),
 }
 
 
@@ -133,7 +150,9 @@ def part_of(code: str) -> str:
 
 def uses_fp64(operator: str, value: str) -> bool:
     """A variance subtracts 64-bit integers, and goes on in float64."""
-    return value == "f8" or (operator in ("variance", "maskedvar") and value in ("i8", "u8"))
+    return value == "f8" or (
+        operator in ("variance", "maskedvar", "intcensus") and value in ("i8", "u8")
+    )
 
 
 def choose_types(operator: str, element: str, value: str, *, plain: bool) -> Types:
@@ -161,11 +180,15 @@ def reduction_kinds(family: str, types: Types) -> tuple[str, ...]:
     return (GENERAL, COOPERATIVE) if types.element == MIXED else (*LINES, COOPERATIVE, SHORT_ROWS)
 
 
+def normaliser_kinds(family: str) -> tuple[str, ...]:
+    return LINES if family in CPU_FAMILIES else () if family == "xe" else (ROWS,)
+
+
 def most_columns(operator: str, value: str, sub_group_size: int) -> int:
     """The states that fit a GPU item's registers. The build checks it against read_budget.hpp."""
     row = OPERATORS[operator]
     if sub_group_size > 16:
-        return 4
+        return row.columns
     state_bytes = row.state_bytes * size_of(value) // 8  # roughly
     if state_bytes > (8 if value == "f8" else 16):
         return 1

@@ -41,10 +41,12 @@ class Typed(NamedTuple):
     written: str  # what the kernel can write; a cast makes the result from it if they differ
     term: Term = Term.VALUE
     skips_nan: bool = False  # the recipe does, that is, and not the operator
-    shortcut: str | None = None  # an operator that skips NaN itself, in plain data
+    shortcuts: tuple[str, ...] = ()  # operators that may have a kernel for the plain elements
     variant: int = 0
     read_as: str | None = None  # elements of this type make up each of the input's
     takes_parameter: bool = False  # in place of a divisor
+    planes: tuple[str, ...] = ()  # the types of several results, which share one allocation
+    fields: int = 0  # a bit for each Field among them
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +55,11 @@ class Rule:
     types: Callable[[str, Given], Typed]
     operator: str
     needs_elements: bool = False
+    mask_needs_initial: bool = True  # if it needs elements
     one_axis: bool = False
     divides: bool = False
     takes_root: bool = False
     skips_nan: bool = False
-    gives_weights: bool = False
     conjugates: str | None = None  # "first" or "other"
 
 
@@ -90,6 +92,10 @@ def _maybe_complex(operator: str, given: Given, result: str) -> Typed:
     ):
         return typed._replace(operator="c" + operator, written=result)
     return typed
+
+
+def _or_skipping_nan(typed: Typed, operator: str) -> Typed:
+    return typed._replace(shortcuts=(operator,)) if typed.skips_nan else typed
 
 
 def _widened_by_out(default: str, out: str | None) -> str:
@@ -134,7 +140,7 @@ def _accumulation(operator: str, given: Given) -> Typed:
     if not is_inexact(result):
         return Typed(operator, "u8", result, result, skips_nan=given.skips_nan)
     typed = _maybe_complex(operator, given, result)
-    return typed._replace(shortcut="nanmean") if operator == "sum" else typed
+    return _or_skipping_nan(typed, "nanmean") if operator == "sum" else typed
 
 
 def _ordered(operator: str, given: Given, result: str) -> Typed:
@@ -174,7 +180,7 @@ def _mean(operator: str, given: Given) -> Typed:
     if not given.masked and not given.skips_nan:
         return _maybe_complex(operator, given, result)
     typed = _maybe_complex("average", given, result)
-    return typed._replace(shortcut="nanmean", takes_parameter=True)
+    return _or_skipping_nan(typed._replace(takes_parameter=True), "nanmean")
 
 
 def _spread(operator: str, given: Given) -> Typed:
@@ -188,7 +194,9 @@ def _spread(operator: str, given: Given) -> Typed:
     if given.element in COMPLEX:
         return typed._replace(operator="cvar", takes_parameter=True)
     if given.masked or given.skips_nan:
-        typed = typed._replace(operator="maskedvar", shortcut="nanvar", takes_parameter=True)
+        typed = _or_skipping_nan(
+            typed._replace(operator="maskedvar", takes_parameter=True), "nanvar"
+        )
     # The operator subtracts 64-bit integers itself, as a float64 would drop their last digits.
     if given.fp64 and given.element in ("i8", "u8"):
         return typed._replace(value=given.element)
@@ -199,7 +207,7 @@ def _weighted(operator: str, given: Given) -> Typed:
     assert given.other
     result = on_device(promoted(_default_float(given), given.other), given.fp64)
     typed = _maybe_complex(operator, given, result)
-    return typed._replace(term=Term.PRODUCT, takes_parameter=True)
+    return typed._replace(term=Term.PRODUCT, takes_parameter=True, planes=(typed.written,) * 2)
 
 
 def _products(operator: str, given: Given) -> Typed:
@@ -263,7 +271,7 @@ COUNT_NONZERO = Rule("count_nonzero", _count, "count")
 MEAN = Rule("mean", _mean, "sum", divides=True)
 VAR = Rule("var", _spread, "variance", divides=True)
 STD = Rule("std", _spread, "variance", divides=True, takes_root=True)
-AVERAGE = Rule("average", _weighted, "average", divides=True, gives_weights=True)
+AVERAGE = Rule("average", _weighted, "average", divides=True)
 VECDOT = Rule("vecdot", _products, "sum", conjugates="first")
 VECDOT_SWAPPED = Rule("vecdot", _products, "sum", conjugates="other")
 LOGSUMEXP = Rule("logsumexp", _real, "logsumexp")

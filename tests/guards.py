@@ -47,7 +47,9 @@ def guarded_scratch(lib):
         return blocks[-1][MARGIN:-MARGIN]
 
     def scratch(kind, shape, dtype, like):
-        return like.kind.view(poisoned(shape[0] * dtype.itemsize))
+        like_it = np.empty(shape, dtype)
+        poisoned(like_it.nbytes)
+        return kind.view(lib.alias(blocks[-1], like_it, MARGIN))
 
     if lib.backend == "sycl":
         replaced = _sycl_scratch(poisoned)

@@ -8,6 +8,7 @@ import pytest
 
 from oracle import BFLOAT16
 
+from dpreduce._backends import load_backend
 from dpreduce._cli.targets import to_numpy
 
 
@@ -30,6 +31,10 @@ class Library:
     @property
     def grid_finish(self):
         return "two_pass" if self.backend == "host" else "last_group"
+
+    @functools.cached_property
+    def has_clusters(self):
+        return self.backend == "cuda" and load_backend("cuda").describe(0, None).cluster_size > 0
 
     def device_bytes(self):
         """In use outside this process's own memory."""

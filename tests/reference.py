@@ -96,9 +96,11 @@ def every_setting(lib, name, lines="perpendicular"):
             for isa in _native.instruction_sets()
             for finish in (None, "two_pass")
         ]
-    finishes = [f for f in (None, *FINISHES) if f != "atomic" or name in WITH_ATOMICS]
+    lacking = {"atomic": name not in WITH_ATOMICS, "cluster": not lib.has_clusters}
+    finishes = [f for f in (None, *FINISHES) if not lacking.get(f)]
     strategies = [s for s in (None, *STRATEGIES) if s != "cooperative" or lines == "perpendicular"]
-    return [{"strategy": s, "finish": f} for s in strategies for f in finishes]
+    pairs = [(s, f) for s in strategies for f in finishes if (s, f) != ("cooperative", "cluster")]
+    return [{"strategy": strategy, "finish": finish} for strategy, finish in pairs]
 
 
 def unaligned(data):

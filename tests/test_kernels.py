@@ -67,7 +67,10 @@ def test_short_rows(request, lib, kernel):
 
 def test_the_cases_reach_every_compiled_kernel():
     compiled = {(name, *types) for name, row in OPERATORS.items() for types in row.kernels}
-    assert set(CASES) == compiled
+    # test_stats.py runs the tuples.
+    assert set(CASES) == {
+        kernel for kernel in compiled if OPERATORS[kernel[0]].header != "stats.hpp"
+    }
 
 
 @pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])

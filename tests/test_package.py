@@ -11,6 +11,7 @@ from subprocesses import run_python
 import dpreduce as dr
 from dpreduce import _native
 from dpreduce._backends import kernel_image
+from dpreduce._registry import uses_fp64
 
 CHECKOUT = Path(__file__).parent.parent
 
@@ -55,7 +56,7 @@ def test_only_float64_kernels_ask_for_fp64():
     for image in images:
         family, kernel = image.split("/")
         operator, _, value, *_ = kernel.split("_")
-        doubles = value == "f8" or (operator == "variance" and value != "f4")
+        doubles = uses_fp64(operator, value)
         module = kernel_image(family, kernel)
         assert (float64 in spirv_capabilities(module)) == doubles, image
 

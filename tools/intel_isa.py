@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ocloc import Compiled
 
 from dpreduce._planner.devices import TUNINGS
-from dpreduce._registry import MIXED, OPERATORS, uses_fp64
+from dpreduce._registry import MIXED, NORMALISERS, OPERATORS, uses_fp64
 
 SIMD_WIDTH = TUNINGS["intel"].sub_group_size
 OP_TYPE_FLOAT = 22
@@ -75,7 +75,7 @@ class Report(NamedTuple):
 def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
     # Products, and the operators that keep more than two numbers.
-    large = module.operator == "gemm" or OPERATORS[module.operator].state_bytes > 16
+    large = module.operator == "gemm" or (OPERATORS | NORMALISERS)[module.operator].state_bytes > 16
     if module.element == MIXED:
         # A general kernel also holds its recipe. A variance of plain types comes here too.
         return not large or (module.operator == "variance" and not module.may_use_fp64)

@@ -80,8 +80,9 @@ class Kind(ABC):
         """The only element, as a Python number. It waits for the device."""
         return view.array.item()
 
-    def row(self, matrix: View, number: int, shape: tuple[int, ...]) -> View:
-        return self.view(matrix.array[number].reshape(shape))
+    @abstractmethod
+    def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
+        """A C-ordered array inside an array of bytes."""
 
     def reversed_axes(self, view: View) -> View:
         return self.view(view.array.T)

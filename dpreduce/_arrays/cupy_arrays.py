@@ -42,6 +42,9 @@ class CupyKind(CudaKind):
     def is_capturing(self, view: View) -> bool:
         return bool(cupy.cuda.get_current_stream(view.place).is_capturing())
 
+    def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
+        return self.view(cupy.ndarray(shape, to_numpy(dtype), memory.array.data + offset))
+
     def to_host(self, view: View) -> np.ndarray:
         return np.asarray(view.array.get())
 

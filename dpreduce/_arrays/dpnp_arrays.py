@@ -92,8 +92,11 @@ class UsmKind(Kind):
     def item(self, view: View) -> Any:
         return self.to_host(view).item()
 
-    def row(self, matrix: View, number: int, shape: tuple[int, ...]) -> View:
-        return self.view(_tensor.reshape(matrix.array[number], shape))
+    def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
+        place = offset // dtype.itemsize
+        return self.view(
+            _tensor.usm_ndarray(shape, dtype, buffer=memory.array.usm_data, offset=place)
+        )
 
     def reversed_axes(self, view: View) -> View:
         return self.view(_tensor.permute_dims(view.array, tuple(range(len(view.shape)))[::-1]))

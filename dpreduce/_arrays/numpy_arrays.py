@@ -28,6 +28,9 @@ class NumpyKind(Kind):
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         return self.view(np.empty(shape, to_numpy(dtype)))
 
+    def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
+        return self.view(np.ndarray(shape, to_numpy(dtype), memory.array, offset))
+
     def to_host(self, view: View) -> np.ndarray:
         return np.asarray(view.array)
 

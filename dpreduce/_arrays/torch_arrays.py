@@ -70,6 +70,13 @@ class TorchKind(CudaKind):
     def is_capturing(self, view: View) -> bool:
         return view.backend == "cuda" and bool(torch.cuda.is_current_stream_capturing())
 
+    def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
+        # A tensor of its own, and not a view: views would share autograd's count of writes.
+        tensor = memory.array.new_empty(0, dtype=_TO_TORCH[dtype])
+        return self.view(
+            tensor.set_(memory.array.untyped_storage(), offset // dtype.itemsize, shape)
+        )
+
     def to_host(self, view: View) -> np.ndarray:
         if view.dtype == BFLOAT16:
             return np.asarray(view.array.view(torch.int16).numpy(force=True)).view(BFLOAT16)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -72,24 +73,41 @@ def describe(place: int, options: Options) -> Device:
     _check(driver.cuInit(0))
     device = _check(driver.cuDeviceGet(place))
     name = _check(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
-    units = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
-    return Device(
-        name, "nvidia", _check(driver.cuDeviceGetAttribute(units, device)), named_barriers=True
-    )
+
+    def attribute(name: str) -> int:
+        key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_check(driver.cuDeviceGetAttribute(key, device)))
+
+    units, generation = attribute("MULTIPROCESSOR_COUNT"), attribute("COMPUTE_CAPABILITY_MAJOR")
+    # Only whole data-centre GPUs go beyond the portable size; a slice of one may not.
+    cluster_size = 0 if generation < 9 else 16 if generation < 11 and units >= 100 else 8
+    return Device(name, "nvidia", units, named_barriers=True, cluster_size=cluster_size)
+
+
+def _in_clusters(ptx: bytes, size: int) -> bytes:
+    """Opens the instructions that target/ptx.hpp leaves in comments."""
+    ptx = re.sub(rb"\.version .*\n\.target .*", b".version 7.8\n.target sm_90", ptx, count=1)
+    ptx = re.sub(rb"\.entry [^)]*\)", rb"\g<0> .reqnctapercluster %d, 1, 1" % size, ptx, count=1)
+    return ptx.replace(b"// sm_90:", b"")
 
 
 @functools.cache
-def _kernel(number: int, name: str, items_per_unit: int) -> Any:
+def _kernel(number: int, name: str, items_per_unit: int, cluster: int = 1) -> Any:
     # Plans count on so many items fitting a multiprocessor. Its 64 K registers come in eights.
     registers = (64 << 10) // items_per_unit & -8
     image = kernel_image("ptx", name) + b"\0"
+    image = _in_clusters(image, cluster) if cluster > 1 else image
     limit = driver.CUjit_option.CU_JIT_MAX_REGISTERS
     with _inside(number):
         try:
             module = _check(driver.cuModuleLoadDataEx(image, 1, [limit], [registers]))
         except RuntimeError as error:
             raise KernelUnavailable(f"{error} when it built the kernel {name}") from error
-        return _check(driver.cuModuleGetFunction(module, f"__sycl_kernel_{name}".encode()))
+        function = _check(driver.cuModuleGetFunction(module, f"__sycl_kernel_{name}".encode()))
+        if cluster > 8:
+            large = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+            _check(driver.cuFuncSetAttribute(function, large, 1))
+        return function
 
 
 class Scratch:
@@ -132,10 +150,9 @@ def prepare(plan: ReductionPlan, packed: Packed, place: int, options: Options) -
 class _Launch:
     def __init__(self, plan: ReductionPlan, packed: Packed, number: int) -> None:
         self.geometry, self.group_size = plan._geometry, plan.group_size
-        self.kernel, self.context = (
-            _kernel(number, plan.kernel, _TUNING.items_per_unit),
-            int(_context(number)),
-        )
+        items = _TUNING.row_items_per_unit if self.geometry.normalises else _TUNING.items_per_unit
+        self.kernel = _kernel(number, plan.kernel, items, self.geometry.cluster)
+        self.context = int(_context(number))
         self.table = np.frombuffer(bytearray(packed.table), BYTE) if packed.table else None
 
         # The driver takes a list of pointers to the arguments, built once and refilled each call.

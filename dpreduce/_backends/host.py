@@ -51,7 +51,9 @@ def describe(place: None, options: Options) -> Device:
 def prepare(plan: ReductionPlan, packed: Packed, place: None, options: Options) -> Launch:
     geometry = plan._geometry
     loop = f"{instruction_set(options)}/{plan.kernel}"
-    run = _native.HostCall(loop, packed.passes[0].problem, packed.schedule, packed.table).run
+    run = _native.HostCall(
+        loop, packed.passes[0].problem, packed.schedule, packed.table, geometry.normalises
+    ).run
     partial_bytes = geometry.partial_bytes
     input_shift, other_shift, mask_shift, output_shift = geometry.layout.shifts
     threads = min(options.threads or plan.groups, plan.groups)

@@ -3,10 +3,10 @@
 import statistics
 from collections.abc import Sequence
 
-from dpreduce._cli import bench_gemm
-from dpreduce._cli.bench_gemm import LABEL_WIDTH
+from dpreduce._cli import bench_fused, bench_gemm
+from dpreduce._cli.fused import Fused
 from dpreduce._cli.jobs import Job
-from dpreduce._cli.measure import OURS, measure
+from dpreduce._cli.measure import LABEL_WIDTH, OURS, measure, print_header
 from dpreduce._cli.rows import Row
 from dpreduce._cli.targets import Target, find_target, present_targets
 
@@ -15,22 +15,28 @@ QUICK_SCALE = 1 / 64
 
 
 def run(
-    backends: Sequence[str] | None, rows: Sequence[Row], jobs: Sequence[Job], *, quick: bool
+    backends: Sequence[str] | None,
+    rows: Sequence[Row],
+    fused: Sequence[Fused],
+    jobs: Sequence[Job],
+    *,
+    quick: bool,
+    factor: float,
 ) -> int:
     all_right = True
     for target in [find_target(backend) for backend in backends] if backends else present_targets():
-        scale = (GPU_SCALE if target.is_gpu else 1) * (QUICK_SCALE if quick else 1)
+        scale = factor * (GPU_SCALE if target.is_gpu else 1) * (QUICK_SCALE if quick else 1)
         if rows:
             all_right &= _table(target, [row.scaled(scale) for row in rows], quick)
+        if fused:
+            all_right &= bench_fused.table(target, [x.scaled(scale) for x in fused], quick=quick)
         if jobs:
             all_right &= bench_gemm.table(target, [job.scaled(scale) for job in jobs], quick=quick)
     return 0 if all_right else 1
 
 
 def _table(target: Target, rows: Sequence[Row], quick: bool) -> bool:
-    names = [OURS, *target.peers]
-    print(f"\n{target.backend} on {target.device}: GB/s of input, median")
-    print(" " * LABEL_WIDTH + "".join(f"{name:>14} " for name in names) + "  vs best")
+    print_header(target, "GB/s of input", target.peers)
     ratios, all_right, any_marked = [], True, False
     for row in rows:
         results = measure(row, target, target.peers, quick=quick)

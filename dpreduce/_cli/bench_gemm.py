@@ -6,18 +6,15 @@ from typing import Any
 
 import dpreduce
 from dpreduce._cli.jobs import Job, JobReference
-from dpreduce._cli.measure import OURS, ROUNDS, Timing, compare
+from dpreduce._cli.measure import LABEL_WIDTH, OURS, ROUNDS, Timing, compare, print_header
 from dpreduce._cli.targets import Call, Target
 
-LABEL_WIDTH = 40
 # A round holds only a few products there.
 ROUNDS_ON_CPU = 9
 
 
 def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> bool:
-    print(f"\n{target.backend} on {target.device}: milliseconds, median")
-    names = [OURS, *target.unfused]
-    print(" " * LABEL_WIDTH + "".join(f"{name:>14} " for name in names) + "  vs best")
+    print_header(target, "milliseconds", target.unfused)
     rounds = ROUNDS if target.is_gpu else ROUNDS_ON_CPU
     all_right, notes = True, []
     for job in jobs:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from dpreduce._cli import bench, demo, doctor, run, selftest
+from dpreduce._cli.fused import FUSED
 from dpreduce._cli.jobs import JOBS
 from dpreduce._cli.rows import CORE_ROWS
 from dpreduce._cli.targets import BACKENDS, Unavailable
@@ -36,6 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     bench_parser.add_argument(
         "--quick", action="store_true", help="arrays 64 times smaller: a check, not a measurement"
     )
+    bench_parser.add_argument(
+        "--scale", type=float, default=1, metavar="FACTOR", help="arrays so many times larger"
+    )
     arguments = parser.parse_args(argv)
 
     try:
@@ -49,12 +53,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             return selftest.run(arguments.backend, arguments.only, arguments.timeout)
         if arguments.command == "demo":
             return demo.run(arguments.backend)
+        if not 1 / 4 <= arguments.scale <= 1024:
+            bench_parser.error("--scale must be from 0.25 to 1024")
         rows = [row for row in CORE_ROWS if arguments.only in row.label]
+        fused = [row for row in FUSED if arguments.only in row.label]
         jobs = [job for job in JOBS if arguments.only in job.label]
-        if not rows and not jobs:
-            labels = "\n  ".join([row.label for row in CORE_ROWS] + [job.label for job in JOBS])
+        if not (rows or fused or jobs):
+            labels = "\n  ".join(row.label for row in (*CORE_ROWS, *FUSED, *JOBS))
             bench_parser.error(f"no row matches {arguments.only!r}; the rows are\n  {labels}")
-        return bench.run(arguments.backend, rows, jobs, quick=arguments.quick)
+        return bench.run(
+            arguments.backend, rows, fused, jobs, quick=arguments.quick, factor=arguments.scale
+        )
     except Unavailable as reason:
         print(f"dpreduce: {reason}", file=sys.stderr)
         return 1

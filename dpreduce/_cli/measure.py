@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from dpreduce._cli.rows import Reference, Row
 from dpreduce._cli.targets import Call, Target, our_call, to_numpy
 
 OURS = "dpreduce"
+LABEL_WIDTH = 40
 ROUNDS = 3
 SECONDS_PER_ROUND = 0.1
 # A GPU is given several calls before each wait, as a program would.
@@ -42,6 +43,11 @@ def measure(
     }
 
 
+def print_header(target: Target, unit: str, names: Iterable[str]) -> None:
+    print(f"\n{target.backend} on {target.device}: {unit}, median")
+    print(" " * LABEL_WIDTH + "".join(f"{name:>14} " for name in (OURS, *names)) + "  vs best")
+
+
 def compare(
     calls: Mapping[str, Call],
     accepts: Callable[[np.ndarray], bool],
@@ -49,10 +55,15 @@ def compare(
     *,
     quick: bool,
     rounds: int = ROUNDS,
+    unchecked: Container[str] = (),
 ) -> dict[str, Timing]:
     """Contenders take turns, so that a change in the machine's load falls on them all."""
     with np.errstate(over="ignore"):
-        right = {name: accepts(to_numpy(call())) for name, call in calls.items()}
+        right = {}
+        for name, call in calls.items():
+            result = call()
+            right[name] = name in unchecked or accepts(to_numpy(result))
+        del result
         samples: dict[str, list[float]] = {name: [] for name in calls}
         for _ in range(1 if quick else rounds):
             for name, call in calls.items():

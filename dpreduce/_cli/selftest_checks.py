@@ -16,6 +16,7 @@ import dpreduce
 from dpreduce import _native
 from dpreduce._arrays import kind_of
 from dpreduce._backends import load_backend
+from dpreduce._cli.fused import FUSED, FusedReference
 from dpreduce._cli.gemm_reference import GemmReference
 from dpreduce._cli.rows import Reference, Row
 from dpreduce._cli.targets import Target, Unavailable, find_target, to_numpy
@@ -54,7 +55,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
     settings: dict[Suite, list[dict[str, Any]]]
     if backend == "host":
         each_set = [{"instruction_set": name} for name in _native.instruction_sets()]
-        settings = {_reductions: each_set, _gemm: each_set, _tiles: each_set}
+        settings = {_reductions: each_set, _gemm: each_set, _tiles: each_set, _fused: each_set}
     else:
         barriers = ["work_group", "named"] if device.named_barriers else ["work_group"]
         cooperative = [{"strategy": COOPERATIVE, "barrier": barrier} for barrier in barriers]
@@ -63,6 +64,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
             _reductions: [{}, *others, *cooperative],
             _gemm: [{}, {"strategy": "work_group"}, *cooperative],
             _tiles: [{}, *cooperative],
+            _fused: [{}, {"strategy": "work_group"}],
         }
     groups: dict[str, tuple[Suite, dict[str, Any]]] = {}
     for checks, listed in settings.items():
@@ -80,9 +82,24 @@ def _reductions(target: Target, types: list[str], options: dict[str, Any]) -> Ch
             reference, array = Reference(row, row.data()), target.put(row.data())
             call = functools.partial(getattr(dpreduce, function), array, axis)
             for finish in (None, *finishes):
-                if finish != "atomic" or function in ("sum", "max"):
+                if _serves(finish, function, options, target):
                     check = functools.partial(_holds, call, reference.accepts, finish)
                     yield f"{row.label} finish={finish}", check
+
+
+def _serves(finish: str | None, function: str, options: dict[str, Any], target: Target) -> bool:
+    if finish == "cluster":
+        return options["strategy"] != COOPERATIVE and bool(_device_of(target)[1].cluster_size)
+    return finish != "atomic" or function in ("sum", "max")
+
+
+def _fused(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    for job in (job.scaled(1 / 128) for job in FUSED if job.row.shape[0] > 128):
+        data = job.data()
+        call = functools.partial(job.ours, *map(target.put, data))
+        accepts = FusedReference(job, *data).accepts
+        for finish in None, "two_pass":
+            yield f"{job.label} finish={finish}", functools.partial(_holds, call, accepts, finish)
 
 
 def _gemm(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
@@ -130,6 +147,12 @@ def _holds(
         return all(accepts(to_numpy(call())) for _ in range(REPEATS))
 
 
+def _device_of(target: Target) -> tuple[Any, Device]:
+    array = target.put(np.zeros(1, "float32"))
+    place = kind_of(array).view(array).place
+    return place, load_backend(target.backend).describe(place, Options())
+
+
 def _facts(place: Any, device: Device) -> str:
     facts = [f"{device.compute_units} compute units", "float64" if device.fp64 else "no float64"]
     facts.append("named barriers" if device.named_barriers else "no named barriers")
@@ -150,9 +173,7 @@ def main(backend: str, group: str | None = None) -> None:
         target = find_target(backend)
     except Unavailable as reason:
         return _say(missing=str(reason))
-    array = target.put(np.zeros(1, "float32"))
-    place = kind_of(array).view(array).place
-    device = load_backend(backend).describe(place, Options())
+    place, device = _device_of(target)
     groups = _groups(backend, device)
     if group is None:
         return _say(device=_facts(place, device), groups=list(groups))

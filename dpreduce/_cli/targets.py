@@ -35,6 +35,8 @@ class Target(NamedTuple):
 
 
 def to_numpy(result: Any) -> np.ndarray:
+    if isinstance(result, tuple | list):
+        return np.stack([to_numpy(part) for part in result])
     for method in ("asnumpy", "get", "cpu"):
         if hasattr(result, method):
             return np.asarray(getattr(result, method)())
@@ -80,13 +82,18 @@ def _job_in(library: Any, job: Job, arrays: Sequence[Any]) -> Call:
     return functools.partial(job.unfused, library, *arrays)
 
 
-def _torch_job(job: Job, arrays: Sequence[Any], *, compiled: bool = False) -> Call:
+def torch_call(function: Callable[..., Any], arrays: Sequence[Any], *, compiled: bool) -> Call:
+    """function(torch, *tensors), on the arrays' own memory."""
     import torch
 
     def call(*tensors: Any) -> Any:
-        return job.unfused(torch, *tensors)
+        return function(torch, *tensors)
 
     return functools.partial(_compiled(call) if compiled else call, *map(_as_tensor, arrays))
+
+
+def _torch_job(job: Job, arrays: Sequence[Any], *, compiled: bool = False) -> Call:
+    return torch_call(job.unfused, arrays, compiled=compiled)
 
 
 def _jax_call(row: Row, array: np.ndarray) -> Call:

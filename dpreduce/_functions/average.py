@@ -1,6 +1,5 @@
 """average: a mean, with or without weights."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from dpreduce import _options, _rules
 from dpreduce._arguments import broadcast, companion, view_of
 from dpreduce._arrays.base import View
-from dpreduce._engine import compute, summary
+from dpreduce._engine import compute, compute_planes, summary
 from dpreduce._functions.basic import Axis
 from dpreduce._layout import as_axis, reduced_axes
 from dpreduce._prepare import Request
@@ -30,26 +29,27 @@ def average(
     source = view_of(a)
     kind = source.kind
     listed = None if axis is None else as_axis(axis)
-    axes = reduced_axes(listed, len(source.shape))
+    reduced_axes(listed, len(source.shape))  # a bad axis comes before what it does to weights
     other = (
         None if weights is None else _spread(companion("weights", weights, source), source, listed)
     )
     rule = _rules.AVERAGE if other else _rules.MEAN
     request = Request(rule, listed, None, bool(keepdims), 0.0, _options.current.get())
-    plan, result = compute(request, source, other, None, None)
-    if result is None:
-        return plan
-
     if other:
-        sizes = [None if d in axes else size for d, size in enumerate(source.shape)]
-        shape = tuple(1 if size is None else size for size in sizes if keepdims or size is not None)
-        result, totals = kind.row(result, 0, shape), kind.row(result, 1, shape)
+        plan, planes = compute_planes(request, source, other, None)
+        if planes is None:
+            return plan
+        result, totals = planes
         if not summary(_rules.ALL, totals):
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    elif returned:
-        totals = kind.empty(result.shape, result.dtype, result)
-        count = math.prod(source.shape[d] for d in axes)
-        kind.assign(totals, kind.from_host(np.array(count), result))
+    else:
+        prepared, mean = compute(request, source, None, None, None)
+        if mean is None:
+            return prepared.plan
+        result = totals = mean
+        if returned:
+            totals = kind.empty(mean.shape, mean.dtype, mean)
+            kind.assign(totals, kind.from_host(np.array(prepared.plan.length), mean))
     return (kind.present(result), kind.present(totals)) if returned else kind.present(result)
 
 

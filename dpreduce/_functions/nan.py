@@ -1,6 +1,7 @@
 """The reductions that leave NaN out. A complex number is NaN if either part is."""
 
 import cmath
+import functools
 from typing import Any, SupportsIndex
 
 from dpreduce import _rules
@@ -125,6 +126,11 @@ def warn_of_all_nan(extremes: View) -> None:
         warn("All-NaN slice encountered")
 
 
+def require_numbers(name: str, indices: View) -> None:
+    if 0 not in indices.shape and summary(_rules.MIN, indices) < 0:
+        raise ValueError(f"All-NaN slice encountered: {name} has no index to give")
+
+
 def _may_hold_nan(view: View) -> bool:
     return view.dtype.kind not in "biu" and 0 not in view.shape
 
@@ -137,11 +143,6 @@ def _extreme(rule: _rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool, **
 
 
 def _position(rule: _rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool) -> Any:
-    def check(indices: View) -> None:
-        if summary(_rules.MIN, indices) < 0:
-            raise ValueError(f"All-NaN slice encountered: {rule.name} has no index to give")
-
     source = view_of(a)
-    return reduce(
-        rule, source, axis, None, out, keepdims, check=check if _may_hold_nan(source) else None
-    )
+    check = functools.partial(require_numbers, rule.name) if _may_hold_nan(source) else None
+    return reduce(rule, source, axis, None, out, keepdims, check=check)

@@ -62,9 +62,9 @@ def vecdot(
         rule, first, second = _rules.VECDOT_SWAPPED, second, first
     dtype = None if dtype is None else kind.as_dtype(dtype)
     request = Request(rule, -1, dtype, False, 0.0, _options.current.get(), casting=casting)
-    plan, result = compute(request, first, second, None, target)
+    prepared, result = compute(request, first, second, None, target)
     if result is None:
-        return plan
+        return prepared.plan
     return kind.deliver(kind.reversed_axes(result) if reverses else result, target, out)
 
 

@@ -16,6 +16,7 @@ from dpreduce._gemm.request import Request
 from dpreduce._gemm.vendor import find_vendor
 from dpreduce._options import Options
 from dpreduce._planner.gemm_task import ALIGNMENT
+from dpreduce._planner.plan import Plan
 from dpreduce._prepare import Description
 
 
@@ -32,7 +33,9 @@ def run(
     kind = first.kind
     target = None if out is None else kind.view_out(out, first)
 
-    def call(options: Options, inputs: Mapping[str, View], to: View | None) -> _fallback.Outcome:
+    def call(
+        options: Options, inputs: Mapping[str, View], to: View | None
+    ) -> tuple[Plan, View | None]:
         prepared = _prepare(request._replace(options=options), inputs, to)
         return prepared.plan, None if options.explain else _run(prepared, inputs, to, alpha, beta)
 

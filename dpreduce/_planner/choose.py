@@ -26,6 +26,11 @@ def choose_plan(task: Task, backend: str, device: Device, options: Options) -> R
         )
     if options.barrier == "named" and not options.strategy:
         options = options._replace(strategy=COOPERATIVE)
+    if options.finish == "cluster" and options.strategy == COOPERATIVE:
+        raise ValueError(
+            "finish='cluster' cannot serve the cooperative strategy, whose tiles fill the local "
+            "memory. Use 'last_group' or 'two_pass'"
+        )
     unforced = options.strategy in (None, "item") and not options.finish and not options.lines
     short_rows = plan_short_rows(task, backend, device) if unforced else None
     return short_rows or plan_for_gpu(task, backend, device, options)

@@ -13,13 +13,15 @@ class Tuning(NamedTuple):
     reads_per_item: int  # along a row, before another item joins in
     tile_lines: int  # lines of results side by side in a work-group that reads down columns
     short_row_bytes: int  # packed rows up to this long go through local memory; 1024 at most
+    row_bytes_per_item: int  # that a normalisation holds; fixed by kValuesInRegisters
+    row_items_per_unit: int  # as items_per_unit, for those kernels
 
 
 TUNINGS = {
     # Measured on an H200, by varying each over the rows of `dpreduce bench`.
-    "nvidia": Tuning(32, 256, 768, 512, 32, 32, 512),
+    "nvidia": Tuning(32, 256, 768, 512, 32, 32, 512, 128, 1024),
     # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Tuning(16, 256, 128, 128, 32, 16, 256),
+    "intel": Tuning(16, 256, 128, 128, 32, 16, 256, 32, 128),
 }
 
 
@@ -30,6 +32,7 @@ class Device(NamedTuple):
     fp64: bool = True
     max_group_size: int = 256
     named_barriers: bool = False
+    cluster_size: int = 0  # the most work-groups in a cluster; 0 if it has none
 
     @property
     def tuning(self) -> Tuning:

@@ -11,6 +11,11 @@ def uses_work_groups(backend: str, device: Device, options: Options, demand: str
             f"barrier='named' needs hardware named barriers, which {device.name} lacks. NVIDIA "
             "GPUs and Intel's Xe-HPC, Xe2 and Xe3 have them"
         )
+    if options.finish == "cluster" and not device.cluster_size:
+        raise ValueError(
+            f"finish='cluster' needs thread block clusters, which {device.name} lacks. NVIDIA GPUs "
+            "have them from compute capability 9.0"
+        )
     if device.family != "cpu":
         return True
     for name in ("barrier", "finish", "strategy"):

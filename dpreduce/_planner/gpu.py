@@ -14,6 +14,9 @@ from dpreduce._planner.plan import (
     ReductionPlan,
     Task,
     ceil_div,
+    log2,
+    power_above,
+    power_below,
 )
 from dpreduce._registry import (
     COOPERATIVE,
@@ -29,6 +32,7 @@ LINE_BYTES = 16
 CELL_BYTES = 16
 READS_IN_FLIGHT = 4
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
+PORTABLE_CLUSTER = 8
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 
 
@@ -80,11 +84,20 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     wanted = max(wanted, 2 if options.finish else 1)
     outer_splits = _even_share(ceil_div(layout.runs, outer_team), wanted)
     inner_splits = max(wanted // outer_splits, 2 if options.finish and outer_splits == 1 else 1)
+    cluster = 1
+    if options.finish == "cluster":
+        cluster = min(power_below(max(inner_splits, outer_splits)), PORTABLE_CLUSTER)
+        if outer_splits >= cluster:
+            outer_splits &= -cluster
+        else:
+            inner_splits &= -cluster
     splits = inner_splits * outer_splits
 
     finish = options.finish or ("last_group" if splits > 1 else "none")
-    partial_bytes = splits * state_bytes if finish in ("two_pass", "last_group") else 0
-    cells = {"last_group": tiles, "atomic": tiles + lines * reading.columns}.get(finish, 0)
+    # Clusters that share a result meet as work-groups would.
+    grid = finish if cluster == 1 else "last_group" if splits > cluster else "none"
+    partial_bytes = splits // cluster * state_bytes if grid in ("two_pass", "last_group") else 0
+    cells = {"last_group": tiles, "atomic": tiles + lines * reading.columns}.get(grid, 0)
     strategy = options.strategy or _strategy_name(team, spacing, tuning)
     barrier = "work_group" if strategy in ("work_group", "tree") else "none"
     if cooperative:
@@ -93,12 +106,13 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
         tiles=tiles,
         lines_per_row=reading.lines_per_row,
         lines=lines,
-        spacing_log2=_log2(spacing),
-        inner_log2=_log2(inner_team),
-        outer_log2=_log2(outer_team),
-        column_spacing_log2=_log2(reading.column_spacing),
+        spacing_log2=log2(spacing),
+        inner_log2=log2(inner_team),
+        outer_log2=log2(outer_team),
+        column_spacing_log2=log2(reading.column_spacing),
         tree=strategy == "tree",
         named_barriers=barrier == "named",
+        cluster_log2=log2(cluster),
     )
     why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
     if splits > 1:
@@ -128,6 +142,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
             reading.dense,
             partial_bytes,
             cells * CELL_BYTES,
+            cluster,
         ),
     )
 
@@ -161,7 +176,7 @@ def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
     offsets += [task.misalignment, kept.size * size]
     aligned = all(offset % (columns * size) == 0 for offset in offsets)
     dense = not mixed and kept.stride == size and aligned
-    spacing = 1 if dense else min(_power_above(ceil_div(kept.size, columns)), tuning.sub_group_size)
+    spacing = 1 if dense else min(power_above(ceil_div(kept.size, columns)), tuning.sub_group_size)
     # Items with fewer columns make up for it in number, so a work-group reads as much of each row.
     tile_lines = tuning.tile_lines * widest // columns
     return Reading(lines, layout, dense, columns, spacing, reduced.size, why, tile_lines)
@@ -174,7 +189,7 @@ def _team(
     layout = reading.layout
     spacing = 1
     if reading.lines == "perpendicular":
-        spacing = min(_power_above(reading.lines_per_row), reading.tile_lines, group_size // 2)
+        spacing = min(power_above(reading.lines_per_row), reading.tile_lines, group_size // 2)
     if strategy == "item":
         return 1, 1
     if strategy == "sub_group":
@@ -182,27 +197,27 @@ def _team(
         return tuning.sub_group_size // spacing, spacing
     if strategy == COOPERATIVE:
         lines = ceil_div(reading.line_count, COOPERATING_SUB_GROUPS)
-        spacing = min(_power_above(lines), tuning.sub_group_size)
+        spacing = min(power_above(lines), tuning.sub_group_size)
         return group_size // COOPERATING_SUB_GROUPS // spacing, spacing
     if strategy:
         return group_size // spacing, spacing
 
     reads = reading.reads * layout.runs
-    filling = _power_above(ceil_div(resident, max(reading.line_count, 1)))
+    filling = power_above(ceil_div(resident, max(reading.line_count, 1)))
     if reading.lines == "parallel":
         # Two items reading side by side use whole 32-byte sectors.
-        least = max(_power_below(reads // tuning.reads_per_item), 2 if reads > 2 else 1)
-        team = max(least, min(filling, _power_below(reads // READS_IN_FLIGHT)))
+        least = max(power_below(reads // tuning.reads_per_item), 2 if reads > 2 else 1)
+        team = max(least, min(filling, power_below(reads // READS_IN_FLIGHT)))
     else:
         coalescing = tuning.sub_group_size // spacing if layout.kept_is_closer else 1
-        team = min(max(filling, coalescing), _power_below(reads // (2 * READS_IN_FLIGHT)))
+        team = min(max(filling, coalescing), power_below(reads // (2 * READS_IN_FLIGHT)))
     return min(team, group_size // spacing), spacing
 
 
 def _inner_team(reading: Reading, team: int) -> int:
     """The members that share a run; the rest of the team takes other runs."""
     runs = reading.layout.runs
-    along_run = max(_power_below(reading.reads // READS_IN_FLIGHT), team // _power_below(runs))
+    along_run = max(power_below(reading.reads // READS_IN_FLIGHT), team // power_below(runs))
     return min(along_run, team)
 
 
@@ -215,15 +230,3 @@ def _strategy_name(team: int, spacing: int, tuning: Tuning) -> str:
 def _even_share(count: int, most: int) -> int:
     """At most `most` takers, and no more than are needed for the same largest share."""
     return ceil_div(count, ceil_div(count, most))
-
-
-def _log2(number: int) -> int:
-    return max(number, 1).bit_length() - 1
-
-
-def _power_below(number: int) -> int:
-    return 1 << _log2(number)
-
-
-def _power_above(number: int) -> int:
-    return 1 << max(number - 1, 0).bit_length()

@@ -32,6 +32,20 @@ class GroupSchedule(NamedTuple):
     column_spacing_log2: int
     tree: bool
     named_barriers: bool
+    cluster_log2: int
+
+
+class RowSchedule(NamedTuple):
+    """The struct of that name in rows/group_rows.hpp."""
+
+    tiles: int
+    rows: int
+    rounds: int
+    per_item: int
+    team_log2: int
+    spacing_log2: int
+    cluster_log2: int
+    wide_terms: bool
 
 
 class ShortRowSchedule(NamedTuple):
@@ -41,7 +55,7 @@ class ShortRowSchedule(NamedTuple):
 
 
 class SimdSchedule(NamedTuple):
-    """The struct Schedule in simd/reduce.hpp."""
+    """The struct Schedule in simd/schedule.hpp."""
 
     tiles: int
     tiles_per_row: int
@@ -56,12 +70,14 @@ class Geometry(NamedTuple):
     """The part of a plan that only a back end reads."""
 
     layout: Layout
-    schedule: GroupSchedule | ShortRowSchedule | SimdSchedule
+    schedule: GroupSchedule | RowSchedule | ShortRowSchedule | SimdSchedule
     inner_splits: int = 1
     outer_splits: int = 1
     dense: bool = True
     partial_bytes: int = 0
     zeroed_bytes: int = 0
+    cluster: int = 1  # work-groups
+    normalises: bool = False
 
     @property
     def fits_pool(self) -> bool:
@@ -131,3 +147,15 @@ class GemmPlan(Plan):
 
 def ceil_div(number: int, by: int) -> int:
     return -(-number // by)
+
+
+def log2(number: int) -> int:
+    return max(number, 1).bit_length() - 1
+
+
+def power_below(number: int) -> int:
+    return 1 << log2(number)
+
+
+def power_above(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()

@@ -61,16 +61,8 @@ def translate(tools: Path, module: Path, family: str) -> bytes:
     return NARROWING_STORE.sub(rb"{ .reg .b32 low; cvt.u32.u64 low, \2; \1 low; }", text)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("icpx", type=Path)
-    parser.add_argument("family", choices=FAMILY_FLAGS)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("archive", type=Path)
-    parser.add_argument("flags", nargs=argparse.REMAINDER)
-    arguments = parser.parse_args()
+def compile_source(arguments: argparse.Namespace) -> dict[str, bytes]:
     tools, family = arguments.icpx.resolve().parent / "compiler", arguments.family
-
     with tempfile.TemporaryDirectory() as name:
         whole, table = Path(name, "all.bc"), Path(name, "kernel.table")
         flags = [*COMMON_FLAGS, *FAMILY_FLAGS[family], *arguments.flags]
@@ -81,11 +73,25 @@ def main() -> None:
         for symbols in Path(name).glob("kernel_*.sym"):
             kernel = symbols.read_text().strip().removeprefix(KERNEL_PREFIX)
             images[kernel] = translate(tools, symbols.with_suffix(".bc"), family)
-    if set(images) != set(re.findall(r"_KERNEL\((\w+),", arguments.source.read_text())):
+    return images
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("icpx", type=Path)
+    parser.add_argument("family", choices=FAMILY_FLAGS)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("archive", type=Path)
+    parser.add_argument("flags", nargs=argparse.REMAINDER)
+    arguments = parser.parse_args()
+
+    expected = set(re.findall(r"_KERNEL\((\w+),", arguments.source.read_text()))
+    images = compile_source(arguments) if expected else {}
+    if set(images) != expected:
         sys.exit(f"{arguments.source} did not yield one module for each kernel")
     with zipfile.ZipFile(arguments.archive, "w") as archive:
         for kernel, image in sorted(images.items()):
-            archive.writestr(f"{family}/{kernel}", image)
+            archive.writestr(f"{arguments.family}/{kernel}", image)
 
 
 if __name__ == "__main__":

@@ -34,11 +34,33 @@ def cpp_type(code: str) -> str:
 
 def reduction_lines(header: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
     yield from (f'#include "{entry}"' for entry in ENTRIES[family][0])
+    if family in registry["CPU_FAMILIES"]:
+        yield "#include <dpreduce/simd/reduce.hpp>"
     yield f"#include <dpreduce/ops/{header}>"
     yield "using namespace dpreduce;"
     for name, operator in registry["OPERATORS"].items():
         if operator.header == header:
             yield from operator_lines(name, family, registry)
+
+
+def normaliser_lines(family: str, registry: dict[str, Any]) -> Iterator[str]:
+    on_cpu = family in registry["CPU_FAMILIES"]
+    yield f'#include "{ENTRIES[family][0][0] if on_cpu else "group_rows.hpp"}"'
+    if on_cpu:
+        yield "#include <dpreduce/rows/simd_rows.hpp>"
+    yield "using namespace dpreduce;"
+    for name, operator in registry["NORMALISERS"].items():
+        for types in operator.kernels:
+            op = f"{operator.template}<{cpp_type(types.value)}>"
+            yield f"static_assert(sizeof(StateOf<{op}>) <= {operator.state_bytes});"
+            for kind in registry["normaliser_kinds"](family):
+                kernel = registry["kernel_name"](name, types, kind)
+                arguments = f"{op}, {cpp_type(types.element)}"
+                if on_cpu:
+                    jobs = f"simd::Normalisation<{arguments}, Lines::k{kind.title()}>"
+                    yield f"DPREDUCE_CPU_KERNEL({kernel}, {jobs})"
+                else:
+                    yield f"DPREDUCE_ROWS_KERNEL({kernel}, {arguments})"
 
 
 def operator_lines(name: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
@@ -62,7 +84,10 @@ def operator_lines(name: str, family: str, registry: dict[str, Any]) -> Iterator
         for kind in registry["reduction_kinds"](family, types):
             kernel = registry["kernel_name"](name, types, kind)
             arguments = f"{kernel}, {op}, {cpp_type(types.element)}"
-            if kind in registry["LINES"]:
+            if family in registry["CPU_FAMILIES"]:
+                jobs = f"simd::Reduction<{op}, {cpp_type(types.element)}, Lines::k{kind.title()}>"
+                yield f"DPREDUCE_CPU_KERNEL({kernel}, {jobs})"
+            elif kind in registry["LINES"]:
                 yield f"DPREDUCE_KERNEL({arguments}, Lines::k{kind.title()})"
             elif kind == registry["GENERAL"]:
                 yield f"DPREDUCE_KERNEL({arguments}, Lines::kPerpendicular)"
@@ -97,12 +122,15 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     names = [
         "gemm",
+        "normalisers",
         *dict.fromkeys(Path(row.header).stem for row in registry["OPERATORS"].values()),
     ]
     for family in ENTRIES:
         for name in names:
             if name == "gemm":
                 lines = gemm_lines(family, registry)
+            elif name == "normalisers":
+                lines = normaliser_lines(family, registry)
             else:
                 lines = reduction_lines(f"{name}.hpp", family, registry)
             path, text = arguments.folder / f"{name}_{family}.cpp", "\n".join(lines) + "\n"

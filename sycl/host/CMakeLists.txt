@@ -10,7 +10,7 @@ set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
 list(TRANSFORM SOURCE_NAMES REPLACE "(.+)" "${GENERATED}/\\1_host.cpp" OUTPUT_VARIABLE sources)
 foreach(isa ${instruction_sets})
-  add_library(loops_${isa} OBJECT ${sources})
+  add_library(loops_${isa} OBJECT staging.cpp ${sources})
   target_include_directories(loops_${isa} PRIVATE . ../include)
   target_compile_definitions(loops_${isa} PRIVATE dpreduce=dpreduce_${isa} DPREDUCE_ISA="${isa}")
   # The loops are vectorised by hand, so -O3 would only lengthen the build. -fno-fast-math

@@ -3,7 +3,7 @@
 
 #include <cstring>
 #include <dpreduce/gemm/problem.hpp>
-#include <dpreduce/simd/reduce.hpp>
+#include <dpreduce/simd/schedule.hpp>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -32,11 +32,12 @@ catalog::Loop require_loop(const char* name) {
 class HostCall {
  public:
   HostCall(const char* loop, const nb::bytes& problem, const nb::bytes& schedule,
-           const nb::bytes& table)
+           const nb::bytes& table, bool normalises)
       : loop_(require_loop(loop)),
         problem_(unpack<Problem>(problem)),
         schedule_(unpack<simd::Schedule>(schedule)),
-        table_(table.size() / sizeof(Dim)) {
+        table_(table.size() / sizeof(Dim)),
+        second_(normalises ? Finish::kApply : Finish::kSecondPass) {
     if (!table_.empty()) std::memcpy(table_.data(), table.c_str(), table_.size() * sizeof(Dim));
   }
 
@@ -52,9 +53,9 @@ class HostCall {
     };
     pass(thread_count);
     if (problem.finish == Finish::kFirstPass) {
-      problem.finish = Finish::kSecondPass;
+      problem.finish = second_;
       const i64 states = problem.splits() * problem.kept.outer_count * problem.kept.inner.size;
-      pass(states < kStatesWorthThreads ? 1 : thread_count);
+      pass(second_ == Finish::kSecondPass && states < kStatesWorthThreads ? 1 : thread_count);
     }
   }
 
@@ -65,6 +66,7 @@ class HostCall {
   Problem problem_;
   simd::Schedule schedule_;
   std::vector<Dim> table_;
+  Finish second_;
 };
 
 // One step of a planned product.
@@ -135,7 +137,7 @@ NB_MODULE(_native, module) {
   // Cached calls live until the interpreter is gone.
   nb::set_leak_warnings(false);
   nb::class_<HostCall>(module, "HostCall")
-      .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&>())
+      .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&, bool>())
       .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<HostGemm>(module, "HostGemm")
       .def(nb::init<const char*, const nb::bytes&>())

@@ -4,17 +4,16 @@
 
 #define DPREDUCE_CPU_DEVICE
 
-#include <dpreduce/simd/reduce.hpp>
+#include <dpreduce/simd/schedule.hpp>
 #include <dpreduce/target/group.hpp>
 
 #include "entry.hpp"
 
-#define DPREDUCE_KERNEL(name, Op, Element, direction)                                             \
-  DPREDUCE_ENTRY(sx::work_group_size<1>)                                                          \
-  name(DPREDUCE_PARAMETERS(dpreduce::simd::Schedule)) {                                           \
-    for (dpreduce::i64 job = dpreduce::target::group(); job < schedule.jobs(problem);             \
-         job += dpreduce::target::groups()) {                                                     \
-      dpreduce::simd::Reduction<Op, Element, direction>::run(DPREDUCE_BUFFERS, problem, schedule, \
-                                                             job);                                \
-    }                                                                                             \
+#define DPREDUCE_CPU_KERNEL(name, ...)                                                \
+  DPREDUCE_ENTRY(sx::work_group_size<1>)                                              \
+  name(DPREDUCE_PARAMETERS(dpreduce::simd::Schedule)) {                               \
+    for (dpreduce::i64 job = dpreduce::target::group(); job < schedule.jobs(problem); \
+         job += dpreduce::target::groups()) {                                         \
+      __VA_ARGS__::run(DPREDUCE_BUFFERS, problem, schedule, job);                     \
+    }                                                                                 \
   }

@@ -85,7 +85,7 @@ class CooperativeColumns {
     const auto results = Job::results_of(first_line + seat, buffers, problem, schedule);
     if (static_cast<int>(column) >= results.count) return;
     const i64 offset = results.first.step + column * results.spacing * problem.kept.inner.step;
-    write_result<Op>(buffers.out + offset, state, problem);
+    write_result<Op>(buffers.out, offset, state, problem);
   }
 };
 

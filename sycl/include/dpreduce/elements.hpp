@@ -42,6 +42,20 @@ DPREDUCE_INLINE V decode(S stored) {
   }
 }
 
+// Rounds floats to an element's bits, for a scalar or for each lane of a vector.
+template <class Element, class V>
+DPREDUCE_INLINE Vec<Stored<Element>, kLanes<V>> encode(V x) {
+  if constexpr (std::is_same_v<Element, Half>) {
+    return target::float_to_half(x);
+  } else if constexpr (std::is_same_v<Element, BFloat>) {
+    using Word = Vec<u32, kLanes<V>>;
+    const Word bits = bit_cast<Word>(x), rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    return convert<Vec<u16, kLanes<V>>>(x != x ? splat<Word>(0x7fc0) : rounded);
+  } else {
+    return x;
+  }
+}
+
 template <class Element>
 constexpr Format::Kind kKindOf = std::is_same_v<Element, Bool>     ? Format::kBool
                                  : std::is_same_v<Element, BFloat> ? Format::kBFloat
@@ -71,11 +85,6 @@ DPREDUCE_INLINE u64 truncate_float(u64 bits, int bytes, u64 for_nan) {
   const u64 mantissa = leading_one | (bits & (leading_one - 1));
   const u64 magnitude = shift < 0 ? mantissa >> -shift : mantissa << shift;
   return bits >> (8 * bytes - 1) ? 0 - magnitude : magnitude;
-}
-
-DPREDUCE_INLINE u16 float_to_bfloat(float x) {
-  const u32 bits = bit_cast<u32>(x);
-  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 }  // namespace detail
@@ -160,7 +169,7 @@ template <class R>
 DPREDUCE_INLINE void store_result(char* address, Format format, R result) {
   if constexpr (std::is_floating_point_v<R>) {
     if (format.kind == Format::kBFloat) {
-      return store(address, detail::float_to_bfloat(static_cast<float>(result)));
+      return store(address, encode<BFloat>(static_cast<float>(result)));
     }
   }
   store_result(address, format.bytes, result);

@@ -14,6 +14,7 @@ struct GroupSchedule {
   u32 outer_log2;
   u32 column_spacing_log2;
   u32 tree, named_barriers;
+  u32 cluster_log2;
 };
 
 // The zeroed buffer holds a ticket for each tile, padded to a Cell, then a Cell for each result.

@@ -21,13 +21,17 @@ struct Dims {
   i32 table_start;
 };
 
-enum class Finish : u32 { kNone, kFirstPass, kSecondPass, kLastGroup, kAtomic };
+// kApply is the second pass of a normalisation, in which every split takes part again.
+enum class Finish : u32 { kNone, kFirstPass, kSecondPass, kLastGroup, kAtomic, kApply };
 
 struct Output {
   u64 initial_bits[2];  // real and imaginary
-  i64 weights_offset;   // from each average to its sum of weights; zero if that is not wanted
-  Format format;        // of a result, or of each part of a complex one
+  // Several results for each slice lie in planes of so many; zero if only the first is wanted.
+  i64 plane_length;
+  i64 origin;     // fields differ in size, so their steps count elements, and start from here
+  Format format;  // of a result, or of each part of a complex one
   u32 has_initial;
+  u32 fields;  // a bit for each that is wanted
 };
 
 struct Problem {

@@ -26,7 +26,8 @@ constexpr ReadBudget read_budget() {
   budget.dense_batch = 16;
   budget.strided_batch = 8;
   budget.columns = std::is_same_v<Element, Mixed> ? 1 : kStored == 8 ? 2 : 4;
-  budget.dense_rows = kStored < 4 ? 8 : 4;
+  budget.columns = budget.columns < kMostColumns<Op> ? budget.columns : kMostColumns<Op>;
+  budget.dense_rows = kStored < 4 || kMostColumns<Op> < 4 ? 8 : 4;
   budget.strided_rows = 4;
   if (std::is_same_v<Element, Mixed>) {
     // Each position may hold a mask and two complex numbers, each with an address.
@@ -49,7 +50,7 @@ constexpr ReadBudget read_budget() {
 
   limit(budget.dense_batch, (kState > 8 ? 32 : 64) / kValue);
   limit(budget.strided_batch, budget.dense_batch);
-  if (costly_merge || kIndexed<Op>) limit(budget.lines, 2);
+  if (kState > 8 || std::is_same_v<T, double>) limit(budget.lines, 2);
   // Each bool is widened before it is compared, and a line has 16.
   if (std::is_same_v<Element, Bool> && kValue == 8) limit(budget.lines, 1);
   return budget;

@@ -5,6 +5,7 @@
 // kernel.
 #pragma once
 
+#include <dpreduce/cluster.hpp>
 #include <dpreduce/grid.hpp>
 #include <dpreduce/job.hpp>
 #include <dpreduce/registers.hpp>
@@ -29,23 +30,33 @@ class GroupReduction {
     const Team team{1u << team_log2, 1u << schedule.spacing_log2};
     const u32 item = target::item();
     const u32 member = item >> schedule.spacing_log2 & (team.size - 1);
-    const u32 slot = (item >> team_log2 & -team.spacing) | (item & (team.spacing - 1));
-    const auto [split, tile] = divide(problem.first_job + target::group(), schedule.tiles);
-    const i64 line = tile * (target::items() >> team_log2) + slot;
+    // A cluster's work-groups are consecutive, and take consecutive splits of one tile.
+    const u32 cluster_log2 = target::kHasClusters ? schedule.cluster_log2 : 0;
+    const i64 job = problem.first_job + target::group();
+    const u32 rank = job & ((1u << cluster_log2) - 1), splits = problem.splits() >> cluster_log2;
+    const auto [split, tile] = divide(job >> cluster_log2, schedule.tiles);
+    const i64 line = tile * (target::items() >> team_log2) + team.number(item);
     const bool live = line < schedule.lines, leads = live && member == 0;
     const Results results = Job::results_of(line, buffers, problem, schedule);
 
     State states[kColumns];
     Job::reset(states);
     bool gathering = problem.finish == Finish::kSecondPass;
-    if (live && !gathering) Job::read(states, results, member, split, buffers, problem, schedule);
+    if (live && !gathering) {
+      Job::read(states, results, member, split << cluster_log2 | rank, buffers, problem, schedule);
+    }
+    if (cluster_log2) {
+      gather_cluster(states, team, member, rank ? 0 : 1u << cluster_log2, schedule.tree,
+                     memory.states);
+      if (rank) return;
+    }
 
     // The first round merges what was read, and a second the splits' partial states.
     DPREDUCE_ROLLED
     for (;; gathering = true) {
       const Partials<Op, kColumns> partials{
           reinterpret_cast<State*>(buffers.partials) + line * kColumns, schedule.lines * kColumns};
-      if (live && gathering) partials.gather(states, member, team.size, problem.splits());
+      if (live && gathering) partials.gather(states, member, team.size, splits);
       if (team.size > 1) merge_team(states, team, schedule.tree, memory.states);
       if (gathering || problem.finish == Finish::kNone) break;
 
@@ -58,7 +69,7 @@ class GroupReduction {
       }
       if (leads && !atomic) partials.put(split, states);
       if (problem.finish == Finish::kFirstPass) return;
-      if (!arrives_last(meeting.ticket(tile), problem.splits(), memory.verdict)) return;
+      if (!arrives_last(meeting.ticket(tile), splits, memory.verdict)) return;
       if (leads && atomic) {
         each_in_turn(states, [&](State& state, int c)
                                  DPREDUCE_LAMBDA { collect_and_clear<Op>(cells + c, state); });
@@ -82,12 +93,28 @@ class GroupReduction {
     });
   }
 
+  // Deals the states of so many of the cluster's work-groups to this one's members.
+  static DPREDUCE_INLINE void gather_cluster(State (&states)[kColumns], Team team, u32 member,
+                                             u32 ranks, bool tree, LocalStates<Op>& local) {
+    if (team.size > 1) merge_team(states, team, tree, local);
+    each_in_turn(states, [&](State& state, int) DPREDUCE_LAMBDA {
+      offer_to_cluster<Op>(state, member == 0, local);
+      state = identity_of<Op>();
+      DPREDUCE_ROLLED
+      for (u32 rank = member; rank < ranks; rank += team.size) {
+        Op::merge(state, peer_state(local, rank, target::item() - member * team.spacing));
+      }
+      target::cluster_arrive();
+      target::cluster_wait();
+    });
+  }
+
   static DPREDUCE_INLINE void write(const State (&states)[kColumns], const Results& results,
                                     const Buffers& buffers, const Problem& problem) {
-    char* address = buffers.out + results.first.step;
+    i64 step = results.first.step;
     DPREDUCE_UNROLL
-    for (int c = 0; c < kColumns; ++c, address += results.spacing * problem.kept.inner.step) {
-      if (c < results.count) write_result<Op>(address, states[c], problem);
+    for (int c = 0; c < kColumns; ++c, step += results.spacing * problem.kept.inner.step) {
+      if (c < results.count) write_result<Op>(buffers.out, step, states[c], problem);
     }
   }
 };

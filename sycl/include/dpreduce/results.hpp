@@ -20,23 +20,50 @@ DPREDUCE_INLINE auto conclude(StateOf<Op, V> state, const Problem& problem) {
   return Op::finish(state, problem.scaling);
 }
 
-// Calls write(offset) if this part of a Result is wanted, with its bytes from the first part.
-template <class Result, class Write>
-DPREDUCE_INLINE void place_part(int part, const Output& output, Write write) {
-  constexpr int kPerValue = PartsOf<Result>::kComplex ? 2 : 1;
-  const bool weight = part >= kPerValue;
-  if (weight && !output.weights_offset) return;
-  write(part % kPerValue * output.format.bytes + (weight ? output.weights_offset : 0));
+// Where one number goes: `offset` bytes into the output, plus `unit` for each step of its result.
+struct Destination {
+  i64 offset, unit;
+  Format format;
+};
+
+// Calls write(destination, value) for each scalar or vector that the state leaves in the output.
+template <class Op, class V, class Write>
+DPREDUCE_INLINE void each_output(const StateOf<Op, V>& state, const Problem& problem, Write write) {
+  const Output& output = problem.output;
+  if constexpr (kHasFields<Op>) {
+    i64 plane = 0;
+    Op::each_field(state, problem.scaling, [&](Field field, auto value) DPREDUCE_LAMBDA {
+      if (!(output.fields >> int(field) & 1)) return;
+      Format format = output.format;
+      if constexpr (std::is_integral_v<Lane<decltype(value)>>) {
+        const bool like_input = field == Field::kPtp || field == Field::kMin ||
+                                field == Field::kMax || field == Field::kNanMin ||
+                                field == Field::kNanMax;
+        format = {Format::kSigned, like_input ? problem.recipe.first.format.bytes : u8{8}, 0, 0};
+      }
+      write(Destination{plane + output.origin * format.bytes, format.bytes, format}, value);
+      plane += output.plane_length * format.bytes;
+    });
+  } else {
+    auto result = conclude<Op, V>(state, problem);
+    constexpr int kPerValue = PartsOf<decltype(result)>::kComplex ? 2 : 1;
+    each_part(result, [&](auto value, int part) DPREDUCE_LAMBDA {
+      const bool weight = part >= kPerValue;
+      if (weight && !output.plane_length) return;
+      const i64 place = part % kPerValue + (weight ? output.plane_length * kPerValue : 0);
+      write(Destination{place * output.format.bytes, 1, output.format}, value);
+    });
+  }
 }
 
+// `step` is the result's, as the kept dimensions count.
 template <class Op>
-DPREDUCE_INLINE void write_result(char* address, const StateOf<Op>& state, const Problem& problem) {
-  auto result = conclude<Op>(state, problem);
-  each_part(result, [&](auto value, int part) DPREDUCE_LAMBDA {
-    place_part<decltype(result)>(part, problem.output, [&](i64 offset) DPREDUCE_LAMBDA {
-      store_result(address + offset, problem.output.format, value);
-    });
-  });
+DPREDUCE_INLINE void write_result(char* out, i64 step, const StateOf<Op>& state,
+                                  const Problem& problem) {
+  each_output<Op, typename Op::Value>(
+      state, problem, [&](Destination to, auto value) DPREDUCE_LAMBDA {
+        store_result(out + to.offset + step * to.unit, to.format, value);
+      });
 }
 
 }  // namespace dpreduce

@@ -78,7 +78,7 @@ DPREDUCE_INLINE void reduce_short_rows(const Buffers& buffers, const Problem& pr
     if (length & 4) absorb(std::integral_constant<u32, 4>{});
     DPREDUCE_ROLLED
     while (done < length) absorb(std::integral_constant<u32, 8>{});
-    write_result<Op>(buffers.out + (first_row + row) * problem.kept.inner.step, state, problem);
+    write_result<Op>(buffers.out, (first_row + row) * problem.kept.inner.step, state, problem);
   }
 }
 

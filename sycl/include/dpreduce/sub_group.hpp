@@ -12,6 +12,10 @@ struct Team {
   u32 size, spacing;
 
   DPREDUCE_INLINE u32 span() const { return size * spacing; }
+  // Which of the work-group's teams an item is in.
+  DPREDUCE_INLINE u32 number(u32 item) const {
+    return (item >> __builtin_ctz(size) & -spacing) | (item & (spacing - 1));
+  }
 };
 
 // Any state as the 32-bit words that shuffles and local memory move.
@@ -44,6 +48,20 @@ DPREDUCE_INLINE void sub_group_reduce(StateOf<Op>& state, Team team = {target::k
     for (u32& word : other.words) word = target::shuffle_xor(word, mask);
     Op::merge(state, other.state());
   }
+}
+
+// Merges get(0) to get(count - 1), for every member of a team. The members in each sub-group share
+// the work, and the whole sub-group must call it.
+template <class Op, class Get>
+DPREDUCE_INLINE StateOf<Op> merge_for_all(u32 count, Team team, Get get) {
+  u32 sharers = lesser(team.size, target::kSubGroupSize >> __builtin_ctz(team.spacing));
+  sharers = lesser(sharers, 0x80000000u >> __builtin_clz(count));
+  u32 i = target::item() >> __builtin_ctz(team.spacing) & (sharers - 1);
+  StateOf<Op> state = get(i);
+  DPREDUCE_ROLLED
+  while ((i += sharers) < count) Op::merge(state, get(i));
+  sub_group_reduce<Op>(state, Team{sharers, team.spacing});
+  return state;
 }
 
 }  // namespace dpreduce

@@ -51,6 +51,20 @@ DPREDUCE_INLINE void work_group_reduce(StateOf<Op>& state, Team team, LocalState
   target::barrier();
 }
 
+// Gives every member the result, through one barrier. The local memory is not free on return, and
+// the team's spacing may not exceed a sub-group.
+template <class Op>
+DPREDUCE_INLINE void work_group_all_reduce(StateOf<Op>& state, Team team, LocalStates<Op>& local) {
+  sub_group_reduce<Op>(state, team);
+  if (team.span() <= target::kSubGroupSize) return;
+  const u32 item = target::item(), leader = (item & -team.span()) | (item & (team.spacing - 1));
+  if (item % target::kSubGroupSize < team.spacing) local.put(item, state);
+  target::barrier();
+  state = merge_for_all<Op>(team.span() / target::kSubGroupSize, team, [&](u32 i) DPREDUCE_LAMBDA {
+    return local.get(leader + i * target::kSubGroupSize);
+  });
+}
+
 // Halves the team through local memory alone, with no shuffles.
 template <class Op>
 DPREDUCE_INLINE void tree_reduce(StateOf<Op>& state, Team team, LocalStates<Op>& local) {

@@ -13,16 +13,7 @@ struct ArgExtreme {
   using Value = T;
 
   template <class V>
-  struct State {
-    V value;
-    Counter<V> index;
-
-    template <class F, class... States>
-    static DPREDUCE_INLINE void fields(F f, States&... states) {
-      f(states.value...);
-      f(states.index...);
-    }
-  };
+  using State = Placed<V>;
 
   // With the last possible index, the identity loses its tie with a real element.
   template <class V>

@@ -33,11 +33,13 @@ struct ComplexAverage : PartSums<T, WeightedComplex> {
  private:
   template <class V>
   static DPREDUCE_INLINE Complex<V> quotient(const Complex<V>& a, const Complex<V>& b) {
-    const V length = magnitude(b);
-    const Complex<V> turned = a * Complex<V>{b.re / length, -b.im / length};
+    const V scale = Binade<V>::of(greater(magnitude(b.re), magnitude(b.im))).inverse();
+    const Complex<V> near_one{b.re * scale, -b.im * scale};
+    const Complex<V> turned = Complex<V>{a.re * scale, a.im * scale} * near_one;
+    const V square = near_one.re * near_one.re + near_one.im * near_one.im;
     // A real divisor keeps an infinite part out of the other one.
     const auto real = b.im == 0;
-    return {real ? a.re / b.re : turned.re / length, real ? a.im / b.re : turned.im / length};
+    return {real ? a.re / b.re : turned.re / square, real ? a.im / b.re : turned.im / square};
   }
 };
 

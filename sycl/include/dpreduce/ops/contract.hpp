@@ -13,6 +13,8 @@
 //
 //   Sample<V>                        what absorb takes in place of V, from samples.hpp; only a
 //                                    general kernel can supply it. finish may return one too
+//   each_field(state, scaling, f)    in place of finish: calls f(field, result) in Field's order
+//   kMostColumns                     the states that a GPU item may hold, if they are large
 //   kTakesPairs                      its general kernel can read a second array
 //   kTakesInitial                    a call's initial= is absorbed just before finish
 //   relocate(state, origin, step)    turns index i into origin + i * step; an operator that has
@@ -59,6 +61,26 @@ struct Single {
   }
 };
 
+// The state of an operator that needs a number and its index.
+template <class V>
+struct Placed {
+  V value;
+  Counter<V> index;
+
+  template <class F, class... States>
+  static DPREDUCE_INLINE void fields(F f, States&... states) {
+    f(states.value...);
+    f(states.index...);
+  }
+};
+
+// clang-format off
+enum class Field {
+  kSum, kMean, kVar, kStd, kMin, kMax, kPtp, kArgMin, kArgMax, kCountNonzero,
+  kNanSum, kNanMean, kNanVar, kNanStd, kNanMin, kNanMax, kNanArgMin, kNanArgMax,
+};
+// clang-format on
+
 template <class Op, class V = typename Op::Value>
 using StateOf = typename Op::template State<V>;
 
@@ -87,7 +109,17 @@ constexpr bool kTakesInitial = false;
 template <class Op>
 constexpr bool kTakesInitial<Op, std::enable_if_t<Op::kTakesInitial>> = true;
 
+template <class Op, class = void>
+constexpr int kMostColumns = 4;
+template <class Op>
+constexpr int kMostColumns<Op, std::enable_if_t<(Op::kMostColumns > 0)>> = Op::kMostColumns;
+
 namespace detail {
+
+struct IgnoreField {
+  template <class V>
+  void operator()(Field, V) const {}
+};
 
 template <class Op, class V, class = void>
 struct SampleFor {
@@ -102,6 +134,13 @@ struct SampleFor<Op, V, std::void_t<typename Op::template Sample<V>>> {
 
 template <class Op, class V = typename Op::Value>
 using SampleOf = typename detail::SampleFor<Op, V>::type;
+
+template <class Op, class = void>
+constexpr bool kHasFields = false;
+template <class Op>
+constexpr bool
+    kHasFields<Op, decltype(Op::each_field(StateOf<Op>(), Scaling{}, detail::IgnoreField{}))> =
+        true;
 
 template <class Op>
 DPREDUCE_INLINE void absorb_one(StateOf<Op>& state, SampleOf<Op> value, i64 index) {

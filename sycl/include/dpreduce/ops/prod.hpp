@@ -39,8 +39,12 @@ struct Prod {
       exponent -= subnormal ? splat<Bits<V>>(64) : Bits<V>{};
       return strip_exponent(subnormal ? values[j] * T(0x1p64f) : values[j], exponent);
     };
-    const V product = pairwise<N>(mantissa, Times{});
-    merge(state, State<V>{product, exponent});
+    // In order, so that a short product rounds as the plain loop does.
+    V product = state.mantissa;
+    DPREDUCE_UNROLL
+    for (int j = 0; j < N; ++j) product *= mantissa(j);
+    state.mantissa = strip_exponent(product, exponent);
+    state.exponent += exponent;
   }
 
   template <class V>

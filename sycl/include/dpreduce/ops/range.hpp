@@ -2,60 +2,55 @@
 #pragma once
 
 #include <dpreduce/ops/extreme.hpp>
+#include <dpreduce/ops/tuple.hpp>
 
 namespace dpreduce {
 
-template <class T>
-struct Range {
+// The largest or smallest value that is not NaN, at one instruction for each.
+template <class T, bool Largest>
+struct Bound {
   using Value = T;
-
   template <class V>
-  struct State {
-    Single<V> high, low;
-
-    template <class F, class... States>
-    static DPREDUCE_INLINE void fields(F f, States&... states) {
-      f(states.high.value...);
-      f(states.low.value...);
-    }
-  };
+  using State = Single<V>;
 
   template <class V>
   static DPREDUCE_INLINE State<V> identity() {
-    return {identity_of<Max<T>, V>(), identity_of<Low, V>()};
+    return {splat<V>(Order<Largest>::template worst<T>())};
   }
 
+  // The batch has a chain of its own, which need not wait for the one before.
   template <class V, int N, class At>
-  static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At at) {
-    Max<T>::absorb(state.high, values, at);
-    Low::absorb(state.low, values, at);
+  static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At) {
+    State<V> batch = identity<V>();
+    DPREDUCE_UNROLL
+    for (V value : values) merge(batch, State<V>{value});
+    merge(state, batch);
   }
 
   template <class V>
   static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
-    Max<T>::merge(state.high, other.high);
-    Low::merge(state.low, other.low);
+    state.value = target::better<Largest>(state.value, other.value);
   }
+};
 
-  template <class V>
-  static DPREDUCE_INLINE auto finish(const State<V>& state, const Scaling&) {
-    if constexpr (std::is_integral_v<T>) {
-      using Word = Vec<std::make_unsigned_t<T>, kLanes<V>>;
-      return static_cast<Word>(convert<Word>(state.high.value) - convert<Word>(state.low.value));
-    } else {
-      return state.high.value - state.low.value;
-    }
+// Integers wrap.
+template <class V>
+DPREDUCE_INLINE V width_of(V low, V high) {
+  if constexpr (std::is_integral_v<Lane<V>>) {
+    using Word = Vec<std::make_unsigned_t<Lane<V>>, kLanes<V>>;
+    return convert<V>(convert<Word>(high) - convert<Word>(low));
+  } else {
+    return high - low;
   }
+}
 
- private:
-  // One NaN is enough to make the difference NaN, so this end need not look for it.
-  struct Least : Order<false> {
-    template <class V>
-    DPREDUCE_INLINE V operator()(V a, V b) const {
-      return lesser(a, b);
-    }
-  };
-  using Low = Extreme<T, Least>;
+// One NaN is enough to make the difference NaN, so only one end looks for it.
+template <class T>
+struct Range : Tuple<Bound<T, false>, Max<T>> {
+  template <class State>
+  static DPREDUCE_INLINE auto finish(const State& state, const Scaling&) {
+    return width_of(state.first.value, state.rest.value);
+  }
 };
 
 }  // namespace dpreduce

@@ -2,31 +2,26 @@
 #pragma once
 
 #include <dpreduce/ops/average.hpp>
+#include <dpreduce/ops/tuple.hpp>
 #include <dpreduce/ops/variance.hpp>
 
 namespace dpreduce {
 
-// Feeds an operator of Weighted samples, with no weight for NaN.
-template <class Op>
-struct SkippingNan : Op {
+template <class T>
+struct NanHasNoWeight {
+  using Value = T;
   template <class V>
   using Sample = V;
 
-  template <class State, class V, int N, class At>
-  static DPREDUCE_INLINE void absorb(State& state, const V (&values)[N], At at) {
-    Weighted<V> samples[N];
-    DPREDUCE_UNROLL
-    for (int j = 0; j < N; ++j) {
-      const auto number = values[j] == values[j];
-      samples[j] = {number ? values[j] : V{}, number ? splat<V>(1) : V{}};
-    }
-    Op::absorb(state, samples, at);
+  template <class V>
+  static DPREDUCE_INLINE Weighted<V> apply(V x) {
+    return {x == x ? x : V{}, x == x ? splat<V>(1) : V{}};
   }
 };
 
 template <class T>
-using NanMean = SkippingNan<Average<T>>;
+using NanMean = Mapped<NanHasNoWeight<T>, Average<T>>;
 template <class T>
-using NanVariance = SkippingNan<MaskedVariance<T>>;
+using NanVariance = Mapped<NanHasNoWeight<T>, MaskedVariance<T>>;
 
 }  // namespace dpreduce

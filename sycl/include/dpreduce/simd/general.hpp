@@ -76,8 +76,9 @@ DPREDUCE_NOINLINE Rows load_plane(char* plane, char* raw, Block block, int width
 
   format.swapped = false;
   const i64 pitch = width * sizeof(T);
+  if (!stored.pitch) block.rows = 1;
   DPREDUCE_ROLLED
-  for (int row = 0; row < (stored.pitch ? block.rows : 1); ++row) {
+  for (int row = 0; row < block.rows; ++row) {
     const char* from = stored.start + row * stored.pitch;
     char *at = plane + row * pitch, *const end = at + pitch;
     with_vector_element<T>(format, [&](auto element) DPREDUCE_LAMBDA {
@@ -136,6 +137,7 @@ DPREDUCE_NOINLINE void stage_samples(char* planes, const Patch& patch, Recipe re
       Sample sample[1];
       make_samples<Sample, TakesPairs>(sample, recipe, [&](Plane p, V(&value)[1]) DPREDUCE_LAMBDA {
         value[0] = load<V>(starts[int(p)] + offset);
+        target::prefetch(starts[int(p)] + offset + pitch);  // memory would idle between patches
       });
       each_part(sample[0], [&](V part, int k) DPREDUCE_LAMBDA {
         store(planes + k * kPlanePitch + row * pitch + offset, part);

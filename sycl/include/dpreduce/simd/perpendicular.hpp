@@ -77,28 +77,39 @@ class Tile {
     return lane_of<Op>(states_[v], column - lesser(v * kWidth, last_));
   }
 
-  DPREDUCE_INLINE void write(char* out, const Problem& problem) {
-    using Result = decltype(conclude<Op, V>(states_[0], problem));
-    using R = Lane<Part<Result>>;
-    constexpr i64 kPartBytes = kTileBytes / sizeof(T) * sizeof(R);
-    static_assert(kParts<Result> * kPartBytes <= sizeof buffer_, "the results must fit");
+  DPREDUCE_INLINE void write(char* out, i64 first_step, const Problem& problem) {
+    const i64 step = problem.kept.inner.step;
+    const auto send = [&](Destination to, auto lane, const char* results, int column,
+                          int count) DPREDUCE_LAMBDA {
+      scatter<decltype(lane)>(out + to.offset + (first_step + column * step) * to.unit,
+                              step * to.unit, to.format, results, count);
+    };
     DPREDUCE_ROLLED
     for (int v = 0, vectors = vectors_, last = last_; v < vectors; ++v) {
-      Result result = conclude<Op, V>(states_[v], problem);
-      each_part(result, [&](auto value, int part) DPREDUCE_LAMBDA {
-        store(buffer_ + part * kPartBytes + lesser(v * kWidth, last) * sizeof(R), value);
-      });
-    }
-    DPREDUCE_ROLLED
-    for (int part = 0; part < kParts<Result>; ++part) {
-      place_part<Result>(part, problem.output, [&](i64 offset) DPREDUCE_LAMBDA {
-        scatter<R>(out + offset, problem.kept.inner.step, problem.output.format,
-                   buffer_ + part * kPartBytes, columns_);
+      const int column = lesser(v * kWidth, last);
+      each_output<Op, V>(states_[v], problem, [&](Destination to, auto value) DPREDUCE_LAMBDA {
+        const Lane<decltype(value)> lane{};
+        if constexpr (has_one_output()) {
+          // Rows can be so short that a call for each vector would show.
+          store(buffer_ + column * sizeof lane, value);
+          if (v + 1 == vectors) send(to, lane, buffer_, 0, columns_);
+        } else {
+          store(buffer_, value);
+          send(to, lane, buffer_, column, lesser(kWidth, columns_ - column));
+        }
       });
     }
   }
 
  private:
+  static constexpr bool has_one_output() {
+    if constexpr (kHasFields<Op>) {
+      return false;
+    } else {
+      return kParts<decltype(Op::finish(std::declval<State>(), Scaling{}))> == 1;
+    }
+  }
+
   int columns_, vectors_;
   int last_;  // the last vector starts here; in memory it overlaps its neighbour, not the end
   State states_[kTileBytes / sizeof(V)];

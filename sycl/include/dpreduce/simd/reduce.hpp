@@ -4,21 +4,9 @@
 
 #include <dpreduce/simd/parallel.hpp>
 #include <dpreduce/simd/perpendicular.hpp>
+#include <dpreduce/simd/schedule.hpp>
 
 namespace dpreduce::simd {
-
-// A tile is `columns` results along the inner kept dimension. A job is one split of a few tiles.
-struct Schedule {
-  i64 tiles, tiles_per_row, tiles_per_job;
-  i64 inner_chunk, outer_chunk;  // the elements of a run, and the runs, in one split
-  i32 columns;
-  i32 fold;  // so many narrow contiguous rows are read as one wide row
-
-  DPREDUCE_INLINE i64 jobs_per_split() const { return (tiles + tiles_per_job - 1) / tiles_per_job; }
-  DPREDUCE_INLINE i64 jobs(const Problem& problem) const {
-    return jobs_per_split() * (problem.finish == Finish::kSecondPass ? 1 : problem.splits());
-  }
-};
 
 template <class Op, class Element, Lines Direction>
 class Reduction {
@@ -36,7 +24,8 @@ class Reduction {
       const i64 column = tile_in_row * schedule.columns;
       const Offsets offsets = locate(problem.kept, buffers.table, row);
       const Results results{buffers.start.moved(offsets).along(inner, column),
-                            buffers.out + offsets.step + column * inner.step,
+                            buffers.out,
+                            offsets.step + column * inner.step,
                             reinterpret_cast<State*>(buffers.partials),
                             (split * problem.kept.outer_count + row) * inner.size + column,
                             static_cast<int>(lesser<i64>(schedule.columns, inner.size - column))};
@@ -61,6 +50,7 @@ class Reduction {
   struct Results {
     Cursor in;
     char* out;
+    i64 step;
     State* partials;
     i64 first_partial;
     int count;
@@ -80,7 +70,8 @@ class Reduction {
     if (problem.finish == Finish::kFirstPass) {
       results.partials[results.first_partial + column] = state;
     } else {
-      write_result<Op>(results.out + column * problem.kept.inner.step, state, problem);
+      write_result<Op>(results.out, results.step + column * problem.kept.inner.step, state,
+                       problem);
     }
   }
 
@@ -108,7 +99,8 @@ class Reduction {
     for (i64 run = piece.first_run; run < piece.end_run; ++run) {
       tile.absorb(start.moved(locate(problem.reduced, table, run)), rows, folded, problem);
     }
-    if (fold == 1 && problem.finish == Finish::kNone) return tile.write(results.out, problem);
+    if (fold == 1 && problem.finish == Finish::kNone)
+      return tile.write(results.out, results.step, problem);
 
     DPREDUCE_ROLLED
     for (int c = 0; c < results.count; ++c) {

@@ -1,4 +1,4 @@
-// The arithmetic that each target spells differently: square root and widening conversions.
+// The arithmetic that each target spells differently: square root, extremes and conversions.
 #pragma once
 
 #include <dpreduce/lanes.hpp>
@@ -40,7 +40,14 @@ DPREDUCE_INLINE Vec<float, kLanes<H>> half_to_float(H bits) {
   }
 }
 
-DPREDUCE_INLINE u16 float_to_half(float x) { return bit_cast<u16>(static_cast<_Float16>(x)); }
+template <class F>
+DPREDUCE_INLINE Vec<u16, kLanes<F>> float_to_half(F x) {
+  if constexpr (kLanes<F> == 1) {
+    return bit_cast<u16>(static_cast<_Float16>(x));
+  } else {
+    return bit_cast<Vec<u16, kLanes<F>>>(__builtin_convertvector(x, Vec<_Float16, kLanes<F>>));
+  }
+}
 
 #elif defined(DPREDUCE_X86_INTRINSICS)
 
@@ -54,6 +61,14 @@ DPREDUCE_INLINE Vec<float, 16> half_to_float(Vec<u16, 16> bits) {
 }
 #endif
 DPREDUCE_INLINE u16 float_to_half(float x) { return _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT); }
+DPREDUCE_INLINE Vec<u16, 8> float_to_half(Vec<float, 8> x) {
+  return bit_cast<Vec<u16, 8>>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+#if defined(__AVX512F__)
+DPREDUCE_INLINE Vec<u16, 16> float_to_half(Vec<float, 16> x) {
+  return bit_cast<Vec<u16, 16>>(_mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
+}
+#endif
 
 #else
 
@@ -80,7 +95,29 @@ DPREDUCE_INLINE u16 float_to_half(float x) {
   return static_cast<u16>(sign | (rebiased + 0xfff + (rebiased >> 13 & 1)) >> 13);
 }
 
+DPREDUCE_INLINE Vec<u16, 4> float_to_half(Vec<float, 4> x) {
+  return Vec<u16, 4>{float_to_half(x[0]), float_to_half(x[1]), float_to_half(x[2]),
+                     float_to_half(x[3])};
+}
+
 #endif
+
+// The larger or smaller, in one instruction. If `rival` is NaN it is `best`.
+template <bool Largest, class V>
+DPREDUCE_INLINE V better(V best, V rival) {
+#if defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__)
+  if constexpr (std::is_same_v<V, float>) {
+    return Largest ? __nvvm_fmax_f(best, rival) : __nvvm_fmin_f(best, rival);
+  }
+#endif
+  return Largest ? (rival > best ? rival : best) : (rival < best ? rival : best);
+}
+
+DPREDUCE_INLINE void prefetch([[maybe_unused]] const char* address) {
+#if !defined(__SYCL_DEVICE_ONLY__)
+  __builtin_prefetch(address);
+#endif
+}
 
 // convert<To>, for a To with wider lanes. GCC would go through memory or lane by lane.
 template <class To, class From>

@@ -18,6 +18,26 @@ DPREDUCE_INLINE u32 shuffle_xor(u32 word, u32 mask) {
 
 DPREDUCE_INLINE void barrier() { __nvvm_bar_sync(0); }
 
+// The module is built for any GPU, so what needs sm_90 is in comments that the loader opens.
+constexpr bool kHasClusters = true;
+
+DPREDUCE_INLINE void cluster_arrive() {
+  asm volatile("// sm_90: barrier.cluster.arrive;" ::: "memory");
+}
+DPREDUCE_INLINE void cluster_wait() {
+  asm volatile("// sm_90: barrier.cluster.wait;" ::: "memory");
+}
+
+// The same local variable in another work-group of the cluster.
+template <class T>
+DPREDUCE_INLINE const T* in_peer(const T* local, u32 rank) {
+  const T* remote;
+  asm volatile("mov.u64 %0, %1; // sm_90: mapa.u64 %0, %0, %2;"
+               : "=l"(remote)
+               : "l"(local), "r"(rank));
+  return remote;
+}
+
 DPREDUCE_INLINE void device_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 // Hides that a word came from a vector. DPC++ 2025.3 compares the signed bytes of a vector as if

@@ -26,6 +26,17 @@ DPREDUCE_INLINE u32 shuffle_xor(u32 word, u32 mask) {
 
 DPREDUCE_INLINE void barrier() { sycl::group_barrier(here::get_work_group<1>()); }
 
+// Every work-group is a cluster of its own.
+constexpr bool kHasClusters = false;
+
+DPREDUCE_INLINE void cluster_arrive() {}
+DPREDUCE_INLINE void cluster_wait() { barrier(); }
+
+template <class T>
+DPREDUCE_INLINE const T* in_peer(const T* local, u32) {
+  return local;
+}
+
 DPREDUCE_INLINE void device_fence() {
   sycl::atomic_fence(sycl::memory_order::acq_rel, sycl::memory_scope::device);
 }

@@ -1,0 +1,2 @@
+#define DPREDUCE_STAGING
+#include "staging.hpp"

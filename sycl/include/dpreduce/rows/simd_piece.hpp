@@ -1,0 +1,137 @@
+// A CPU's sweeps over a piece of a row, or of one row in each lane, that lies in the cache.
+#pragma once
+
+#include <dpreduce/ops/normalisers.hpp>
+#include <dpreduce/simd/vectors.hpp>
+
+namespace dpreduce::simd {
+
+// `count` values for each row. Along one row they fill whole vectors and a tail; across rows they
+// are as many vectors, `pitch` bytes apart.
+template <class Norm, bool AlongRow>
+class RowPiece {
+  using T = typename Norm::Value;
+  using V = Native<T>;
+  static constexpr int kWidth = kLanes<V>, kBatch = 8;
+
+ public:
+  using Level = std::conditional_t<AlongRow, T, V>;
+  using State = StateOf<Norm, Level>;
+
+  DPREDUCE_INLINE RowPiece(int count, i64 pitch)
+      : count_(count),
+        whole_(AlongRow ? count / kWidth : count),
+        tail_(AlongRow ? count % kWidth : 0),
+        pitch_(AlongRow ? sizeof(V) : pitch) {}
+
+  // Also writes the kept values, unless `kept` is null. `ahead` is memory to ask for meanwhile.
+  DPREDUCE_INLINE State summarise(const char* x, char* kept, Level& level,
+                                  const char* ahead) const {
+    const auto combine = [](V a, V b) DPREDUCE_LAMBDA { return Norm::combine(a, b); };
+    const Level first = load<Level>(x);
+    const V pivot = spread(first), tail = load_tail(x, pivot);
+    V surveyed = Norm::survey(tail, pivot);
+    in_batches([&](auto size, i64 at) DPREDUCE_LAMBDA {
+      const auto survey = [&](int j) DPREDUCE_LAMBDA {
+        return Norm::survey(load<V>(x + at + j * pitch_), pivot);
+      };
+      surveyed = combine(surveyed, pairwise<decltype(size)::value>(survey, combine));
+    });
+    level = Norm::level(gather(surveyed, combine), first, T(count_));
+
+    const V levels = spread(level);
+    Compensated<V> terms = Compensated<V>();
+    V sum{};
+    in_batches([&](auto size, i64 at) DPREDUCE_LAMBDA {
+      V values[decltype(size)::value];
+      DPREDUCE_UNROLL
+      for (int j = 0; j < size; ++j) {
+        values[j] = Norm::keep(load<V>(x + at + j * pitch_), levels);
+        if (AlongRow && j * sizeof(V) % 64 == 0) target::prefetch(ahead + at + j * pitch_);
+      }
+      if (Norm::kKeepingIsCostly && kept) {
+        DPREDUCE_UNROLL
+        for (int j = 0; j < size; ++j) store(kept + at + j * pitch_, values[j]);
+      }
+      terms.add(pairwise<decltype(size)::value>(
+          [&](int j) DPREDUCE_LAMBDA { return Norm::term(values[j]); }, Plus{}));
+      sum += pairwise(values, Plus{});
+    });
+    if (tail_) {
+      const V value = Norm::keep(tail, levels);
+      if (Norm::kKeepingIsCostly && kept) store_tail(kept, value);
+      const auto real = lane_numbers<Bits<V>>() < tail_;
+      terms.add(real ? Norm::term(value) : V{});
+      sum += real ? value : V{};
+    }
+    return Norm::state(level, gather(terms.total(), Plus{}), gather(sum, Plus{}), count_);
+  }
+
+  // Writes transform(vector, fetch) for each vector. fetch(term) is the part of a row-long array
+  // of T that goes with it.
+  template <class Transform>
+  DPREDUCE_INLINE void map(const char* from, char* to, Transform transform) const {
+    DPREDUCE_ROLLED
+    for (int i = 0; i < whole_; ++i) {
+      const auto fetch = [&](const char* term) DPREDUCE_LAMBDA {
+        return AlongRow ? load<V>(term + i * sizeof(V)) : splat<V>(load<T>(term + i * sizeof(T)));
+      };
+      store(to + i * pitch_, transform(load<V>(from + i * pitch_), fetch));
+    }
+    if (!tail_) return;
+    const auto fetch = [&](const char* term) DPREDUCE_LAMBDA { return load_tail(term, V{}); };
+    store_tail(to, transform(load_tail(from, V{}), fetch));
+  }
+
+  static DPREDUCE_INLINE V spread(Level level) {
+    if constexpr (AlongRow) {
+      return splat<V>(level);
+    } else {
+      return level;
+    }
+  }
+
+ private:
+  template <class Body>
+  DPREDUCE_INLINE void in_batches(Body body) const {
+    int i = 0;
+    DPREDUCE_ROLLED
+    for (; i + kBatch <= whole_; i += kBatch)
+      body(std::integral_constant<int, kBatch>{}, i * pitch_);
+    DPREDUCE_ROLLED
+    for (; i < whole_; ++i) body(std::integral_constant<int, 1>{}, i * pitch_);
+  }
+
+  template <int Lanes = kWidth, class Combine>
+  static DPREDUCE_INLINE Level gather(V lanes, Combine combine) {
+    if constexpr (!AlongRow) {
+      return lanes;
+    } else if constexpr (Lanes == 1) {
+      return lanes[0];
+    } else {
+      return gather<Lanes / 2>(combine(lanes, shuffle<detail::Swap<Lanes / 2>>(lanes, lanes)),
+                               combine);
+    }
+  }
+
+  DPREDUCE_INLINE V load_tail(const char* start, V padded) const {
+    if (!tail_) return padded;
+    T lanes[kWidth];
+    store(reinterpret_cast<char*>(lanes), padded);
+    DPREDUCE_ROLLED
+    for (int l = 0; l < tail_; ++l) lanes[l] = load<T>(start + (whole_ * kWidth + l) * sizeof(T));
+    return bit_cast<V>(lanes);
+  }
+
+  DPREDUCE_INLINE void store_tail(char* start, V value) const {
+    T lanes[kWidth];
+    store(reinterpret_cast<char*>(lanes), value);
+    DPREDUCE_ROLLED
+    for (int l = 0; l < tail_; ++l) store(start + (whole_ * kWidth + l) * sizeof(T), lanes[l]);
+  }
+
+  int count_, whole_, tail_;
+  i64 pitch_;
+};
+
+}  // namespace dpreduce::simd
