@@ -38,13 +38,13 @@ from dpreduce._functions.nan import (
 )
 from dpreduce._functions.norms import logsumexp, reduce_hypot
 from dpreduce._functions.stats import stats
-from dpreduce._rows.functions import layer_norm, log_softmax, rms_norm, softmax
 from dpreduce._functions.vecdot import vecdot
 from dpreduce._gemm.functions import cooperative_reduce, gemm
 from dpreduce._introspection import explain, get_include
 from dpreduce._options import options
 from dpreduce._patch import patch_dpnp, unpatch_dpnp
 from dpreduce._planner.plan import Plan
+from dpreduce._rows.functions import layer_norm, log_softmax, rms_norm, softmax
 
 __version__ = "0.1.0"
 __all__ = [

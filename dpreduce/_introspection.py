@@ -6,10 +6,10 @@ from typing import Any
 
 from dpreduce import _native
 from dpreduce._functions.listing import REDUCTIONS
+from dpreduce._functions.stats import stats
 from dpreduce._gemm.functions import cooperative_reduce, gemm
 from dpreduce._options import override
 from dpreduce._planner.plan import Plan
-from dpreduce._functions.stats import stats
 from dpreduce._rows.functions import NORMALISATIONS
 
 _EXPLAINED = (*REDUCTIONS.values(), *NORMALISATIONS, stats, gemm, cooperative_reduce)

@@ -22,7 +22,7 @@ _FIRST_JOB = struct.Struct("=q")
 _PROBLEM_TAIL = struct.Struct("=4I")
 _SCHEDULES = {
     GroupSchedule: "=3q7I4x",
-    RowSchedule: "=3q5I4x",
+    RowSchedule: "=3q6I",
     ShortRowSchedule: "=I",
     SimdSchedule: "=5q2i",
 }

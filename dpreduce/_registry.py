@@ -23,10 +23,11 @@ LINES = ("parallel", "perpendicular")
 SHORT_ROWS = "short_rows"
 COOPERATIVE = "cooperative"
 GENERAL = "general"
-ROWS = "rows"
 # The families of kernels that run as SIMD loops. The others are "spirv", "ptx" and "xe", which
 # holds the kernels that have named barriers on Intel GPUs.
 CPU_FAMILIES = ("host", "simd")
+# How much of a row a GPU item can hold, in each family's kernels for normalisations.
+HELD_BYTES = {"ptx": (64, 128), "spirv": (32,), "xe": ()}
 # Among how many teams a work-group can split a product's K.
 GEMM_TEAMS = (1, 2, 4)
 
@@ -181,7 +182,9 @@ def reduction_kinds(family: str, types: Types) -> tuple[str, ...]:
 
 
 def normaliser_kinds(family: str) -> tuple[str, ...]:
-    return LINES if family in CPU_FAMILIES else () if family == "xe" else (ROWS,)
+    if family in CPU_FAMILIES:
+        return LINES
+    return tuple(f"{way}{size}" for size in HELD_BYTES[family] for way in ("dense", "strided"))
 
 
 def most_columns(operator: str, value: str, sub_group_size: int) -> int:

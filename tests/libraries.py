@@ -5,7 +5,6 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-
 from oracle import BFLOAT16
 
 from dpreduce._backends import load_backend

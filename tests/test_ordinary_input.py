@@ -100,7 +100,7 @@ def test_pytorchs_bfloat16_needs_no_ml_dtypes():
         import sys; sys.modules["ml_dtypes"] = None
         import torch, dpreduce as dr
         x = torch.full((1000,), 3, dtype=torch.bfloat16)
-        print(dr.mean(x), dr.max(x, initial=3.01), dr.sum(x, dtype=torch.float32), dr.var(x, mean=1))
+        print(dr.mean(x), dr.max(x, initial=3.01), dr.sum(x, dtype="f4"), dr.var(x, mean=1))
     """
     brain = "tensor({}, dtype=torch.bfloat16)".format
     assert run_python(program) == f"{brain('3.')} {brain('3.0156')} tensor(3000.) {brain('4.')}"

@@ -1,12 +1,14 @@
 """What the engine and the back ends need from an array library."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from dpreduce import _native
 from dpreduce._dtypes import from_numpy
 
 
@@ -138,6 +140,14 @@ class CudaKind(Kind):
 def wrong_out_type(out: Any, expected: str) -> TypeError:
     actual = f"{type(out).__module__}.{type(out).__name__}"
     return TypeError(f"out= must be {expected}, like the input, not {actual}")
+
+
+def prefer_huge_pages(fresh: View, in_cpu_memory: Callable[[], bool]) -> View:
+    """NumPy does the same for its own large arrays."""
+    size = math.prod(fresh.shape) * fresh.dtype.itemsize
+    if size >= 4 << 20 and in_cpu_memory():
+        _native.prefer_huge_pages(fresh.address, size)
+    return fresh
 
 
 def out_of_memory(error: Exception) -> Exception:

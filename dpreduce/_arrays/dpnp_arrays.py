@@ -8,7 +8,14 @@ from typing import Any
 import dpctl.memory
 import numpy as np
 
-from dpreduce._arrays.base import Kind, View, out_of_memory, require_writable, wrong_out_type
+from dpreduce._arrays.base import (
+    Kind,
+    View,
+    out_of_memory,
+    prefer_huge_pages,
+    require_writable,
+    wrong_out_type,
+)
 from dpreduce._dtypes import BFLOAT16
 from dpreduce._fork import require_runtime
 
@@ -67,15 +74,9 @@ class UsmKind(Kind):
         return _Misplaced(f"{first} and {second} were allocated on different queues")
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        return self.view(
-            allocating(
-                _tensor.usm_ndarray,
-                shape,
-                dtype,
-                buffer=like.array.usm_type,
-                buffer_ctor_kwargs={"queue": like.place},
-            )
-        )
+        place = {"buffer": like.array.usm_type, "buffer_ctor_kwargs": {"queue": like.place}}
+        fresh = self.view(allocating(_tensor.usm_ndarray, shape, dtype, **place))
+        return prefer_huge_pages(fresh, lambda: like.place.sycl_device.is_cpu)
 
     def to_host(self, view: View) -> np.ndarray:
         return np.asarray(_tensor.asnumpy(view.array))

@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from dpreduce._arrays.base import CudaKind, View, out_of_memory, require_writable, wrong_out_type
+from dpreduce._arrays.base import (
+    CudaKind,
+    View,
+    out_of_memory,
+    prefer_huge_pages,
+    require_writable,
+    wrong_out_type,
+)
 from dpreduce._dtypes import BFLOAT16, dtype_of, from_numpy, name_of
 from dpreduce._fork import require_runtime
 from dpreduce._registry import ELEMENTS
@@ -58,11 +65,12 @@ class TorchKind(CudaKind):
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         try:
-            return self.view(torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device))
+            fresh = self.view(torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device))
         except RuntimeError as error:
             if "out of memory" in str(error) or "allocate memory" in str(error):
                 raise out_of_memory(error) from error
             raise
+        return prefer_huge_pages(fresh, lambda: like.backend == "host")
 
     def reversed_axes(self, view: View) -> View:
         return self.view(view.array.permute(*reversed(range(len(view.shape)))))

@@ -86,7 +86,7 @@ def describe(place: int, options: Options) -> Device:
 
 def _in_clusters(ptx: bytes, size: int) -> bytes:
     """Opens the instructions that target/ptx.hpp leaves in comments."""
-    ptx = re.sub(rb"\.version .*\n\.target .*", b".version 7.8\n.target sm_90", ptx, count=1)
+    ptx = re.sub(rb"\.version .*\n\.target .*", b".version 8.0\n.target sm_90", ptx, count=1)
     ptx = re.sub(rb"\.entry [^)]*\)", rb"\g<0> .reqnctapercluster %d, 1, 1" % size, ptx, count=1)
     return ptx.replace(b"// sm_90:", b"")
 
@@ -150,7 +150,7 @@ def prepare(plan: ReductionPlan, packed: Packed, place: int, options: Options) -
 class _Launch:
     def __init__(self, plan: ReductionPlan, packed: Packed, number: int) -> None:
         self.geometry, self.group_size = plan._geometry, plan.group_size
-        items = _TUNING.row_items_per_unit if self.geometry.normalises else _TUNING.items_per_unit
+        items = self.geometry.items_per_unit or _TUNING.items_per_unit
         self.kernel = _kernel(number, plan.kernel, items, self.geometry.cluster)
         self.context = int(_context(number))
         self.table = np.frombuffer(bytearray(packed.table), BYTE) if packed.table else None

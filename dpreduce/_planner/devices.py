@@ -13,15 +13,14 @@ class Tuning(NamedTuple):
     reads_per_item: int  # along a row, before another item joins in
     tile_lines: int  # lines of results side by side in a work-group that reads down columns
     short_row_bytes: int  # packed rows up to this long go through local memory; 1024 at most
-    row_bytes_per_item: int  # that a normalisation holds; fixed by kValuesInRegisters
-    row_items_per_unit: int  # as items_per_unit, for those kernels
+    row_items_per_unit: dict[int, int]  # for normalisations, by the bytes that an item holds
 
 
 TUNINGS = {
     # Measured on an H200, by varying each over the rows of `dpreduce bench`.
-    "nvidia": Tuning(32, 256, 768, 512, 32, 32, 512, 128, 1024),
+    "nvidia": Tuning(32, 256, 768, 512, 32, 32, 512, {64: 1024, 128: 768}),
     # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Tuning(16, 256, 128, 128, 32, 16, 256, 32, 128),
+    "intel": Tuning(16, 256, 128, 128, 32, 16, 256, {32: 128}),
 }
 
 

@@ -45,6 +45,7 @@ class RowSchedule(NamedTuple):
     team_log2: int
     spacing_log2: int
     cluster_log2: int
+    lookahead: int
     wide_terms: bool
 
 
@@ -78,6 +79,7 @@ class Geometry(NamedTuple):
     zeroed_bytes: int = 0
     cluster: int = 1  # work-groups
     normalises: bool = False
+    items_per_unit: int | None = None  # that the plan counts on, if not the usual number
 
     @property
     def fits_pool(self) -> bool:

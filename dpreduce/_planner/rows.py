@@ -17,7 +17,7 @@ from dpreduce._planner.plan import (
     power_above,
     power_below,
 )
-from dpreduce._registry import NORMALISERS, ROWS, kernel_name, size_of
+from dpreduce._registry import NORMALISERS, kernel_name, size_of
 
 # Limits of rows/simd_rows.hpp.
 BUFFER_BYTES = 32 << 10
@@ -32,7 +32,10 @@ SPLIT_BYTES = 1 << 20
 MOST_SPLITS = 256  # each merges the states of them all
 
 LINE_BYTES = 16
-SEGMENT_BYTES = 64  # a GPU reads less than this from one place only at a loss
+# Measured on an H100, like the rest of the GPU's rules.
+SECTOR_BYTES = 32  # along a row, fewer bytes side by side are read at a loss
+SEGMENT_BYTES = 64  # likewise across rows; unmeasured
+LOOKAHEAD = 0.25  # of the rows at work; much further ahead, the cache drops what it prefetched
 
 
 def plan_rows_for_cpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
@@ -94,15 +97,27 @@ def plan_rows_for_gpu(
     dense = parallel and row.stride == row.step == task.item_size
     dense &= all(offset % LINE_BYTES == 0 for offset in offsets)
     turn = line if dense else 1
-    held = tuning.row_bytes_per_item // size_of(task.types.value)
+    held_bytes = _held_bytes(task, device, parallel)
+    held, items_per_unit = (
+        held_bytes // size_of(task.types.value),
+        tuning.row_items_per_unit[held_bytes],
+    )
+    resident = device.compute_units * items_per_unit
 
-    team, spacing = _team(task, device, options.strategy, parallel, held, turn)
+    team, spacing = _team(task, device, options.strategy, parallel, held, turn, resident)
     tiles = ceil_div(layout.results, group_size // team)
     chunks = max(ceil_div(row.size, team * held), 1)
-    finish, splits = _finish(chunks, tiles, device, options.finish)
+    finish, splits = _finish(
+        chunks, resident // group_size // max(tiles, 1), device, options.finish
+    )
     rounds = ceil_div(chunks, splits)
     per_item = max(ceil_div(row.size, rounds * splits * team * turn), 1) * turn
     cluster = splits if finish == "cluster" else 1
+    lookahead = (
+        int(resident // group_size // cluster * LOOKAHEAD)
+        if cluster > 1 and team == group_size
+        else 0
+    )
     schedule = RowSchedule(
         tiles,
         layout.results,
@@ -111,9 +126,11 @@ def plan_rows_for_gpu(
         log2(team),
         log2(spacing),
         log2(cluster),
+        lookahead,
         wide_terms,
     )
-    partial_bytes = layout.results * splits * _state_bytes(task) if finish == "two_pass" else 0
+    states = tiles * splits * (group_size // team) if finish == "two_pass" else 0
+    partial_bytes = states * _state_bytes(task)
     whole_group = team * spacing > tuning.sub_group_size
     sharers = f"{team} {'item' if team == 1 else 'items'}" + f" in each of {splits} work-groups" * (
         splits > 1
@@ -122,11 +139,19 @@ def plan_rows_for_gpu(
     return _plan(
         task,
         Geometry(
-            layout, schedule, splits, dense=dense, partial_bytes=partial_bytes, cluster=cluster
+            layout,
+            schedule,
+            splits,
+            dense=dense,
+            partial_bytes=partial_bytes,
+            cluster=cluster,
+            items_per_unit=items_per_unit,
         ),
         backend=backend,
         device=device.name,
-        kernel=kernel_name(task.operator, task.types, ROWS),
+        kernel=kernel_name(
+            task.operator, task.types, f"{'dense' if dense else 'strided'}{held_bytes}"
+        ),
         strategy=options.strategy
         or ("work_group" if whole_group else "sub_group" if team > 1 else "item"),
         finish=finish,
@@ -153,8 +178,23 @@ def _refuse_others(options: Options) -> None:
             )
 
 
+def _held_bytes(task: Task, device: Device, parallel: bool) -> int:
+    """Less is quicker, if the row then still fits a work-group and enough is read at once."""
+    least, *_ = sizes = sorted(device.tuning.row_items_per_unit)
+    values = least // size_of(task.types.value)
+    narrow = task.item_size < size_of(task.types.value) or not parallel
+    fits = task.layout.length <= (values if narrow else values * device.group_size)
+    return least if fits else sizes[-1]
+
+
 def _team(
-    task: Task, device: Device, strategy: str | None, parallel: bool, held: int, turn: int
+    task: Task,
+    device: Device,
+    strategy: str | None,
+    parallel: bool,
+    held: int,
+    turn: int,
+    resident: int,
 ) -> tuple[int, int]:
     """How many items of a work-group share a row, and how far apart they sit."""
     layout, tuning, group_size = task.layout, device.tuning, device.group_size
@@ -172,17 +212,16 @@ def _team(
         return (
             tuning.sub_group_size if strategy == "sub_group" else group_size
         ) // spacing, spacing
-    coalescing = SEGMENT_BYTES // (turn * task.item_size) if parallel else 1
-    filling = ceil_div(device.compute_units * tuning.row_items_per_unit, max(layout.results, 1))
+    coalescing = SECTOR_BYTES // (turn * task.item_size) if parallel else 1
+    filling = ceil_div(resident, max(layout.results, 1))
     wanted = min(power_above(max(coalescing, filling)), power_below(length // max(turn, 4)))
     return min(max(power_above(ceil_div(length, held)), wanted), group_size // spacing), spacing
 
 
-def _finish(chunks: int, tiles: int, device: Device, forced: str | None) -> tuple[str, int]:
+def _finish(chunks: int, filling: int, device: Device, forced: str | None) -> tuple[str, int]:
     """How the work-groups that share a row meet, and how many they are."""
-    resident = device.compute_units * device.tuning.row_items_per_unit // device.group_size
     cluster = min(power_above(chunks), max(device.cluster_size, 1))
-    spread = min(chunks, resident // max(tiles, 1), MOST_SPLITS * 2)
+    spread = min(chunks, filling, MOST_SPLITS * 2)
     if forced:
         return forced, max(cluster if forced == "cluster" else spread, 2)
     if spread > 2 * cluster:

@@ -1,4 +1,4 @@
-"""Runs one normalisation: views the arrays, converts those that the kernel cannot read, launches."""
+"""Runs one normalisation: views the arrays, converts any that the kernel cannot read, launches."""
 
 from collections.abc import Mapping
 from typing import Any

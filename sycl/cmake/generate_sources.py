@@ -8,6 +8,7 @@ import argparse
 import runpy
 from collections.abc import Iterator
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 CPP_TYPES = {
@@ -60,7 +61,8 @@ def normaliser_lines(family: str, registry: dict[str, Any]) -> Iterator[str]:
                     jobs = f"simd::Normalisation<{arguments}, Lines::k{kind.title()}>"
                     yield f"DPREDUCE_CPU_KERNEL({kernel}, {jobs})"
                 else:
-                    yield f"DPREDUCE_ROWS_KERNEL({kernel}, {arguments})"
+                    dense, held = kind.startswith("dense"), kind.lstrip(ascii_lowercase)
+                    yield f"DPREDUCE_ROWS_KERNEL({kernel}, {arguments}, {dense:d}, {held})"
 
 
 def operator_lines(name: str, family: str, registry: dict[str, Any]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 // The Python extension: it runs host loops and hands out kernel images. It never links libsycl.
 #include <nanobind/nanobind.h>
+#include <sys/mman.h>
 
 #include <cstring>
 #include <dpreduce/gemm/problem.hpp>
@@ -131,6 +132,15 @@ std::uintptr_t address(nb::handle array) {
   return first;
 }
 
+// A large result is written once, and faulting it in 4 KB at a time takes longer than computing it.
+void prefer_huge_pages([[maybe_unused]] std::uintptr_t start, [[maybe_unused]] std::size_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  constexpr std::uintptr_t kPage = 2 << 20;
+  const std::uintptr_t first = (start + kPage - 1) & -kPage, end = (start + bytes) & -kPage;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -147,5 +157,6 @@ NB_MODULE(_native, module) {
   module.def("image", image);
   module.def("image_names", image_names);
   module.def("address", address);
+  module.def("prefer_huge_pages", prefer_huge_pages);
   module.attr("has_kernels") = catalog::kImages[0].name != nullptr;
 }

@@ -12,6 +12,10 @@ struct Team {
   u32 size, spacing;
 
   DPREDUCE_INLINE u32 span() const { return size * spacing; }
+  // The members that lie in one sub-group; the spacing may not exceed that.
+  DPREDUCE_INLINE Team in_sub_group() const {
+    return {lesser(size, target::kSubGroupSize >> __builtin_ctz(spacing)), spacing};
+  }
   // Which of the work-group's teams an item is in.
   DPREDUCE_INLINE u32 number(u32 item) const {
     return (item >> __builtin_ctz(size) & -spacing) | (item & (spacing - 1));
@@ -37,25 +41,37 @@ struct Words {
   }
 };
 
-// Merges the members of each team that lie in one sub-group. The whole sub-group must call it.
-template <class Op>
-DPREDUCE_INLINE void sub_group_reduce(StateOf<Op>& state, Team team = {target::kSubGroupSize, 1}) {
+// The value of the item whose number differs from this one's by the mask.
+template <class X>
+DPREDUCE_INLINE X exchange(const X& own, u32 mask) {
+  auto other = Words<X>::of(own);
+  DPREDUCE_UNROLL
+  for (u32& word : other.words) word = target::shuffle_xor(word, mask);
+  return other.state();
+}
+
+// The butterfly among the members of each team that lie in one sub-group. It calls round(partner)
+// for each stage, where partner(x) is the other member's x. The whole sub-group must call it.
+template <class Round>
+DPREDUCE_INLINE void each_exchange(Team team, Round round) {
   const u32 end = lesser(team.span(), target::kSubGroupSize);
   DPREDUCE_ROLLED
   for (u32 mask = team.spacing; mask < end; mask *= 2) {
-    auto other = Words<StateOf<Op>>::of(state);
-    DPREDUCE_UNROLL
-    for (u32& word : other.words) word = target::shuffle_xor(word, mask);
-    Op::merge(state, other.state());
+    round([=](auto own) DPREDUCE_LAMBDA { return exchange(own, mask); });
   }
+}
+
+// Merges the states of those members.
+template <class Op>
+DPREDUCE_INLINE void sub_group_reduce(StateOf<Op>& state, Team team = {target::kSubGroupSize, 1}) {
+  each_exchange(team, [&](auto partner) DPREDUCE_LAMBDA { Op::merge(state, partner(state)); });
 }
 
 // Merges get(0) to get(count - 1), for every member of a team. The members in each sub-group share
 // the work, and the whole sub-group must call it.
 template <class Op, class Get>
 DPREDUCE_INLINE StateOf<Op> merge_for_all(u32 count, Team team, Get get) {
-  u32 sharers = lesser(team.size, target::kSubGroupSize >> __builtin_ctz(team.spacing));
-  sharers = lesser(sharers, 0x80000000u >> __builtin_clz(count));
+  const u32 sharers = lesser(team.in_sub_group().size, 0x80000000u >> __builtin_clz(count));
   u32 i = target::item() >> __builtin_ctz(team.spacing) & (sharers - 1);
   StateOf<Op> state = get(i);
   DPREDUCE_ROLLED

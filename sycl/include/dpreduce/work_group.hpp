@@ -51,11 +51,11 @@ DPREDUCE_INLINE void work_group_reduce(StateOf<Op>& state, Team team, LocalState
   target::barrier();
 }
 
-// Gives every member the result, through one barrier. The local memory is not free on return, and
-// the team's spacing may not exceed a sub-group.
+// Gives every member the team's result, through one barrier, once each has that of its own
+// sub-group. The local memory is not free on return.
 template <class Op>
-DPREDUCE_INLINE void work_group_all_reduce(StateOf<Op>& state, Team team, LocalStates<Op>& local) {
-  sub_group_reduce<Op>(state, team);
+DPREDUCE_INLINE void share_across_sub_groups(StateOf<Op>& state, Team team,
+                                             LocalStates<Op>& local) {
   if (team.span() <= target::kSubGroupSize) return;
   const u32 item = target::item(), leader = (item & -team.span()) | (item & (team.spacing - 1));
   if (item % target::kSubGroupSize < team.spacing) local.put(item, state);

@@ -7,13 +7,6 @@
 namespace dpreduce::gemm {
 namespace detail {
 
-template <class Packed>
-DPREDUCE_INLINE Packed exchange(Packed packed, u32 mask) {
-  DPREDUCE_UNROLL
-  for (u32& word : packed.words) word = target::shuffle_xor(word, mask);
-  return packed;
-}
-
 // Two items swap the rows that each does not keep, so Count rows cost Count - 1 exchanges.
 template <class Op, u32 Count, class ItemRow, class Grid>
 DPREDUCE_INLINE StateOf<Op> deal_rows(const ItemRow* rows, const Grid& grid) {
@@ -33,7 +26,7 @@ DPREDUCE_INLINE StateOf<Op> deal_rows(const ItemRow* rows, const Grid& grid) {
       sent.words[w] = keeps_late ? a : b;
     }
     state = kept.state();
-    Op::merge(state, exchange(sent, Grid::mask_of(Count / 2)).state());
+    Op::merge(state, exchange(sent.state(), Grid::mask_of(Count / 2)));
   }
   return state;
 }
@@ -46,7 +39,7 @@ DPREDUCE_INLINE StateOf<Op> reduce_rows(const ItemRow (&rows)[Count], const Grid
   StateOf<Op> state = detail::deal_rows<Op, Count>(rows, grid);
   DPREDUCE_UNROLL
   for (u32 bit = Count; bit < Grid::kAcross; bit *= 2) {
-    Op::merge(state, detail::exchange(Words<StateOf<Op>>::of(state), Grid::mask_of(bit)).state());
+    Op::merge(state, exchange(state, Grid::mask_of(bit)));
   }
   return state;
 }

@@ -34,7 +34,7 @@ DPREDUCE_INLINE void report_moments(Field first, Sum sum, Total total,
   report(field(Field::kMax), fix(high));
 }
 
-// Its state is NaN if any value is: squares, unlike the values, cannot add up to inf - inf.
+// A sum of squares that Summary feeds. It is NaN only if a value is: it cannot meet inf - inf.
 template <class T>
 struct NanProbe {
   using Value = T;
@@ -44,14 +44,6 @@ struct NanProbe {
   template <class V>
   static DPREDUCE_INLINE State<V> identity() {
     return State<V>();
-  }
-
-  template <class V, int N, class At>
-  static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At) {
-    V squares = splat<V>(1);  // keeps slow subnormals away
-    DPREDUCE_UNROLL
-    for (V value : values) squares += value * value;
-    state.value += squares;
   }
 
   template <class V>
@@ -68,6 +60,39 @@ struct NanProbe {
 template <class T>
 struct Summary : Tuple<Sum<T>, Variance<T>, Bound<T, false>, Bound<T, true>, NanProbe<T>> {
   static constexpr int kMostColumns = 2;
+
+  // The members share their work: the sum gives the variance its pivot, the bounds keep that
+  // finite, and the squares are then NaN only if a value is.
+  template <class State, class V, int N, class At>
+  static DPREDUCE_INLINE void absorb(State& state, const V (&values)[N], At) {
+    auto& [total, from_moments] = state;
+    auto& [moments, from_low] = from_moments;
+    auto& [low, from_high] = from_low;
+    auto& [high, probe] = from_high;
+    V least = values[0], most = values[0];
+    DPREDUCE_UNROLL
+    for (int j = 1; j < N; ++j) {
+      least = target::better<false>(least, values[j]);
+      most = target::better<true>(most, values[j]);
+    }
+    const V sum = pairwise(values, Plus{});
+    const V pivot =
+        finite_or_zero(target::better<false>(most, target::better<true>(least, sum * (T(1) / N))));
+    V offsets[2] = {}, squares[2] = {};
+    DPREDUCE_UNROLL
+    for (int j = 0; j < N; ++j) {
+      const V offset = values[j] - pivot;
+      offsets[j % 2] = j < 2 ? offset : offsets[j % 2] + offset;
+      squares[j % 2] = j < 2 ? offset * offset : squares[j % 2] + offset * offset;
+    }
+    const V offset = offsets[0] + offsets[1], square = squares[0] + squares[1];
+    const V shift = offset * (T(1) / N);
+    total.add(sum);
+    Variance<T>::include(moments, N, {pivot, shift}, square - shift * offset);
+    low.value = target::better<false>(low.value, least);
+    high.value = target::better<true>(high.value, most);
+    probe.value += square;
+  }
 
   template <class State, class Report>
   static DPREDUCE_INLINE void each_field(const State& state, const Scaling& scaling,

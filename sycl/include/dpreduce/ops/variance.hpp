@@ -110,7 +110,7 @@ struct Variance : Deviations<T> {
     return scaling.root ? square_root(result) : result;
   }
 
- private:
+  // Adds so many values, given their mean and their squared deviations from it.
   template <class R>
   static DPREDUCE_INLINE void include(Moments<i64, R>& state, i64 count, Compensated<R> mean,
                                       R squares) {

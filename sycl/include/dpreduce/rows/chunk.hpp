@@ -4,64 +4,57 @@
 #include <dpreduce/item.hpp>
 #include <dpreduce/ops/normalisers.hpp>
 #include <dpreduce/rows/terms.hpp>
+#include <dpreduce/sub_group.hpp>
 
 namespace dpreduce {
 
-template <class T>
-constexpr int kValuesInRegisters = (kFewRegisters ? 32 : 128) / sizeof(T);
-
-// The members of a team take turns, by 16-byte lines if the row is dense and otherwise by elements.
-template <class Norm, class Element>
+// The members of a team take turns: by 16-byte lines if the row is dense, or else by elements.
+// Every slot is computed, whether or not it holds a value: a branch for each would keep the
+// loads from being issued together.
+template <class Norm, class Element, bool Dense, int Slots>
 class Chunk {
   using T = typename Norm::Value;
   using S = Stored<Element>;
-  static constexpr int kLine = 16 / sizeof(S), kMost = kValuesInRegisters<T>;
+  static constexpr int kTurn = Dense ? 16 / sizeof(S) : 1, kTurns = Slots / kTurn;
 
  public:
-  DPREDUCE_INLINE Chunk(u32 member, u32 members, u32 per_item, bool dense)
-      : member_(member), members_(members), per_item_(per_item), dense_(dense) {}
+  DPREDUCE_INLINE Chunk(Team team, u32 member, u32 per_item)
+      : members_(team.size), member_(member), per_item_(per_item), sharers_(team.in_sub_group()) {}
 
-  DPREDUCE_INLINE void select(i64 number, i64 length) {
-    const u32 size = members_ * per_item_, turn = dense_ ? kLine : 1;
-    const u32 turns = greater<i64>(lesser<i64>(length - number * size, size), 0) / turn;
-    first_ = number * size + member_ * turn;
-    count_ = ((turns + members_ - 1 - member_) >> __builtin_ctz(members_)) * turn;
+  DPREDUCE_INLINE void load(const char* row, i64 stride, i64 number, i64 length) {
+    const u32 size = members_ * per_item_;
+    const u32 turns = greater<i64>(lesser<i64>(length - number * size, size), 0) / u64{kTurn};
+    first_ = number * size + member_ * kTurn;
+    turns_ = (turns + members_ - 1 - member_) >> __builtin_ctz(members_);
+    const i64 step = Dense ? sizeof(S) : stride;
+    read<Element>(row + first_ * step, step,
+                  [](T& slot, T value) DPREDUCE_LAMBDA { slot = value; });
+    // The members in one sub-group share a level, and take their first one's first value as pivot.
+    const u32 rank = member_ & (sharers_.size - 1);
+    const char* const pivot = row + (first_ - rank * kTurn) * step;
+    pivot_ = member_ - rank < turns ? decode<Element, T>(dpreduce::load<S>(pivot)) : 0;
   }
 
-  DPREDUCE_INLINE void load(const char* row, i64 stride) {
-    S stored[kMost];
-    read<S>(stored, row + first_ * stride, stride);
-    DPREDUCE_UNROLL
-    for (int j = 0; j < kMost; ++j) values_[j] = decode<Element, T>(stored[j]);
-  }
-
-  // Leaves the values kept, relative to `level`.
+  // The state of these members' values, which are left kept relative to `level`. The whole
+  // sub-group must call it.
   DPREDUCE_INLINE StateOf<Norm> summarise(T& level) {
-    const T pivot = values_[0];
-    T surveyed = Norm::survey(pivot, pivot);
-    each_line([&](int from) DPREDUCE_LAMBDA {
-      const auto survey = [&](int j) DPREDUCE_LAMBDA {
-        return Norm::survey(j == 0 || from + j < count_ ? values_[from + j] : pivot, pivot);
-      };
-      const auto combine = [](T a, T b) DPREDUCE_LAMBDA { return Norm::combine(a, b); };
-      surveyed = combine(surveyed, pairwise<kLine>(survey, combine));
+    const auto combine = [](T a, T b) DPREDUCE_LAMBDA { return Norm::combine(a, b); };
+    const auto survey = [&](T x) DPREDUCE_LAMBDA { return Norm::survey(x, pivot_); };
+    T surveyed = fold(survey, combine, survey(pivot_));
+    u32 count = turns_ * kTurn;
+    each_exchange(sharers_, [&](auto partner) DPREDUCE_LAMBDA {
+      surveyed = combine(surveyed, partner(surveyed));
+      count += partner(count);
     });
-    level = count_ ? Norm::level(surveyed, pivot, T(count_)) : T(1);
-    T terms = 0, kept = 0;
-    each_line([&](int from) DPREDUCE_LAMBDA {
-      DPREDUCE_UNROLL
-      for (int j = from; j < from + kLine; ++j) values_[j] = Norm::keep(values_[j], level);
-      const auto sum = [&](auto term) DPREDUCE_LAMBDA {
-        return pairwise<kLine>(
-            [&](int j) DPREDUCE_LAMBDA {
-              return j == 0 || from + j < count_ ? term(values_[from + j]) : T(0);
-            },
-            Plus{});
-      };
-      terms += sum([](T value) DPREDUCE_LAMBDA { return Norm::term(value); });
-      kept += sum([](T value) DPREDUCE_LAMBDA { return value; });
+    level = Norm::level(surveyed, pivot_, T(greater(count, 1u)));
+    keep(level);
+    T terms = fold([](T kept) DPREDUCE_LAMBDA { return Norm::term(kept); }, Plus{}, 0);
+    T sum = fold([](T kept) DPREDUCE_LAMBDA { return kept; }, Plus{}, 0);
+    each_exchange(sharers_, [&](auto partner) DPREDUCE_LAMBDA {
+      terms += partner(terms);
+      if constexpr (Norm::kSumsKeptValues) sum += partner(sum);
     });
-    return count_ ? Norm::state(level, terms, kept, count_) : identity_of<Norm>();
+    return count ? Norm::state(level, terms, sum, count) : identity_of<Norm>();
   }
 
   DPREDUCE_INLINE void keep(T level) {
@@ -71,82 +64,72 @@ class Chunk {
 
   DPREDUCE_INLINE void store(char* row, i64 stride, Affine<T> affine, Terms terms,
                              bool wide_terms) {
-    each_line([&](int from) DPREDUCE_LAMBDA {
-      T results[kLine];
-      DPREDUCE_UNROLL
-      for (int j = 0; j < kLine; ++j) results[j] = affine(values_[from + j]);
-      if constexpr (Norm::kTakesTerms) {
-        if (terms.present & Terms::kWeight) apply(results, terms.weight, from, wide_terms, Times{});
-        if (terms.present & Terms::kBias) apply(results, terms.bias, from, wide_terms, Plus{});
-      }
-      S stored[kLine];
-      DPREDUCE_UNROLL
-      for (int j = 0; j < kLine; ++j) stored[j] = encode<Element>(results[j]);
-      if (dense_) {
-        using Words = Vec<u32, 4>;
-        char* const address = row + (first_ + from * members_) * sizeof(S);
-        *reinterpret_cast<Words*>(address) = bit_cast<Words>(stored);
-        return;
-      }
-      DPREDUCE_UNROLL
-      for (int j = 0; j < kLine; ++j) {
-        if (from + j < count_)
-          dpreduce::store(row + (first_ + (from + j) * members_) * stride, stored[j]);
-      }
-    });
-  }
-
- private:
-  template <class Body>
-  DPREDUCE_INLINE void each_line(Body body) {
     DPREDUCE_UNROLL
-    for (int from = 0; from < kMost; from += kLine) {
-      if (from < count_) body(from);
+    for (T& value : values_) value = affine(value);
+    if constexpr (Norm::kTakesTerms) {
+      if (terms.present & Terms::kWeight) apply(terms.weight, wide_terms, Times{});
+      if (terms.present & Terms::kBias) apply(terms.bias, wide_terms, Plus{});
+    }
+    const i64 step = Dense ? sizeof(S) : stride;
+    char* address = row + first_ * step;
+    DPREDUCE_UNROLL
+    for (int t = 0; t < kTurns; ++t, address += members_ * kTurn * step) {
+      Vec<S, kTurn> stored;
+      if constexpr (Dense) {
+        DPREDUCE_UNROLL
+        for (int j = 0; j < kTurn; ++j) stored[j] = encode<Element>(values_[t * kTurn + j]);
+      } else {
+        stored = encode<Element>(values_[t]);
+      }
+      using Words = std::conditional_t<Dense, Vec<u32, 4>, S>;
+      if (t < turns_) *reinterpret_cast<Words*>(address) = bit_cast<Words>(stored);
     }
   }
 
-  // This item's values from `from` on, of an array whose first one is at `address`.
-  template <class Word, int N>
-  DPREDUCE_INLINE void read(Word (&words)[N], const char* address, i64 stride, int from = 0) const {
-    constexpr int kPerLoad = 16 / sizeof(Word);
-    if (dense_) {
-      Line<Word, kPerLoad> lines[N / kPerLoad] = {};
+ private:
+  template <class Map, class Combine>
+  DPREDUCE_INLINE T fold(Map map, Combine combine, T neutral) const {
+    const auto turn = [&](int t) DPREDUCE_LAMBDA {
+      const auto mapped = [&](int j) DPREDUCE_LAMBDA { return map(values_[t * kTurn + j]); };
+      const T folded = pairwise<kTurn>(mapped, combine);
+      return t < turns_ ? folded : neutral;
+    };
+    return pairwise<kTurns>(turn, combine);
+  }
+
+  // Calls use(slot, value) with this item's values of an array; its first is at `address`.
+  template <class From, class Use>
+  DPREDUCE_INLINE void read(const char* address, i64 step, Use use) {
+    using Word = Stored<From>;
+    constexpr int kPerLoad = Dense ? 16 / sizeof(Word) : 1;
+    DPREDUCE_UNROLL
+    for (int t = 0; t < kTurns; ++t, address += members_ * kTurn * step) {
       DPREDUCE_UNROLL
-      for (int j = 0; j < N; j += kPerLoad) {
-        const u32 place = (from + j) / kLine * kLine * members_ + j % kLine;
-        if (from + j < count_)
-          lines[j / kPerLoad] = Line<Word, kPerLoad>::load(address + place * sizeof(Word));
-      }
-      DPREDUCE_UNROLL
-      for (int j = 0; j < N; ++j) words[j] = lines[j / kPerLoad][j % kPerLoad];
-    } else {
-      address += from * members_ * stride;
-      DPREDUCE_UNROLL
-      for (int j = 0; j < N; ++j, address += members_ * stride) {
-        words[j] = from + j < count_ ? dpreduce::load<Word>(address) : 0;
+      for (int part = 0; part < kTurn; part += kPerLoad) {
+        Line<Word, kPerLoad> line{};
+        if (t < turns_) line = Line<Word, kPerLoad>::load(address + part * sizeof(Word));
+        DPREDUCE_UNROLL
+        for (int j = 0; j < kPerLoad; ++j)
+          use(values_[t * kTurn + part + j], decode<From, T>(line[j]));
       }
     }
   }
 
   template <class Operation>
-  DPREDUCE_INLINE void apply(T (&results)[kLine], const char* term, int from, bool wide,
-                             Operation operation) const {
-    const auto as = [&](auto element) DPREDUCE_LAMBDA {
-      using Word = Stored<decltype(element)>;
-      Word words[kLine];
-      read(words, term + first_ * sizeof(Word), sizeof(Word), from);
-      DPREDUCE_UNROLL
-      for (int j = 0; j < kLine; ++j)
-        results[j] = operation(results[j], decode<decltype(element), T>(words[j]));
-    };
-    sizeof(S) < sizeof(T) && wide ? as(T{}) : as(Element{});
+  DPREDUCE_INLINE void apply(const char* term, bool wide, Operation operation) {
+    const auto use = [&](T& slot, T value) DPREDUCE_LAMBDA { slot = operation(slot, value); };
+    if (sizeof(S) < sizeof(T) && wide) {
+      read<T>(term + first_ * sizeof(T), sizeof(T), use);
+    } else {
+      read<Element>(term + first_ * sizeof(S), sizeof(S), use);
+    }
   }
 
-  T values_[kMost] = {};
-  u32 member_, members_, per_item_;
-  bool dense_;
+  T values_[Slots] = {}, pivot_ = 0;
+  u32 members_, member_, per_item_;
+  Team sharers_;
   i64 first_ = 0;
-  int count_ = 0;
+  int turns_ = 0;
 };
 
 }  // namespace dpreduce

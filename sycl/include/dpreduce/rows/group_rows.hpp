@@ -13,17 +13,19 @@ struct RowSchedule {
   i64 rounds;
   u32 per_item;  // values of one chunk
   u32 team_log2, spacing_log2, cluster_log2;
+  u32 lookahead;   // rows from a cluster's own to the one that it prefetches; zero for none
   u32 wide_terms;  // weight and bias have the operator's type, and not the elements'
 };
 
-template <class Norm, class Element>
+template <class Norm, class Element, bool Dense, int HeldBytes>
 class GroupRows {
-  using State = StateOf<Norm>;
+  using Brief = typename Norm::Brief;
+  using State = StateOf<Brief>;
   using T = typename Norm::Value;
 
  public:
   struct Memory {
-    LocalStates<Norm> sub_groups, work_groups;
+    LocalStates<Brief> sub_groups, work_groups;
   };
 
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
@@ -31,8 +33,10 @@ class GroupRows {
     const Team team{1u << schedule.team_log2, 1u << schedule.spacing_log2};
     const u32 item = target::item(), member = item >> schedule.spacing_log2 & (team.size - 1);
     const u32 splits = problem.inner_splits;
-    const Quotient job = divide(problem.first_job + target::group(), splits);
-    const i64 tile = job.whole, split = job.rest;
+    const i64 number = problem.first_job + target::group();
+    const Quotient job = splits == 1 ? Quotient{number, 0} : divide(number, splits);
+    const i64 tile = job.whole;
+    const u32 split = job.rest;
     const i64 row = tile * (target::items() >> schedule.team_log2) + team.number(item);
     const bool live = row < schedule.rows;
     const auto [outer, position] = divide(live ? row : 0, problem.kept.inner.size);
@@ -40,55 +44,76 @@ class GroupRows {
     start.advance(problem.kept.inner, position);
 
     const Dim& along = problem.reduced.inner;
-    Chunk<Norm, Element> chunk(member, team.size, schedule.per_item, problem.dense);
+    Chunk<Norm, Element, Dense, HeldBytes / sizeof(T)> chunk(team, member, schedule.per_item);
     const auto load_round = [&](i64 round) DPREDUCE_LAMBDA {
-      chunk.select(round * splits + split, live ? along.size : 0);
-      chunk.load(buffers.start.in + start.input, along.stride);
+      chunk.load(buffers.start.in + start.input, along.stride, round * splits + split,
+                 live ? along.size : 0);
     };
-    State total = identity_of<Norm>();
-    T level = 0;
-    const bool reads = problem.finish != Finish::kApply;
-    DPREDUCE_ROLLED
-    for (i64 round = 0; reads && round < schedule.rounds; ++round) {
-      load_round(round);
-      const State state = chunk.summarise(level);
-      if (round == 0) {
-        total = state;
-      } else {
-        Norm::merge(total, state);
+    // A cluster holds its multiprocessors through all its phases, so memory would often be idle.
+    const i64 ahead = schedule.lookahead;
+    if (Dense && ahead && item == 0 && position + ahead < problem.kept.inner.size) {
+      const i64 size = i64{team.size} * schedule.per_item, first = split * size;
+      const char* const later = buffers.start.in + start.input + ahead * problem.kept.inner.stride;
+      if (first < along.size) {
+        target::prefetch_block(later + first * along.stride,
+                               lesser(size, along.size - first) * along.stride);
       }
     }
+    T level = 0;
+    const bool reads = problem.finish != Finish::kApply;
+    State total{};
+    if (reads && schedule.rounds > 1) {
+      StateOf<Norm> earlier = identity_of<Norm>();
+      DPREDUCE_ROLLED
+      for (i64 round = 0; round < schedule.rounds; ++round) {
+        load_round(round);
+        Norm::merge(earlier, chunk.summarise(level));
+      }
+      total = Norm::brief(earlier);
+    } else if (reads) {
+      // Apart from the loop, which would hold its invariants in registers.
+      load_round(0);
+      total = Norm::brief(chunk.summarise(level));
+    }
 
-    State* const partials = reinterpret_cast<State*>(buffers.partials) + (live ? row : 0) * splits;
+    // By job and team, which take no registers to remember.
+    const auto partial = [&](u32 of_split) DPREDUCE_LAMBDA -> State& {
+      const i64 that_job = problem.first_job + target::group() - split + of_split;
+      return reinterpret_cast<State*>(
+          buffers.partials)[that_job * (target::items() >> schedule.team_log2) +
+                            team.number(target::item())];
+    };
     const u32 leader = item - (member << schedule.spacing_log2);
     const bool clustered = target::kHasClusters && schedule.cluster_log2;
     if (reads) {
-      work_group_all_reduce<Norm>(total, team, memory.sub_groups);
+      share_across_sub_groups<Brief>(total, team, memory.sub_groups);
     } else {
-      total = merge_for_all<Norm>(splits, team, [&](u32 i) DPREDUCE_LAMBDA { return partials[i]; });
+      total = merge_for_all<Brief>(splits, team, partial);
     }
     if (problem.finish == Finish::kFirstPass) {
-      if (live && member == 0) partials[split] = total;
+      if (member == 0) partial(split) = total;
       return;
     }
     if (clustered) {
-      offer_to_cluster<Norm>(total, member == 0, memory.work_groups);
-      total = merge_for_all<Norm>(splits, team, [&](u32 rank) DPREDUCE_LAMBDA {
+      offer_to_cluster<Brief>(total, member == 0, memory.work_groups);
+      total = merge_for_all<Brief>(splits, team, [&](u32 rank) DPREDUCE_LAMBDA {
         return peer_state(memory.work_groups, rank, leader);
       });
       target::cluster_arrive();
     }
 
-    // Backwards: the last round is still in registers, and the ones before it likeliest in a cache.
-    DPREDUCE_ROLLED
-    for (i64 round = schedule.rounds - 1; round >= 0; --round) {
-      if (!reads || round < schedule.rounds - 1) {
-        load_round(round);
-        chunk.keep(level = Norm::level_of(total));
-      }
+    const auto store = [&]() DPREDUCE_LAMBDA {
       const auto affine = Norm::affine(total, level, problem.scaling.divisor<T>(), T(along.size));
       chunk.store(buffers.out + start.step, along.step, affine, terms_of(buffers, problem),
                   schedule.wide_terms);
+    };
+    // The last round is still in registers, and the ones before it are likeliest to be in a cache.
+    if (reads) store();
+    DPREDUCE_ROLLED
+    for (i64 round = schedule.rounds - 1 - reads; round >= 0; --round) {
+      load_round(round);
+      chunk.keep(level = Norm::level_of(total));
+      store();
     }
     if (clustered) target::cluster_wait();
   }

@@ -45,13 +45,13 @@ class RowPiece {
     in_batches([&](auto size, i64 at) DPREDUCE_LAMBDA {
       V values[decltype(size)::value];
       DPREDUCE_UNROLL
-      for (int j = 0; j < size; ++j) {
+      for (int j = 0; j < decltype(size)::value; ++j) {
         values[j] = Norm::keep(load<V>(x + at + j * pitch_), levels);
         if (AlongRow && j * sizeof(V) % 64 == 0) target::prefetch(ahead + at + j * pitch_);
       }
       if (Norm::kKeepingIsCostly && kept) {
         DPREDUCE_UNROLL
-        for (int j = 0; j < size; ++j) store(kept + at + j * pitch_, values[j]);
+        for (int j = 0; j < decltype(size)::value; ++j) store(kept + at + j * pitch_, values[j]);
       }
       terms.add(pairwise<decltype(size)::value>(
           [&](int j) DPREDUCE_LAMBDA { return Norm::term(values[j]); }, Plus{}));

@@ -99,9 +99,9 @@ class Normalisation {
     Level levels[kMostKept][kMostGroups];
     DPREDUCE_ROLLED
     for (int g = 0; g < groups; ++g) totals[g] = identity_of<Norm, Level>();
+    const i64 unread = problem.finish == Finish::kApply ? end : first;
     DPREDUCE_ROLLED
-    for (i64 at = first, number = 0; at < end && problem.finish != Finish::kApply;
-         at += schedule.fold, ++number) {
+    for (i64 at = unread, number = 0; at < end; at += schedule.fold, ++number) {
       const int count = lesser<i64>(schedule.fold, end - at);
       const char* const x = fetch(at, count, true);
       // The next piece, or with short rows one that is a few rows on.
@@ -119,10 +119,8 @@ class Normalisation {
         }
       }
     }
-    DPREDUCE_ROLLED
-    for (int g = 0; g < groups && !whole; ++g) {
+    for (int g = 0; g < (whole ? 0 : groups); ++g) {
       if (problem.finish == Finish::kFirstPass) store(partial(g, rows.split), totals[g]);
-      DPREDUCE_ROLLED
       for (u32 s = 0; problem.finish == Finish::kApply && s < problem.inner_splits; ++s) {
         Norm::merge(totals[g], load<State>(partial(g, s)));
       }
@@ -137,9 +135,9 @@ class Normalisation {
       const char* const from = keeps ? results : fetch(at, count, !single);
       DPREDUCE_ROLLED
       for (int g = 0; g < groups; ++g) {
-        const Level level = keeps ? levels[number][g] : Norm::level_of(totals[g]);
-        const auto each =
-            Norm::affine(totals[g], level, problem.scaling.divisor<T>(), T(along.size));
+        const auto total = Norm::brief(totals[g]);
+        const Level level = keeps ? levels[number][g] : Norm::level_of(total);
+        const auto each = Norm::affine(total, level, problem.scaling.divisor<T>(), T(along.size));
         const Affine<V> affine{Piece::spread(each.shift), Piece::spread(each.scale)};
         const V spread_level = Piece::spread(level);
         Piece(count, pitch)

@@ -5,6 +5,10 @@
 
 namespace dpreduce::simd {
 
+// Such an operator's work fills the processor's window, and its loads would start too late.
+template <class Op>
+constexpr bool kBusy = sizeof(StateOf<Op>) > 2 * sizeof(typename Op::Value) && !kIndexed<Op>;
+
 template <class Op, class Element>
 DPREDUCE_INLINE StateOf<Op> reduce_parallel(const Cursor& first, const Piece& piece,
                                             const Dim* table, const Problem& problem) {
@@ -41,6 +45,14 @@ DPREDUCE_INLINE StateOf<Op> reduce_parallel(const Cursor& first, const Piece& pi
       const Streams streams = streams_over(count, kPitch, dense);
       DPREDUCE_ROLLED
       for (i64 row = 0; row < streams.end; row += streams.advance) {
+        if constexpr (kBusy<Op>) {
+          // The next row of the array is likely to follow this one.
+          const i64 ahead = count * kPitch <= 32 << 10 ? count * kPitch : 1024;
+          DPREDUCE_UNROLL
+          for (int s = 0; s < kStreams; ++s) {
+            target::prefetch(from + (row + s * i64{streams.gap}) * kPitch + ahead);
+          }
+        }
         absorb_rows<Op, Dense, kBatch, V>(lanes, from + row * kPitch, kPitch, streams.gap,
                                           indices(row), kWidth);
       }

@@ -113,6 +113,7 @@ DPREDUCE_INLINE V better(V best, V rival) {
   return Largest ? (rival > best ? rival : best) : (rival < best ? rival : best);
 }
 
+// On a SYCL CPU device it would be a call, which costs more than it gains.
 DPREDUCE_INLINE void prefetch([[maybe_unused]] const char* address) {
 #if !defined(__SYCL_DEVICE_ONLY__)
   __builtin_prefetch(address);

@@ -28,6 +28,11 @@ DPREDUCE_INLINE void cluster_wait() {
   asm volatile("// sm_90: barrier.cluster.wait;" ::: "memory");
 }
 
+// Starts to bring whole 16-byte lines into the second-level cache. Only in a cluster.
+DPREDUCE_INLINE void prefetch_block(const char* address, u32 bytes) {
+  asm volatile("// sm_90: cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+}
+
 // The same local variable in another work-group of the cluster.
 template <class T>
 DPREDUCE_INLINE const T* in_peer(const T* local, u32 rank) {

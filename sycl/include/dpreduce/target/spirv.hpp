@@ -31,6 +31,7 @@ constexpr bool kHasClusters = false;
 
 DPREDUCE_INLINE void cluster_arrive() {}
 DPREDUCE_INLINE void cluster_wait() { barrier(); }
+DPREDUCE_INLINE void prefetch_block(const char*, u32) {}
 
 template <class T>
 DPREDUCE_INLINE const T* in_peer(const T* local, u32) {
