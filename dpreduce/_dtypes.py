@@ -20,7 +20,7 @@ def from_numpy(dtype: np.dtype) -> np.dtype:
 
 def to_numpy(dtype: np.dtype) -> np.dtype:
     if dtype is BFLOAT16 and (ml_dtypes := sys.modules.get("ml_dtypes")):
-        return np.dtype(ml_dtypes.bfloat16)
+        dtype = np.dtype(ml_dtypes.bfloat16)
     return dtype
 
 

@@ -44,7 +44,8 @@ def test_doctor_names_a_setting_that_hides_the_cpu_device():
 def test_bench_runs_every_row(capsys):
     assert main(["bench", "--backend", "host", "--quick"]) == 0
     printed = capsys.readouterr().out
-    assert printed.count("axis=") == 16
+    assert printed.count("axis=") == 16 + 13
+    assert printed.count("\nfused ") == 13
     assert "geometric mean" in printed
     assert printed.count("\ngemm ") == 4
 
@@ -60,6 +61,7 @@ def test_bench_times_a_product_on_each_back_end(lib, capsys):
     [
         ("sum", ["demo"]),
         ("sum", ["bench", "--quick", "--only", "sum float32 8192"]),
+        ("softmax", ["bench", "--quick", "--only", "softmax 8192"]),
         ("gemm", ["bench", "--quick", "--only", "split-K"]),
     ],
 )

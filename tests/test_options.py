@@ -76,6 +76,15 @@ def test_atomic_is_refused_where_the_operator_has_none(lib, name):
         getattr(dr, name)(lib.put(SMALL))
 
 
+def test_clusters_are_refused_where_they_cannot_serve(lib):
+    strategy = "cooperative" if lib.has_clusters else None
+    with (
+        dr.options(strategy=strategy, finish="cluster"),
+        pytest.raises(ValueError, match="cluster"),
+    ):
+        dr.sum(lib.put(SMALL))
+
+
 def test_explain_describes_a_call_without_running_it(lib):
     out = lib.put(np.full(40, 7, "f4"))
     plan = dr.explain(dr.sum, lib.put(np.ones((300, 40), "f4")), 0, out=out)

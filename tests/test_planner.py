@@ -94,6 +94,14 @@ def test_gpu_plans_stay_inside_their_limits(card):
         assert plan._geometry.zeroed_bytes <= POOLED_ZEROED_BYTES
 
 
+def test_clusters_divide_the_splits():
+    device = GPUS["h100"]._replace(cluster_size=16)
+    for shape, axis in EXTREME_SHAPES:
+        plan = plan_of(device, shape, axis, finish="cluster")
+        assert 2 <= plan._geometry.cluster <= 8
+        assert plan.splits % plan._geometry.cluster == 0
+
+
 def test_a_small_work_group_limit_is_respected():
     assert plan_of(GPUS["arc_a770"]._replace(max_group_size=96), (9999,), None).group_size == 64
 

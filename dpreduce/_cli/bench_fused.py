@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import dpreduce
@@ -16,7 +17,8 @@ def table(target: Target, jobs: Sequence[Fused], *, quick: bool) -> bool:
     for job in jobs:
         data = job.data()
         reference, arrays = FusedReference(job, *data), [target.put(x) for x in data]
-        calls = {OURS: functools.partial(job.ours, *arrays), **_peers(job, arrays, target)}
+        calls: dict[str, Call] = {OURS: functools.partial(job.ours, *arrays)}
+        calls |= _peers(job, arrays, target)
         unchecked = {"one sum"}
         timings = compare(calls, reference.accepts, target, quick=quick, unchecked=unchecked)
         ours = timings.pop(OURS)
@@ -34,11 +36,11 @@ def _cell(name: str, peer: Timing, ours: Timing) -> str:
 
 def _peers(job: Fused, arrays: Sequence[Any], target: Target) -> dict[str, Call]:
     if job.fields == SUMMARY:
-        return {"one sum": functools.partial(dpreduce.sum, *arrays, job.row.axis)}
+        return {"one sum": functools.partial(dpreduce.sum, arrays[0], job.row.axis)}
     peers: dict[str, Call] = {}
     for name in target.peers:
         if name in ("NumPy", "dpnp", "CuPy"):
-            peers[name] = functools.partial(job.composed, __import__(name.lower()), *arrays)
+            peers[name] = functools.partial(job.composed, import_module(name.lower()), *arrays)
         elif name in ("PyTorch", "torch.compile") and job.fields != NAN_SUMMARY:
             peers[name] = torch_call(job.in_torch, arrays, compiled=name != "PyTorch")
     return peers

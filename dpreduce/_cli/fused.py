@@ -40,7 +40,7 @@ class Fused(NamedTuple):
 
     def ours(self, *arrays: Any) -> Any:
         if self.fields:
-            return dpreduce.stats(*arrays, self.fields, self.row.axis)
+            return dpreduce.stats(arrays[0], self.fields, self.row.axis)
         return getattr(dpreduce, self.row.function)(*arrays)
 
     def composed(self, library: Any, x: Any, *terms: Any) -> Any:

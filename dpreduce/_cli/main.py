@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         fused = [row for row in FUSED if arguments.only in row.label]
         jobs = [job for job in JOBS if arguments.only in job.label]
         if not (rows or fused or jobs):
-            labels = "\n  ".join(row.label for row in (*CORE_ROWS, *FUSED, *JOBS))
+            labels = "\n  ".join(row.label for table in (CORE_ROWS, FUSED, JOBS) for row in table)
             bench_parser.error(f"no row matches {arguments.only!r}; the rows are\n  {labels}")
         return bench.run(
             arguments.backend, rows, fused, jobs, quick=arguments.quick, factor=arguments.scale

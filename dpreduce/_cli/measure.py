@@ -76,7 +76,9 @@ def _time(call: Call, target: Target, seconds: float) -> list[float]:
     repeats = CALLS_PER_WAIT_ON_GPU if target.is_gpu else 1
     deadline = time.perf_counter() + seconds
     samples: list[float] = []
-    while len(samples) < (4 if seconds else 2) or time.perf_counter() < deadline:
+    while (
+        len(samples) < (4 if seconds and sum(samples) < 2 else 2) or time.perf_counter() < deadline
+    ):
         start = time.perf_counter()
         for _ in range(repeats):
             call()

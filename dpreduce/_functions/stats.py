@@ -86,10 +86,9 @@ def named_tuple(names: tuple[str, ...], *values: Any) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _tuple_class(names: tuple[str, ...]) -> Any:
-    made: Any = namedtuple("Stats", names)  # type: ignore[misc]
     # pickle cannot find a class that is made at run time.
-    made.__reduce__ = lambda self: (named_tuple, (names, *self))
-    return made
+    members = {"__slots__": (), "__reduce__": lambda self: (named_tuple, (names, *self))}
+    return type("Stats", (namedtuple("Stats", names),), members)
 
 
 def _one_by_one(
