@@ -71,7 +71,6 @@ def mean_view(mean: Any, source: View) -> View:
         code = code_of(source.dtype, "var and std do not support arrays of type")
         if is_inexact(code):
             return broadcast("mean=", _weak_scalar(mean, code, source), source.shape)
-        mean = mean + 0.0
     return broadcast("mean=", companion("mean=", mean, source), source.shape)
 
 
@@ -86,13 +85,23 @@ def _weak_scalar(number: complex, code: str, source: View) -> View:
     return narrow
 
 
+def as_number(value: Any) -> complex | None:
+    """Python's own int, float or complex; None unless the value is one number."""
+    if getattr(value, "shape", None) == () and not isinstance(value, numbers.Number):
+        view = view_of(value)
+        value = view.kind.item(view)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    return complex(value) if isinstance(value, numbers.Complex) else None
+
+
 def as_initial(initial: Any) -> Initial:
-    if getattr(initial, "shape", None) == ():
-        view = view_of(initial)
-        initial = view.kind.item(view)
-    if not isinstance(initial, int | float | complex):
+    number = as_number(initial)
+    if number is None:
         raise TypeError(f"initial= must be one number, not {type(initial).__name__}")
-    return Initial(initial, repr(initial))
+    return Initial(number, repr(number))
 
 
 def degrees(ddof: object, correction: object) -> float:
@@ -100,6 +109,7 @@ def degrees(ddof: object, correction: object) -> float:
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously; pass only one")
         ddof = correction
-    if not isinstance(ddof, numbers.Real):
+    number = ddof if type(ddof) is int else as_number(ddof)
+    if not isinstance(number, int | float):
         raise TypeError(f"ddof must be an integer or a float, not {type(ddof).__name__}")
-    return float(ddof)
+    return float(number)

@@ -19,7 +19,7 @@ def from_numpy(dtype: np.dtype) -> np.dtype:
 
 
 def to_numpy(dtype: np.dtype) -> np.dtype:
-    if dtype is BFLOAT16 and (ml_dtypes := sys.modules.get("ml_dtypes")):
+    if dtype.names and dtype == BFLOAT16 and (ml_dtypes := sys.modules.get("ml_dtypes")):
         dtype = np.dtype(ml_dtypes.bfloat16)
     return dtype
 

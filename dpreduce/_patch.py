@@ -65,7 +65,9 @@ def _apply() -> bool:
         package, _, name = path.rpartition(".")
         module = getattr(dpnp, package) if package else dpnp
         theirs = _originals[module, name] = getattr(module, name)
-        setattr(module, name, functools.wraps(theirs)(_as_dpnps(dpnp, ours)))
+        patched = functools.wraps(theirs)(_as_dpnps(dpnp, ours))
+        patched.__module__ = module.__name__  # where pickle will find it
+        setattr(module, name, patched)
     return True
 
 

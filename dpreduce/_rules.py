@@ -154,6 +154,11 @@ def _ordered(operator: str, given: Given, result: str) -> Typed:
 
 def _extreme(operator: str, given: Given) -> Typed:
     if given.element != "b1":
+        out = given.out
+        widens = out and out not in COMPLEX and promoted(given.element, out) == out
+        # An element itself is the same in any wider type.
+        if out and widens and (operator == "range" or given.has_initial):
+            given = given._replace(element=out)
         return _ordered(operator, given, given.element)
     if operator == "range":
         raise TypeError("ptp cannot subtract booleans; compare dpreduce.any with dpreduce.all")

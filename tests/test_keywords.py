@@ -64,6 +64,18 @@ def test_average_and_its_sum_of_weights(lib, axis, shape, keepdims):
         np.testing.assert_allclose(ours, theirs, atol=1e-6, strict=True)
 
 
+def test_a_python_number_as_the_mean_of_narrow_floats(lib):
+    for dtype in "f2", "bfloat16":
+        got = lib.get(dr.var(lib.put(np.array([1, 5], dtype)), mean=2, ddof=np.array(1)))
+        assert (float(got), got.dtype) == (10, dtype)
+
+
+def test_a_wider_out_widens_a_range_and_an_initial(lib):
+    small = lib.put(np.array([-100, 100], "i1"))
+    assert lib.get(dr.ptp(small, out=lib.put(np.zeros((), "i8")))) == 200
+    assert lib.get(dr.max(small, initial=100.5, out=lib.put(np.zeros((), "f4")))) == 100.5
+
+
 def test_weights_of_other_kinds(lib):
     array = lib.put(GRID)
     assert lib.get(dr.average(array, 1, [1, 0, 0, -3])).tolist() == [4.5, 8.5, 12.5]
@@ -123,6 +135,7 @@ def test_a_slice_of_nan_alone(lib):
         (lambda x: dr.max(x, initial=1j), TypeError, "is complex"),
         (lambda x: dr.sum(x, dtype="u1", initial=-1), OverflowError, "does not fit"),
         (lambda x: dr.var(x, mean=x[:2]), ValueError, "mean= has shape"),
+        (lambda x: dr.var(dr.argmax(x, 0), mean=2**60), ValueError, "rounded"),
         (lambda x: dr.nanmean(x, dtype="i4"), TypeError, "floating-point dtype="),
         (lambda x: dr.ptp(x > 0), TypeError, "booleans"),
         (lambda x: dr.logsumexp(x * 1j), TypeError, "complex"),

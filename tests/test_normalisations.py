@@ -170,6 +170,12 @@ def test_rms_norm_of_huge_and_tiny_rows(lib, eps):
     run(lib, "rms_norm", np.array([[1, INF, 2], [1, NAN, 2]], "f4"), eps=eps)
 
 
+def test_a_wider_out_sets_the_precision(lib):
+    data = np.array([0, -20, -3], "f2")
+    got = dr.softmax(lib.put(data), out=lib.put(np.zeros(3, "f4")))
+    check(lib.get(got), "softmax", data.astype("f4"))
+
+
 def test_a_variance_that_overflows_is_nan(lib):
     assert np.isnan(lib.get(dr.layer_norm(lib.put(np.array([1e30, -1e30], "f4"))))).all()
 

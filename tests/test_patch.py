@@ -90,13 +90,15 @@ def test_run_is_like_python_with_dpnp_patched(tmp_path):
     (tmp_path / "sibling.py").write_text("STATUS = 3")
     script = tmp_path / "script.py"
     script.write_text(
-        "import sys, sibling\n"
+        "import atexit, pickle, sys, sibling\n"
+        "class Own: pass\n"
+        "atexit.register(lambda: print(len(pickle.dumps([Own(), sum])) > 0))\n"
         "from dpnp import arange, sum\n"
         "print(__name__, sys.argv[1:], sum(arange(4), initial=10))\n"
         "sys.exit(sibling.STATUS)\n"
     )
-    done = dpreduce_run(script, "--help", "--", "x")
-    assert (done.stdout, done.returncode) == ("__main__ ['--help', '--', 'x'] 16\n", 3)
+    done = dpreduce_run(script, "--", "--help")
+    assert (done.stdout, done.returncode) == ("__main__ ['--', '--help'] 16\nTrue\n", 3)
 
 
 def test_run_reports_the_scripts_own_failure(tmp_path):

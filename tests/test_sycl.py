@@ -163,6 +163,20 @@ def test_a_fallback_keeps_every_array_and_the_next_call_works(lib, queue, monkey
     assert float(dr.sum(x)) == 276
 
 
+def test_a_normalisation_survives_the_fallback_of_its_conversion(lib, queue, monkeypatch):
+    from dpreduce._backends import sycl
+
+    image = sycl.kernel_image
+    monkeypatch.setattr(sycl, "_kernels", {})
+    monkeypatch.setattr(
+        sycl, "kernel_image", lambda f, n: b"junk" * 8 if "sum" in n else image(f, n)
+    )
+    monkeypatch.setattr(_fallback, "_warned_devices", set())
+    x = lib.xp.asarray([-3, 3], dtype="i4", sycl_queue=queue)
+    with pytest.warns(RuntimeWarning, match="could not build"):
+        assert lib.get(dr.rms_norm(x, [1, 2], eps=0)).tolist() == [-1, 2]
+
+
 def test_a_product_that_will_not_build_falls_back(lib, queue, monkeypatch):
     from dpreduce._backends import sycl
 

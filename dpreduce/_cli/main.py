@@ -40,11 +40,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     bench_parser.add_argument(
         "--scale", type=float, default=1, metavar="FACTOR", help="arrays so many times larger"
     )
-    arguments = parser.parse_args(argv)
+    words = sys.argv[1:] if argv is None else list(argv)
+    arguments = parser.parse_args(words)
 
     try:
         if arguments.command == "run":
-            return run.run(arguments.script, arguments.arguments)
+            # argparse would drop a "--" that is meant for the script.
+            return run.run(arguments.script, words[words.index(arguments.script, 1) + 1 :])
         if arguments.command == "doctor":
             return doctor.run()
         if arguments.command == "selftest":

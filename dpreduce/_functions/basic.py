@@ -5,7 +5,8 @@ from typing import Any, SupportsIndex
 
 from dpreduce import _rules
 from dpreduce._arguments import degrees, mean_view, view_of
-from dpreduce._engine import reduce
+from dpreduce._arrays.base import View
+from dpreduce._engine import reduce, summary
 
 Axis = SupportsIndex | Sequence[SupportsIndex] | None
 
@@ -165,4 +166,16 @@ def spread(
 ) -> Any:
     ddof, source = degrees(ddof, correction), view_of(a)
     other = None if mean is None else mean_view(mean, source)
+    if other and other.dtype.kind in "iu" and source.dtype.kind in "iu":
+        _require_exact_as_float(view_of(other.array))
     return reduce(rule, source, axis, dtype, out, keepdims, ddof, where=where, other=other)
+
+
+def _require_exact_as_float(mean: View) -> None:
+    """The kernel subtracts floats. Near a larger mean, rounding would wipe out the deviations."""
+    if mean.dtype.itemsize < 8 or 0 in mean.shape:
+        return
+    if summary(_rules.MAX, mean) > 2**52 or summary(_rules.MIN, mean) < -(2**52):
+        raise ValueError(
+            "an integer mean= beyond 2**52 would be rounded; pass a - mean, and mean=0"
+        )

@@ -1,10 +1,10 @@
 """Norms, and logsumexp: sums that are scaled so as not to overflow on the way."""
 
 import math
-import numbers
 from typing import Any
 
 from dpreduce import _rules
+from dpreduce._arguments import as_number
 from dpreduce._engine import reduce
 from dpreduce._functions.basic import Axis
 
@@ -31,10 +31,9 @@ def vector_norm(
     `ord` may be any real number: 0 counts the non-zero elements, and inf and -inf give the largest
     and the smallest magnitude.
     """
-    ord = 2 if ord is None else ord
-    if not isinstance(ord, numbers.Real) or ord != ord:
+    order = 2 if ord is None else as_number(ord)
+    if not isinstance(order, int | float) or order != order:
         raise ValueError(f"Invalid norm order {ord!r} for vectors; it must be a real number")
-    order = float(ord)
     rule = _rules.SMALLEST_MAGNITUDE if order == -math.inf else _rules.VECTOR_NORM
     initial = 0 if order > _rules.LARGEST_ORDER else None
-    return reduce(rule, x, axis, None, None, keepdims, order, initial=initial)
+    return reduce(rule, x, axis, None, None, keepdims, float(order), initial=initial)

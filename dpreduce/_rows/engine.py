@@ -78,9 +78,10 @@ def _run(
     unforced = Options(threads=options.threads, device=options.device)
     for role, copy in copies.items():
         # A sum over no axis reads any type, strides and alignment.
-        compute(
-            Request(_rules.SUM, (), copy.dtype, False, 0.0, unforced), views[role], None, None, copy
-        )
+        request = Request(_rules.SUM, (), copy.dtype, False, 0.0, unforced)
+        _, copied = compute(request, views[role], None, None, copy)
+        if copied and copied is not copy:  # it fell back to the host
+            kind.assign(copy, copied)
     ready = {**views, **copies}
     prepared.launch(ready["x"], target, ready.get("weight"), ready.get("bias"))
     return target

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpreduce import _recipe
 from dpreduce._backends import Launch, load_backend
-from dpreduce._dtypes import code_of, dtype_of, name_of, on_device
+from dpreduce._dtypes import code_of, dtype_of, name_of, on_device, promoted
 from dpreduce._layout import Dim, contiguous_strides, normalise, reduced_axes
 from dpreduce._options import Options
 from dpreduce._planner.forced import uses_work_groups
@@ -64,6 +64,12 @@ def prepare(
     device = options.device or backend.describe(place, options)
     element, *_ = (_real_code(request.name, role, array) for role, array in inputs)
     element = element if is_float(element) else on_device("f8", device.fp64)
+    if out:
+        require_out_shape(out, source.shape)
+        wanted = code_of(out.dtype, "unsupported out= of type")
+        if not is_float(wanted):
+            raise TypeError(f"{request.name} needs a floating-point out=, not {name_of(out.dtype)}")
+        element = promoted(element, wanted)
     types = Types(element, "f8" if element == "f8" else "f4")
     dtype, shape = dtype_of(element), source.shape
 
@@ -72,10 +78,6 @@ def prepare(
         return readable and _row_stride(array, axes) is not None
 
     result = Description(dtype, shape, contiguous_strides(shape, dtype.itemsize), 0)
-    if out:
-        require_out_shape(out, shape)
-        if not is_float(code_of(out.dtype, "unsupported out= of type")):
-            raise TypeError(f"{request.name} needs a floating-point out=, not {name_of(out.dtype)}")
     writes_out = bool(out and usable(out) and not out_overlaps)
     result = out if out and writes_out else result
     conversions = [] if usable(source) else [("x", dtype)]
@@ -134,4 +136,5 @@ def _task(request: RowRequest, types: Types, source: Description, result: Descri
 
 def _settings(request: RowRequest, types: Types, terms: Mapping[str, Description]) -> bytes:
     present = sum(_TERM_BITS[role] for role in terms)
-    return _recipe.pack_scaling_alone(request.eps, types.value, present)
+    eps = max(request.eps, float(np.finfo(types.value).smallest_subnormal)) if request.eps else 0
+    return _recipe.pack_scaling_alone(eps, types.value, present)
