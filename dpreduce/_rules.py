@@ -117,7 +117,7 @@ def _nonzero(operator: str, given: Given, result: str, least_bytes: int) -> Type
 
 
 def _truth(operator: str, given: Given) -> Typed:
-    return _nonzero(operator, given, "b1", 1)
+    return _nonzero(operator, given, "b1", 8 if given.has_initial else 1)
 
 
 def _count(operator: str, given: Given) -> Typed:

@@ -79,7 +79,14 @@ def settings_of(lib):
 @pytest.mark.parametrize("dtype", ["f2", "bfloat16", "f4", "f8"])
 @pytest.mark.parametrize("name", NAMES)
 def test_every_kernel_strategy_and_finish(lib, name, dtype):
-    for shape, axis in ((5, 9216), 1), ((37, 131), 1), ((301, 37), 0), ((3, 40, 200), 1):
+    for shape, axis in (
+        ((5, 9216), 1),
+        ((37, 131), 1),
+        ((40, 16), 1),
+        ((40, 7), 1),
+        ((301, 37), 0),
+        ((3, 40, 200), 1),
+    ):
         data, terms = normal(shape, dtype), terms_for(name, shape[axis], dtype)
         for setting in settings_of(lib):
             with override(**setting), guarded_scratch(lib):

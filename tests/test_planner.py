@@ -95,7 +95,7 @@ def test_gpu_plans_stay_inside_their_limits(card):
 
 
 def test_clusters_divide_the_splits():
-    device = GPUS["h100"]._replace(cluster_size=16)
+    device = GPUS["h100"]._replace(cluster_size=8)
     for shape, axis in EXTREME_SHAPES:
         plan = plan_of(device, shape, axis, finish="cluster")
         assert 2 <= plan._geometry.cluster <= 8

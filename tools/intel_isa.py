@@ -74,6 +74,8 @@ class Report(NamedTuple):
 
 def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
+    if module.operator in OPERATORS and OPERATORS[module.operator].columns < 4:
+        return False  # a tuple of stats, whose states alone can fill an item's registers
     # Products, and the operators that keep more than two numbers.
     large = module.operator == "gemm" or (OPERATORS | NORMALISERS)[module.operator].state_bytes > 16
     if module.element == MIXED:

@@ -79,8 +79,8 @@ def describe(place: int, options: Options) -> Device:
         return int(_check(driver.cuDeviceGetAttribute(key, device)))
 
     units, generation = attribute("MULTIPROCESSOR_COUNT"), attribute("COMPUTE_CAPABILITY_MAJOR")
-    # Only whole data-centre GPUs go beyond the portable size; a slice of one may not.
-    cluster_size = 0 if generation < 9 else 16 if generation < 11 and units >= 100 else 8
+    # Some GPUs allow 16, which measured slower than 8 with a second read from the cache.
+    cluster_size = 8 if generation >= 9 else 0
     return Device(name, "nvidia", units, named_barriers=True, cluster_size=cluster_size)
 
 
@@ -103,11 +103,7 @@ def _kernel(number: int, name: str, items_per_unit: int, cluster: int = 1) -> An
             module = _check(driver.cuModuleLoadDataEx(image, 1, [limit], [registers]))
         except RuntimeError as error:
             raise KernelUnavailable(f"{error} when it built the kernel {name}") from error
-        function = _check(driver.cuModuleGetFunction(module, f"__sycl_kernel_{name}".encode()))
-        if cluster > 8:
-            large = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-            _check(driver.cuFuncSetAttribute(function, large, 1))
-        return function
+        return _check(driver.cuModuleGetFunction(module, f"__sycl_kernel_{name}".encode()))
 
 
 class Scratch:

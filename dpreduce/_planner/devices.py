@@ -5,6 +5,14 @@ from typing import NamedTuple
 MAX_GROUP_SIZE = 256  # kMaxGroupSize; the cooperative kernels need exactly this
 
 
+class RowShape(NamedTuple):
+    """One way to run a normalisation."""
+
+    held_bytes: int  # of a row, by each item; one of the registry's HELD_BYTES
+    group_size: int
+    items_per_unit: int
+
+
 class Tuning(NamedTuple):
     sub_group_size: int  # fixed when the kernels are built, in target/
     group_size: int  # at most MAX_GROUP_SIZE
@@ -13,14 +21,20 @@ class Tuning(NamedTuple):
     reads_per_item: int  # along a row, before another item joins in
     tile_lines: int  # lines of results side by side in a work-group that reads down columns
     short_row_bytes: int  # packed rows up to this long go through local memory; 1024 at most
-    row_items_per_unit: dict[int, int]  # for normalisations, by the bytes that an item holds
+    row_shapes: tuple[RowShape, ...]  # smaller work-groups first
 
 
+_NVIDIA_ROWS = (
+    RowShape(64, 128, 1024),
+    RowShape(64, 256, 1024),
+    RowShape(128, 128, 640),
+    RowShape(128, 256, 768),
+)
 TUNINGS = {
     # Measured on an H200, by varying each over the rows of `dpreduce bench`.
-    "nvidia": Tuning(32, 256, 768, 512, 32, 32, 512, {64: 1024, 128: 768}),
+    "nvidia": Tuning(32, 256, 768, 512, 32, 32, 512, _NVIDIA_ROWS),
     # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Tuning(16, 256, 128, 128, 32, 16, 256, {32: 128}),
+    "intel": Tuning(16, 256, 128, 128, 32, 16, 256, (RowShape(32, 256, 128),)),
 }
 
 

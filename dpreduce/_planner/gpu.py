@@ -32,7 +32,6 @@ LINE_BYTES = 16
 CELL_BYTES = 16
 READS_IN_FLIGHT = 4
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
-PORTABLE_CLUSTER = 8
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 
 
@@ -86,7 +85,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     inner_splits = max(wanted // outer_splits, 2 if options.finish and outer_splits == 1 else 1)
     cluster = 1
     if options.finish == "cluster":
-        cluster = min(power_below(max(inner_splits, outer_splits)), PORTABLE_CLUSTER)
+        cluster = min(power_below(max(inner_splits, outer_splits)), device.cluster_size)
         if outer_splits >= cluster:
             outer_splits &= -cluster
         else:

@@ -13,6 +13,8 @@ POOLED_ZEROED_BYTES = 256 << 10
 
 
 class Task(NamedTuple):
+    """A normalisation's one reduced dimension is the row, whose step is that of the output."""
+
     operator: str
     types: Types
     layout: Layout

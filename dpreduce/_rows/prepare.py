@@ -12,9 +12,10 @@ from dpreduce._backends import Launch, load_backend
 from dpreduce._dtypes import code_of, dtype_of, name_of, on_device, promoted
 from dpreduce._layout import Dim, contiguous_strides, normalise, reduced_axes
 from dpreduce._options import Options
+from dpreduce._planner.cpu_rows import plan_rows_for_cpu
 from dpreduce._planner.forced import uses_work_groups
+from dpreduce._planner.gpu_rows import plan_rows_for_gpu
 from dpreduce._planner.plan import Plan, Task
-from dpreduce._planner.rows import plan_rows_for_cpu, plan_rows_for_gpu
 from dpreduce._prepare import Description, require_out_shape
 from dpreduce._problem import pack
 from dpreduce._registry import COMPLEX, Types, is_float

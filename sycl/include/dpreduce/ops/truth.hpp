@@ -8,7 +8,7 @@ namespace dpreduce {
 template <class T, bool SeekZero>
 struct Truth {
   using Value = T;
-  static constexpr bool kTakesInitial = true;
+  static constexpr bool kTakesInitial = sizeof(T) >= 4;  // narrow kernels have no register for it
   // The lowest bit says that a match was found, for a scalar's true and a vector's -1 alike.
   template <class V>
   using State = Single<Bits<V>>;
