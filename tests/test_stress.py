@@ -45,6 +45,9 @@ def test_ten_thousand_calls_from_eight_threads(lib, queues):
     if queues == "several" and lib.backend == "host":
         pytest.skip("the host has no queues")
     size = 3000
+    lib.get(
+        dr.sum(lib.put(np.ones(1)))
+    )  # dpnp itself can deadlock if threads race to its first call
 
     def work(number):
         place = own_queue(lib) if queues == "several" else contextlib.nullcontext(lib.put)
@@ -65,6 +68,16 @@ def test_ten_thousand_calls_from_eight_threads(lib, queues):
 
     with ThreadPoolExecutor(THREADS) as pool:
         assert list(pool.map(work, range(THREADS))) == [0] * THREADS
+
+
+def test_threads_may_race_to_the_first_call(request, lib):
+    program = """
+        from concurrent.futures import ThreadPoolExecutor
+        x = lib.put(np.ones(1 << 20, "f4"))
+        with ThreadPoolExecutor(8) as pool:
+            print({float(total) for total in pool.map(dr.sum, [x] * 8)})
+    """
+    assert run_with(request, program) == str({2.0**20})
 
 
 @pytest.mark.backend("sycl", "cuda")

@@ -31,15 +31,18 @@ def intel_modules(image_names: list[str]) -> list[Module]:
 
 
 def sample(modules: list[Module]) -> list[Module]:
-    """For each family, operator and kind: float32, which every GPU takes, and one other type."""
+    """For each family, operator and kind: float32, which every GPU takes, or else any one type.
+    Products, and every third of the rest, also get another type."""
     groups = defaultdict(list)
     for module in modules:
         groups[module.family, module.operator, module.kind].append(module)
     chosen = []
     for turn, group in enumerate(groups.values()):
-        others = [module for module in group if (module.element, module.value) != ("f4", "f4")]
-        chosen += [module for module in group if module not in others]
-        if others:
+        singles = [module for module in group if module.value == "f4"]
+        usual = [module for module in singles if module.element == "f4"] or singles[:1]
+        others = [module for module in group if module not in usual]
+        chosen += usual
+        if others and (not usual or turn % 3 == 0 or group[0].operator == "gemm"):
             chosen.append(others[turn % len(others)])
     return chosen
 
@@ -70,7 +73,9 @@ def summarise(gpu: Gpu, outcomes: list[Outcome]) -> str:
 
 def parse_arguments(words: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sample", action="store_true", help="two types of each kind of kernel")
+    parser.add_argument(
+        "--sample", action="store_true", help="a type or two of each kind of kernel"
+    )
     parser.add_argument("--only", default="", metavar="TEXT", help="names that hold this text")
     parser.add_argument("--jobs", type=int, default=_native.available_threads())
     parser.add_argument("--verbose", action="store_true", help="print every kernel's figures")

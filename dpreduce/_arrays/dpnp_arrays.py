@@ -1,5 +1,6 @@
 """dpnp arrays and the usm_ndarray inside them. A view always holds the usm_ndarray."""
 
+import threading
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
@@ -48,6 +49,19 @@ def zeroed_memory(size: int, queue: Any) -> Any:
     return allocating(_tensor.zeros, size, dtype="u1", sycl_queue=queue).usm_data
 
 
+_started, _start_lock = False, threading.Lock()
+
+
+def _start_alone(queue: Any) -> None:
+    """The first use of each of dpctl's extensions drops the GIL inside a C++ static initialiser.
+    A second thread that arrives then waits for it while holding the GIL, for ever."""
+    global _started
+    with _start_lock:
+        if not _started:
+            zeroed_memory(1, queue)
+            _started = True
+
+
 class UsmKind(Kind):
     library = "dpnp"
 
@@ -59,6 +73,8 @@ class UsmKind(Kind):
         dtype = array.dtype
         strides = tuple([stride * dtype.itemsize for stride in array.strides])
         queue = array.sycl_queue
+        if not _started:
+            _start_alone(queue)
         return View(self, array, "sycl", queue, array._pointer, dtype, array.shape, strides)
 
     def view_out(self, out: Any, source: View) -> View:
