@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -49,12 +50,16 @@ def test_ten_thousand_calls_from_eight_threads(lib, queues):
         dr.sum(lib.put(np.ones(1)))
     )  # dpnp itself can deadlock if threads race to its first call
 
+    # Intel's CPU runtime can hang when several threads wait in it, so they take turns to read.
+    turn, phase = threading.Lock(), threading.Barrier(THREADS, timeout=120)
+
     def work(number):
         place = own_queue(lib) if queues == "several" else contextlib.nullcontext(lib.put)
         data = np.roll(np.arange(size, dtype="f4"), number)
         # A forced finish makes every call use the queue's scratch.
         with place as put, dr.options(finish="two_pass" if number % 2 else lib.grid_finish):
-            x, mask = put(data), put(data < number)
+            with turn:
+                x, mask = put(data), put(data < number)
             calls = [
                 (lambda: dr.sum(x, initial=number), size * (size - 1) // 2 + number),
                 (lambda: dr.argmin(x), number),
@@ -62,8 +67,11 @@ def test_ten_thousand_calls_from_eight_threads(lib, queues):
             ] * 9
             wrong = 0
             for _ in range(CALLS // THREADS // len(calls) + 1):
+                phase.wait()
                 results = [(call(), want) for call, want in calls]
-                wrong += sum(lib.get(got) != want for got, want in results)
+                phase.wait()
+                with turn:
+                    wrong += sum(lib.get(got) != want for got, want in results)
             return wrong
 
     with ThreadPoolExecutor(THREADS) as pool:

@@ -1,4 +1,4 @@
-"""The tests of dpnp that must fail while it is patched, and why. Keys are regular expressions."""
+"""The tests of dpnp that fail while it is patched, and why. Keys are regular expressions."""
 
 _IMPLEMENTED = "it demands NotImplementedError for where= or initial="
 _ROUNDED = "it demands NumPy's value, which is further from the exact one: "
@@ -15,5 +15,11 @@ EXCEPTIONS = {
     ),
     r"test_meanvar.py::TestAverage::test_average_keepdims_axis1": (
         _ROUNDED + "each product and sum is rounded to float16"
+    ),
+    r"test_meanvar.py::TestAverage::test_average_keepdims_noaxis": (
+        _ROUNDED + "the last bit of a complex64. Unpatched dpnp fails it too"
+    ),
+    r"test_sumprod.py::TestNansumNanprodLong::\w+\[_param_1[15]_": (
+        "it demands NumPy's NaN for a product of finite complex64 numbers, which overflows to inf"
     ),
 }

@@ -104,7 +104,9 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         for pattern, reason in EXCEPTIONS.items():
             if re.search(pattern, _title(item)):
-                item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+                # Another device's rounding may happen to match NumPy's.
+                strict = "NotImplementedError" in reason
+                item.add_marker(pytest.mark.xfail(reason=reason, strict=strict))
 
 
 @pytest.hookimpl(optionalhook=True)
