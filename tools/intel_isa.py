@@ -78,6 +78,8 @@ def is_main(module: Module, gpu: Gpu) -> bool:
         return False  # a tuple of stats, whose states alone can fill an item's registers
     # Products, and the operators that keep more than two numbers.
     large = module.operator == "gemm" or (OPERATORS | NORMALISERS)[module.operator].state_bytes > 16
+    if module.element == MIXED and gpu.name == "mtl" and module.may_use_fp64:
+        return False  # a recipe of doubles leaves it too few registers
     if module.element == MIXED:
         # A general kernel also holds its recipe. A variance of plain types comes here too.
         return not large or (module.operator == "variance" and not module.may_use_fp64)
