@@ -64,7 +64,23 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         tiles, tiles_per_row, tiles_per_job, inner_chunk, outer_chunk, columns, fold
     )
     scratch = splits * split_bytes if splits > 1 else 0
-    groups = ceil_div(tiles, tiles_per_job) * splits
+    geometry = Geometry(layout, schedule, inner_splits, outer_splits, dense, scratch)
+    return simd_plan(task, backend, device, options, geometry, lines, why)
+
+
+def simd_plan(
+    task: Task,
+    backend: str,
+    device: Device,
+    options: Options,
+    geometry: Geometry,
+    lines: str,
+    why: str,
+) -> ReductionPlan:
+    """All that follows from the geometry, for reductions and normalisations alike."""
+    schedule, splits = geometry.schedule, geometry.inner_splits * geometry.outer_splits
+    assert isinstance(schedule, SimdSchedule)
+    jobs = ceil_div(schedule.tiles, schedule.tiles_per_job) * splits
     return ReductionPlan(
         backend=backend,
         device=device.name,
@@ -72,14 +88,14 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         strategy="item",
         finish="two_pass" if splits > 1 else "none",
         lines=lines,
-        results=layout.results,
-        length=layout.length,
+        results=geometry.layout.results,
+        length=geometry.layout.length,
         splits=splits,
-        groups=groups if backend == "host" else min(groups, options.threads or MAX_JOBS),
+        groups=jobs if backend == "host" else min(jobs, options.threads or MAX_JOBS),
         group_size=1,
-        scratch_bytes=scratch,
+        scratch_bytes=geometry.partial_bytes,
         why=why,
-        _geometry=Geometry(layout, schedule, inner_splits, outer_splits, dense, scratch, 0),
+        _geometry=geometry,
     )
 
 

@@ -2,7 +2,7 @@
 
 from dpreduce._layout import longest_first
 from dpreduce._options import Options
-from dpreduce._planner.cpu import JOB_BYTES, MAX_JOBS
+from dpreduce._planner.cpu import JOB_BYTES, MAX_JOBS, simd_plan
 from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import (
     Geometry,
@@ -12,7 +12,7 @@ from dpreduce._planner.plan import (
     ceil_div,
     power_below,
 )
-from dpreduce._registry import NORMALISERS, kernel_name, size_of
+from dpreduce._registry import NORMALISERS, size_of
 
 # Limits of rows/simd_rows.hpp.
 BUFFER_BYTES = 32 << 10
@@ -54,26 +54,12 @@ def plan_rows_for_cpu(task: Task, backend: str, device: Device, options: Options
     chunk = ceil_div(chunk, piece) * piece if chunk > piece else chunk
     splits = max(ceil_div(length, chunk), 2 if options.finish else 1)
     tiles_per_job = max(job_bytes * splits // (columns * row_bytes), 1)
-    groups = ceil_div(tiles, tiles_per_job) * splits
     state_bytes = NORMALISERS[task.operator].state_bytes
     states = layout.results * state_bytes if parallel else tiles * TILE_STATE_BYTES
     schedule = SimdSchedule(tiles, tiles_per_row, tiles_per_job, chunk, 1, columns, piece)
     lines = "parallel" if parallel else "perpendicular"
     scratch = states * splits if splits > 1 else 0
-    return ReductionPlan(
-        _geometry=Geometry(layout, schedule, splits, partial_bytes=scratch, normalises=True),
-        results=layout.results,
-        length=layout.length,
-        splits=splits,
-        scratch_bytes=scratch,
-        backend=backend,
-        device=device.name,
-        kernel=kernel_name(task.operator, task.types, lines),
-        strategy="item",
-        finish="two_pass" if splits > 1 else "none",
-        lines=lines,
-        groups=groups if backend == "host" else min(groups, options.threads or MAX_JOBS),
-        group_size=1,
-        why=("vectors run along each row" if parallel else "each lane takes a row")
-        + ("; the threads share it, and read it twice" if splits > 1 else ", in the cache"),
-    )
+    geometry = Geometry(layout, schedule, splits, partial_bytes=scratch, normalises=True)
+    why = "vectors run along each row" if parallel else "each lane takes a row"
+    why += "; the threads share it, and read it twice" if splits > 1 else ", in the cache"
+    return simd_plan(task, backend, device, options, geometry, lines, why)
