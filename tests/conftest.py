@@ -6,7 +6,7 @@ import pytest
 from libraries import LIBRARIES, load_library
 
 from dpreduce import _native
-from dpreduce._cli.targets import Unavailable, cuda_devices
+from dpreduce._bench.targets import Unavailable, cuda_devices
 from dpreduce._gemm.prepare import prepare
 from dpreduce._planner import gemm as planner
 from dpreduce._planner import gemm_panels

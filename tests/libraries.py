@@ -8,7 +8,7 @@ import pytest
 from oracle import BFLOAT16
 
 from dpreduce._backends import load_backend
-from dpreduce._cli.targets import to_numpy
+from dpreduce._bench.targets import to_numpy
 
 
 def _memory_of(view):

@@ -5,7 +5,7 @@ from reference import INTEL_GPUS
 
 import dpreduce as dr
 from dpreduce import _native
-from dpreduce._cli.gemm_reference import GemmReference
+from dpreduce._bench.gemm_reference import GemmReference
 
 
 def normal(shape, dtype="f4", seed=0):

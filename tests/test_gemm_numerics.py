@@ -5,7 +5,7 @@ import pytest
 from products import kernel_settings
 
 import dpreduce as dr
-from dpreduce._cli.gemm_reference import ACTIVATIONS
+from dpreduce._bench.gemm_reference import ACTIVATIONS
 from dpreduce._options import override
 
 NAN, INF = np.nan, np.inf

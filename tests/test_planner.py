@@ -5,7 +5,7 @@ import itertools
 import pytest
 from reference import CPU, GPUS
 
-from dpreduce._cli.rows import CORE_ROWS
+from dpreduce._bench.rows import ROWS
 from dpreduce._layout import Dim, contiguous_strides, normalise, reduced_axes
 from dpreduce._options import Options
 from dpreduce._planner.choose import choose_plan
@@ -54,7 +54,7 @@ def test_an_indexed_operator_keeps_its_logical_steps():
 @pytest.mark.parametrize("card", GPUS)
 def test_large_calls_fill_a_gpu(card):
     device = GPUS[card]
-    for row in CORE_ROWS:
+    for row in ROWS:
         plan = plan_of(device, row.shape, row.axis)
         resident = device.compute_units * device.tuning.items_per_unit
         assert plan.groups * plan.group_size > resident / 2, row

@@ -1,55 +1,63 @@
-"""`dpreduce bench`: tables of speeds for each back end."""
+"""`dpreduce bench`: its arguments, and what it does with them."""
 
-import statistics
+import argparse
+import os
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
-from dpreduce._cli import bench_fused, bench_gemm
-from dpreduce._cli.fused import Fused
-from dpreduce._cli.jobs import Job
-from dpreduce._cli.measure import LABEL_WIDTH, OURS, measure, print_header
-from dpreduce._cli.rows import Row
-from dpreduce._cli.targets import Target, find_target, present_targets
+from dpreduce._bench import report, run
+from dpreduce._bench.targets import find_target, present_targets
 
-GPU_SCALE = 8
-QUICK_SCALE = 1 / 64
+USUAL_OUTPUT = Path("dpreduce-bench")
 
 
-def run(
-    backends: Sequence[str] | None,
-    rows: Sequence[Row],
-    fused: Sequence[Fused],
-    jobs: Sequence[Job],
-    *,
-    quick: bool,
-    factor: float,
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--table",
+        choices=run.TABLES,
+        action="append",
+        help=f"repeatable; default: {', '.join(run.USUAL_TABLES)}",
+    )
+    parser.add_argument(
+        "--quick", action="store_true", help="arrays 64 times smaller: a check, not a measurement"
+    )
+    parser.add_argument(
+        "--scale", type=float, default=1, metavar="FACTOR", help="arrays so many times larger"
+    )
+    parser.add_argument(
+        "--output",
+        type=Path,
+        metavar="PREFIX",
+        help=f"write PREFIX.json and PREFIX.svg; default: {USUAL_OUTPUT}",
+    )
+
+
+def main(
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace, words: Sequence[str]
 ) -> int:
-    all_right = True
-    for target in [find_target(backend) for backend in backends] if backends else present_targets():
-        scale = factor * (GPU_SCALE if target.is_gpu else 1) * (QUICK_SCALE if quick else 1)
-        if rows:
-            all_right &= _table(target, [row.scaled(scale) for row in rows], quick)
-        if fused:
-            all_right &= bench_fused.table(target, [x.scaled(scale) for x in fused], quick=quick)
-        if jobs:
-            all_right &= bench_gemm.table(target, [job.scaled(scale) for job in jobs], quick=quick)
-    return 0 if all_right else 1
+    if not 1 / 4 <= arguments.scale <= 1024:
+        parser.error("--scale must be from 0.25 to 1024")
+    tables = arguments.table or run.USUAL_TABLES
+    chosen = run.select(tables, arguments.only)
+    if not chosen.labels():
+        labels = "\n  ".join(run.select(tables).labels())
+        parser.error(f"no row matches {arguments.only!r}; the rows are\n  {labels}")
+    output = arguments.output
+    if output and not (
+        output.name and output.parent.is_dir() and os.access(output.parent, os.W_OK)
+    ):
+        parser.error(f"--output needs a name in a folder that can be written, not {output}")
 
-
-def _table(target: Target, rows: Sequence[Row], quick: bool) -> bool:
-    print_header(target, "GB/s of input", target.peers)
-    ratios, all_right, any_marked = [], True, False
-    for row in rows:
-        results = measure(row, target, target.peers, quick=quick)
-        best = max(results[peer].gigabytes_per_second for peer in target.peers)
-        ratios.append(results[OURS].gigabytes_per_second / best)
-        cells = "".join(
-            f"{speed:14.1f}{' ' if right else '*'}" for speed, right in results.values()
-        )
-        verdict = "" if results[OURS].right else "  WRONG ANSWER"
-        print(f"{row.label:<{LABEL_WIDTH}}{cells}{ratios[-1]:8.2f}x{verdict}", flush=True)
-        all_right &= results[OURS].right
-        any_marked |= not all(result.right for result in results.values())
-    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x, worst row {min(ratios):.2f}x")
-    if any_marked:
-        print("* outside dpreduce's error bound; a peer's speed counts all the same")
-    return all_right
+    targets = list(map(find_target, arguments.backend or ())) or present_targets()
+    sections = [
+        run.run_tables(target, chosen, arguments.scale, quick=arguments.quick) for target in targets
+    ]
+    print()
+    try:
+        report.save(output or USUAL_OUTPUT, ["dpreduce", *words], sections)
+    except OSError as error:
+        print(f"dpreduce: the results were not saved: {error}", file=sys.stderr)
+        if output:
+            return 1
+    return 0 if all(map(run.all_right, sections)) else 1

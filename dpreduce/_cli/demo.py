@@ -1,9 +1,9 @@
 """`dpreduce demo`: one large reduction, explained, checked and timed."""
 
 import dpreduce
-from dpreduce._cli.measure import OURS, measure
-from dpreduce._cli.rows import Row
-from dpreduce._cli.targets import find_target, present_targets
+from dpreduce._bench.measure import OURS, measure
+from dpreduce._bench.rows import Row
+from dpreduce._bench.targets import find_target, present_targets
 
 ROW = Row("sum", "float32", (8192, 4096), 0)
 

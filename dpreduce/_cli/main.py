@@ -4,11 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from dpreduce._bench.targets import BACKENDS, Unavailable
 from dpreduce._cli import bench, demo, doctor, run, selftest
-from dpreduce._cli.fused import FUSED
-from dpreduce._cli.jobs import JOBS
-from dpreduce._cli.rows import CORE_ROWS
-from dpreduce._cli.targets import BACKENDS, Unavailable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,12 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_argument(
             "--only", default="", metavar="TEXT", help=f"only {part} whose label holds TEXT"
         )
-    bench_parser.add_argument(
-        "--quick", action="store_true", help="arrays 64 times smaller: a check, not a measurement"
-    )
-    bench_parser.add_argument(
-        "--scale", type=float, default=1, metavar="FACTOR", help="arrays so many times larger"
-    )
+    bench.add_arguments(bench_parser)
     words = sys.argv[1:] if argv is None else list(argv)
     arguments = parser.parse_args(words)
 
@@ -55,17 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return selftest.run(arguments.backend, arguments.only, arguments.timeout)
         if arguments.command == "demo":
             return demo.run(arguments.backend)
-        if not 1 / 4 <= arguments.scale <= 1024:
-            bench_parser.error("--scale must be from 0.25 to 1024")
-        rows = [row for row in CORE_ROWS if arguments.only in row.label]
-        fused = [row for row in FUSED if arguments.only in row.label]
-        jobs = [job for job in JOBS if arguments.only in job.label]
-        if not (rows or fused or jobs):
-            labels = "\n  ".join(row.label for table in (CORE_ROWS, FUSED, JOBS) for row in table)
-            bench_parser.error(f"no row matches {arguments.only!r}; the rows are\n  {labels}")
-        return bench.run(
-            arguments.backend, rows, fused, jobs, quick=arguments.quick, factor=arguments.scale
-        )
+        return bench.main(bench_parser, arguments, words)
     except Unavailable as reason:
         print(f"dpreduce: {reason}", file=sys.stderr)
         return 1

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Sequence
 from types import ModuleType
 
-from dpreduce._cli.targets import Unavailable
+from dpreduce._bench.targets import Unavailable
 from dpreduce._patch import patch_dpnp
 
 

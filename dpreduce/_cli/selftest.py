@@ -13,8 +13,8 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from dpreduce._bench.targets import BACKENDS, Unavailable
 from dpreduce._cli.doctor import environment
-from dpreduce._cli.targets import BACKENDS, Unavailable
 
 CHILD = (sys.executable, "-m", "dpreduce._cli.selftest_checks")
 SHOWN_LINES = 5

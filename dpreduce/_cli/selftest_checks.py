@@ -16,10 +16,10 @@ import dpreduce
 from dpreduce import _native
 from dpreduce._arrays import kind_of
 from dpreduce._backends import load_backend
-from dpreduce._cli.fused import FUSED, FusedReference
-from dpreduce._cli.gemm_reference import GemmReference
-from dpreduce._cli.rows import Reference, Row
-from dpreduce._cli.targets import Target, Unavailable, find_target, to_numpy
+from dpreduce._bench.fused import FUSED, FusedReference
+from dpreduce._bench.gemm_reference import GemmReference
+from dpreduce._bench.rows import Reference, Row
+from dpreduce._bench.targets import Target, Unavailable, find_target, to_numpy
 from dpreduce._options import FINISHES, STRATEGIES, Options, override
 from dpreduce._planner.devices import Device
 from dpreduce._registry import COOPERATIVE

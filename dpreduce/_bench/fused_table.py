@@ -6,14 +6,23 @@ from importlib import import_module
 from typing import Any
 
 import dpreduce
-from dpreduce._cli.fused import NAN_SUMMARY, SUMMARY, Fused, FusedReference
-from dpreduce._cli.measure import LABEL_WIDTH, OURS, Timing, compare
-from dpreduce._cli.targets import Call, Target, torch_call
+from dpreduce._bench.fused import NAN_SUMMARY, SUMMARY, Fused, FusedReference
+from dpreduce._bench.measure import (
+    LABEL_WIDTH,
+    OURS,
+    Record,
+    Timing,
+    compare,
+    print_title,
+    timings_record,
+    verdict,
+)
+from dpreduce._bench.targets import Call, Target, torch_call
 
 
-def table(target: Target, jobs: Sequence[Fused], *, quick: bool) -> bool:
-    print(f"\n{target.backend} on {target.device}: milliseconds, median, and each peer over ours")
-    all_right = True
+def table(target: Target, jobs: Sequence[Fused], *, quick: bool) -> list[Record]:
+    print_title(target, "milliseconds, median, and each peer over ours")
+    records = []
     for job in jobs:
         data = job.data()
         reference, arrays = FusedReference(job, *data), [target.put(x) for x in data]
@@ -21,12 +30,14 @@ def table(target: Target, jobs: Sequence[Fused], *, quick: bool) -> bool:
         calls |= _peers(job, arrays, target)
         unchecked = {"one sum"}
         timings = compare(calls, reference.accepts, target, quick=quick, unchecked=unchecked)
+        records.append(timings_record(job.label, timings))
         ours = timings.pop(OURS)
         cells = "".join(_cell(name, timing, ours) for name, timing in timings.items())
-        verdict = "" if ours.right else "  WRONG ANSWER"
-        print(f"{job.label:<{LABEL_WIDTH}}{ours.seconds * 1e3:9.3f}{cells}{verdict}", flush=True)
-        all_right &= ours.right
-    return all_right
+        print(
+            f"{job.label:<{LABEL_WIDTH}}{ours.seconds * 1e3:9.3f}{cells}{verdict(ours.right)}",
+            flush=True,
+        )
+    return records
 
 
 def _cell(name: str, peer: Timing, ours: Timing) -> str:

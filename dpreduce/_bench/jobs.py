@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpreduce._cli.gemm_reference import GemmReference
+from dpreduce._bench.gemm_reference import GemmReference
 
 CHECKED_ROWS = 1024
 

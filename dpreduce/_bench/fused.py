@@ -1,12 +1,12 @@
 """The benchmark's rows for stats and the normalisations, and how other libraries do them."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import dpreduce
-from dpreduce._cli.rows import Row
+from dpreduce._bench.composed import softmax
+from dpreduce._bench.rows import Row, with_gaps
 
 EPS = 1e-5
 CHECKED_ROWS = 64
@@ -33,8 +33,7 @@ class Fused(NamedTuple):
         """The input, then a normalisation's weight and bias."""
         x = self.row.data()
         if self.fields == NAN_SUMMARY:
-            x = np.where(x > 1.28, np.float32(math.nan), x)  # a tenth
-            x[0] = 0  # so that no slice is all gaps
+            x = with_gaps(x)
         count = {"layer_norm": 2, "rms_norm": 1}.get(self.row.function, 0)
         return [x, *np.random.default_rng(1).standard_normal((count, x.shape[-1]), np.float32)]
 
@@ -47,11 +46,9 @@ class Fused(NamedTuple):
         """As a careful user of NumPy, dpnp or CuPy would write it, in place."""
         if self.fields:
             return [getattr(library, name)(x, axis=self.row.axis) for name in self.fields]
-        along = {"axis": -1, "keepdims": True}
         if self.row.function == "softmax":
-            y = x - x.max(**along)
-            y /= library.exp(y, out=y).sum(**along)
-            return y
+            return softmax(library, x, -1)
+        along = {"axis": -1, "keepdims": True}
         y = x - x.mean(**along) if self.row.function == "layer_norm" else x
         y = y * (1 / library.sqrt((y * y).mean(**along) + EPS))
         y *= terms[0]

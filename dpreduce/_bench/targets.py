@@ -10,8 +10,9 @@ import numpy as np
 import dpreduce
 from dpreduce import _native
 from dpreduce._backends import host, load_backend
-from dpreduce._cli.jobs import Job
-from dpreduce._cli.rows import Row
+from dpreduce._bench.composed import function_of
+from dpreduce._bench.jobs import Job
+from dpreduce._bench.rows import Row
 from dpreduce._options import Options
 
 BACKENDS = ("sycl", "cuda", "host")
@@ -44,11 +45,19 @@ def to_numpy(result: Any) -> np.ndarray:
 
 
 def _call_in(library: Any, row: Row, array: Any) -> Call:
-    return functools.partial(getattr(library, row.function), array, axis=row.axis)
+    return functools.partial(function_of(library, row.function), array, axis=row.axis)
 
 
 def our_call(row: Row, array: Any) -> Call:
     return _call_in(dpreduce, row, array)
+
+
+def under_options(call: Call, **options: Any) -> Call:
+    def forced() -> Any:
+        with dpreduce.options(**options):
+            return call()
+
+    return forced
 
 
 def _torch_call(row: Row, array: Any, *, compiled: bool = False) -> Call:
@@ -101,7 +110,8 @@ def _jax_call(row: Row, array: np.ndarray) -> Call:
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
-    function = jax.jit(functools.partial(getattr(jax.numpy, row.function), axis=row.axis))
+    module = jax.numpy if hasattr(jax.numpy, row.function) else jax.nn
+    function = jax.jit(functools.partial(getattr(module, row.function), axis=row.axis))
     copy = jax.device_put(array)
     return lambda: function(copy).block_until_ready()
 

@@ -1,0 +1,1 @@
+"""`dpreduce bench`: the work, the peers, the timing and the report."""

@@ -1,0 +1,91 @@
+"""Chooses the tables, and runs them on each back end."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from dpreduce._bench import (
+    fused_table,
+    gemm_table,
+    rows_table,
+    small_table,
+    sweep_table,
+    threads_table,
+)
+from dpreduce._bench.ceiling import measure_ceiling
+from dpreduce._bench.fused import FUSED, Fused
+from dpreduce._bench.jobs import JOBS, Job
+from dpreduce._bench.measure import Record
+from dpreduce._bench.rows import ROWS, Row
+from dpreduce._bench.sweep import POINTS, SIZE, Point
+from dpreduce._bench.targets import Target
+
+TABLES = ("rows", "fused", "gemm", "sweep", "small", "threads")
+USUAL_TABLES = TABLES[:3]
+GPU_SCALE = 8
+QUICK_SCALE = 1 / 64
+
+
+class Selection(NamedTuple):
+    """What goes into each of TABLES."""
+
+    rows: Sequence[Row]
+    fused: Sequence[Fused]
+    gemm: Sequence[Job]
+    sweep: Sequence[Point]
+    small: Sequence[Row]
+    threads: Sequence[Row]
+
+    def labels(self) -> list[str]:
+        tables: Iterable[Sequence[Any]] = self
+        return [_label(entry) for entries in tables for entry in entries]
+
+
+def select(tables: Collection[str], only: str = "") -> Selection:
+    everything = Selection(ROWS, FUSED, JOBS, POINTS, small_table.SMALL_ROWS, ROWS)
+    return Selection._make(
+        [entry for entry in entries if name in tables and only in _label(entry)]
+        for name, entries in zip(TABLES, everything, strict=True)
+    )
+
+
+def _label(entry: Row | Fused | Job | Point) -> str:
+    return f"{entry.label(SIZE)} ({entry.group})" if isinstance(entry, Point) else entry.label
+
+
+def scale_for(target: Target, factor: float, *, quick: bool) -> float:
+    return factor * (GPU_SCALE if target.is_gpu else 1) * (QUICK_SCALE if quick else 1)
+
+
+def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool) -> Record:
+    scale = scale_for(target, factor, quick=quick)
+    tables: dict[str, list[Record]] = {}
+    section: Record = {"backend": target.backend, "device": target.device, "tables": tables}
+    if chosen.rows or chosen.sweep:
+        ceiling = measure_ceiling(target, scale, quick=quick)
+        section["ceiling"] = {
+            "gigabytes_per_second": ceiling.gigabytes_per_second,
+            "reached_by": ceiling.reached_by,
+        }
+    if chosen.rows:
+        rows = [row.scaled(scale) for row in chosen.rows]
+        tables["rows"] = rows_table.table(target, rows, ceiling, quick=quick)
+    if chosen.fused:
+        fused = [job.scaled(scale) for job in chosen.fused]
+        tables["fused"] = fused_table.table(target, fused, quick=quick)
+    if chosen.gemm:
+        jobs = [job.scaled(scale) for job in chosen.gemm]
+        tables["gemm"] = gemm_table.table(target, jobs, quick=quick)
+    if chosen.sweep:
+        tables["sweep"] = sweep_table.table(target, chosen.sweep, scale, ceiling, quick=quick)
+    if chosen.small:
+        tables["small"] = small_table.table(target, chosen.small, quick=quick)
+        functions = list(dict.fromkeys(row.function for row in chosen.small))
+        tables["start"] = small_table.start_table(target, functions, quick=quick)
+    if chosen.threads and target.backend == "host":
+        rows = [row.scaled(scale) for row in chosen.threads]
+        tables["threads"] = threads_table.table(target, rows, quick=quick)
+    return section
+
+
+def all_right(section: Record) -> bool:
+    return all(line.get("right", True) for table in section["tables"].values() for line in table)

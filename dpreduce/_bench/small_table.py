@@ -1,0 +1,79 @@
+"""The table of small calls, beside the array's own library, and the costs of starting."""
+
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from dpreduce._bench.measure import (
+    LABEL_WIDTH,
+    OURS,
+    Pace,
+    Record,
+    compare,
+    print_title,
+    timings_record,
+    verdict,
+)
+from dpreduce._bench.rows import Reference, Row
+from dpreduce._bench.targets import Target, our_call
+
+SMALL_ROWS = tuple(
+    Row(function, "float32", (round(10 ** (step / 2)),), None)
+    for function in ("sum", "max", "argmax", "var")
+    for step in range(6, 15)
+)
+PACE = Pace(rounds=5, seconds_per_round=0.03, settle_seconds=0.01, calls_per_wait=1)
+
+_IMPORT = """
+import time, numpy
+start = time.perf_counter()
+import dpreduce
+print(time.perf_counter() - start)
+"""
+# The device is awake by then: its library has made an array.
+_FIRST_CALL = """
+import sys, time, numpy, dpreduce
+from dpreduce._bench.targets import find_target
+target = find_target(sys.argv[1])
+x = target.put(numpy.ones(1000, "f4"))
+target.wait()
+start = time.perf_counter()
+getattr(dpreduce, sys.argv[2])(x)
+target.wait()
+print(time.perf_counter() - start)
+"""
+
+
+def table(target: Target, rows: Sequence[Row], *, quick: bool) -> list[Record]:
+    peer = next(iter(target.peers))
+    print_title(target, "microseconds for a call and its wait, median")
+    print(f"{'':<{LABEL_WIDTH}}{OURS:>10}{peer:>10}    ratio")
+    records = []
+    for row in rows:
+        data = row.data()
+        array = target.put(data)
+        calls = {OURS: our_call(row, array), peer: target.peers[peer](row, array)}
+        timings = compare(calls, Reference(row, data).accepts, target, quick=quick, pace=PACE)
+        ours, theirs = (timing.seconds * 1e6 for timing in timings.values())
+        cells = f"{ours:10.1f}{theirs:10.1f}{theirs / ours:8.2f}x"
+        print(f"{row.label:<{LABEL_WIDTH}}{cells}{verdict(timings[OURS].right)}", flush=True)
+        records.append(
+            timings_record(row.label, timings) | {"function": row.function, "size": data.size}
+        )
+    return records
+
+
+def start_table(target: Target, functions: Sequence[str], *, quick: bool) -> list[Record]:
+    print_title(target, "milliseconds in a new process, median")
+    programs = {"import dpreduce, after NumPy": [_IMPORT]}
+    programs |= {f"the first {name}": [_FIRST_CALL, target.backend, name] for name in functions}
+    records = []
+    for label, program in programs.items():
+        seconds = statistics.median(
+            float(subprocess.check_output([sys.executable, "-c", *program]))
+            for _ in range(1 if quick else 3)
+        )
+        print(f"{label:<{LABEL_WIDTH}}{seconds * 1e3:10.1f}", flush=True)
+        records.append({"label": label, "seconds": {OURS: seconds}})
+    return records
