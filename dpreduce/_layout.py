@@ -126,6 +126,17 @@ def normalise(
     )
 
 
+def with_cells(layout: Layout, item_size: int) -> Layout | None:
+    """The two inner kept dimensions as one, whose stride is from one cell of neighbours to the
+    next."""
+    if len(layout.kept) < 2:
+        return None
+    cell, outer, *rest = layout.kept
+    if cell.stride != item_size or outer.step != cell.size * cell.step:
+        return None
+    return layout._replace(kept=(Dim(cell.size * outer.size, outer.stride, cell.step), *rest))
+
+
 def longest_first(dims: tuple[Dim, ...]) -> tuple[Dim, ...]:
     longest = max(range(len(dims)), key=lambda d: dims[d].size)
     return (dims[longest], *dims[:longest], *dims[longest + 1 :])

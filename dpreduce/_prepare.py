@@ -27,6 +27,8 @@ from dpreduce._registry import (
 )
 from dpreduce._rules import Given, Rule, Term, Typed
 
+LONGEST_INTEGER_VARIANCE = 1 << 34  # see integer_variance.hpp
+
 
 class Description(NamedTuple):
     """An array, less its data."""
@@ -115,19 +117,23 @@ def prepare(
         strides, writes_out = out.strides, True
     if typed.fields:
         strides = contiguous_strides(shape, 1)
+    steps = [stride for d, stride in zip(shown, strides, strict=True) if d not in axes]
     if typed.read_as:
         first = first._replace(code=typed.read_as)
         if (parts := source.dtype.itemsize // size_of(first.code)) > 1:
-            axes |= {len(source.shape)}
+            if typed.parts_apart:
+                steps.append(written.itemsize // parts)
+            else:
+                axes |= {len(source.shape)}
             source = source._replace(
                 shape=(*source.shape, parts), strides=(*source.strides, size_of(first.code))
             )
-    typed, types = _kernel(typed, first, given.masked, initial is not None)
+    typed, types = _kernel(typed, first, length, given.masked, initial is not None)
     layout = normalise(
         source.shape,
         source.strides,
         axes,
-        [stride for d, stride in zip(shown, strides, strict=True) if d not in axes],
+        steps,
         item_size=size_of(first.code),
         indexed=OPERATORS[typed.operator].indexed,
         other_strides=other.strides if other else None,
@@ -146,7 +152,7 @@ def prepare(
     if layout.results:
         settings = (
             _recipe.pack_scaling(rule, typed, length, request.parameter)
-            + _recipe.pack_recipe(rule, typed, first, second, given.masked, request.parameter)
+            + _recipe.pack_recipe(rule, typed, first, second, given.masked)
             + _recipe.pack_output(typed, initial, plane_length, origin)
         )
         launch = backend.prepare(plan, pack(plan, settings), place, options)
@@ -203,12 +209,17 @@ def _initial(request: Request, typed: Typed) -> np.ndarray | None:
     return rounded(number, result)
 
 
-def _kernel(typed: Typed, first: Operand, masked: bool, has_initial: bool) -> tuple[Typed, Types]:
+def _kernel(
+    typed: Typed, first: Operand, length: int, masked: bool, has_initial: bool
+) -> tuple[Typed, Types]:
     """What runs: a general kernel, unless an operator can take the elements as they are."""
     plain = first.plain and not masked and typed.term == Term.VALUE
-    types = Types(first.code, typed.value)
     for shortcut in typed.shortcuts if plain and not has_initial else ():
+        exact = shortcut == "intvar" and length < LONGEST_INTEGER_VARIANCE
+        types = Types(first.code, "u8" if exact else typed.value)
         if types in OPERATORS[shortcut].kernels:
-            return typed._replace(operator=shortcut, takes_parameter=True), types
-    types = choose_types(typed.operator, *types, plain=plain and not typed.skips_nan)
+            return typed._replace(operator=shortcut, value=types.value, takes_parameter=True), types
+    types = choose_types(
+        typed.operator, first.code, typed.value, plain=plain and not typed.skips_nan
+    )
     return typed._replace(value=types.value), types

@@ -23,8 +23,8 @@ _PROBLEM_TAIL = struct.Struct("=4I")
 _SCHEDULES = {
     GroupSchedule: "=3q7I4x",
     RowSchedule: "=3q6I",
-    ShortRowSchedule: "=I",
-    SimdSchedule: "=5q2i",
+    ShortRowSchedule: "=q6I",
+    SimdSchedule: "=5q4i",
 }
 _FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}
 _SECOND_PASS, _APPLY = 2, 5

@@ -38,7 +38,7 @@ def pack_scaling_alone(parameter: float, value: str, variant: int) -> bytes:
 
 
 def pack_recipe(
-    rule: Rule, typed: Typed, first: Operand, other: Operand | None, masked: bool, parameter: float
+    rule: Rule, typed: Typed, first: Operand, other: Operand | None, masked: bool
 ) -> bytes:
     operands = b"".join(
         _OPERAND.pack(_format(x.code, x.swapped), x.code in COMPLEX, rule.conjugates == n, x.plain)
@@ -48,8 +48,7 @@ def pack_recipe(
     if not is_float(typed.value):
         limits = np.iinfo(typed.value)
         fill = min(max(fill, limits.min), limits.max)
-    weight = parameter if typed.operator == "pnorm" else 1
-    numbers = _bits(fill, typed.value), _bits(weight, typed.value)
+    numbers = _bits(fill, typed.value), _bits(typed.weight, typed.value)
     return operands + _RECIPE_TAIL.pack(*numbers, typed.term, masked, typed.skips_nan)
 
 

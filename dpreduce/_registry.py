@@ -11,6 +11,7 @@ from typing import NamedTuple
 SIGNED = ("i1", "i2", "i4", "i8")
 UNSIGNED = ("u1", "u2", "u4", "u8")
 INTEGERS = SIGNED + UNSIGNED
+NARROW = ("b1", "i1", "i2", "u1", "u2")
 FLOATS = ("f2", "f4", "f8")
 BFLOAT = "h2"
 COMPLEX = ("c8", "c16")
@@ -50,6 +51,7 @@ class Operator(NamedTuple):
     atomic: bool = False
     neutral: float = 0.0  # stands in for an element that is left out; clipped for integers
     columns: int = 4  # its kMostColumns
+    digests: bool = False  # it has a Digest
 
 
 def _into(value: str, elements: Iterable[str]) -> tuple[Types, ...]:
@@ -65,18 +67,14 @@ def _general(*values: str) -> tuple[Types, ...]:
 
 
 _REAL = _into("f4", ["f2", "f4", MIXED]) + _into("f8", ["f8", MIXED])
-_DOUBLED = _into("f8", ["b1", "i1", "i2", "i4", "u1", "u2", "u4", "f4"])
+_DOUBLED = _into("f8", ["i4", "u4", "f4"])
 _MODULAR = _into("u8", ["b1", "i1", "i2", "i4", *UNSIGNED, MIXED])
 _BRAIN = _into("f4", [BFLOAT])
-_SUMS = _REAL + _BRAIN + _MODULAR + _DOUBLED + _into("f8", ["i8", "u8"])
+_SUMS = _REAL + _BRAIN + _MODULAR + _DOUBLED + _into("f8", [*NARROW, "i8", "u8"])
 _SPREADS = _REAL + _BRAIN + _DOUBLED + _as_is(["i8", "u8"]) + _general("i8", "u8")
 _EXTREMES = _REAL + _BRAIN + _as_is(INTEGERS) + _general("i8", "u8")
 _POSITIONS = (
-    _REAL
-    + _BRAIN
-    + _into("i4", ["b1", "i1", "i2", "u1", "u2"])
-    + _as_is(["i4", "u4", "i8", "u8"])
-    + _general("i8", "u8")
+    _REAL + _BRAIN + _into("i4", NARROW) + _as_is(["i4", "u4", "i8", "u8"]) + _general("i8", "u8")
 )
 _TRUTHS = _REAL + _as_is(UNSIGNED) + _general("u8")
 _ANY_FLOAT = _general("f4", "f8")
@@ -88,14 +86,14 @@ _COUNTS = _USUAL + _as_is(["u4", "u8"]) + _general("u8")
 _RANGES = _USUAL + _as_is(["u1", "i2", "i4", "i8"]) + _general("i8", "u8")
 
 OPERATORS = {
-    "sum": Operator("sum.hpp", "Sum", _SUMS, 16, atomic=True),
+    "sum": Operator("sum.hpp", "Sum", _SUMS, 16, atomic=True, digests=True),
     "prod": Operator("prod.hpp", "Prod", _REAL + _MODULAR, 16, neutral=1),
     "max": Operator("extreme.hpp", "Max", _EXTREMES, 8, atomic=True, neutral=-math.inf),
     "min": Operator("extreme.hpp", "Min", _EXTREMES, 8, atomic=True, neutral=math.inf),
     "nanmax": Operator("extreme.hpp", "NanMax", _USUAL, 8, atomic=True, neutral=math.nan),
     "nanmin": Operator("extreme.hpp", "NanMin", _USUAL, 8, atomic=True, neutral=math.nan),
-    "argmax": Operator("arg_extreme.hpp", "ArgMax", _POSITIONS, 16, indexed=True),
-    "argmin": Operator("arg_extreme.hpp", "ArgMin", _POSITIONS, 16, indexed=True),
+    "argmax": Operator("arg_extreme.hpp", "ArgMax", _POSITIONS, 16, indexed=True, digests=True),
+    "argmin": Operator("arg_extreme.hpp", "ArgMin", _POSITIONS, 16, indexed=True, digests=True),
     "nanargmax": Operator("arg_extreme.hpp", "NanArgMax", _USUAL, 16, indexed=True),
     "nanargmin": Operator("arg_extreme.hpp", "NanArgMin", _USUAL, 16, indexed=True),
     "range": Operator("range.hpp", "Range", _RANGES, 16),
@@ -103,6 +101,9 @@ OPERATORS = {
     "all": Operator("truth.hpp", "All", _TRUTHS, 8, atomic=True, neutral=1),
     "count": Operator("count.hpp", "Count", _COUNTS, 8, atomic=True),
     "variance": Operator("variance.hpp", "Variance", _SPREADS, 40),
+    "intvar": Operator(
+        "integer_variance.hpp", "IntegerVariance", _into("u8", NARROW), 24, digests=True
+    ),
     "maskedvar": Operator("variance.hpp", "MaskedVariance", _general("f4", "f8", "i8", "u8"), 40),
     "average": Operator("average.hpp", "Average", _ANY_FLOAT, 32),
     "nanmean": Operator("skipping_nan.hpp", "NanMean", _WIDE_FLOATS, 32),
@@ -113,9 +114,11 @@ OPERATORS = {
     "csum": Operator("complex_moments.hpp", "ComplexSum", _ANY_FLOAT, 32),
     "caverage": Operator("complex_moments.hpp", "ComplexAverage", _ANY_FLOAT, 64),
     "cvar": Operator("complex_moments.hpp", "ComplexVariance", _ANY_FLOAT, 80),
+    "cmaskedvar": Operator("complex_moments.hpp", "MaskedComplexVariance", _ANY_FLOAT, 80),
     "cprod": Operator("complex_prod.hpp", "ComplexProd", _ANY_FLOAT, 24, neutral=1),
-    "cextreme": Operator("complex_order.hpp", "ComplexExtreme", _ANY_FLOAT, 64, indexed=True),
-    "cposition": Operator("complex_order.hpp", "ComplexArgExtreme", _ANY_FLOAT, 64, indexed=True),
+    "cextreme": Operator("complex_order.hpp", "ComplexExtreme", _ANY_FLOAT, 32, indexed=True),
+    "cposition": Operator("complex_order.hpp", "ComplexArgExtreme", _ANY_FLOAT, 32, indexed=True),
+    "crange": Operator("complex_order.hpp", "ComplexRange", _ANY_FLOAT, 64, indexed=True),
     "summary": Operator("stats.hpp", "Summary", _FLOAT_ELEMENTS, 80, columns=2),
     "nansummary": Operator("stats.hpp", "NanSummary", _WIDE_FLOATS, 72, columns=2),
     "plaincensus": Operator("stats.hpp", "PlainCensus", _WIDE_FLOATS, 112, True, columns=1),
@@ -152,7 +155,7 @@ def part_of(code: str) -> str:
 def uses_fp64(operator: str, value: str) -> bool:
     """A variance subtracts 64-bit integers, and goes on in float64."""
     return value == "f8" or (
-        operator in ("variance", "maskedvar", "intcensus") and value in ("i8", "u8")
+        operator in ("variance", "intvar", "maskedvar", "intcensus") and value in ("i8", "u8")
     )
 
 
@@ -190,12 +193,18 @@ def normaliser_kinds(family: str) -> tuple[str, ...]:
 def most_columns(operator: str, value: str, sub_group_size: int) -> int:
     """The states that fit a GPU item's registers. The build checks it against read_budget.hpp."""
     row = OPERATORS[operator]
-    if sub_group_size > 16:
-        return row.columns
     state_bytes = row.state_bytes * size_of(value) // 8  # roughly
+    if sub_group_size > 16:
+        return min(row.columns, 2 if state_bytes > 32 else 4)
     if state_bytes > (8 if value == "f8" else 16):
         return 1
     return 4 if row.atomic else 2
+
+
+def lane_bytes(operator: str, types: Types) -> int:
+    """Of the lanes that a CPU reads the elements into."""
+    digested = OPERATORS[operator].digests and types.element in NARROW
+    return 2 * size_of(types.element) if digested else size_of(types.value)
 
 
 def widest_line(element: str) -> int:

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from dpreduce._dtypes import can_cast, dtype_of, name_of, on_device, promoted
-from dpreduce._registry import BFLOAT, COMPLEX, is_float, is_inexact, part_of, size_of
+from dpreduce._registry import BFLOAT, COMPLEX, NARROW, is_float, is_inexact, part_of, size_of
 
 
 class Given(NamedTuple):
@@ -43,7 +43,9 @@ class Typed(NamedTuple):
     skips_nan: bool = False  # the recipe does, that is, and not the operator
     shortcuts: tuple[str, ...] = ()  # operators that may have a kernel for the plain elements
     variant: int = 0
+    weight: float = 1  # of each element that counts
     read_as: str | None = None  # elements of this type make up each of the input's
+    parts_apart: bool = False  # and each of them gives that part of a complex result
     takes_parameter: bool = False  # in place of a divisor
     planes: tuple[str, ...] = ()  # the types of several results, which share one allocation
     fields: int = 0  # a bit for each Field among them
@@ -67,8 +69,6 @@ class Rule:
 LARGEST_ORDER = 2.0**64
 # On booleans these operators are searches.
 _LOGICAL = {"sum": "any", "max": "any", "prod": "all", "min": "all"}
-# The variants in complex_order.hpp.
-_ENDS = {"max": 0, "argmax": 0, "min": 1, "argmin": 1, "range": 2}
 
 
 def _widened(code: str) -> str:
@@ -87,6 +87,9 @@ def _floating(operator: str, given: Given, result: str) -> Typed:
 
 def _maybe_complex(operator: str, given: Given, result: str) -> Typed:
     typed = _floating(operator, given, result)
+    plain = not (given.other or given.masked or given.skips_nan or given.has_initial)
+    if operator == "sum" and plain and given.element in COMPLEX and result in COMPLEX:
+        return typed._replace(written=result, read_as=part_of(given.element), parts_apart=True)
     if result in COMPLEX and (
         given.element in COMPLEX or given.other in COMPLEX or given.has_initial
     ):
@@ -146,9 +149,11 @@ def _accumulation(operator: str, given: Given) -> Typed:
 def _ordered(operator: str, given: Given, result: str) -> Typed:
     element = given.element
     if element in COMPLEX:
-        kernel = "cextreme" if result == element else "cposition"
-        typed = Typed(kernel, part_of(element), result, result, variant=_ENDS[operator])
-        return typed._replace(skips_nan=given.skips_nan)
+        kernel = (
+            "crange" if operator == "range" else "cextreme" if result == element else "cposition"
+        )
+        typed = Typed(kernel, part_of(element), result, result, skips_nan=given.skips_nan)
+        return typed._replace(variant=1, weight=-1) if operator.endswith("min") else typed
     return Typed("nan" * given.skips_nan + operator, _widened(element), result, result)
 
 
@@ -197,11 +202,14 @@ def _spread(operator: str, given: Given) -> Typed:
     if given.other:
         return typed._replace(operator="average", term=Term.SQUARED_DISTANCE, takes_parameter=True)
     if given.element in COMPLEX:
-        return typed._replace(operator="cvar", takes_parameter=True)
+        gaps = given.masked or given.skips_nan
+        return typed._replace(operator="cmaskedvar" if gaps else "cvar", takes_parameter=gaps)
     if given.masked or given.skips_nan:
         typed = _or_skipping_nan(
             typed._replace(operator="maskedvar", takes_parameter=True), "nanvar"
         )
+    elif given.fp64 and given.element in NARROW:
+        typed = typed._replace(shortcuts=("intvar",))
     # The operator subtracts 64-bit integers itself, as a float64 would drop their last digits.
     if given.fp64 and given.element in ("i8", "u8"):
         return typed._replace(value=given.element)
@@ -254,9 +262,8 @@ def _norm(operator: str, given: Given) -> Typed:
         return typed._replace(operator="hypot", read_as=part_of(given.element))
     limit = math.copysign(math.inf, order) if abs(order) > LARGEST_ORDER else order
     special = {1: "sum", math.inf: "max", -math.inf: "min"}.get(limit)
-    return typed._replace(
-        operator=special or operator, term=Term.MAGNITUDE, takes_parameter=not special
-    )
+    typed = typed._replace(operator=special or operator, term=Term.MAGNITUDE)
+    return typed if special else typed._replace(takes_parameter=True, weight=order)
 
 
 def _skipping_nan(rule: Rule) -> Rule:

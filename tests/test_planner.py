@@ -56,7 +56,7 @@ def test_large_calls_fill_a_gpu(card):
     device = GPUS[card]
     for row in ROWS:
         plan = plan_of(device, row.shape, row.axis)
-        resident = device.compute_units * device.tuning.items_per_unit
+        resident = device.compute_units * device.kernels.items_per_unit
         assert plan.groups * plan.group_size > resident / 2, row
         assert plan.finish in ("none", "last_group"), row
 

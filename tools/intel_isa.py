@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ocloc import Compiled
 
-from dpreduce._planner.devices import TUNINGS
+from dpreduce._planner.devices import FAMILIES
 from dpreduce._registry import MIXED, NORMALISERS, OPERATORS, uses_fp64
 
-SIMD_WIDTH = TUNINGS["intel"].sub_group_size
+SIMD_WIDTH = FAMILIES["intel"].sub_group_size
 OP_TYPE_FLOAT = 22
 
 

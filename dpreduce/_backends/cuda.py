@@ -21,7 +21,7 @@ from dpreduce._backends import (
 )
 from dpreduce._dtypes import BYTE
 from dpreduce._options import Options
-from dpreduce._planner.devices import MAX_GROUP_SIZE, TUNINGS, Device
+from dpreduce._planner.devices import FAMILIES, MAX_GROUP_SIZE, Device
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     POOLED_QUEUES,
@@ -36,7 +36,7 @@ try:
 except ImportError as error:
     raise ImportError("arrays on NVIDIA GPUs need `pip install cuda-bindings`") from error
 
-_TUNING = TUNINGS["nvidia"]
+_FAMILY = FAMILIES["nvidia"]
 
 
 def _check(reply: tuple[Any, ...]) -> Any:
@@ -146,7 +146,7 @@ def prepare(plan: ReductionPlan, packed: Packed, place: int, options: Options) -
 class _Launch:
     def __init__(self, plan: ReductionPlan, packed: Packed, number: int) -> None:
         self.geometry, self.group_size = plan._geometry, plan.group_size
-        items = self.geometry.items_per_unit or _TUNING.items_per_unit
+        items = self.geometry.items_per_unit or _FAMILY.items_per_unit
         self.kernel = _kernel(number, plan.kernel, items, self.geometry.cluster)
         self.context = int(_context(number))
         self.table = np.frombuffer(bytearray(packed.table), BYTE) if packed.table else None
@@ -194,7 +194,7 @@ class _Launch:
 
 
 def prepare_gemm(kernel: GemmKernel, place: int, options: Options) -> GemmLaunch:
-    items = _TUNING.product_items_per_unit if kernel.multiplies else _TUNING.items_per_unit
+    items = _FAMILY.product_items_per_unit if kernel.multiplies else _FAMILY.items_per_unit
     function, context = _kernel(place, kernel.name, items), int(_context(place))
     passes = [(groups, ctypes.create_string_buffer(problem)) for problem, groups in kernel.passes]
     no_offsets = bytes(GEMM_OFFSETS.size)

@@ -41,7 +41,7 @@ class Selection(NamedTuple):
 
 
 def select(tables: Collection[str], only: str = "") -> Selection:
-    everything = Selection(ROWS, FUSED, JOBS, POINTS, small_table.SMALL_ROWS, ROWS)
+    everything: list[Sequence[Any]] = [ROWS, FUSED, JOBS, POINTS, small_table.SMALL_ROWS, ROWS]
     return Selection._make(
         [entry for entry in entries if name in tables and only in _label(entry)]
         for name, entries in zip(TABLES, everything, strict=True)

@@ -3,9 +3,11 @@
 Jobs are cut by size and never by the number of threads, so threads cannot change a result's bits.
 """
 
-from dpreduce._layout import Dim, Layout, longest_first
+import math
+
+from dpreduce._layout import Dim, Layout, longest_first, with_cells
 from dpreduce._options import Options
-from dpreduce._planner.devices import Device
+from dpreduce._planner.devices import CpuThresholds, Device
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     Geometry,
@@ -14,33 +16,39 @@ from dpreduce._planner.plan import (
     Task,
     ceil_div,
 )
-from dpreduce._registry import MIXED, OPERATORS, kernel_name, size_of
+from dpreduce._registry import MIXED, OPERATORS, kernel_name, lane_bytes
 
 # Limits of the kernels: kTileBytes and kMaxPiece.
 TILE_BYTES = 4096
 MAX_PIECE = 1 << 22
 
-# Unmeasured one by one: they were only benchmarked together, on an AMD EPYC with AVX2.
 VECTOR_BYTES = 32
-JOB_BYTES = 512 << 10
-SHORT_ROW_VECTORS = 8  # below this, merging a row's lanes costs more than transposing it
-TRANSPOSED_TILE_BYTES = 8 << 10
-FOLDED_ROW_BYTES = 256
+STREAMS = 4  # kStreams
+# Unmeasured one by one. The thresholds that are measured are in devices.py.
+LONG_STREAM_BYTES = 64 << 10  # a shorter row is not worth reading in quarters
+LARGEST_PREFETCHED_TILE_BYTES = 64 << 10
 ROWS_PER_SPLIT = 512  # fewer, and merging a wide tile's partial states shows
 ENOUGH_TILES = 64
 MAX_JOBS = 1 << 16
 
 
 def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
-    lanes = VECTOR_BYTES // size_of(task.types.value)
-    lines, layout, why = _direction(task, lanes, options.lines)
+    limits = device.cpu
+    lines, layout, why = _direction(task, limits, options.lines)
+    parallel, cell = lines == "parallel", 1
+    if not options.lines and (flat := _side_by_side(task, limits)):
+        lines, parallel, layout, cell = "perpendicular", False, flat, task.layout.kept[0].size
+        why = "the matrices are small, so several are staged side by side"
     kept, reduced = layout.kept[0], layout.reduced[0]
-    parallel = lines == "parallel"
-    dense = task.types.element != MIXED and (reduced if parallel else kept).stride == task.item_size
+    walked = reduced if parallel else kept
+    dense = task.types.element != MIXED and cell == 1 and walked.stride == task.item_size
 
     result_bytes = max(layout.length, 1) * task.item_size
-    job_bytes = max(JOB_BYTES, layout.results * result_bytes // MAX_JOBS)
-    columns, fold = _tile_shape(task, layout, parallel, job_bytes // result_bytes)
+    job_bytes = max(limits.job_bytes, layout.results * result_bytes // MAX_JOBS)
+    if parallel:
+        columns, fold = _stream_shape(task, layout, job_bytes // result_bytes)
+    else:
+        columns, fold = _tile_shape(task, layout, cell, limits)
     tiles_per_row = ceil_div(kept.size, columns) if kept.size else 0
     tiles = tiles_per_row * (layout.results // max(kept.size, 1))
 
@@ -60,8 +68,17 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         why += "; each result is cut into pieces for the threads to share"
 
     tiles_per_job = max(job_bytes * splits // (columns * result_bytes), 1)
+    lookahead = 0 if parallel else _lookahead(task, layout, columns, cell, limits)
     schedule = SimdSchedule(
-        tiles, tiles_per_row, tiles_per_job, inner_chunk, outer_chunk, columns, fold
+        tiles,
+        tiles_per_row,
+        tiles_per_job,
+        inner_chunk,
+        outer_chunk,
+        columns,
+        fold,
+        cell,
+        lookahead,
     )
     scratch = splits * split_bytes if splits > 1 else 0
     geometry = Geometry(layout, schedule, inner_splits, outer_splits, dense, scratch)
@@ -99,9 +116,13 @@ def simd_plan(
     )
 
 
-def _direction(task: Task, lanes: int, forced: str | None) -> tuple[str, Layout, str]:
+def _lanes(task: Task) -> int:
+    return VECTOR_BYTES // lane_bytes(task.operator, task.types)
+
+
+def _direction(task: Task, limits: CpuThresholds, forced: str | None) -> tuple[str, Layout, str]:
     """The direction of the vectors, the layout with the dimensions to walk first, and why."""
-    layout = task.layout
+    layout, lanes = task.layout, _lanes(task)
     kept, reduced = layout.kept[0], layout.reduced[0]
     along = layout._replace(reduced=longest_first(layout.reduced))
     # A tile numbers its rows from zero, which is the logical index only over one dimension.
@@ -115,7 +136,7 @@ def _direction(task: Task, lanes: int, forced: str | None) -> tuple[str, Layout,
         if kept.size >= lanes or (layout.length >= 8 * lanes and _can_fold(task, layout)):
             across = along if reduced.size < 8 else layout
             return "perpendicular", across, "neighbouring elements belong to different results"
-    elif reduced.size >= 2 * lanes and layout.length >= SHORT_ROW_VECTORS * lanes:
+    elif reduced.size >= 2 * lanes and not _rows_are_short(task, limits):
         return "parallel", layout, "the reduced axis is the closest in memory"
 
     kept_dims = layout.kept if kept.size >= lanes else longest_first(layout.kept)
@@ -127,12 +148,32 @@ def _direction(task: Task, lanes: int, forced: str | None) -> tuple[str, Layout,
     return "parallel", along, "no axis is both long and close in memory, so the longest is walked"
 
 
+def _rows_are_short(task: Task, limits: CpuThresholds) -> bool:
+    layout, lanes = task.layout, _lanes(task)
+    # Only a plain kernel's contiguous rows are transposed in whole vectors.
+    quick = task.types.element != MIXED and abs(layout.reduced[0].stride) == task.item_size
+    vectors = limits.short_row_vectors if quick and layout.results >= 4 * lanes else 8
+    return layout.length < vectors * lanes
+
+
+def _side_by_side(task: Task, limits: CpuThresholds) -> Layout | None:
+    """For the columns of many small matrices, each of which would make a poor tile."""
+    layout = task.layout
+    width = layout.kept[0].size * task.item_size
+    if task.types.element == MIXED or not layout.kept_is_closer or len(layout.reduced) > 1:
+        return None
+    if width * layout.length > limits.slab_bytes:
+        return None
+    return with_cells(layout, task.item_size)
+
+
 def _can_fold(task: Task, layout: Layout) -> bool:
     kept = layout.kept[0]
-    return (
-        len(layout.reduced) == 1
-        and kept.stride == task.item_size
-        and _strides(layout.reduced[0], 1) == _strides(kept, kept.size)
+    if len(layout.reduced) > 1 or kept.stride != task.item_size:
+        return False
+    # A plain kernel can also stage narrow rows that do not follow each other.
+    return _strides(layout.reduced[0], 1) == _strides(kept, kept.size) or (
+        task.types.element != MIXED and kept.size * task.item_size < VECTOR_BYTES
     )
 
 
@@ -140,19 +181,49 @@ def _strides(dim: Dim, factor: int) -> tuple[int, ...]:
     return factor * dim.stride, factor * dim.other_stride, factor * dim.mask_stride
 
 
-def _tile_shape(task: Task, layout: Layout, parallel: bool, per_job: int) -> tuple[int, int]:
+def _stream_shape(task: Task, layout: Layout, per_job: int) -> tuple[int, int]:
+    """The results in a tile, and how many of them are read at once."""
+    size = max(layout.kept[0].size, 1)
+    if layout.kept_is_closer:
+        # Interleaved results stay in one job, which finds all but the first in the cache.
+        return min(size, max(per_job, 64)), 1
+    if size < STREAMS or layout.reduced[0].size * task.item_size >= LONG_STREAM_BYTES:
+        return min(size, max(per_job, 1)), 1
+    return min(size, max(per_job & -STREAMS, STREAMS)), STREAMS
+
+
+def _tile_shape(task: Task, layout: Layout, cell: int, limits: CpuThresholds) -> tuple[int, int]:
     """The results in a tile, and the rows that are folded into one."""
     kept = layout.kept[0]
-    size, value_size = max(kept.size, 1), size_of(task.types.value)
-    if parallel:
-        # Interleaved results stay in one job, which finds all but the first in the cache.
-        return min(size, max(per_job, 64 if layout.kept_is_closer else 1)), 1
-    most = TILE_BYTES // value_size
-    if kept.stride > task.item_size:
-        most = min(most, max(TRANSPOSED_TILE_BYTES // kept.stride & -32, 32))
-    fold = FOLDED_ROW_BYTES // (size * value_size) if _can_fold(task, layout) else 1
+    size, most = max(kept.size, 1), TILE_BYTES // lane_bytes(task.operator, task.types)
+    if kept.stride > task.item_size or cell > 1:
+        # Staged columns come in whole vectors of any instruction set, if the cells allow.
+        unit = 2 * _lanes(task)
+        cells = unit // math.gcd(unit, cell) if cell <= unit else 1
+        cells *= max(
+            limits.staged_tile_bytes // (cells * cell * max(layout.length, 1) * task.item_size), 1
+        )
+        return min(size, cells * cell, most // cell * cell), 1
+    if not _can_fold(task, layout):
+        return min(size, most), 1
+    fold = min(limits.folded_row_bytes // task.item_size, most) // size
     # Each folded column costs a scalar merge, which a short reduction does not repay.
     return min(size, most), max(min(fold, layout.length // 64), 1)
+
+
+def _lookahead(task: Task, layout: Layout, columns: int, cell: int, limits: CpuThresholds) -> int:
+    """Hardware prefetchers lose their way in small tiles. Zero unless those follow each other."""
+    kept, reduced = layout.kept[0], layout.reduced[0]
+    row = layout.length * task.item_size
+    staged = kept.stride == cell * row
+    whole = kept.stride == task.item_size and reduced.stride == columns * task.item_size
+    if (
+        len(layout.reduced) > 1
+        or not (staged or whole)
+        or columns * row > LARGEST_PREFETCHED_TILE_BYTES
+    ):
+        return 0
+    return max(columns * row, limits.lookahead_bytes)
 
 
 def _chunks(layout: Layout, splits: int) -> tuple[int, int]:

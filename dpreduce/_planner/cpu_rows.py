@@ -2,7 +2,7 @@
 
 from dpreduce._layout import longest_first
 from dpreduce._options import Options
-from dpreduce._planner.cpu import JOB_BYTES, MAX_JOBS, simd_plan
+from dpreduce._planner.cpu import MAX_JOBS, simd_plan
 from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import (
     Geometry,
@@ -19,7 +19,7 @@ BUFFER_BYTES = 32 << 10
 TILE_BYTES = 512
 TILE_STATE_BYTES = 5 * TILE_BYTES
 
-# Unmeasured one by one, like those of cpu.py.
+# Unmeasured one by one.
 PIECE_BYTES = 16 << 10
 SHORTEST_VECTOR_ROW = 24
 ENOUGH_TILES = 16
@@ -38,7 +38,7 @@ def plan_rows_for_cpu(task: Task, backend: str, device: Device, options: Options
     parallel = options.lines == "parallel" if options.lines else parallel
 
     row_bytes = length * task.item_size
-    job_bytes = max(JOB_BYTES, layout.results * row_bytes // MAX_JOBS)
+    job_bytes = max(device.cpu.job_bytes, layout.results * row_bytes // MAX_JOBS)
     if parallel:
         columns, piece = min(across, max(job_bytes // row_bytes, 1)), PIECE_BYTES // value_size
     else:

@@ -1,4 +1,4 @@
-"""What the planner knows about a device, and its thresholds for each family of GPUs."""
+"""What the planner knows about a device, and its thresholds for each family of devices."""
 
 from typing import NamedTuple
 
@@ -13,16 +13,39 @@ class RowShape(NamedTuple):
     items_per_unit: int
 
 
-class Tuning(NamedTuple):
-    sub_group_size: int  # fixed when the kernels are built, in target/
-    group_size: int  # at most MAX_GROUP_SIZE
+class Family(NamedTuple):
+    """What follows from how a family's kernels are built."""
+
+    sub_group_size: int  # fixed in target/
     items_per_unit: int  # work-items that run at once on one compute unit
     product_items_per_unit: int  # likewise for the product kernels, which take more registers
-    reads_per_item: int  # along a row, before another item joins in
-    tile_lines: int  # lines of results side by side in a work-group that reads down columns
-    short_row_bytes: int  # packed rows up to this long go through local memory; 1024 at most
     row_shapes: tuple[RowShape, ...]  # smaller work-groups first
 
+
+class GpuThresholds(NamedTuple):
+    """Where one strategy gives way to another. `dpreduce bench --tune` measures these."""
+
+    group_size: int
+    row_waves: int  # of work-groups that fill the device, when rows are split
+    column_waves: int  # likewise for columns
+    reads_per_item: int  # along a row, before another item joins in
+    tile_lines: int  # lines of results side by side in a work-group that reads down columns
+    short_row_bytes: int  # packed rows up to this long go through local memory
+    short_column_length: int  # and so do the columns of up to so many rows
+
+
+class CpuThresholds(NamedTuple):
+    """Likewise for the SIMD loops."""
+
+    job_bytes: int
+    short_row_vectors: int  # below this, merging a row's lanes costs more than transposing it
+    staged_tile_bytes: int  # of input, in a tile of short rows
+    slab_bytes: int  # narrow matrices up to this size are staged side by side
+    folded_row_bytes: int
+    lookahead_bytes: int  # the least
+
+
+Thresholds = GpuThresholds | CpuThresholds
 
 _NVIDIA_ROWS = (
     RowShape(64, 128, 1024),
@@ -30,28 +53,55 @@ _NVIDIA_ROWS = (
     RowShape(128, 128, 640),
     RowShape(128, 256, 768),
 )
-TUNINGS = {
+FAMILIES = {
     # Measured on an H200, by varying each over the rows of `dpreduce bench`.
-    "nvidia": Tuning(32, 256, 768, 512, 32, 32, 512, _NVIDIA_ROWS),
+    "nvidia": Family(32, 768, 512, _NVIDIA_ROWS),
     # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Tuning(16, 256, 128, 128, 32, 16, 256, (RowShape(32, 256, 128),)),
+    "intel": Family(16, 128, 128, (RowShape(32, 256, 128),)),
 }
+GPU_THRESHOLDS = {
+    "nvidia": GpuThresholds(256, 1, 1, 32, 32, 512, 8),  # from `bench --tune` on an H100
+    "intel": GpuThresholds(256, 1, 1, 32, 16, 256, 4),  # unmeasured
+}
+# From `bench --tune` on an AMD EPYC with AVX2.
+CPU_THRESHOLDS = CpuThresholds(512 << 10, 32, 4 << 10, 2 << 10, 256, 4 << 10)
 
 
 class Device(NamedTuple):
     name: str
-    family: str  # "cpu", or a key of TUNINGS
+    family: str  # "cpu", or a key of FAMILIES
     compute_units: int
     fp64: bool = True
     max_group_size: int = 256
     named_barriers: bool = False
     cluster_size: int = 0  # the most work-groups in a cluster; 0 if it has none
+    tuned: Thresholds | None = None
+    tuned_by: str | None = None  # the file that they came from
 
     @property
-    def tuning(self) -> Tuning:
+    def _gpu_family(self) -> str:
         """A SYCL CPU device runs the Intel GPU kernels when an option asks for them."""
-        return TUNINGS["intel" if self.family == "cpu" else self.family]
+        return "intel" if self.family == "cpu" else self.family
+
+    @property
+    def kernels(self) -> Family:
+        return FAMILIES[self._gpu_family]
+
+    @property
+    def gpu(self) -> GpuThresholds:
+        tuned = self.tuned
+        return tuned if isinstance(tuned, GpuThresholds) else GPU_THRESHOLDS[self._gpu_family]
+
+    @property
+    def cpu(self) -> CpuThresholds:
+        return self.tuned if isinstance(self.tuned, CpuThresholds) else CPU_THRESHOLDS
+
+    @property
+    def thresholds(self) -> Thresholds:
+        """Those that unforced calls follow."""
+        return self.cpu if self.family == "cpu" else self.gpu
 
     @property
     def group_size(self) -> int:
-        return min(self.tuning.group_size, 1 << self.max_group_size.bit_length() - 1)
+        """The largest."""
+        return min(MAX_GROUP_SIZE, 1 << self.max_group_size.bit_length() - 1)

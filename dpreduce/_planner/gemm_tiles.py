@@ -62,12 +62,12 @@ def _busy_jobs(depth: int, most: int) -> int:
 
 def group_tile(device: Device, value: str, teams: int) -> tuple[int, int]:
     """The rows and columns of GroupProduct's tile."""
-    side = 8 if device.tuning.sub_group_size == 32 and value == "f4" else 4
+    side = 8 if device.kernels.sub_group_size == 32 and value == "f4" else 4
     return side * (16 if teams < 4 else 8), side * (16 if teams < 2 else 8)
 
 
 def resident_groups(device: Device) -> int:
-    return max(device.compute_units * device.tuning.product_items_per_unit // device.group_size, 1)
+    return max(device.compute_units * device.kernels.product_items_per_unit // device.group_size, 1)
 
 
 def tile_group_product(
@@ -96,7 +96,7 @@ def tile_group_product(
 def tile_group_stored(sizes: Sizes, device: Device) -> Tiling:
     rows, columns, _ = sizes[ROWS:]
     strips = max(math.prod(sizes[:ROWS]) * ceil_div(rows, STORED_TILE), 1)
-    resident = max(device.compute_units * device.tuning.items_per_unit // device.group_size, 1)
+    resident = max(device.compute_units * device.kernels.items_per_unit // device.group_size, 1)
     run = _tiles_per_job(strips, max(ceil_div(columns, STORED_TILE), 1), resident)
     return Tiling(STORED_TILE, run * STORED_TILE)
 

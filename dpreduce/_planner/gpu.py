@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dpreduce._layout import Layout, longest_first
 from dpreduce._options import Options
-from dpreduce._planner.devices import Device, Tuning
+from dpreduce._planner.devices import Device
 from dpreduce._planner.forced import cooperative_barrier
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
@@ -31,6 +31,7 @@ from dpreduce._registry import (
 LINE_BYTES = 16
 CELL_BYTES = 16
 READS_IN_FLIGHT = 4
+READS_PER_EXTRA_WAVE = 32  # by each item
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 
@@ -57,15 +58,18 @@ class Reading(NamedTuple):
         return self.lines_per_row * math.prod(dim.size for dim in self.layout.kept[1:])
 
 
+def reduction_group_size(device: Device) -> int:
+    return min(device.gpu.group_size, device.group_size)
+
+
 def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
-    tuning = device.tuning
-    group_size = device.group_size
-    resident = device.compute_units * tuning.items_per_unit
     cooperative = options.strategy == COOPERATIVE
-    reading = _reading(task, tuning, "perpendicular" if cooperative else options.lines)
+    group_size = device.group_size if cooperative else reduction_group_size(device)
+    resident = device.compute_units * device.kernels.items_per_unit
+    reading = _reading(task, device, "perpendicular" if cooperative else options.lines)
     layout, lines = reading.layout, reading.line_count
 
-    team, spacing = _team(reading, tuning, group_size, resident, options.strategy)
+    team, spacing = _team(reading, device, group_size, resident, options.strategy)
     inner_team = _inner_team(reading, team)
     outer_team = team // inner_team
     tiles = ceil_div(lines, group_size // team)
@@ -73,9 +77,12 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     state_bytes = lines * reading.columns * OPERATORS[task.operator].state_bytes
     wanted = 1
     if tiles:
-        # One wave of long jobs beats several of short ones, as every job pays for a finish.
+        # More waves even out the compute units' loads, but every job pays for a finish.
+        waves = device.gpu.row_waves if reading.lines == "parallel" else device.gpu.column_waves
+        reads = reading.reads * layout.runs * lines
+        waves = min(waves, max(reads // (resident * READS_PER_EXTRA_WAVE), 1))
         wanted = min(
-            resident // (tiles * group_size),
+            waves * resident // (tiles * group_size),
             reading.reads * layout.runs // (team * 2 * READS_IN_FLIGHT),
             team * PARTIALS_PER_MEMBER,
             POOLED_PARTIAL_BYTES // state_bytes,
@@ -97,7 +104,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     grid = finish if cluster == 1 else "last_group" if splits > cluster else "none"
     partial_bytes = splits // cluster * state_bytes if grid in ("two_pass", "last_group") else 0
     cells = {"last_group": tiles, "atomic": tiles + lines * reading.columns}.get(grid, 0)
-    strategy = options.strategy or _strategy_name(team, spacing, tuning)
+    strategy = options.strategy or _strategy_name(team, spacing, device)
     barrier = "work_group" if strategy in ("work_group", "tree") else "none"
     if cooperative:
         barrier = cooperative_barrier(device, options)
@@ -132,7 +139,9 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
         scratch_bytes=partial_bytes + cells * CELL_BYTES,
         why=why,
         barrier=barrier,
-        teams=group_size // tuning.sub_group_size // COOPERATING_SUB_GROUPS if cooperative else 1,
+        teams=group_size // device.kernels.sub_group_size // COOPERATING_SUB_GROUPS
+        if cooperative
+        else 1,
         _geometry=Geometry(
             layout,
             schedule,
@@ -146,7 +155,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     )
 
 
-def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
+def _reading(task: Task, device: Device, forced: str | None) -> Reading:
     layout, size = task.layout, task.item_size
     mixed = task.types.element == MIXED
     # Walking a very short dimension leaves an item with one read in flight.
@@ -170,19 +179,25 @@ def _reading(task: Task, tuning: Tuning, forced: str | None) -> Reading:
         return Reading(lines, layout, dense, 1, 1, reads, why)
 
     widest = widest_line(task.types.element)
-    columns = min(widest, most_columns(task.operator, task.types.value, tuning.sub_group_size))
+    columns = min(
+        widest, most_columns(task.operator, task.types.value, device.kernels.sub_group_size)
+    )
     offsets = [dim.stride for dim in layout.kept[1:] + layout.reduced if dim.size > 1]
     offsets += [task.misalignment, kept.size * size]
     aligned = all(offset % (columns * size) == 0 for offset in offsets)
     dense = not mixed and kept.stride == size and aligned
-    spacing = 1 if dense else min(power_above(ceil_div(kept.size, columns)), tuning.sub_group_size)
+    spacing = (
+        1
+        if dense
+        else min(power_above(ceil_div(kept.size, columns)), device.kernels.sub_group_size)
+    )
     # Items with fewer columns make up for it in number, so a work-group reads as much of each row.
-    tile_lines = tuning.tile_lines * widest // columns
+    tile_lines = device.gpu.tile_lines * widest // columns
     return Reading(lines, layout, dense, columns, spacing, reduced.size, why, tile_lines)
 
 
 def _team(
-    reading: Reading, tuning: Tuning, group_size: int, resident: int, strategy: str | None
+    reading: Reading, device: Device, group_size: int, resident: int, strategy: str | None
 ) -> tuple[int, int]:
     """How many items share a result, and how far apart they sit."""
     layout = reading.layout
@@ -192,11 +207,11 @@ def _team(
     if strategy == "item":
         return 1, 1
     if strategy == "sub_group":
-        spacing = min(spacing, tuning.sub_group_size // 4)
-        return tuning.sub_group_size // spacing, spacing
+        spacing = min(spacing, device.kernels.sub_group_size // 4)
+        return device.kernels.sub_group_size // spacing, spacing
     if strategy == COOPERATIVE:
         lines = ceil_div(reading.line_count, COOPERATING_SUB_GROUPS)
-        spacing = min(power_above(lines), tuning.sub_group_size)
+        spacing = min(power_above(lines), device.kernels.sub_group_size)
         return group_size // COOPERATING_SUB_GROUPS // spacing, spacing
     if strategy:
         return group_size // spacing, spacing
@@ -205,10 +220,10 @@ def _team(
     filling = power_above(ceil_div(resident, max(reading.line_count, 1)))
     if reading.lines == "parallel":
         # Two items reading side by side use whole 32-byte sectors.
-        least = max(power_below(reads // tuning.reads_per_item), 2 if reads > 2 else 1)
+        least = max(power_below(reads // device.gpu.reads_per_item), 2 if reads > 2 else 1)
         team = max(least, min(filling, power_below(reads // READS_IN_FLIGHT)))
     else:
-        coalescing = tuning.sub_group_size // spacing if layout.kept_is_closer else 1
+        coalescing = device.kernels.sub_group_size // spacing if layout.kept_is_closer else 1
         team = min(max(filling, coalescing), power_below(reads // (2 * READS_IN_FLIGHT)))
     return min(team, group_size // spacing), spacing
 
@@ -220,10 +235,10 @@ def _inner_team(reading: Reading, team: int) -> int:
     return min(along_run, team)
 
 
-def _strategy_name(team: int, spacing: int, tuning: Tuning) -> str:
+def _strategy_name(team: int, spacing: int, device: Device) -> str:
     if team == 1:
         return "item"
-    return "sub_group" if team * spacing <= tuning.sub_group_size else "work_group"
+    return "sub_group" if team * spacing <= device.kernels.sub_group_size else "work_group"
 
 
 def _even_share(count: int, most: int) -> int:

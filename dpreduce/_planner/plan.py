@@ -54,7 +54,13 @@ class RowSchedule(NamedTuple):
 class ShortRowSchedule(NamedTuple):
     """The struct of that name in short_rows.hpp."""
 
-    rows_per_tile: int
+    tiles_per_row: int
+    results_per_tile: int
+    cell: int
+    cell_inverse: int
+    segments: int
+    segment_lines_log2: int
+    pitch: int
 
 
 class SimdSchedule(NamedTuple):
@@ -67,6 +73,8 @@ class SimdSchedule(NamedTuple):
     outer_chunk: int
     columns: int
     fold: int
+    cell: int = 1
+    lookahead: int = 0
 
 
 class Geometry(NamedTuple):
@@ -109,6 +117,7 @@ class Plan:
     why: str
     barrier: str = "none"  # where the sub-groups that share a result meet
     teams: int = 1  # that cooperate inside a work-group
+    tuning: str | None = None  # the file from `dpreduce bench --tune`, if the planner used one
 
     def __str__(self) -> str:
         return "\n".join(f"{name:<9} {text}" for name, text in self._rows().items())
@@ -125,7 +134,7 @@ class Plan:
             "work": f"{self.groups:,} jobs" if self.backend == "host" else work,
             "scratch": f"{self.scratch_bytes:,} bytes",
             "why": self.why,
-        }
+        } | ({"tuning": self.tuning} if self.tuning else {})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,38 +1,83 @@
-"""Plans for the GPU kernel that takes packed short rows through local memory."""
+"""Plans for the GPU kernel that takes short reductions through local memory."""
 
+from dpreduce._layout import Layout, with_cells
 from dpreduce._planner.devices import Device
-from dpreduce._planner.plan import Geometry, ReductionPlan, ShortRowSchedule, Task, ceil_div
+from dpreduce._planner.gpu import LINE_BYTES, reduction_group_size
+from dpreduce._planner.plan import (
+    Geometry,
+    ReductionPlan,
+    ShortRowSchedule,
+    Task,
+    ceil_div,
+    log2,
+    power_above,
+)
 from dpreduce._registry import MIXED, SHORT_ROWS, kernel_name
 
-TILE_BYTES_PER_ITEM = 64  # kLinesPerItem lines of 16 bytes
+LINES_PER_ITEM = 4  # kLinesPerItem
+FEWEST_SLABS = 4  # in a tile; with fewer, much of it could stay empty
 
 
 def plan_short_rows(task: Task, backend: str, device: Device) -> ReductionPlan | None:
-    """None unless the input is one aligned block of short rows."""
-    layout = task.layout
-    row_bytes = layout.length * task.item_size
-    packed = [dim.stride for dim in layout.kept + layout.reduced] == [row_bytes, task.item_size]
-    if not packed or task.misalignment or task.types.element == MIXED:
+    """None unless a tile of short reductions is one block of memory, or a few."""
+    layout, group_size = task.layout, reduction_group_size(device)
+    if task.types.element == MIXED or len(layout.reduced) > 1 or not layout.length:
         return None
-    if not 0 < row_bytes <= device.tuning.short_row_bytes:
+    found = _in_slabs(task, device) or _in_segments(task, device)
+    if found is None:
         return None
-    # A multiple of 16 rows keeps every tile aligned.
-    rows_per_tile = device.group_size * TILE_BYTES_PER_ITEM // row_bytes & -16
-    if not rows_per_tile:
-        return None
+    layout, per_tile, cell, segments, pitch = found
+    lines = group_size * LINES_PER_ITEM // power_above(segments)
+    tiles_per_row = ceil_div(layout.kept[0].size, per_tile)
+    schedule = ShortRowSchedule(
+        tiles_per_row, per_tile, cell, ceil_div(1 << 31, cell), segments, log2(lines), pitch
+    )
     return ReductionPlan(
         backend=backend,
         device=device.name,
         kernel=kernel_name(task.operator, task.types, SHORT_ROWS),
         strategy="item",
         finish="none",
-        lines="parallel",
+        lines="perpendicular" if task.layout.kept_is_closer else "parallel",
         results=layout.results,
         length=layout.length,
         splits=1,
-        groups=ceil_div(layout.results, rows_per_tile),
-        group_size=device.group_size,
+        groups=tiles_per_row * (layout.results // max(layout.kept[0].size, 1)),
+        group_size=group_size,
         scratch_bytes=0,
-        why=f"rows are short and packed, so {rows_per_tile} at a time go through local memory",
-        _geometry=Geometry(layout, ShortRowSchedule(rows_per_tile)),
+        why=f"rows are short and packed, so {per_tile} at a time go through local memory",
+        _geometry=Geometry(layout, schedule),
     )
+
+
+# The layout to walk, the results in a tile and in a cell, the segments, and the pitch.
+_Tiling = tuple[Layout, int, int, int, int]
+
+
+def _in_slabs(task: Task, device: Device) -> _Tiling | None:
+    """Each row, or each matrix whose columns are reduced, follows the last."""
+    layout, cell = task.layout, 1
+    if layout.kept_is_closer and (flat := with_cells(layout, task.item_size)):
+        layout, cell = flat, layout.kept[0].size
+    pitch = cell * task.item_size
+    slab = layout.length * pitch
+    packed = layout.kept[0].stride == slab and (
+        layout.reduced[0].stride == pitch or layout.length == 1
+    )
+    slabs = reduction_group_size(device) * LINES_PER_ITEM * LINE_BYTES // slab
+    if not packed or slabs < FEWEST_SLABS or slab // cell > device.gpu.short_row_bytes:
+        return None
+    # Whole lines spare the kernel from reading single elements at the ends.
+    whole = LINE_BYTES // min(slab & -slab, LINE_BYTES)
+    return layout, (slabs & -whole if slabs >= 4 * whole else slabs) * cell, cell, 1, pitch
+
+
+def _in_segments(task: Task, device: Device) -> _Tiling | None:
+    """The columns of a few long rows are reduced."""
+    kept, down = task.layout.kept[0], task.layout.reduced[0]
+    if kept.stride != task.item_size or down.size > device.gpu.short_column_length:
+        return None
+    size = reduction_group_size(device) * LINES_PER_ITEM // power_above(down.size) * LINE_BYTES
+    if 2 * kept.size * task.item_size < size:
+        return None
+    return task.layout, size // task.item_size, 1, down.size, size + down.stride % LINE_BYTES

@@ -75,7 +75,13 @@ def operator_lines(name: str, family: str, registry: dict[str, Any]) -> Iterator
             f" && kHasAtomic<{op}> == {operator.atomic:d},"
             f' "the registry row of {name} disagrees with its header");'
         )
-        if family not in registry["CPU_FAMILIES"]:
+        if family in registry["CPU_FAMILIES"]:
+            lane = f"simd::Reader<{op}, {cpp_type(types.element)}>::Value"
+            yield (
+                f"static_assert(sizeof({lane}) == {registry['lane_bytes'](name, types)},"
+                f' "the registry row of {name} disagrees with its header about digests");'
+            )
+        else:
             most = registry["most_columns"](name, types.value, 32 if family == "ptx" else 16)
             columns = min(most, registry["widest_line"](types.element))
             budget = f"read_budget<{op}, {cpp_type(types.element)}>()"

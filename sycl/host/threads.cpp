@@ -11,6 +11,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 namespace threads {
 namespace {
@@ -47,14 +48,33 @@ void spin_briefly(Ready ready) {
 }
 
 struct Work {
-  std::int64_t jobs;
+  // Neighbouring jobs go to one thread, which keeps its streams long and its cache warm. Threads
+  // that wrote side by side would also each clear the same fresh huge page.
+  struct alignas(64) Share {
+    std::atomic<std::int64_t> next;
+    std::int64_t end;
+  };
+  std::vector<Share> shares;
   const std::function<void(std::int64_t)>& body;
   Affinity affinity = Affinity::current();
   std::fenv_t float_modes{};
-  std::atomic<std::int64_t> next{0};
 
-  void drain() {
-    for (std::int64_t job; (job = next.fetch_add(1, std::memory_order_relaxed)) < jobs;) body(job);
+  Work(std::int64_t jobs, int count, const std::function<void(std::int64_t)>& body)
+      : shares(count), body(body) {
+    for (int i = 0; i < count; ++i) {
+      shares[i].next = jobs * i / count;
+      shares[i].end = jobs * (i + 1) / count;
+    }
+  }
+
+  // A thread's own share, and then what is left of the others'.
+  void drain(std::size_t own) {
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      Share& share = shares[(own + i) % shares.size()];
+      for (std::int64_t job;
+           (job = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;)
+        body(job);
+    }
   }
 };
 
@@ -63,7 +83,7 @@ class Pool {
   void run(Work& work, int helpers) {
     // A second caller works alone: the processors are taken anyway.
     const std::unique_lock<std::mutex> turn(turn_, std::try_to_lock);
-    if (!turn) return work.drain();
+    if (!turn) return work.drain(0);
     hire(helpers);
     std::fegetenv(&work.float_modes);
     std::unique_lock<std::mutex> lock(mutex_);
@@ -72,7 +92,7 @@ class Pool {
     lock.unlock();
     for (int i = 0; i < helpers; ++i) posted_.notify_one();
 
-    work.drain();
+    work.drain(0);
     lock.lock();
     vacancies_ = 0;
     lock.unlock();
@@ -96,7 +116,7 @@ class Pool {
       spin_briefly([&] { return vacancies_ > 0; });
       std::unique_lock<std::mutex> lock(mutex_);
       posted_.wait(lock, [&] { return vacancies_ > 0; });
-      --vacancies_;
+      const int place = vacancies_--;
       ++busy_;
       Work& work = *work_;
       lock.unlock();
@@ -104,7 +124,7 @@ class Pool {
       affinity.follow(work.affinity);
       // With other flush-to-zero or rounding modes, a result would depend on who ran the job.
       std::fesetenv(&work.float_modes);
-      work.drain();
+      work.drain(place);
 
       lock.lock();
       vacancies_ = 0;
@@ -134,8 +154,9 @@ int available() {
 
 void run(std::int64_t jobs, int count, const std::function<void(std::int64_t)>& body) {
   if (count > 1 && jobs > 1) {
-    Work work{jobs, body};
-    pool->run(work, static_cast<int>(std::min<std::int64_t>(count, jobs)) - 1);
+    count = static_cast<int>(std::min<std::int64_t>(count, jobs));
+    Work work(jobs, count, body);
+    pool->run(work, count - 1);
   } else {
     for (std::int64_t job = 0; job < jobs; ++job) body(job);
   }

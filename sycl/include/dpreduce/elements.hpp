@@ -33,6 +33,8 @@ DPREDUCE_INLINE V decode(S stored) {
     return convert<V>(target::half_to_float(stored));
   } else if constexpr (std::is_same_v<Element, BFloat>) {
     return bit_cast<V>(target::widen<Vec<u32, kLanes<V>>>(stored) << 16);
+  } else if constexpr (std::is_same_v<Element, Bool> && sizeof(Lane<V>) == 2) {
+    return lesser(target::widen<V>(stored), splat<V>(1));
   } else if constexpr (std::is_same_v<Element, Bool>) {
     return target::widen<std::conditional_t<kLanes<V> == 1, u32, Bits<V>>>(stored) != 0
                ? splat<V>(1)

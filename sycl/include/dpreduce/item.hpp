@@ -192,6 +192,11 @@ class PerpendicularReader {
           }
         }
       }
+      if constexpr (kSharesCount<Op>) {
+        // Told so, the compiler keeps one count, and divides by it once.
+        DPREDUCE_UNROLL
+        for (int c = 1; c < kColumns; ++c) states[c].count = states[0].count;
+      }
       DPREDUCE_UNROLL
       for (int c = 0; c < kColumns; ++c) {
         Op::absorb(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {

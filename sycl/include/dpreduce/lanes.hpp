@@ -100,6 +100,15 @@ DPREDUCE_INLINE To convert(From from) {
   }
 }
 
+// A signed integer below 2^51 that is added to this number's bits is added to its value.
+constexpr double kIntegerBias = 0x1.8p52;
+
+// Such integers as doubles. Before AVX-512 no instruction converts vectors of them.
+template <class Real, class Integer>
+DPREDUCE_INLINE Real small_integer(Integer value) {
+  return bit_cast<Real>(value + bit_cast<Lane<Integer>>(kIntegerBias)) - kIntegerBias;
+}
+
 template <class T>
 DPREDUCE_INLINE T lesser(T a, T b) {
   return b < a ? b : a;

@@ -27,7 +27,8 @@ constexpr ReadBudget read_budget() {
   budget.strided_batch = 8;
   budget.columns = std::is_same_v<Element, Mixed> ? 1 : kStored == 8 ? 2 : 4;
   budget.columns = budget.columns < kMostColumns<Op> ? budget.columns : kMostColumns<Op>;
-  budget.dense_rows = kStored < 4 || kMostColumns<Op> < 4 ? 8 : 4;
+  if (kState > 32 && budget.columns > 2) budget.columns = 2;
+  budget.dense_rows = kStored * budget.columns < 16 || kMostColumns<Op> < 4 ? 8 : 4;
   budget.strided_rows = 4;
   if (std::is_same_v<Element, Mixed>) {
     // Each position may hold a mask and two complex numbers, each with an address.
@@ -37,6 +38,7 @@ constexpr ReadBudget read_budget() {
     return budget;
   }
   if (!kFewRegisters) return budget;
+  if (kStored >= 4 && kMostColumns<Op> == 4) budget.dense_rows = 4;
 
   const auto limit = [](int& count, int most) { count = count < most ? count : most; };
   const bool costly_merge = kState > 16 || (kState > 8 && std::is_same_v<T, double>);

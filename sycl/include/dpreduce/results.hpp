@@ -6,18 +6,22 @@
 namespace dpreduce {
 
 template <class Op, class V = typename Op::Value>
-DPREDUCE_INLINE auto conclude(StateOf<Op, V> state, const Problem& problem) {
+DPREDUCE_INLINE auto conclude(const StateOf<Op, V>& reduced, const Problem& problem) {
   if constexpr (kTakesInitial<Op>) {
+    StateOf<Op, V> state = reduced;
     if (problem.output.has_initial) {
       const auto part = [&](int i) DPREDUCE_LAMBDA {
         return splat<V>(from_bits<typename Op::Value>(problem.output.initial_bits[i]));
       };
+      const V weight = splat<V>(from_bits<typename Op::Value>(problem.recipe.weight_bits));
       const SampleOf<Op, V> initial[1] = {
-          sample_of<SampleOf<Op, V>>(Complex<V>{part(0), part(1)}, Complex<V>{splat<V>(1), V{}})};
+          sample_of<SampleOf<Op, V>>(Complex<V>{part(0), part(1)}, Complex<V>{weight, V{}})};
       Op::absorb(state, initial, [](auto) DPREDUCE_LAMBDA { return Counter<V>{}; });
     }
+    return Op::finish(state, problem.scaling);
+  } else {
+    return Op::finish(reduced, problem.scaling);
   }
-  return Op::finish(state, problem.scaling);
 }
 
 // Where one number goes: `offset` bytes into the output, plus `unit` for each step of its result.

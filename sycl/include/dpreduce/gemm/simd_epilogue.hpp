@@ -3,6 +3,7 @@
 
 #include <dpreduce/gemm/reducers.hpp>
 #include <dpreduce/gemm/simd_packing.hpp>
+#include <dpreduce/simd/scatter.hpp>
 
 namespace dpreduce::gemm {
 

@@ -56,6 +56,35 @@ struct ArgExtreme {
   static DPREDUCE_INLINE void relocate(State<T>& state, i64 origin, i64 step) {
     state.index = origin + state.index * step;
   }
+
+  // One key holds a value, and below it its row, counted so that the first of equals is the best.
+  template <class Narrow>
+  struct Digest {
+    using Value = Narrow;
+    static constexpr Narrow kRows = kDigestRows, kFlip = Best::kLargest ? kRows - 1 : 0;
+    template <class V>
+    using State = Single<V>;
+
+    template <class V>
+    static DPREDUCE_INLINE State<V> identity() {
+      return {splat<V>(Best::template worst<Narrow>())};
+    }
+
+    template <class V, int N, class At>
+    static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At at) {
+      const V first = at(V{});
+      const auto key = [&](int j) DPREDUCE_LAMBDA {
+        const V later = at(splat<V>(j)) - first;
+        return values[j] * kRows + (Best::kLargest ? -later : later);
+      };
+      state.value = Best{}(state.value, pairwise<N>(key, Best{}) + (first ^ kFlip));
+    }
+
+    template <class V, class At>
+    static DPREDUCE_INLINE Placed<V> expand(const State<Bits<V>>& digest, int, At at) {
+      return {digest.value >> kDigestRowsLog2, at((digest.value & (kRows - 1)) ^ kFlip)};
+    }
+  };
 };
 
 template <class T>

@@ -43,12 +43,12 @@ struct ComplexAverage : PartSums<T, WeightedComplex> {
   }
 };
 
-template <class T>
-struct ComplexVariance {
-  using Value = T;
-  using OnePart = MaskedVariance<T>;
+// OnePart is the variance of real numbers, and Shape<V> the sample.
+template <class OnePart, template <class> class Shape>
+struct VarianceOfParts {
+  using Value = typename OnePart::Value;
   template <class V>
-  using Sample = WeightedComplex<V>;
+  using Sample = Shape<V>;
 
   template <class V>
   struct State {
@@ -68,11 +68,16 @@ struct ComplexVariance {
 
   template <class V, int N, class At>
   static DPREDUCE_INLINE void absorb(State<V>& state, const Sample<V> (&samples)[N], At at) {
-    Weighted<V> re[N], im[N];
+    SampleOf<OnePart, V> re[N], im[N];
     DPREDUCE_UNROLL
     for (int j = 0; j < N; ++j) {
-      re[j] = {samples[j].value.re, samples[j].weight.re};
-      im[j] = {samples[j].value.im, samples[j].weight.re};
+      if constexpr (PartsOf<Shape<V>>::kWeighted) {
+        re[j] = {samples[j].value.re, samples[j].weight.re};
+        im[j] = {samples[j].value.im, samples[j].weight.re};
+      } else {
+        re[j] = samples[j].re;
+        im[j] = samples[j].im;
+      }
     }
     OnePart::absorb(state.re, re, at);
     OnePart::absorb(state.im, im, at);
@@ -90,5 +95,10 @@ struct ComplexVariance {
     return OnePart::finish(state.re, scaling);
   }
 };
+
+template <class T>
+using ComplexVariance = VarianceOfParts<Variance<T>, Complex>;
+template <class T>
+using MaskedComplexVariance = VarianceOfParts<MaskedVariance<T>, WeightedComplex>;
 
 }  // namespace dpreduce

@@ -15,6 +15,10 @@
 //                                    general kernel can supply it. finish may return one too
 //   each_field(state, scaling, f)    in place of finish: calls f(field, result) in Field's order
 //   kMostColumns                     the states that a GPU item may hold, if they are large
+//   kSharesCount                     the state's `count` is the same for all results
+//   Digest<Narrow>                   for integers of up to 16 bits on a CPU: an operator without
+//                                    merge or finish, in lanes twice their width, for kDigestRows
+//                                    rows; expand<V>(widened state, rows, at) makes a State of it
 //   kTakesPairs                      its general kernel can read a second array
 //   kTakesInitial                    a call's initial= is absorbed just before finish
 //   relocate(state, origin, step)    turns index i into origin + i * step; an operator that has
@@ -45,6 +49,8 @@ template <class V>
 DPREDUCE_INLINE V degrees_of_freedom(V count, Lane<V> ddof) {
   return ((count > 0) & (count > ddof)) ? count - ddof : not_a_number<V>();
 }
+
+constexpr int kDigestRowsLog2 = 7, kDigestRows = 1 << kDigestRowsLog2;
 
 struct Cell {
   u64 words[2];
@@ -108,6 +114,11 @@ template <class Op, class = void>
 constexpr bool kTakesInitial = false;
 template <class Op>
 constexpr bool kTakesInitial<Op, std::enable_if_t<Op::kTakesInitial>> = true;
+
+template <class Op, class = void>
+constexpr bool kSharesCount = false;
+template <class Op>
+constexpr bool kSharesCount<Op, std::enable_if_t<Op::kSharesCount>> = true;
 
 template <class Op, class = void>
 constexpr int kMostColumns = 4;

@@ -6,6 +6,32 @@
 
 namespace dpreduce {
 
+template <class T, class Narrow>
+struct SumDigest {
+  using Value = Narrow;
+  template <class V>
+  using State = Single<V>;
+
+  template <class V>
+  static DPREDUCE_INLINE State<V> identity() {
+    return State<V>();
+  }
+
+  template <class V, int N, class At>
+  static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At) {
+    state.value += pairwise(values, Plus{});
+  }
+
+  template <class V, class At>
+  static DPREDUCE_INLINE auto expand(const State<Bits<V>>& digest, int, At) {
+    if constexpr (std::is_integral_v<T>) {
+      return Single<V>{bit_cast<V>(digest.value)};
+    } else {
+      return Compensated<V>{small_integer<V>(digest.value), V{}};
+    }
+  }
+};
+
 // Floats: each batch is added pairwise, and the batches with compensation.
 template <class T>
 struct Sum {
@@ -14,6 +40,8 @@ struct Sum {
   static constexpr bool kTakesPairs = true, kTakesInitial = true;
   template <class V>
   using State = Compensated<V>;
+  template <class Narrow>
+  using Digest = SumDigest<T, Narrow>;
 
   template <class V>
   static DPREDUCE_INLINE State<V> identity() {
@@ -58,6 +86,8 @@ struct Sum<u64> {
   static constexpr bool kTakesPairs = true, kTakesInitial = true;
   template <class V>
   using State = Single<V>;
+  template <class Narrow>
+  using Digest = SumDigest<u64, Narrow>;
 
   template <class V>
   static DPREDUCE_INLINE State<V> identity() {

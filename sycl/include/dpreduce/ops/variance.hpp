@@ -81,6 +81,7 @@ struct Variance : Deviations<T> {
   using Real = Vec<Float, kLanes<V>>;
   template <class V>
   using State = Moments<i64, Real<V>>;
+  static constexpr bool kSharesCount = true;
 
   template <class V>
   static DPREDUCE_INLINE State<V> identity() {
@@ -115,7 +116,9 @@ struct Variance : Deviations<T> {
   static DPREDUCE_INLINE void include(Moments<i64, R>& state, i64 count, Compensated<R> mean,
                                       R squares) {
     if (state.count == 0) {
-      state = {count, mean, {squares, R{}}};
+      state.count = count;
+      state.mean = mean;
+      state.squares = {squares, R{}};
       return;
     }
     const Float share = static_cast<Float>(count) / static_cast<Float>(state.count + count);

@@ -21,25 +21,20 @@ class Normalisation {
  public:
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const Schedule& schedule, i64 job) {
-    const auto [split, position] = divide(job, schedule.jobs_per_split());
+    const i64 split = schedule.split_of(job);
     const Dim& across = problem.kept.inner;
-    const i64 first_tile = position * schedule.tiles_per_job;
-    const i64 end_tile = lesser(first_tile + schedule.tiles_per_job, schedule.tiles);
-    DPREDUCE_ROLLED
-    for (i64 t = first_tile; t < end_tile; ++t) {
-      const auto [outer, tile_in_row] = divide(t, schedule.tiles_per_row);
-      const i64 column = tile_in_row * schedule.columns;
-      const int count = lesser<i64>(schedule.columns, across.size - column);
-      Offsets start = locate(problem.kept, buffers.table, outer);
-      start.advance(across, column);
-      DPREDUCE_ROLLED
-      for (int c = 0; c < (kAlongRow ? count : 1); ++c, start.advance(across, 1)) {
-        const i64 slot = kAlongRow ? outer * across.size + column + c : t * kMostGroups;
-        const Rows rows{buffers.start.in + start.input, buffers.out + start.step,
-                        kAlongRow ? 1 : count, slot, split};
-        normalise(rows, buffers, problem, schedule);
-      }
-    }
+    schedule.each_tile(
+        job, problem.kept, buffers.table, [&](const TilePlace& tile) DPREDUCE_LAMBDA {
+          Offsets start = tile.start;
+          DPREDUCE_ROLLED
+          for (int c = 0; c < (kAlongRow ? tile.count : 1); ++c, start.advance(across, 1)) {
+            const i64 slot =
+                kAlongRow ? tile.row * across.size + tile.column + c : tile.number * kMostGroups;
+            const Rows rows{buffers.start.in + start.input, buffers.out + start.step,
+                            kAlongRow ? 1 : tile.count, slot, split};
+            normalise(rows, buffers, problem, schedule);
+          }
+        });
   }
 
  private:

@@ -1,47 +1,40 @@
 // The innermost CPU step: several dense vectors go into one vector state.
 #pragma once
 
+#include <dpreduce/simd/digests.hpp>
 #include <dpreduce/simd/general.hpp>
 
 namespace dpreduce::simd {
 
 constexpr int kBatch = 8;
 
-// A batch is four pairs of neighbouring rows. Far apart, the pairs keep four hardware prefetchers
-// busy, and one core reads 1.1 to 1.5 times as fast as from a single stream.
+// Four long streams keep four hardware prefetchers busy, and one core then reads 1.1 to 1.5 times
+// as fast as from a single one.
 constexpr int kStreams = 4;
 constexpr i64 kShortestStreamBytes = 4096;
-
-struct Streams {
-  i64 end;      // batches start at rows below this
-  int gap;      // rows from one pair to the next
-  int advance;  // rows from one batch to the next
-};
-
-// Covers the first rows / kBatch * kBatch rows.
-DPREDUCE_INLINE Streams streams_over(i64 rows, i64 row_bytes, bool dense) {
-  const i64 whole = rows & -kBatch, each = whole / kStreams;
-  if (dense && each * row_bytes >= kShortestStreamBytes) return {each, static_cast<int>(each), 2};
-  return {whole, 2, kBatch};
-}
 
 // What an operator's loops read: the elements as they are, or a general kernel's planes of T.
 template <class Element, class T>
 using Staged = std::conditional_t<std::is_same_v<Element, Mixed>, T, Element>;
 
-// Copies a patch into rows of whole vectors, `pitch` bytes apart.
+// Copies a patch into rows of whole vectors, `pitch` bytes apart. Each step across it is to the
+// next `cell` neighbouring elements.
 template <class Op, class Element>
-DPREDUCE_INLINE void stage(char* buffer, i64 pitch, const Patch& patch, const Recipe& recipe) {
+DPREDUCE_INLINE void stage(char* buffer, i64 pitch, const Patch& patch, int cell,
+                           const Recipe& recipe) {
   if constexpr (std::is_same_v<Element, Mixed>) {
     stage_samples<SampleOf<Op, Native<typename Op::Value>>, kTakesPairs<Op>>(buffer, patch, recipe);
   } else {
+    constexpr int kSize = sizeof(Stored<Element>);
     const Block block{patch.corner.in, patch.down.stride, patch.across.stride, patch.rows,
                       patch.columns};
-    detail::gather_words<Unsigned<sizeof(Stored<Element>)>>(buffer, pitch, block);
+    cell == 1 ? detail::gather_words<Unsigned<kSize>>(buffer, pitch, block)
+              : detail::gather_cells(buffer, pitch, block, cell * kSize);
   }
 }
 
-// Absorbs N rows of one vector each. Row r of lane l has the index first[l] + r * index_step.
+// Absorbs N rows of one vector each: pairs of neighbours, `gap` rows from one pair to the next.
+// Row r of lane l has the index first[l] + r * index_step.
 template <class Op, class Element, int N, class V, class State>
 DPREDUCE_INLINE void absorb_rows(State& state, const char* start, i64 pitch, int gap, Bits<V> first,
                                  int index_step) {
@@ -56,7 +49,9 @@ DPREDUCE_INLINE void absorb_rows(State& state, const char* start, i64 pitch, int
   }
   Op::absorb(state, values, [&](auto slot) DPREDUCE_LAMBDA {
     using Slot = decltype(slot);
-    return first + ((slot >> 1) * splat<Slot>(gap) + (slot & 1)) * splat<Slot>(index_step);
+    const Slot row =
+        __builtin_constant_p(gap) && gap == 2 ? slot : (slot >> 1) * splat<Slot>(gap) + (slot & 1);
+    return first + row * splat<Slot>(index_step);
   });
 }
 

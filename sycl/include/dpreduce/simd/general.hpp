@@ -96,6 +96,45 @@ DPREDUCE_NOINLINE Rows load_plane(char* plane, char* raw, Block block, int width
   return {plane, stored.pitch ? pitch : 0};
 }
 
+template <int Part>
+struct OnePart {
+  static constexpr int source(int lane) { return 2 * lane + Part; }
+};
+
+// Complex numbers of the operator's own type need only be taken apart.
+template <class T>
+DPREDUCE_NOINLINE void split_complex(char* planes, Block block, int width, bool weighted,
+                                     T weight) {
+  using V = Native<T>;
+  constexpr i64 kSize = 2 * sizeof(T);
+  const i64 pitch = width * kSize;
+  Rows pairs{block.start, block.row_stride};
+  if (block.column_stride != kSize || block.columns != width) {
+    char* const raw = planes + kRawPlane * kPlanePitch;
+    DPREDUCE_ROLLED
+    for (int row = 1; row <= block.rows; ++row) {
+      store(raw + row * pitch - sizeof(V), V{});
+      store(raw + row * pitch - 2 * sizeof(V), V{});
+    }
+    kSize == 8 ? gather_words<u64>(raw, pitch, block) : gather_cells(raw, pitch, block, kSize);
+    pairs = {raw, pitch};
+  }
+  DPREDUCE_ROLLED
+  for (int row = 0; row < block.rows; ++row) {
+    const char* from = pairs.start + row * pairs.pitch;
+    DPREDUCE_ROLLED
+    for (int column = 0; column < width; column += kLanes<V>, from += 2 * sizeof(V)) {
+      const V first = load<V>(from), second = load<V>(from + sizeof(V));
+      target::prefetch(from + pitch);  // memory would idle between patches
+      store(planes, shuffle<OnePart<0>>(first, second));
+      store(planes + kPlanePitch, shuffle<OnePart<1>>(first, second));
+      if (weighted) store(planes + 2 * kPlanePitch, splat<V>(weight));
+      if (weighted) store(planes + 3 * kPlanePitch, V{});
+      planes += sizeof(V);
+    }
+  }
+}
+
 }  // namespace detail
 
 // Position (row, column) is `row` steps down from the corner, and `column` across.
@@ -111,6 +150,16 @@ DPREDUCE_NOINLINE void stage_samples(char* planes, const Patch& patch, Recipe re
   using V = Part<Sample>;
   using T = Lane<V>;
   const int width = (patch.columns + kLanes<V> - 1) & -kLanes<V>;
+  if constexpr (PartsOf<Sample>::kComplex) {
+    const Operand& x = recipe.first;
+    if (x.complex && x.format.bytes == sizeof(T) && !x.format.swapped && !x.conjugate &&
+        recipe.term == Term::kValue && !recipe.masked && !recipe.skips_nan) {
+      const Block block{patch.corner.in, patch.down.stride, patch.across.stride, patch.rows,
+                        patch.columns};
+      return detail::split_complex<T>(planes, block, width, PartsOf<Sample>::kWeighted,
+                                      from_bits<T>(recipe.weight_bits));
+    }
+  }
   const bool paired = TakesPairs && recipe.term >= Term::kProduct;
   const bool wanted[kRawPlane] = {true, recipe.first.complex != 0, paired,
                                   paired && recipe.other.complex, recipe.masked != 0};

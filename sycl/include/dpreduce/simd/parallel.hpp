@@ -1,78 +1,127 @@
-// A CPU reduces one result with its vectors lying along the reduced dimension.
+// A CPU reduces results with its vectors lying along the reduced dimension.
 #pragma once
 
+#include <algorithm>
 #include <dpreduce/simd/batches.hpp>
 
 namespace dpreduce::simd {
 
-// Such an operator's work fills the processor's window, and its loads would start too late.
-template <class Op>
-constexpr bool kBusy = sizeof(StateOf<Op>) > 2 * sizeof(typename Op::Value) && !kIndexed<Op>;
-
+// Up to kStreams results at once. They take turns to read, so that each is a stream.
 template <class Op, class Element>
-DPREDUCE_INLINE StateOf<Op> reduce_parallel(const Cursor& first, const Piece& piece,
-                                            const Dim* table, const Problem& problem) {
+class Streams {
   using T = typename Op::Value;
   using V = Native<T>;
+  using State = StateOf<Op, V>;
+  using Read = Reader<Op, Element>;
+  using ReadVector = Native<typename Read::Value>;
   using Dense = Staged<Element, T>;
-  constexpr bool kGeneral = std::is_same_v<Element, Mixed>;
-  constexpr int kWidth = kLanes<V>;
-  constexpr i64 kPitch = kWidth * sizeof(Stored<Dense>), kStagedVectors = kPlaneBytes / kPitch;
-  alignas(64) char buffer[kGeneral ? kPlanes * kPlanePitch : kPlaneBytes];
+  static constexpr bool kGeneral = std::is_same_v<Element, Mixed>;
+  static constexpr int kWidth = kLanes<ReadVector>;
+  static constexpr i64 kPitch = kWidth * sizeof(Stored<Dense>);
+  static constexpr i64 kTurnBytes = kGeneral ? kPlaneBytes : kDigested<Op, Element> ? 2048 : 1024;
+  static constexpr int kTurn = std::min<i64>(kTurnBytes / kPitch, kDigestRows);  // vectors
+  // Such an operator's work fills the processor's window, and its loads would start too late.
+  static constexpr bool kBusy = sizeof(StateOf<Op>) > 2 * sizeof(T) && !kIndexed<Op>;
 
-  const Dim inner = problem.reduced.inner;
-  const bool dense = !kGeneral && problem.dense;
-  const i64 vectors = piece.count / kWidth;
-  StateOf<Op> total = identity_of<Op>();
-  StateOf<Op, V> lanes = identity_of<Op, V>();
-  for (i64 run = piece.first_run; run < piece.end_run; ++run) {
-    const Offsets offsets = locate(problem.reduced, table, run);
-    const Cursor start = first.moved(offsets).along(inner, piece.first);
-    const i64 origin = offsets.step + piece.first * inner.step;
+ public:
+  StateOf<Op> totals[kStreams];
 
-    for (i64 done = 0, count; done < vectors; done += count) {
-      count = dense ? vectors : lesser(vectors - done, kStagedVectors);
-      const char* from = start.in;
-      if (!dense) {
-        const Patch patch{start.along(inner, done * kWidth), Dim{}, inner, 1,
-                          static_cast<int>(count * kWidth)};
-        stage<Op, Element>(buffer, 0, patch, problem.recipe);
-        from = buffer;
-      }
-      const auto indices = [&](i64 row) DPREDUCE_LAMBDA {
-        return lane_numbers<Bits<V>>() + splat<Bits<V>>(kIndexed<Op> ? (done + row) * kWidth : 0);
-      };
-      const Streams streams = streams_over(count, kPitch, dense);
-      DPREDUCE_ROLLED
-      for (i64 row = 0; row < streams.end; row += streams.advance) {
-        if constexpr (kBusy<Op>) {
-          // The next row of the array is likely to follow this one.
-          const i64 ahead = count * kPitch <= 32 << 10 ? count * kPitch : 1024;
-          DPREDUCE_UNROLL
-          for (int s = 0; s < kStreams; ++s) {
-            target::prefetch(from + (row + s * i64{streams.gap}) * kPitch + ahead);
-          }
-        }
-        absorb_rows<Op, Dense, kBatch, V>(lanes, from + row * kPitch, kPitch, streams.gap,
-                                          indices(row), kWidth);
-      }
-      DPREDUCE_ROLLED
-      for (i64 row = count & -kBatch; row < count; ++row) {
-        absorb_rows<Op, Dense, 1, V>(lanes, from + row * kPitch, kPitch, 2, indices(row), kWidth);
-      }
-    }
-    // Indices in the lanes count from the start of this run, so they cannot outlive it.
-    if (vectors > 0 && (kIndexed<Op> || run + 1 == piece.end_run)) {
-      merge_relocated<Op>(total, merge_lanes<Op, kWidth>(lanes), origin, inner.step);
-      lanes = identity_of<Op, V>();
-    }
+  // The results lie `apart` steps from each other. One that is `alone` is read in quarters.
+  DPREDUCE_INLINE void reduce(const Cursor& first, int results, i64 apart, bool alone,
+                              const Piece& piece, const Dim* table, const Problem& problem) {
+    const Dim inner = problem.reduced.inner;
+    const i64 vectors = piece.count / kWidth, turns = (vectors + kTurn - 1) / kTurn;
+    const bool long_streams = alone && vectors * kPitch >= kStreams * kShortestStreamBytes;
+    const i64 quarter = long_streams ? turns / kStreams : 0;
     DPREDUCE_ROLLED
-    for (i64 i = vectors * kWidth; i < piece.count; ++i) {
-      absorb_one<Op>(total, read_sample<Op, Element>(start.along(inner, i), problem.recipe),
-                     origin + i * inner.step);
+    for (int k = 0; k < results; ++k) {
+      totals[k] = identity_of<Op>();
+      clear_state<Op, V>(lanes_[k]);
+    }
+    for (i64 run = piece.first_run; run < piece.end_run; ++run) {
+      const Offsets offsets = locate(problem.reduced, table, run);
+      const Cursor start = first.moved(offsets).along(inner, piece.first);
+      DPREDUCE_ROLLED
+      for (u64 t = 0; t < static_cast<u64>(turns); ++t) {
+        const bool dealt = static_cast<i64>(t) < quarter * kStreams;
+        const i64 done = (dealt ? t % kStreams * quarter + t / kStreams : t) * kTurn;
+        Cursor at = start.along(inner, done * kWidth);
+        DPREDUCE_ROLLED
+        for (int k = 0; k < results; ++k, at = at.along(problem.kept.inner, apart)) {
+          take_turn(lanes_[k], at, done, lesser<i64>(kTurn, vectors - done), problem);
+        }
+      }
+      const i64 origin = offsets.step + piece.first * inner.step;
+      DPREDUCE_ROLLED
+      for (int k = 0; k < results; ++k) {
+        StateOf<Op> total = totals[k];
+        // Indices in the lanes count from the start of this run, so they cannot outlive it.
+        if (vectors > 0 && (kIndexed<Op> || run + 1 == piece.end_run)) {
+          State lanes;
+          copy_state(lanes, lanes_[k]);
+          merge_relocated<Op>(total, merge_lanes<Op, kLanes<V>>(lanes), origin, inner.step);
+          clear_state<Op, V>(lanes_[k]);
+        }
+        const Cursor own = start.along(problem.kept.inner, k * apart);
+        DPREDUCE_ROLLED
+        for (i64 i = vectors * kWidth; i < piece.count; ++i) {
+          absorb_one<Op>(total, read_sample<Op, Element>(own.along(inner, i), problem.recipe),
+                         origin + i * inner.step);
+        }
+        totals[k] = total;
+      }
     }
   }
-  return total;
-}
+
+ private:
+  // Absorbs `count` vectors, which follow `done` others of their run.
+  DPREDUCE_INLINE void take_turn(State& lanes, const Cursor& at, i64 done, int count,
+                                 const Problem& problem) {
+    const char* from = at.in;
+    if (kGeneral || !problem.dense) {
+      const Patch patch{at, Dim{}, problem.reduced.inner, 1, count * kWidth};
+      stage<Op, Element>(buffer_, 0, patch, 1, problem.recipe);
+      from = buffer_;
+    }
+    const auto first = lane_numbers<Bits<V>>() + splat<Bits<V>>(kIndexed<Op> ? done * kWidth : 0);
+    State state;
+    copy_state(state, lanes);
+    if constexpr (kDigested<Op, Element>) {
+      auto digest = identity_of<Read, ReadVector>();
+      absorb_vectors(digest, from, count, Bits<ReadVector>{}, 1);
+      DPREDUCE_ROLLED
+      for (int part = 0; part < kWidth / kLanes<V>; ++part) {
+        merge_digest<Op, Read, V>(state, digest, part, count, first + part * kLanes<V>, kWidth);
+      }
+    } else {
+      absorb_vectors(state, from, count, first, kWidth);
+    }
+    copy_state(lanes, state);
+  }
+
+  template <class ReadState>
+  static DPREDUCE_INLINE void absorb_vectors(ReadState& state, const char* from, int count,
+                                             Bits<ReadVector> first, int index_step) {
+    const auto absorb = [&](auto batch) DPREDUCE_LAMBDA {
+      constexpr int kCount = batch;
+      DPREDUCE_ROLLED
+      for (; count >= kCount; count -= kCount, from += kCount * kPitch) {
+        if constexpr (kBusy && !kGeneral && kCount > 1) {
+          DPREDUCE_UNROLL
+          for (int line = 0; line < kCount * kPitch; line += 64) {
+            target::prefetch(from + line + kTurnBytes);
+          }
+        }
+        absorb_rows<Read, Dense, kCount, ReadVector>(state, from, kPitch, 2, first, index_step);
+        first += splat<Bits<ReadVector>>(kCount * index_step);
+      }
+    };
+    absorb(std::integral_constant<int, kBatch>{});
+    absorb(std::integral_constant<int, 1>{});
+  }
+
+  State lanes_[kStreams];
+  alignas(64) char buffer_[kGeneral ? kPlanes * kPlanePitch : kTurnBytes];
+};
 
 }  // namespace dpreduce::simd

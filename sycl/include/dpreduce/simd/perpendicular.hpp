@@ -3,78 +3,76 @@
 
 #include <dpreduce/results.hpp>
 #include <dpreduce/simd/batches.hpp>
+#include <dpreduce/simd/scatter.hpp>
 
 namespace dpreduce::simd {
 
 // A tile's values fill at most this much, so that its states stay in the first-level cache.
 constexpr int kTileBytes = 4096;
 
+// How a tile's elements lie in memory.
+struct Walk {
+  Dim down, across;
+  int cell;       // each step across is to the next so many neighbouring columns
+  bool dense;     // a row is one stretch of memory
+  int lookahead;  // if the tile is one block of memory: how far beyond it to prefetch
+};
+
 // An indexed operator gets row numbers for indices, so it must have one reduced dimension.
 template <class Op, class Element>
 class Tile {
   using T = typename Op::Value;
   using V = Native<T>;
-  using Dense = Staged<Element, T>;
   using State = StateOf<Op, V>;
-  static constexpr int kWidth = kLanes<V>;
-  static constexpr i64 kSize = sizeof(Stored<Dense>);
+  using Read = Reader<Op, Element>;
+  using ReadVector = Native<typename Read::Value>;
+  using ReadState = StateOf<Read, ReadVector>;
+  using Dense = Staged<Element, T>;
   static constexpr bool kGeneral = std::is_same_v<Element, Mixed>;
-  // The vectors of each row that are staged at once.
-  static constexpr int kChunk = (kGeneral ? kPlaneBytes / kBatch : kTileBytes) / sizeof(V);
+  static constexpr bool kDigests = kDigested<Op, Element>;
+  static constexpr int kWidth = kLanes<ReadVector>, kParts = kWidth / kLanes<V>;
+  static constexpr int kVectors = kTileBytes / sizeof(V);
+  static constexpr i64 kSize = sizeof(Stored<Dense>);
+  // Staged rows are at most so many; the tile's width then fits the buffer, or a plane.
+  static constexpr int kMostRows = kGeneral ? kPlaneBytes / 256 : 64;
+  static constexpr int kBufferBytes = kBatch * kTileBytes;
 
  public:
-  DPREDUCE_INLINE explicit Tile(int columns)
+  DPREDUCE_INLINE explicit Tile(int columns, bool dense)
       : columns_(columns),
         vectors_((columns + kWidth - 1) / kWidth),
-        last_(kGeneral ? (vectors_ - 1) * kWidth : greater(columns - kWidth, 0)) {
-    DPREDUCE_ROLLED
-    for (int v = 0; v < vectors_; ++v) states_[v] = identity_of<Op, V>();
-    // Spare lanes are computed and dropped; junk in them could be a slow subnormal.
-    if (!kGeneral && columns < kWidth) __builtin_memset(buffer_, 0, kBatch * kWidth * kSize);
-  }
+        in_place_(!kGeneral && dense && columns >= kWidth),
+        last_(in_place_ ? columns - kWidth : (vectors_ - 1) * kWidth) {}
 
-  DPREDUCE_INLINE void absorb(const Cursor& start, i64 rows, const Dim& down,
-                              const Problem& problem) {
-    const bool dense = !kGeneral && problem.dense && columns_ >= kWidth;
-    const Streams streams = streams_over(rows, columns_ * kSize, dense);
-    const auto absorb_chunk = [&](auto count, i64 row, int gap, int first_vector) DPREDUCE_LAMBDA {
-      const Dim& across = problem.kept.inner;
-      const int column = first_vector * kWidth, last = last_ - column;
-      const int vectors = lesser(vectors_ - first_vector, kChunk);
-      const Cursor corner = start.along(down, row).along(across, column);
-      const i64 pitch = dense ? down.stride : vectors * kWidth * kSize;
-      const char* from = corner.in;
-      if (!dense) {
-        const Patch patch{corner, down, across, count, lesser(columns_ - column, kChunk * kWidth)};
-        stage<Op, Element>(buffer_, pitch, patch, problem.recipe);
-        from = buffer_;
-      }
-      const auto first = splat<Bits<V>>(kIndexed<Op> ? row : 0);
-      DPREDUCE_ROLLED
-      for (int v = 0; v < vectors; ++v) {
-        absorb_rows<Op, Dense, decltype(count)::value, V>(states_[first_vector + v],
-                                                          from + lesser(v * kWidth, last) * kSize,
-                                                          pitch, gap, first, 1);
-      }
-    };
-    const auto absorb_from = [&](auto count, i64 row, int gap) DPREDUCE_LAMBDA {
-      DPREDUCE_ROLLED
-      for (int v = 0; v < (kGeneral ? vectors_ : 1); v += kChunk) absorb_chunk(count, row, gap, v);
-    };
-    DPREDUCE_ROLLED
-    for (i64 row = 0; row < streams.end; row += streams.advance) {
-      absorb_from(std::integral_constant<int, kBatch>{}, row, streams.gap);
-    }
-    if (rows & 4) absorb_from(std::integral_constant<int, 4>{}, rows & -kBatch, 2);
-    DPREDUCE_ROLLED
-    for (i64 row = rows & -4; row < rows; ++row) {
-      absorb_from(std::integral_constant<int, 1>{}, row, 2);
+  // Also with no rows, it leaves every state valid.
+  DPREDUCE_INLINE void absorb(const Cursor& start, i64 rows, const Walk& walk,
+                              const Recipe& recipe) {
+    ahead_ = start.in + walk.lookahead;
+    if constexpr (kDigests) {
+      i64 row = 0;
+      do {
+        const int span = lesser<i64>(rows - row, kDigestRows);
+        sweep(digests_, true, start.along(walk.down, row), span, walk, recipe);
+        const auto first = splat<Bits<V>>(kIndexed<Op> ? row : 0);
+        DPREDUCE_ROLLED
+        for (int v = 0, end = vectors_ * kParts; v < end; ++v) {
+          State state;
+          fresh_ ? clear_state<Op, V>(state) : copy_state(state, states_[v]);
+          merge_digest<Op, Read, V>(state, digests_[u32(v) / kParts], u32(v) % kParts, span, first,
+                                    1);
+          copy_state(states_[v], state);
+        }
+        fresh_ = false;
+      } while ((row += kDigestRows) < rows);
+    } else {
+      sweep(states_, fresh_, start, rows, walk, recipe);
+      fresh_ = false;
     }
   }
 
   DPREDUCE_INLINE StateOf<Op> state(int column) const {
-    const int v = column / kWidth;
-    return lane_of<Op>(states_[v], column - lesser(v * kWidth, last_));
+    const int v = column / kWidth, lane = column - lesser(v * kWidth, last_);
+    return lane_of<Op>(states_[v * kParts + lane / kLanes<V>], lane % kLanes<V>);
   }
 
   DPREDUCE_INLINE void write(char* out, i64 first_step, const Problem& problem) {
@@ -85,8 +83,8 @@ class Tile {
                               step * to.unit, to.format, results, count);
     };
     DPREDUCE_ROLLED
-    for (int v = 0, vectors = vectors_, last = last_; v < vectors; ++v) {
-      const int column = lesser(v * kWidth, last);
+    for (u32 v = 0, vectors = vectors_ * kParts, last = last_; v < vectors; ++v) {
+      const int column = lesser(v / kParts * kWidth, last) + v % kParts * kLanes<V>;
       each_output<Op, V>(states_[v], problem, [&](Destination to, auto value) DPREDUCE_LAMBDA {
         const Lane<decltype(value)> lane{};
         if constexpr (has_one_output()) {
@@ -106,15 +104,105 @@ class Tile {
     if constexpr (kHasFields<Op>) {
       return false;
     } else {
-      return kParts<decltype(Op::finish(std::declval<State>(), Scaling{}))> == 1;
+      return dpreduce::kParts<decltype(Op::finish(std::declval<State>(), Scaling{}))> == 1;
     }
   }
 
-  int columns_, vectors_;
-  int last_;  // the last vector starts here; in memory it overlaps its neighbour, not the end
-  State states_[kTileBytes / sizeof(V)];
-  alignas(64) char buffer_[kBatch * kTileBytes];
-  static_assert(kPlanes * kPlanePitch <= sizeof buffer_);
+  // Takes the rows in blocks. A block is one batch, unless it is staged by transposing it.
+  DPREDUCE_INLINE void sweep(ReadState* states, bool fresh, const Cursor& start, i64 rows,
+                             const Walk& walk, const Recipe& recipe) {
+    const i64 row_bytes = vectors_ * kWidth * kSize;
+    int block = kBatch;
+    if (!in_place_ && magnitude_of(walk.down.stride) < magnitude_of(walk.across.stride)) {
+      while (block < kMostRows && 2 * block * row_bytes <= kBufferBytes) block *= 2;
+    }
+    // Far apart, the four pairs of rows in a batch are streams.
+    const i64 quarter = (rows & -kBatch) / kStreams;
+    const i64 dealt =
+        in_place_ && !walk.lookahead && quarter * row_bytes >= kShortestStreamBytes ? quarter : 0;
+    i64 row = 0;
+    do {
+      const bool streams = row < dealt;
+      const int count = streams ? kBatch : lesser<i64>(block, rows - row);
+      absorb_block(states, fresh, start.along(walk.down, row), row, count, streams ? dealt : 2,
+                   walk, recipe);
+      fresh = false;
+      row += !streams ? count : row + 2 < dealt ? 2 : dealt * kStreams - row;
+    } while (row < rows);
+  }
+
+  DPREDUCE_INLINE void absorb_block(ReadState* states, bool fresh, const Cursor& corner, i64 row,
+                                    int rows, int gap, const Walk& walk, const Recipe& recipe) {
+    // A plane of a general kernel holds only some of the columns.
+    const int chunk = kGeneral ? kPlaneBytes / sizeof(V) / greater(rows, 1) : vectors_;
+    int first_vector = 0;
+    do {
+      const int column = first_vector * kWidth, last = last_ - column;
+      const int vectors = lesser(vectors_ - first_vector, chunk);
+      const char* from = corner.in;
+      i64 pitch = walk.down.stride;
+      if (!in_place_) {
+        const int columns = lesser(columns_ - column, vectors * kWidth);
+        from = buffer_;
+        pitch = vectors * kWidth * kSize;
+        if (!kGeneral && columns % kWidth) clear_spare_lanes(pitch, rows);
+        const Patch patch{corner.along(walk.across, column), walk.down, walk.across, rows,
+                          walk.cell == 1 ? columns : columns / walk.cell};
+        if (rows) stage<Op, Element>(buffer_, pitch, patch, walk.cell, recipe);
+      }
+      const char* ahead = walk.lookahead ? ahead_ : nullptr;
+      DPREDUCE_ROLLED
+      for (int v = 0; v < vectors; ++v) {
+        ReadState state;
+        fresh ? clear_state<Read, ReadVector>(state) : copy_state(state, states[first_vector + v]);
+        absorb_column(state, from + lesser(v * kWidth, last) * kSize, pitch, row, rows, gap, ahead);
+        copy_state(states[first_vector + v], state);
+      }
+      ahead_ += lesser(columns_ - column, vectors * kWidth) * kSize * rows;
+    } while (kGeneral && (first_vector += chunk) < vectors_);
+  }
+
+  static DPREDUCE_INLINE void absorb_column(ReadState& state, const char* from, i64 pitch, i64 row,
+                                            int rows, int gap, const char*& ahead) {
+    auto first = splat<Bits<ReadVector>>(kIndexed<Op> ? row : 0);
+    const auto absorb = [&](auto batch, int gap) DPREDUCE_LAMBDA {
+      if (ahead) {
+        constexpr int kBytes = batch * kWidth * kSize;
+        DPREDUCE_UNROLL
+        for (int line = 0; line < kBytes; line += 64) target::prefetch(ahead + line);
+        ahead += kBytes;
+      }
+      absorb_rows<Read, Dense, decltype(batch)::value, ReadVector>(state, from, pitch, gap, first,
+                                                                   1);
+      from += batch * pitch;
+      first += splat<Bits<ReadVector>>(int{batch});
+    };
+    DPREDUCE_ROLLED
+    for (; rows >= kBatch; rows -= kBatch) absorb(std::integral_constant<int, kBatch>{}, gap);
+    if (rows & 4) absorb(std::integral_constant<int, 4>{}, 2);
+    if (!kGeneral && rows & 2) absorb(std::integral_constant<int, 2>{}, 2);
+    DPREDUCE_ROLLED
+    for (rows &= kGeneral ? 3 : 1; rows; --rows) absorb(std::integral_constant<int, 1>{}, 2);
+  }
+
+  // They are computed and dropped; junk in them could be a slow subnormal.
+  DPREDUCE_INLINE void clear_spare_lanes(i64 pitch, int rows) {
+    using Packed = Vec<Stored<Dense>, kWidth>;
+    DPREDUCE_ROLLED
+    for (int row = 1; row <= rows; ++row) store(buffer_ + row * pitch - sizeof(Packed), Packed{});
+  }
+
+  static DPREDUCE_INLINE i64 magnitude_of(i64 stride) { return stride < 0 ? -stride : stride; }
+
+  const int columns_, vectors_;
+  const bool in_place_;
+  const int last_;  // the last vector starts here; in place it overlaps its neighbour, not the end
+  bool fresh_ = true;
+  const char* ahead_;
+  State states_[kVectors * kParts];
+  ReadState digests_[kDigests ? kVectors : 1];
+  alignas(64) char buffer_[kBufferBytes];
+  static_assert(kPlanes * kPlanePitch <= kBufferBytes);
 };
 
 }  // namespace dpreduce::simd

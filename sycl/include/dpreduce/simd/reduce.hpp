@@ -13,35 +13,24 @@ class Reduction {
  public:
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const Schedule& schedule, i64 job) {
-    const auto [split, position] = divide(job, schedule.jobs_per_split());
+    const i64 split = schedule.split_of(job);
     const Piece piece = piece_of(split, problem, schedule);
-    const Dim& inner = problem.kept.inner;
-    const i64 first_tile = position * schedule.tiles_per_job;
-    const i64 end_tile = lesser(first_tile + schedule.tiles_per_job, schedule.tiles);
-    DPREDUCE_ROLLED
-    for (i64 t = first_tile; t < end_tile; ++t) {
-      const auto [row, tile_in_row] = divide(t, schedule.tiles_per_row);
-      const i64 column = tile_in_row * schedule.columns;
-      const Offsets offsets = locate(problem.kept, buffers.table, row);
-      const Results results{buffers.start.moved(offsets).along(inner, column),
+    const Dims& kept = problem.kept;
+    schedule.each_tile(job, kept, buffers.table, [&](const TilePlace& tile) DPREDUCE_LAMBDA {
+      const Results results{buffers.start.moved(tile.start),
                             buffers.out,
-                            offsets.step + column * inner.step,
+                            tile.start.step,
                             reinterpret_cast<State*>(buffers.partials),
-                            (split * problem.kept.outer_count + row) * inner.size + column,
-                            static_cast<int>(lesser<i64>(schedule.columns, inner.size - column))};
+                            (split * kept.outer_count + tile.row) * kept.inner.size + tile.column,
+                            tile.count};
       if (problem.finish == Finish::kSecondPass) {
         merge_splits(results, problem);
       } else if constexpr (Direction == Lines::kParallel) {
-        DPREDUCE_ROLLED
-        for (int c = 0; c < results.count; ++c) {
-          const Cursor in = results.in.along(inner, c);
-          deliver(reduce_parallel<Op, Element>(in, piece, buffers.table, problem), c, results,
-                  problem);
-        }
+        reduce_streams(results, piece, buffers.table, problem, schedule.fold);
       } else {
-        reduce_tile(results, piece, buffers.table, problem, schedule.fold);
+        reduce_tile(results, piece, buffers.table, problem, schedule);
       }
-    }
+    });
   }
 
  private:
@@ -87,17 +76,42 @@ class Reduction {
     for (int c = 0; c < results.count; ++c) deliver(totals[c], c, results, problem);
   }
 
+  // Each stream goes through its own share of the results, so that it is long.
+  static DPREDUCE_INLINE void reduce_streams(const Results& results, const Piece& piece,
+                                             const Dim* table, const Problem& problem, int most) {
+    const int share = (results.count + most - 1) / most;
+    Streams<Op, Element> streams;
+    DPREDUCE_ROLLED
+    for (int c = 0; c < share; ++c) {
+      int count = most;
+      while (c + (count - 1) * share >= results.count) --count;
+      streams.reduce(results.in.along(problem.kept.inner, c), count, share, most == 1, piece, table,
+                     problem);
+      DPREDUCE_ROLLED
+      for (int k = 0; k < count; ++k) deliver(streams.totals[k], c + k * share, results, problem);
+    }
+  }
+
   // Folding needs one reduced dimension, and a tile that holds whole rows.
   static DPREDUCE_INLINE void reduce_tile(const Results& results, const Piece& piece,
-                                          const Dim* table, const Problem& problem, int fold) {
+                                          const Dim* table, const Problem& problem,
+                                          const Schedule& schedule) {
     const Dim& down = problem.reduced.inner;
-    const Dim folded{0, down.stride * fold, 0, down.other_stride * fold, down.mask_stride * fold};
+    const int fold = schedule.fold;
+    Walk walk{{0, down.stride * fold, 0, down.other_stride * fold, down.mask_stride * fold},
+              problem.kept.inner,
+              schedule.cell,
+              problem.dense != 0,
+              schedule.lookahead};
+    if (fold > 1 && down.stride != results.count * walk.across.stride) {
+      walk = {walk.down, down, results.count, false, walk.lookahead};
+    }
     const i64 rows = divide(piece.count, fold).whole;
     const Cursor start = results.in.along(down, piece.first);
-    Tile<Op, Element> tile(results.count * fold);
+    Tile<Op, Element> tile(results.count * fold, walk.dense);
     DPREDUCE_ROLLED
     for (i64 run = piece.first_run; run < piece.end_run; ++run) {
-      tile.absorb(start.moved(locate(problem.reduced, table, run)), rows, folded, problem);
+      tile.absorb(start.moved(locate(problem.reduced, table, run)), rows, walk, problem.recipe);
     }
     if (fold == 1 && problem.finish == Finish::kNone)
       return tile.write(results.out, results.step, problem);

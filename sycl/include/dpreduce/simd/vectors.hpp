@@ -40,6 +40,11 @@ struct Swap {
   static constexpr int source(int lane) { return lane ^ Distance; }
 };
 
+template <int Lanes>
+struct Reverse {
+  static constexpr int source(int lane) { return Lanes - 1 - lane; }
+};
+
 }  // namespace detail
 
 // Lane i of the result is lane Pattern::source(i) of a followed by b.
@@ -49,8 +54,24 @@ DPREDUCE_INLINE V shuffle(V a, V b) {
 }
 
 template <class V>
+DPREDUCE_INLINE V reversed(V v) {
+  return shuffle<detail::Reverse<kLanes<V>>>(v, v);
+}
+
+template <class V>
 DPREDUCE_INLINE V lane_numbers() {
   return detail::lane_numbers<V>(std::make_integer_sequence<int, kLanes<V>>{});
+}
+
+// Field by field. GCC would copy a whole state in narrow moves, which stall the next wide load.
+template <class State>
+DPREDUCE_INLINE void copy_state(State& to, const State& from) {
+  State::fields([](auto& own, const auto& other) DPREDUCE_LAMBDA { own = other; }, to, from);
+}
+
+template <class Op, class V>
+DPREDUCE_INLINE void clear_state(StateOf<Op, V>& state) {
+  copy_state(state, identity_of<Op, V>());
 }
 
 template <class Op, class State>
@@ -68,14 +89,15 @@ DPREDUCE_INLINE StateOf<Op> lane_of(const State& vector, int lane) {
   return scalar;
 }
 
-// Merges all the lanes of a state into one.
+// Merges all the lanes of a state into one, and leaves junk in them.
 template <class Op, int Lanes, class State>
-DPREDUCE_INLINE StateOf<Op> merge_lanes(State state) {
+DPREDUCE_INLINE StateOf<Op> merge_lanes(State&& state) {
   if constexpr (Lanes == 1) {
     return lane_of<Op>(state, 0);
   } else {
-    State swapped = state;
-    State::fields(
+    std::decay_t<State> swapped;
+    copy_state(swapped, state);
+    swapped.fields(
         [](auto& field) DPREDUCE_LAMBDA {
           if constexpr (kLanes<std::decay_t<decltype(field)>> > 1) {
             field = shuffle<detail::Swap<Lanes / 2>>(field, field);

@@ -120,6 +120,15 @@ DPREDUCE_INLINE void prefetch([[maybe_unused]] const char* address) {
 #endif
 }
 
+// Two vectors end to end. GCC would go through memory.
+DPREDUCE_INLINE auto joined(Vec<u64, 2> low, Vec<u64, 2> high) {
+#if defined(DPREDUCE_X86_INTRINSICS)
+  return _mm256_set_m128i(bit_cast<__m128i>(high), bit_cast<__m128i>(low));
+#else
+  return Vec<u64, 4>{low[0], low[1], high[0], high[1]};
+#endif
+}
+
 // convert<To>, for a To with wider lanes. GCC would go through memory or lane by lane.
 template <class To, class From>
 DPREDUCE_INLINE To widen(From from) {
@@ -141,9 +150,7 @@ DPREDUCE_INLINE To widen(From from) {
     } else if constexpr (std::is_same_v<Wide, double> && std::is_same_v<Narrow, i32>) {
       asm("vcvtdq2pd %1, %0" : "=v"(to) : "v"(source));
     } else if constexpr (std::is_same_v<Wide, double>) {
-      // Below 2^52 an integer added to this constant's bits is added to its value.
-      const To magic = splat<To>(0x1.8p52);
-      to = bit_cast<To>(bit_cast<Bits<To>>(magic) + widen<Bits<To>>(from)) - magic;
+      to = small_integer<To>(widen<Bits<To>>(from));
     } else {
 #define DPREDUCE_EXTEND(narrow, wide, suffix)                       \
   if constexpr (sizeof(Narrow) == narrow && sizeof(Wide) == wide) { \
@@ -153,7 +160,8 @@ DPREDUCE_INLINE To widen(From from) {
       asm("vpmovzx" suffix " %1, %0" : "=v"(to) : "v"(source));     \
     }                                                               \
   }
-      static_assert(std::is_integral_v<Wide> && sizeof(Wide) >= 4);
+      static_assert(std::is_integral_v<Wide>);
+      DPREDUCE_EXTEND(1, 2, "bw")
       DPREDUCE_EXTEND(1, 4, "bd")
       DPREDUCE_EXTEND(2, 4, "wd")
       DPREDUCE_EXTEND(1, 8, "bq")
