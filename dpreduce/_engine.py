@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from dpreduce import _fallback, _options
+from numpy import ndarray
+
+from dpreduce import _fallback, _options, _tuning
 from dpreduce._arguments import as_initial, mask_view
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
@@ -13,6 +15,7 @@ from dpreduce._layout import as_axis
 from dpreduce._options import Options
 from dpreduce._planner.plan import Plan
 from dpreduce._prepare import Description, Prepared, Request, prepare
+from dpreduce._repeat import numpy_call, one_launch
 from dpreduce._rules import Rule
 
 # Sees a result before `out` does, and may raise.
@@ -36,16 +39,35 @@ def reduce(
     check: Check | None = None,
 ) -> Any:
     """What a public function returns. `array` may be a view already."""
+    options = _options.current.get()
+    axis = axis if axis is None or type(axis) is int else as_axis(axis)
+    keepdims = keepdims is not False and bool(keepdims)
+    usual = where is True and out is None and dtype is None and initial is None and not other
+    if usual and type(array) is ndarray and not check:
+        call = numpy_call(
+            rule, axis, keepdims, parameter, options, array.dtype, array.shape, array.strides
+        )
+        if call:
+            return call(array)
     source = array if type(array) is View else kind_of(array).view(array)
     kind = source.kind
+    if usual and not check:
+        again = one_launch(
+            rule, axis, keepdims, parameter, options, source.backend, source.place, source.dtype,
+            source.shape, source.strides, source.address % 16,
+        )  # fmt: skip
+        if again and again.launch:
+            fresh = kind.empty(again.shape, again.written, source)
+            again.launch(source, fresh, None, None)
+            return kind.present(fresh)
     target = None if out is None else kind.view_out(out, source)
     request = Request(
         rule,
-        axis if axis is None or type(axis) is int else as_axis(axis),
+        axis,
         None if dtype is None else kind.as_dtype(dtype),
-        bool(keepdims),
+        keepdims,
         parameter,
-        _options.current.get(),
+        options,
         None if initial is None else as_initial(initial),
     )
     mask = None if where is True else mask_view(where, source)
@@ -55,6 +77,11 @@ def reduce(
     if check:
         check(result)
     return kind.deliver(result, target, out)
+
+
+def forget_plans() -> None:
+    for cache in numpy_call, one_launch, prepare, _tuning.with_saved_table:
+        cache.cache_clear()
 
 
 def compute(

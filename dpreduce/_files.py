@@ -1,14 +1,16 @@
 """Writing a file whole or not at all."""
 
+import contextlib
 import os
-from pathlib import Path
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: str, content: bytes) -> None:
     """A reader sees the old file or the new one, even if this is interrupted."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = f"{path}.{os.getpid()}.tmp"
     try:
-        draft.write_bytes(content)
+        with open(draft, "wb") as file:
+            file.write(content)
         os.replace(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            os.remove(draft)

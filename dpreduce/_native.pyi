@@ -4,11 +4,45 @@ has_kernels: bool
 
 class HostCall:
     def __init__(
-        self, loop: str, problem: bytes, schedule: bytes, table: bytes, normalises: bool, /
+        self,
+        loop: str,
+        problem: bytes,
+        schedule: bytes,
+        table: bytes,
+        shifts: bytes,
+        normalises: bool,
+        /,
     ) -> None: ...
     def run(
         self, source: int, other: int, mask: int, target: int, partials: int, threads: int, /
     ) -> None: ...
+    def between_buffers(self, source: np.ndarray, target: np.ndarray, /) -> None: ...
+
+class CudaCall:
+    def __init__(
+        self,
+        driver: bytes,
+        context: int,
+        kernel: int,
+        group_size: int,
+        shifts: bytes,
+        schedule: bytes,
+        passes: tuple[tuple[bytes, int], ...],
+        /,
+    ) -> None: ...
+    def identify(self, stream: int, /) -> int: ...
+    def run(
+        self,
+        stream: int,
+        source: int,
+        other: int,
+        mask: int,
+        target: int,
+        partials: int,
+        zeroed: int,
+        table: int,
+        /,
+    ) -> int: ...
 
 class HostGemm:
     def __init__(self, loop: str, problem: bytes, /) -> None: ...

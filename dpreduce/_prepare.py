@@ -26,6 +26,7 @@ from dpreduce._registry import (
     size_of,
 )
 from dpreduce._rules import Given, Rule, Term, Typed
+from dpreduce._tuning import with_saved_table
 
 LONGEST_INTEGER_VARIANCE = 1 << 34  # see integer_variance.hpp
 
@@ -86,7 +87,7 @@ def prepare(
     """`other` and `mask` have the source's shape."""
     rule, options = request.rule, request.options
     backend = load_backend(backend_name)
-    device = options.device or backend.describe(place, options)
+    device = options.device or with_saved_table(backend_name, backend.describe(place, options))
     first = _operand(source, rule, backend_name)
     second = _operand(other, rule, backend_name) if other else None
     dtype = request.dtype

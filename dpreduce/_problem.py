@@ -16,6 +16,7 @@ from dpreduce._planner.plan import (
 # Keeps global ids below 2^31, which SYCL runtimes may assume.
 MAX_GROUPS = 1 << 22
 
+SHIFTS = struct.Struct("=4q")
 _DIM = struct.Struct("=5q")
 _DIMS_TAIL = struct.Struct("=q2i")
 _FIRST_JOB = struct.Struct("=q")

@@ -1,5 +1,7 @@
+import os
 import platform
 import sys
+import tempfile
 from importlib.util import find_spec
 
 import pytest
@@ -29,6 +31,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A table from `dpreduce bench --tune` would change the plans under test.
+    cache = tempfile.TemporaryDirectory()
+    config.add_cleanup(cache.cleanup)
+    os.environ["XDG_CACHE_HOME"] = cache.name
     config.addinivalue_line("markers", "backend(*names): a test for these back ends only")
     config.backends = config.getoption("--backend") or _default_backends()
 

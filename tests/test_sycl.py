@@ -7,7 +7,7 @@ import pytest
 from subprocesses import run_python
 
 import dpreduce as dr
-from dpreduce import _fallback, _prepare
+from dpreduce import _engine, _fallback
 
 pytestmark = pytest.mark.backend("sycl")
 
@@ -112,7 +112,7 @@ def test_threads_limits_the_work_groups_of_a_cpu_device(lib):
 def test_a_kernel_that_will_not_build_falls_back_with_one_warning(lib, queue, monkeypatch):
     from dpreduce._backends import sycl
 
-    _prepare.prepare.cache_clear()
+    _engine.forget_plans()
     monkeypatch.setattr(sycl, "_kernels", {})
     monkeypatch.setattr(sycl, "kernel_image", lambda family, name: b"not SPIR-V" * 8)
     monkeypatch.setattr(_fallback, "_warned_devices", set())

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import re
+import struct
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from dpreduce import _native
 from dpreduce._arrays.base import CudaKind, View
 from dpreduce._backends import (
     GEMM_OFFSETS,
@@ -26,10 +28,9 @@ from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     POOLED_QUEUES,
     POOLED_ZEROED_BYTES,
-    Geometry,
     ReductionPlan,
 )
-from dpreduce._problem import Packed
+from dpreduce._problem import SHIFTS, Packed
 
 try:
     from cuda.bindings import driver
@@ -37,6 +38,9 @@ except ImportError as error:
     raise ImportError("arrays on NVIDIA GPUs need `pip install cuda-bindings`") from error
 
 _FAMILY = FAMILIES["nvidia"]
+DRIVER_FUNCTIONS = (b"cuCtxGetCurrent", b"cuStreamIsCapturing", b"cuStreamGetId", b"cuLaunchKernel")
+DRIVER_VERSION, LEGACY_STREAM = 12000, 1
+OTHER_CONTEXT, CAPTURING, FAILED = -1, -2, -3  # from cuda_call.hpp
 
 
 def _check(reply: tuple[Any, ...]) -> Any:
@@ -120,17 +124,11 @@ _pool: dict[tuple[Any, ...], Scratch] = {}
 _pool_lock = threading.Lock()
 
 
-def _capturing(stream: int) -> bool:
-    return bool(_check(driver.cuStreamIsCapturing(stream)))
-
-
-def _scratch(like: View, stream: int, geometry: Geometry) -> Scratch:
-    partial_bytes, zeroed_bytes = geometry.partial_bytes, geometry.zeroed_bytes
-    # A graph may be replayed on any stream, so it cannot share one stream's block.
-    if _capturing(stream) or not geometry.fits_pool:
-        return Scratch(like, stream, partial_bytes, zeroed_bytes)
+def _pooled_scratch(like: View, stream: int, stream_id: int) -> Scratch:
     # Handles are reused, and each thread's default stream has the same one; ids are unique.
-    key = (like.kind, like.place, int(_check(driver.cuStreamGetId(stream))))
+    key = (like.kind, like.place, stream_id)
+    if scratch := _pool.get(key):
+        return scratch
     with _pool_lock:
         if key not in _pool:
             if len(_pool) == POOLED_QUEUES:
@@ -139,58 +137,77 @@ def _scratch(like: View, stream: int, geometry: Geometry) -> Scratch:
         return _pool[key]
 
 
+@functools.cache
+def _driver_functions() -> bytes:
+    """The struct Driver of cuda_call.hpp."""
+    addresses = []
+    for name in DRIVER_FUNCTIONS:
+        status, address, *_ = driver.cuGetProcAddress(name, DRIVER_VERSION, LEGACY_STREAM)
+        if not _check((status, address)):
+            raise KernelUnavailable(f"its driver is older than CUDA 12, and lacks {name.decode()}")
+        addresses.append(int(address))
+    return struct.pack(f"{len(addresses)}P", *addresses)
+
+
 def prepare(plan: ReductionPlan, packed: Packed, place: int, options: Options) -> Launch:
     return _Launch(plan, packed, place)
 
 
 class _Launch:
     def __init__(self, plan: ReductionPlan, packed: Packed, number: int) -> None:
-        self.geometry, self.group_size = plan._geometry, plan.group_size
-        items = self.geometry.items_per_unit or _FAMILY.items_per_unit
-        self.kernel = _kernel(number, plan.kernel, items, self.geometry.cluster)
-        self.context = int(_context(number))
+        geometry = self.geometry = plan._geometry
+        items = geometry.items_per_unit or _FAMILY.items_per_unit
+        kernel = _kernel(number, plan.kernel, items, geometry.cluster)
+        self.call = _native.CudaCall(
+            _driver_functions(),
+            int(_context(number)),
+            int(kernel),
+            plan.group_size,
+            SHIFTS.pack(*geometry.layout.shifts),
+            packed.schedule,
+            packed.passes,
+        )
         self.table = np.frombuffer(bytearray(packed.table), BYTE) if packed.table else None
-
-        # The driver takes a list of pointers to the arguments, built once and refilled each call.
-        self.words = (ctypes.c_int64 * 11)(*[0] * 7, *self.geometry.layout.shifts)
-        self.lock = threading.Lock()
-        words = [ctypes.addressof(self.words) + 8 * i for i in range(8)]  # the shifts are one
-        problems, counts = zip(*packed.passes, strict=True)
-        self.structs = [ctypes.create_string_buffer(s) for s in (packed.schedule, *problems)]
-        schedule, *addresses = map(ctypes.addressof, self.structs)
-        self.lists = [(ctypes.c_void_p * 10)(*words, problem, schedule) for problem in addresses]
-        self.passes = list(zip(counts, map(ctypes.addressof, self.lists), strict=True))
+        self.needs_scratch = bool(geometry.partial_bytes or geometry.zeroed_bytes)
 
     def __call__(self, source: View, target: View, other: View | None, mask: View | None) -> None:
-        if int(_check(driver.cuCtxGetCurrent())) != self.context:
+        stream = source.kind.stream(source)  # type: ignore[attr-defined]
+        arrays = source.address, other.address if other else 0, mask.address if mask else 0
+        if self.needs_scratch or self.table is not None:
+            status = self._run_with_memory(source, stream, (*arrays, target.address))
+        else:
+            status = self.call.run(stream, *arrays, target.address, 0, 0, 0)
+        if status == OTHER_CONTEXT:
             with _inside(source.place):
                 return self(source, target, other, mask)
-        kind = cast(CudaKind, source.kind)
-        stream = kind.stream(source)
+        if status:
+            _check((driver.CUresult(status),))
+
+    def _run_with_memory(self, like: View, stream: int, arrays: tuple[int, int, int, int]) -> int:
+        stream_id = self.call.identify(stream)
+        if stream_id == OTHER_CONTEXT:
+            return stream_id
+        if stream_id == FAILED:
+            _check(driver.cuStreamIsCapturing(stream))
+            stream_id = int(_check(driver.cuStreamGetId(stream)))
         table = None
         if self.table is not None:
-            if _capturing(stream):
+            if stream_id == CAPTURING:
                 raise RuntimeError(
                     "a CUDA graph cannot capture this call: its layout has too many dimensions "
                     "that do not merge. Reduce a contiguous copy, or fewer axes at a time"
                 )
-            table = kind.from_host(self.table, source)
-        addresses = [
-            x.address if x else 0 for x in (source, other, mask, target, None, None, table)
-        ]
-        if not self.geometry.partial_bytes and not self.geometry.zeroed_bytes:
-            return self._submit(addresses, stream)
-        scratch = _scratch(source, stream, self.geometry)
-        addresses[4:6] = scratch.partials, scratch.zeroed
+            table = like.kind.from_host(self.table, like)
+        table_address = table.address if table else 0
+        if not self.needs_scratch:
+            return self.call.run(stream, *arrays, 0, 0, table_address)
+        # A graph may be replayed on any stream, so it cannot share one stream's block.
+        if self.geometry.fits_pool and stream_id != CAPTURING:
+            scratch = _pooled_scratch(like, stream, stream_id)
+        else:
+            scratch = Scratch(like, stream, self.geometry.partial_bytes, self.geometry.zeroed_bytes)
         with scratch.lock:
-            return self._submit(addresses, stream)
-
-    def _submit(self, addresses: list[int], stream: int) -> None:
-        with self.lock:
-            self.words[:7] = addresses  # type: ignore[assignment]
-            for groups, arguments in self.passes:
-                shape = (groups, 1, 1, self.group_size, 1, 1)
-                _check(driver.cuLaunchKernel(self.kernel, *shape, 0, stream, arguments, 0))
+            return self.call.run(stream, *arrays, scratch.partials, scratch.zeroed, table_address)
 
 
 def prepare_gemm(kernel: GemmKernel, place: int, options: Options) -> GemmLaunch:

@@ -11,7 +11,7 @@ from dpreduce._dtypes import BYTE
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import ReductionPlan
-from dpreduce._problem import Packed
+from dpreduce._problem import SHIFTS, Packed
 
 CGROUP_QUOTA = "/sys/fs/cgroup/cpu.max"
 
@@ -49,27 +49,28 @@ def describe(place: None, options: Options) -> Device:
 
 
 def prepare(plan: ReductionPlan, packed: Packed, place: None, options: Options) -> Launch:
-    geometry = plan._geometry
-    loop = f"{instruction_set(options)}/{plan.kernel}"
-    run = _native.HostCall(
-        loop, packed.passes[0].problem, packed.schedule, packed.table, geometry.normalises
-    ).run
-    partial_bytes = geometry.partial_bytes
-    input_shift, other_shift, mask_shift, output_shift = geometry.layout.shifts
-    threads = min(options.threads or plan.groups, plan.groups)
+    return HostLaunch(plan, packed, options)
 
-    def launch(source: View, target: View, other: View | None, mask: View | None) -> None:
-        scratch = source.kind.scratch((partial_bytes,), BYTE, source) if partial_bytes else target
-        run(
-            source.address + input_shift,
-            (other or source).address + other_shift,
-            (mask or source).address + mask_shift,
-            target.address + output_shift,
-            scratch.address,
-            _at_most(threads),
+
+class HostLaunch:
+    def __init__(self, plan: ReductionPlan, packed: Packed, options: Options) -> None:
+        geometry = plan._geometry
+        self.call = _native.HostCall(
+            f"{instruction_set(options)}/{plan.kernel}",
+            packed.passes[0].problem,
+            packed.schedule,
+            packed.table,
+            SHIFTS.pack(*geometry.layout.shifts),
+            geometry.normalises,
         )
+        self.partial_bytes = geometry.partial_bytes
+        self.threads = min(options.threads or plan.groups, plan.groups)
 
-    return launch
+    def __call__(self, source: View, target: View, other: View | None, mask: View | None) -> None:
+        size = self.partial_bytes
+        scratch = source.kind.scratch((size,), BYTE, source) if size else target
+        inputs = source.address, (other or source).address, (mask or source).address
+        self.call.run(*inputs, target.address, scratch.address, _at_most(self.threads))
 
 
 def prepare_gemm(kernel: GemmKernel, place: None, options: Options) -> GemmLaunch:

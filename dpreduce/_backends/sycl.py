@@ -1,7 +1,6 @@
 """Submits SPIR-V kernels through dpctl, on the array's queue and in order with dpnp's work."""
 
 import functools
-import struct
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +18,7 @@ from dpreduce._backends import (
     GemmLaunch,
     KernelUnavailable,
     Launch,
+    in_flight,
     kernel_image,
 )
 from dpreduce._options import Options
@@ -30,7 +30,7 @@ from dpreduce._planner.plan import (
     ReductionPlan,
     SimdSchedule,
 )
-from dpreduce._problem import Packed
+from dpreduce._problem import SHIFTS, Packed
 
 # Before Xe-HPC, an Intel GPU addresses a buffer with 32 bits unless it is told otherwise.
 LARGE_BUFFER_BYTES = 1 << 32
@@ -39,9 +39,11 @@ LARGE_BUFFER_FLAGS = {
     "opencl": "-cl-intel-greater-than-4GB-buffer-required",
 }
 
+# A larger share of the device's memory is given back before a wait on the queue returns.
+LINGERING_SHARE = 64
+
 # A launch's own arguments, and its global and local range.
 _Pass = tuple[list[Any], list[int], list[int]]
-_SHIFTS = struct.Struct("=4q")
 
 
 def has_named_barriers(device: Any) -> bool:
@@ -108,12 +110,14 @@ class _Kernel:
         self.usual = self.find("")
         device = queue.sycl_device
         self.large_flags = LARGE_BUFFER_FLAGS.get(device.backend.name) if device.is_gpu else None
+        self.may_linger = device.global_mem_size // LINGERING_SHARE
 
     def submit(
         self, memories: list[Any], values: list[Any], passes: list[_Pass], scratch: Scratch | None
     ) -> None:
         queue, kernel = self.queue, self.usual
-        if self.large_flags and max(memory.nbytes for memory in memories) >= LARGE_BUFFER_BYTES:
+        largest = max([memory.nbytes for memory in memories])
+        if self.large_flags and largest >= LARGE_BUFFER_BYTES:
             kernel = self.find(self.large_flags)
         # The manager must be looked up each time: it can differ from thread to thread.
         order = dpctl.utils.SequentialOrderManager[queue]
@@ -128,7 +132,10 @@ class _Kernel:
             if submitted:
                 if scratch:
                     scratch.last_use = after
-                order.add_event_pair(queue._submit_keep_args_alive(memories, after), after[0])
+                done = after[0]
+                held = largest <= self.may_linger and in_flight.hold(done, memories)
+                released = done if held else queue._submit_keep_args_alive(memories, after)
+                order.add_event_pair(released, done)
 
 
 def prepare_gemm(kernel: GemmKernel, place: Any, options: Options) -> GemmLaunch:
@@ -193,5 +200,5 @@ class _Launch:
         memories += (scratch.partials, scratch.zeroed) if scratch else (spare, spare)
         memories.append(spare if self.table is None else self.table)
         self.kernel.submit(
-            memories, [dpctl.RawKernelArg(_SHIFTS.pack(*shifts))], self.passes, scratch
+            memories, [dpctl.RawKernelArg(SHIFTS.pack(*shifts))], self.passes, scratch
         )

@@ -29,5 +29,5 @@ def save(prefix: Path, command: Sequence[str], sections: list[Record]) -> None:
 
 def _write(prefix: Path, suffix: str, content: bytes) -> None:
     path = prefix.with_name(f"{prefix.name}.{suffix}")
-    write_whole(path, content)
+    write_whole(str(path), content)
     print(f"wrote {path}")

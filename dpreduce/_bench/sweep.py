@@ -15,7 +15,7 @@ FUNCTIONS = ("sum", "max", "argmax", "var")
 SIZE = 128 << 20  # bytes
 CHECKED_RESULTS = 8
 _SIDES = (1, 2, 3, 4, 7, 16, 33, 64, 100, 256, 1001, 4096)
-_LONG = -1  # the side that takes up the rest of the size
+LONG = -1  # the side that takes up the rest of the size
 
 
 class Point(NamedTuple):
@@ -27,7 +27,7 @@ class Point(NamedTuple):
 
     def shape(self, size: int) -> tuple[int, ...]:
         rest = size // dtype_of(self.code).itemsize // -math.prod(self.sides)
-        return tuple(max(rest, 1) if side == _LONG else side for side in self.sides)
+        return tuple(max(rest, 1) if side == LONG else side for side in self.sides)
 
     def label(self, size: int) -> str:
         axis = "all" if self.axis is None else self.axis
@@ -47,19 +47,19 @@ class Point(NamedTuple):
 
 
 def _points() -> Iterator[Point]:
-    aspects = [(side, _LONG) for side in _SIDES] + [(_LONG, side) for side in reversed(_SIDES)]
+    aspects = [(side, LONG) for side in _SIDES] + [(LONG, side) for side in reversed(_SIDES)]
     for axis in 0, 1:
         yield from (Point(f"axis {axis}", "f4", sides, axis) for sides in aspects)
     for middle in 3, 16, 257, 4096:
-        yield from (Point("middle axis", "f4", (_LONG, middle, n), 1) for n in (2, 4, 17, 128))
+        yield from (Point("middle axis", "f4", (LONG, middle, n), 1) for n in (2, 4, 17, 128))
     for view in "unaligned", "transposed", "rows reversed", "reversed":
-        yield Point("views", "f4", (_LONG, 4096), None, view)
+        yield Point("views", "f4", (LONG, 4096), None, view)
         for side in 5, 4096:
-            yield from (Point("views", "f4", (_LONG, side), axis, view) for axis in (0, 1))
+            yield from (Point("views", "f4", (LONG, side), axis, view) for axis in (0, 1))
     for code in ELEMENTS:
-        yield Point("types", code, (_LONG,), None)
+        yield Point("types", code, (LONG,), None)
         for side in 24, 4096:
-            yield from (Point("types", code, (_LONG, side), axis) for axis in (0, 1))
+            yield from (Point("types", code, (LONG, side), axis) for axis in (0, 1))
 
 
 POINTS = tuple(_points())

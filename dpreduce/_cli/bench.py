@@ -6,8 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from dpreduce._bench import report, run
+from dpreduce._bench import report, run, tune
 from dpreduce._bench.targets import find_target, present_targets
+from dpreduce._planner.devices import GPU_THRESHOLDS
 
 USUAL_OUTPUT = Path("dpreduce-bench")
 
@@ -18,6 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=run.TABLES,
         action="append",
         help=f"repeatable; default: {', '.join(run.USUAL_TABLES)}",
+    )
+    parser.add_argument(
+        "--tune", action="store_true", help="measure the planner's thresholds here, and save them"
+    )
+    parser.add_argument(
+        "--start-from", choices=GPU_THRESHOLDS, help="with --tune on a GPU: this family's defaults"
     )
     parser.add_argument(
         "--quick", action="store_true", help="arrays 64 times smaller: a check, not a measurement"
@@ -38,6 +45,10 @@ def main(
 ) -> int:
     if not 1 / 4 <= arguments.scale <= 1024:
         parser.error("--scale must be from 0.25 to 1024")
+    if arguments.tune:
+        return _tune(parser, arguments)
+    if arguments.start_from:
+        parser.error("--start-from needs --tune")
     tables = arguments.table or run.USUAL_TABLES
     chosen = run.select(tables, arguments.only)
     if not chosen.labels():
@@ -61,3 +72,20 @@ def main(
         if output:
             return 1
     return 0 if all(map(run.all_right, sections)) else 1
+
+
+def _tune(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    if arguments.table or arguments.only or arguments.output:
+        parser.error("--tune runs no tables, so it takes no --table, --only or --output")
+    targets = list(map(find_target, arguments.backend or ())) or present_targets()[:1]
+    if arguments.start_from and not all(target.is_gpu for target in targets):
+        parser.error("--start-from is for GPUs")
+    for target in targets:
+        scale = run.scale_for(target, arguments.scale, quick=arguments.quick)
+        try:
+            if tune.run(target, scale, arguments.start_from, quick=arguments.quick):
+                return 1
+        except OSError as error:
+            print(f"dpreduce: the table was not saved: {error}", file=sys.stderr)
+            return 1
+    return 0

@@ -164,9 +164,12 @@ def spread(
     where: Any,
     mean: Any,
 ) -> Any:
-    ddof, source = degrees(ddof, correction), view_of(a)
-    other = None if mean is None else mean_view(mean, source)
-    if other and other.dtype.kind in "iu" and source.dtype.kind in "iu":
+    ddof = degrees(ddof, correction)
+    if mean is None:
+        return reduce(rule, a, axis, dtype, out, keepdims, ddof, where=where)
+    source = view_of(a)
+    other = mean_view(mean, source)
+    if other.dtype.kind in "iu" and source.dtype.kind in "iu":
         _require_exact_as_float(view_of(other.array))
     return reduce(rule, source, axis, dtype, out, keepdims, ddof, where=where, other=other)
 

@@ -1,5 +1,7 @@
 """Picks the family of kernels, and refuses forced options that cannot serve the call."""
 
+from dataclasses import replace
+
 from dpreduce._options import Options
 from dpreduce._planner.cpu import plan_for_cpu
 from dpreduce._planner.devices import Device
@@ -12,6 +14,16 @@ from dpreduce._registry import COOPERATIVE, OPERATORS
 
 def choose_plan(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
     work_groups = uses_work_groups(backend, device, options)
+    plan = _plan(task, backend, device, options, work_groups)
+    # A CPU device's table is for its SIMD loops.
+    if device.tuned_by and work_groups != (device.family == "cpu"):
+        return replace(plan, tuning=device.tuned_by)
+    return plan
+
+
+def _plan(
+    task: Task, backend: str, device: Device, options: Options, work_groups: bool
+) -> ReductionPlan:
     if options.finish == "atomic" and not OPERATORS[task.operator].atomic:
         raise ValueError(
             f"finish='atomic' cannot serve {task.operator}: no atomic operation merges its state. "

@@ -46,6 +46,22 @@ class CpuThresholds(NamedTuple):
 
 
 Thresholds = GpuThresholds | CpuThresholds
+# What the kernels allow. Saved tables hold these values, so none may ever be removed.
+CHOICES = {
+    "group_size": (64, 128, 256),
+    "row_waves": (1, 2, 4, 8, 16),
+    "column_waves": (1, 2, 4, 8),
+    "reads_per_item": (4, 8, 16, 32, 64),
+    "tile_lines": (8, 16, 32, 64, 128),
+    "short_row_bytes": (64, 128, 256, 512, 1024),
+    "short_column_length": (0, 4, 8, 16),
+    "job_bytes": (256 << 10, 512 << 10, 1 << 20, 2 << 20),
+    "short_row_vectors": (8, 16, 24, 32, 64),
+    "staged_tile_bytes": (2 << 10, 4 << 10, 8 << 10, 16 << 10),
+    "slab_bytes": (512, 2 << 10, 4 << 10, 8 << 10),
+    "folded_row_bytes": (128, 256, 512, 1024),
+    "lookahead_bytes": (2 << 10, 4 << 10, 8 << 10, 16 << 10),
+}
 
 _NVIDIA_ROWS = (
     RowShape(64, 128, 1024),

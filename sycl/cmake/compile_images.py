@@ -52,7 +52,10 @@ def translate(tools: Path, module: Path, family: str) -> bytes:
         extensions = "--spirv-ext=-all,+SPV_INTEL_subgroups"
         if family == "xe":
             extensions += ",+SPV_INTEL_inline_assembly"
-        run(tools / "llvm-spirv", "--spirv-max-version=1.4", extensions, module, "-o", image)
+        flags = ["--spirv-max-version=1.4", extensions]
+        if family == "simd":
+            flags.append("--spirv-allow-unknown-intrinsics=llvm.prefetch")
+        run(tools / "llvm-spirv", *flags, module, "-o", image)
         return image.read_bytes()
     run(tools / "llc", *LLC_FLAGS, module, "-o", image)
     text = image.read_bytes()

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "catalog.hpp"
+#include "cuda_call.hpp"
 #include "threads.hpp"
 
 namespace nb = nanobind;
@@ -29,15 +30,25 @@ catalog::Loop require_loop(const char* name) {
   return loop;
 }
 
+// Several times quicker than NumPy's own ways to an array's address.
+std::uintptr_t address(nb::handle array) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const auto first = reinterpret_cast<std::uintptr_t>(view.buf);
+  PyBuffer_Release(&view);
+  return first;
+}
+
 // One planned reduction, ready to run on any arrays with its layout.
 class HostCall {
  public:
   HostCall(const char* loop, const nb::bytes& problem, const nb::bytes& schedule,
-           const nb::bytes& table, bool normalises)
+           const nb::bytes& table, const nb::bytes& shifts, bool normalises)
       : loop_(require_loop(loop)),
         problem_(unpack<Problem>(problem)),
         schedule_(unpack<simd::Schedule>(schedule)),
         table_(table.size() / sizeof(Dim)),
+        shifts_(unpack<Shifts>(shifts)),
         second_(normalises ? Finish::kApply : Finish::kSecondPass) {
     if (!table_.empty()) std::memcpy(table_.data(), table.c_str(), table_.size() * sizeof(Dim));
   }
@@ -45,8 +56,11 @@ class HostCall {
   void run(std::uintptr_t in, std::uintptr_t other, std::uintptr_t mask, std::uintptr_t out,
            std::uintptr_t partials, int thread_count) const {
     const auto at = [](std::uintptr_t address) { return reinterpret_cast<char*>(address); };
-    const Buffers buffers{
-        {at(in), at(other), at(mask)}, at(out), at(partials), nullptr, table_.data()};
+    const Buffers buffers{{at(in + shifts_.in), at(other + shifts_.other), at(mask + shifts_.mask)},
+                          at(out + shifts_.out),
+                          at(partials),
+                          nullptr,
+                          table_.data()};
     Problem problem = problem_;
     const auto pass = [&](int count) {
       threads::run(schedule_.jobs(problem), count,
@@ -60,6 +74,13 @@ class HostCall {
     }
   }
 
+  // For a plan of one job and no scratch.
+  void between_buffers(nb::handle source, nb::handle target) const {
+    const std::uintptr_t in = address(source), out = address(target);
+    const nb::gil_scoped_release released;
+    run(in, in, in, out, 0, 1);
+  }
+
  private:
   static constexpr i64 kStatesWorthThreads = 4096;
 
@@ -67,6 +88,7 @@ class HostCall {
   Problem problem_;
   simd::Schedule schedule_;
   std::vector<Dim> table_;
+  Shifts shifts_;
   Finish second_;
 };
 
@@ -90,6 +112,18 @@ class HostGemm {
   catalog::Loop loop_;
   gemm::Problem problem_;
 };
+
+void make_cuda_call(cuda::Call* call, const nb::bytes& driver, cuda::Handle context,
+                    cuda::Handle kernel, unsigned group_size, const nb::bytes& shifts,
+                    const nb::bytes& schedule, const nb::tuple& passes) {
+  const auto own = [](const nb::bytes& bytes) { return std::string(bytes.c_str(), bytes.size()); };
+  std::vector<cuda::Call::Pass> copies;
+  for (const nb::handle pass : passes) {
+    copies.emplace_back(own(nb::cast<nb::bytes>(pass[0])), nb::cast<unsigned>(pass[1]));
+  }
+  new (call) cuda::Call(unpack<cuda::Driver>(driver), context, kernel, group_size, own(shifts),
+                        own(schedule), std::move(copies));
+}
 
 // Those that this processor can run, best first.
 nb::list instruction_sets() {
@@ -123,15 +157,6 @@ nb::list image_names() {
   return names;
 }
 
-// Several times quicker than NumPy's own ways to an array's address.
-std::uintptr_t address(nb::handle array) {
-  Py_buffer view;
-  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
-  const auto first = reinterpret_cast<std::uintptr_t>(view.buf);
-  PyBuffer_Release(&view);
-  return first;
-}
-
 // A large result is written once, and faulting it in 4 KB at a time takes longer than computing it.
 void prefer_huge_pages([[maybe_unused]] std::uintptr_t start, [[maybe_unused]] std::size_t bytes) {
 #if defined(MADV_HUGEPAGE)
@@ -147,8 +172,14 @@ NB_MODULE(_native, module) {
   // Cached calls live until the interpreter is gone.
   nb::set_leak_warnings(false);
   nb::class_<HostCall>(module, "HostCall")
-      .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&, bool>())
-      .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>());
+      .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&,
+                    const nb::bytes&, bool>())
+      .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>())
+      .def("between_buffers", &HostCall::between_buffers);
+  nb::class_<cuda::Call>(module, "CudaCall")
+      .def("__init__", make_cuda_call)
+      .def("identify", &cuda::Call::identify)
+      .def("run", &cuda::Call::run, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<HostGemm>(module, "HostGemm")
       .def(nb::init<const char*, const nb::bytes&>())
       .def("run", &HostGemm::run);

@@ -7,13 +7,10 @@
 
 namespace sx = sycl::ext::oneapi::experimental;
 
-struct Shifts {
-  dpreduce::i64 in, other, mask, out;
-};
-
 #define DPREDUCE_PARAMETERS(Schedule)                                                           \
   const char *in, const char *other, const char *mask, char *out, char *partials, char *zeroed, \
-      const dpreduce::Dim *table, Shifts shifts, dpreduce::Problem problem, Schedule schedule
+      const dpreduce::Dim *table, dpreduce::Shifts shifts, dpreduce::Problem problem,           \
+      Schedule schedule
 
 #define DPREDUCE_BUFFERS                                                                    \
   dpreduce::Buffers {                                                                       \

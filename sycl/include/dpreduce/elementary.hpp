@@ -55,20 +55,33 @@ struct Exponential {
   V scale, excess;
 };
 
+// x, clamped to where the scale is exactly zero or infinity, and the nearest n ln 2.
 template <class V>
-DPREDUCE_INLINE Exponential<V> split_exp(V x) {
+struct Reduced {
+  static constexpr Lane<V> kLog2E = 1.4426950408889634;
+  V x, n, scale;  // the scale is 2^n
+};
+
+// NaN passes through.
+template <class V>
+DPREDUCE_INLINE Reduced<V> reduce_range(V x) {
   using T = Lane<V>;
   using F = FloatFormat<T>;
   using Word = Vec<Unsigned<sizeof(T)>, kLanes<V>>;
-  // At these limits the scale is exactly zero and infinity. NaN passes through.
   constexpr T kLowest = -F::kBias * F::kLn2High, kHighest = (F::kBias + 1) * F::kLn2High;
-  constexpr T kLog2E = 1.4426950408889634;
   x = kLowest > x ? splat<V>(kLowest) : x;
   x = kHighest < x ? splat<V>(kHighest) : x;
-  const V biased = x * kLog2E + (F::kRounder + F::kBias), n = biased - (F::kRounder + F::kBias);
+  const V biased = x * Reduced<V>::kLog2E + (F::kRounder + F::kBias);
+  return {x, biased - (F::kRounder + F::kBias),
+          bit_cast<V>(bit_cast<Word>(biased) << F::kFraction)};
+}
+
+template <class V>
+DPREDUCE_INLINE Exponential<V> split_exp(V unclamped) {
+  using F = FloatFormat<Lane<V>>;
+  const auto [x, n, scale] = reduce_range(unclamped);
   const V r = x - n * F::kLn2High - n * F::kLn2Low;
-  return {bit_cast<V>(bit_cast<Word>(biased) << F::kFraction),
-          exp_series<2, F::kSingle ? 7 : 13>(r) * (r * r) + r};
+  return {scale, exp_series<2, F::kSingle ? 7 : 13>(r) * (r * r) + r};
 }
 
 }  // namespace detail
@@ -86,7 +99,15 @@ DPREDUCE_INLINE V exponential_term(V x) {
 #if defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__)
   if constexpr (std::is_same_v<V, float>) return __nvvm_ex2_approx_ftz_f(x * 1.44269504f);
 #endif
-  return exponential(x);
+  if constexpr (sizeof(Lane<V>) == 4) {
+    // 2^f, fitted for |f| <= 1/2 to within 1e-7, and exact at zero.
+    const auto [clamped, n, scale] = detail::reduce_range(x);
+    const V f = clamped * detail::Reduced<V>::kLog2E - n;
+    return scale * detail::polynomial(f, 0.00132647273f, 0.00967151279f, 0.0555073374f,
+                                      0.240222421f, 0.693146978f, 1.0f);
+  } else {
+    return exponential(x);
+  }
 }
 
 // e^x - 1 for x <= 0, accurate near zero.

@@ -74,6 +74,11 @@ struct Cursor {
   }
 };
 
+// Bytes from the pointer that a kernel is given to where it starts, for each array.
+struct Shifts {
+  i64 in, other, mask, out;
+};
+
 struct Buffers {
   Cursor start;
   char* out;

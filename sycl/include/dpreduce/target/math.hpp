@@ -113,9 +113,10 @@ DPREDUCE_INLINE V better(V best, V rival) {
   return Largest ? (rival > best ? rival : best) : (rival < best ? rival : best);
 }
 
-// On a SYCL CPU device it would be a call, which costs more than it gains.
+// SPIR-V's own prefetch is a call on a CPU device, and costs more than it gains. LLVM's passes
+// through the module by name, and that device's compiler is LLVM.
 DPREDUCE_INLINE void prefetch([[maybe_unused]] const char* address) {
-#if !defined(__SYCL_DEVICE_ONLY__)
+#if !defined(__SYCL_DEVICE_ONLY__) || defined(DPREDUCE_CPU_DEVICE)
   __builtin_prefetch(address);
 #endif
 }
