@@ -28,8 +28,6 @@ from dpreduce._registry import (
 from dpreduce._rules import Given, Rule, Term, Typed
 from dpreduce._tuning import with_saved_table
 
-LONGEST_INTEGER_VARIANCE = 1 << 34  # see integer_variance.hpp
-
 
 class Description(NamedTuple):
     """An array, less its data."""
@@ -129,7 +127,7 @@ def prepare(
             source = source._replace(
                 shape=(*source.shape, parts), strides=(*source.strides, size_of(first.code))
             )
-    typed, types = _kernel(typed, first, length, given.masked, initial is not None)
+    typed, types = _kernel(typed, first, given.masked, initial is not None)
     layout = normalise(
         source.shape,
         source.strides,
@@ -210,16 +208,16 @@ def _initial(request: Request, typed: Typed) -> np.ndarray | None:
     return rounded(number, result)
 
 
-def _kernel(
-    typed: Typed, first: Operand, length: int, masked: bool, has_initial: bool
-) -> tuple[Typed, Types]:
+def _kernel(typed: Typed, first: Operand, masked: bool, has_initial: bool) -> tuple[Typed, Types]:
     """What runs: a general kernel, unless an operator can take the elements as they are."""
     plain = first.plain and not masked and typed.term == Term.VALUE
     for shortcut in typed.shortcuts if plain and not has_initial else ():
-        exact = shortcut == "intvar" and length < LONGEST_INTEGER_VARIANCE
-        types = Types(first.code, "u8" if exact else typed.value)
-        if types in OPERATORS[shortcut].kernels:
-            return typed._replace(operator=shortcut, value=types.value, takes_parameter=True), types
+        for types in OPERATORS[shortcut].kernels:
+            # Exact integers serve any precision.
+            if types.element == first.code and types.value in (typed.value, "u8"):
+                return typed._replace(
+                    operator=shortcut, value=types.value, takes_parameter=True
+                ), types
     types = choose_types(
         typed.operator, first.code, typed.value, plain=plain and not typed.skips_nan
     )

@@ -102,7 +102,7 @@ OPERATORS = {
     "count": Operator("count.hpp", "Count", _COUNTS, 8, atomic=True),
     "variance": Operator("variance.hpp", "Variance", _SPREADS, 40),
     "intvar": Operator(
-        "integer_variance.hpp", "IntegerVariance", _into("u8", NARROW), 24, digests=True
+        "integer_variance.hpp", "IntegerVariance", _into("u8", NARROW), 32, digests=True
     ),
     "maskedvar": Operator("variance.hpp", "MaskedVariance", _general("f4", "f8", "i8", "u8"), 40),
     "average": Operator("average.hpp", "Average", _ANY_FLOAT, 32),

@@ -1,4 +1,4 @@
-"""dpreduce demo, doctor and bench."""
+"""dpreduce demo and doctor."""
 
 import pytest
 from subprocesses import run_python
@@ -40,41 +40,10 @@ def test_doctor_names_a_setting_that_hides_the_cpu_device():
     assert "unset that variable" in run_python(program, ONEAPI_DEVICE_SELECTOR="level_zero:*")
 
 
-@pytest.mark.backend("host")
-def test_bench_runs_every_row(capsys):
-    assert main(["bench", "--backend", "host", "--quick"]) == 0
-    printed = capsys.readouterr().out
-    assert printed.count("axis=") == 16 + 13
-    assert printed.count("\nfused ") == 13
-    assert "geometric mean" in printed
-    assert printed.count("\ngemm ") == 4
-
-
-def test_bench_times_a_product_on_each_back_end(lib, capsys):
-    assert main(["bench", "--backend", lib.backend, "--quick", "--only", "k-means"]) == 0
-    (row,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("gemm")]
-    assert "*" not in row
-
-
-@pytest.mark.parametrize(
-    ("name", "command"),
-    [
-        ("sum", ["demo"]),
-        ("sum", ["bench", "--quick", "--only", "sum float32 8192"]),
-        ("softmax", ["bench", "--quick", "--only", "softmax 8192"]),
-        ("gemm", ["bench", "--quick", "--only", "split-K"]),
-    ],
-)
-def test_a_wrong_answer_fails(name, command, monkeypatch, capsys):
-    right = getattr(dr, name)
-    monkeypatch.setattr(dr, name, lambda *args, **keywords: right(*args, **keywords) * 1.001)
+def test_a_wrong_answer_fails_the_demo(monkeypatch, capsys):
+    right = dr.sum
+    monkeypatch.setattr(dr, "sum", lambda *args, **keywords: right(*args, **keywords) * 1.001)
     plan = dr.explain(dr.max, [1])
     monkeypatch.setattr(dr, "explain", lambda *args, **keywords: plan)
-    assert main([*command, "--backend", "host"]) == 1
+    assert main(["demo", "--backend", "host"]) == 1
     assert "WRONG" in capsys.readouterr().out
-
-
-def test_an_unknown_row_lists_the_known_ones(capsys):
-    with pytest.raises(SystemExit):
-        main(["bench", "--only", "median"])
-    assert "argmin float32 2^20x32" in capsys.readouterr().err

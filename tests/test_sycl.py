@@ -1,5 +1,7 @@
 """Queues, events, device discovery and the host fallback."""
 
+import sys
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -87,6 +89,23 @@ def test_calls_wait_in_the_queue_and_publish_their_events(lib, properties):
             assert len(states) - states.count("complete") >= 1 + len(results)
             assert states[-1] != "complete"
     assert [int(result) for result in results] == [42, 42, 42]
+
+
+def test_memory_is_held_while_a_kernel_waits_and_released_with_no_further_call(lib, queue):
+    array = lib.xp.ones(100, dtype="i4", sycl_queue=queue)
+    assert int(dr.sum(array)) == 100
+    time.sleep(0.2)
+    memory = array.get_array().usm_data
+    with held_back(queue, array):
+        unheld = sys.getrefcount(memory)
+        result = dr.sum(array)
+        time.sleep(0.05)
+        assert sys.getrefcount(memory) > unheld
+    assert int(result) == 141
+    deadline = time.monotonic() + 30
+    while sys.getrefcount(memory) > unheld:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_scratch_is_pooled(lib, queue, monkeypatch):

@@ -5,18 +5,20 @@
 namespace catalog {
 namespace {
 
-std::unordered_map<std::string_view, Loop>& loops() {
-  static std::unordered_map<std::string_view, Loop> by_name;
+std::unordered_map<std::string_view, Entry>& loops() {
+  static std::unordered_map<std::string_view, Entry> by_name;
   return by_name;
 }
 
 }  // namespace
 
-AddLoop::AddLoop(const char* name, Loop loop) { loops().emplace(name, loop); }
+AddLoop::AddLoop(const char* name, Loop loop, std::size_t state_bytes) {
+  loops().emplace(name, Entry{loop, state_bytes});
+}
 
-Loop find_loop(std::string_view name) {
+const Entry* find_loop(std::string_view name) {
   const auto found = loops().find(name);
-  return found == loops().end() ? nullptr : found->second;
+  return found == loops().end() ? nullptr : &found->second;
 }
 
 }  // namespace catalog

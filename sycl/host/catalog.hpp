@@ -12,11 +12,16 @@ using Loop = void (*)(const void* buffers, const void* problem, const void* sche
 
 // Runs when the extension loads, on any processor, so it must stay a plain call.
 struct AddLoop {
-  AddLoop(const char* name, Loop loop);
+  AddLoop(const char* name, Loop loop, std::size_t state_bytes = 0);
+};
+
+struct Entry {
+  Loop loop;
+  std::size_t state_bytes;
 };
 
 // Null if there is none.
-Loop find_loop(std::string_view name);
+const Entry* find_loop(std::string_view name);
 
 struct Image {
   const char* name;

@@ -17,5 +17,6 @@ void run_job(const void* buffers, const void* problem, const void* schedule, std
   Jobs::run(own_buffers, own_problem, own_schedule, job);
 }
 
-#define DPREDUCE_CPU_KERNEL(name, ...) \
-  static const catalog::AddLoop name(DPREDUCE_ISA "/" #name, run_job<__VA_ARGS__>);
+#define DPREDUCE_CPU_KERNEL(name, ...)                                             \
+  static const catalog::AddLoop name(DPREDUCE_ISA "/" #name, run_job<__VA_ARGS__>, \
+                                     sizeof(dpreduce::StateOf<__VA_ARGS__::Operator>));

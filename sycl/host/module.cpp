@@ -24,10 +24,10 @@ T unpack(const nb::bytes& packed) {
   return load<T>(packed.c_str());
 }
 
-catalog::Loop require_loop(const char* name) {
-  const catalog::Loop loop = catalog::find_loop(name);
-  if (!loop) throw std::invalid_argument(std::string("this build has no loop ") + name);
-  return loop;
+const catalog::Entry& require_loop(const char* name) {
+  const catalog::Entry* const entry = catalog::find_loop(name);
+  if (!entry) throw std::invalid_argument(std::string("this build has no loop ") + name);
+  return *entry;
 }
 
 // Several times quicker than NumPy's own ways to an array's address.
@@ -44,7 +44,7 @@ class HostCall {
  public:
   HostCall(const char* loop, const nb::bytes& problem, const nb::bytes& schedule,
            const nb::bytes& table, const nb::bytes& shifts, bool normalises)
-      : loop_(require_loop(loop)),
+      : loop_(require_loop(loop).loop),
         problem_(unpack<Problem>(problem)),
         schedule_(unpack<simd::Schedule>(schedule)),
         table_(table.size() / sizeof(Dim)),
@@ -96,7 +96,7 @@ class HostCall {
 class HostGemm {
  public:
   HostGemm(const char* loop, const nb::bytes& problem)
-      : loop_(require_loop(loop)), problem_(unpack<gemm::Problem>(problem)) {}
+      : loop_(require_loop(loop).loop), problem_(unpack<gemm::Problem>(problem)) {}
 
   // The call's offsets count from its first operand.
   void run(std::uintptr_t first_operand, const nb::bytes& packed_call, int thread_count) const {
@@ -185,6 +185,7 @@ NB_MODULE(_native, module) {
       .def("run", &HostGemm::run);
   module.def("instruction_sets", instruction_sets);
   module.def("available_threads", threads::available);
+  module.def("state_bytes", [](const char* loop) { return require_loop(loop).state_bytes; });
   module.def("image", image);
   module.def("image_names", image_names);
   module.def("address", address);

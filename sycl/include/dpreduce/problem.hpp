@@ -32,6 +32,9 @@ struct Output {
   Format format;  // of a result, or of each part of a complex one
   u32 has_initial;
   u32 fields;  // a bit for each that is wanted
+  // Each state is written as it is, for an Accumulator. A CPU's second pass then counts the indices
+  // of all splits but the first from `origin`.
+  u32 keeps_state;
 };
 
 struct Problem {

@@ -64,6 +64,7 @@ DPREDUCE_INLINE void each_output(const StateOf<Op, V>& state, const Problem& pro
 template <class Op>
 DPREDUCE_INLINE void write_result(char* out, i64 step, const StateOf<Op>& state,
                                   const Problem& problem) {
+  if (problem.output.keeps_state) return store(out + step, state);
   each_output<Op, typename Op::Value>(
       state, problem, [&](Destination to, auto value) DPREDUCE_LAMBDA {
         store_result(out + to.offset + step * to.unit, to.format, value);

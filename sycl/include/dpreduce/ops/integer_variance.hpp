@@ -5,8 +5,7 @@
 
 namespace dpreduce {
 
-// The sums wrap, and the squared deviations found from them are right below 2^64: so for fewer than
-// 2^34 elements. Scaling's divisor is ddof.
+// Scaling's divisor is ddof.
 template <class T>
 struct IntegerVariance {
   static_assert(std::is_same_v<T, u64>);
@@ -17,12 +16,14 @@ struct IntegerVariance {
   struct State {
     i64 count;
     V sum, squares;
+    u32 wraps;  // of the squares; that takes 2^32 elements, so only a merge of scalars can
 
     template <class F, class... States>
     static DPREDUCE_INLINE void fields(F f, States&... states) {
       f(states.count...);
       f(states.sum...);
       f(states.squares...);
+      f(states.wraps...);
     }
   };
 
@@ -47,6 +48,7 @@ struct IntegerVariance {
   template <class V>
   static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
     State<V>::fields([](auto& own, auto added) DPREDUCE_LAMBDA { own += added; }, state, other);
+    if constexpr (kLanes<V> == 1) state.wraps += state.squares < other.squares;
   }
 
   template <class V>
@@ -54,12 +56,16 @@ struct IntegerVariance {
     using Real = Vec<double, kLanes<V>>;
     const double count = state.count, share = 1 / greater(count, 1.0);
     // About the integer nearest the mean the squares are exact, and at most half of them cancel.
-    const Real biased = small_integer<Real>(state.sum) * share + kIntegerBias;
+    const Real sum = signed_value<Real>(state.sum), biased = sum * share + kIntegerBias;
     const V pivot = bit_cast<V>(biased) - bit_cast<u64>(kIntegerBias);
     const V excess = state.sum - pivot * static_cast<u64>(state.count);
-    const Real rest = small_integer<Real>(excess);
-    const Real squares =
-        Deviations<T>::difference(state.squares - pivot * (state.sum + excess), V{});
+    const Real rest = signed_value<Real>(excess);
+    Real squares = Deviations<T>::difference(state.squares - pivot * (state.sum + excess), V{});
+    if constexpr (kLanes<V> == 1) {
+      // That was modulo 2^64. Rounded arithmetic tells how often it wrapped.
+      const double rough = (state.wraps * 0x1p64 + state.squares) - sum * sum * share;
+      if (rough > 0x1p63) squares += static_cast<i64>((rough - squares) * 0x1p-64 + 0.5) * 0x1p64;
+    }
     const Real result =
         (squares - rest * rest * share) / degrees_of_freedom(count, scaling.divisor<double>());
     return scaling.root ? square_root(result) : result;
@@ -107,9 +113,19 @@ struct IntegerVariance {
       constexpr u64 kMask = ~u64{} >> (64 - 2 * kHalf);
       const V high = bit_cast<V>(digest.high) << kHalf;
       return StateOf<IntegerVariance, V>{rows, bit_cast<V>(digest.sum),
-                                         high + ((bit_cast<V>(digest.low) - high) & kMask)};
+                                         high + ((bit_cast<V>(digest.low) - high) & kMask), 0};
     }
   };
+
+ private:
+  template <class Real, class V>
+  static DPREDUCE_INLINE Real signed_value(V bits) {
+    if constexpr (kLanes<V> == 1) {
+      return static_cast<i64>(bits);
+    } else {
+      return small_integer<Real>(bits);
+    }
+  }
 };
 
 }  // namespace dpreduce

@@ -19,6 +19,8 @@ class Normalisation {
   using State = typename Piece::State;
 
  public:
+  using Operator = Norm;
+
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const Schedule& schedule, i64 job) {
     const i64 split = schedule.split_of(job);

@@ -11,6 +11,8 @@ namespace dpreduce::simd {
 template <class Op, class Element, Lines Direction>
 class Reduction {
  public:
+  using Operator = Op;
+
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const Schedule& schedule, i64 job) {
     const i64 split = schedule.split_of(job);
@@ -66,11 +68,14 @@ class Reduction {
 
   static DPREDUCE_INLINE void merge_splits(const Results& results, const Problem& problem) {
     const i64 pitch = problem.kept.outer_count * problem.kept.inner.size;
+    const i64 origin = problem.output.keeps_state ? problem.output.origin : 0;
     State* const totals = results.partials + results.first_partial;
     DPREDUCE_ROLLED
     for (u32 split = 1, splits = problem.splits(); split < splits; ++split) {
       DPREDUCE_ROLLED
-      for (int c = 0; c < results.count; ++c) Op::merge(totals[c], totals[split * pitch + c]);
+      for (int c = 0; c < results.count; ++c) {
+        merge_relocated<Op>(totals[c], totals[split * pitch + c], origin, 1);
+      }
     }
     DPREDUCE_ROLLED
     for (int c = 0; c < results.count; ++c) deliver(totals[c], c, results, problem);
@@ -113,7 +118,7 @@ class Reduction {
     for (i64 run = piece.first_run; run < piece.end_run; ++run) {
       tile.absorb(start.moved(locate(problem.reduced, table, run)), rows, walk, problem.recipe);
     }
-    if (fold == 1 && problem.finish == Finish::kNone)
+    if (fold == 1 && problem.finish == Finish::kNone && !problem.output.keeps_state)
       return tile.write(results.out, results.step, problem);
 
     DPREDUCE_ROLLED
