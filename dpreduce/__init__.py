@@ -7,6 +7,7 @@ __path__ = built_package_path(__path__)
 del built_package_path
 
 from dpreduce import _fork, _opencl, linalg  # noqa: F401 (_fork must see forks from the start)
+from dpreduce._accumulator import Accumulator
 from dpreduce._functions.average import average
 from dpreduce._functions.basic import (
     all,
@@ -48,6 +49,7 @@ from dpreduce._rows.functions import layer_norm, log_softmax, rms_norm, softmax
 
 __version__ = "0.1.0"
 __all__ = [
+    "Accumulator",
     "Plan",
     "all",
     "amax",

@@ -4,11 +4,13 @@ import numbers
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import AxisError
 
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._dtypes import code_of, name_of
+from dpreduce._layout import as_axis, broadcast_strides, broadcasts
 from dpreduce._prepare import Initial
 from dpreduce._registry import is_inexact, part_of, size_of
 
@@ -45,13 +47,46 @@ def beside(name: str, array: Any, first_name: str, first: View) -> View:
 def broadcast(name: str, view: View, shape: tuple[int, ...]) -> View:
     if view.shape == shape:
         return view
-    spare = len(shape) - len(view.shape)
-    if spare < 0 or any(
-        own not in (1, n) for own, n in zip(view.shape, shape[spare:], strict=True)
-    ):
+    if not broadcasts(view.shape, shape):
         raise ValueError(f"{name} has shape {view.shape}, which does not broadcast to {shape}")
-    strides = [stride * (own != 1) for own, stride in zip(view.shape, view.strides, strict=True)]
-    return view.part(0, shape, (*[0] * spare, *strides))
+    return view.part(0, shape, broadcast_strides(view.shape, view.strides, len(shape)))
+
+
+def core_axes(axes: Any, axis: Any) -> tuple[int, int]:
+    """The axis of each of vecdot's inputs."""
+    if axes is None:
+        axes = [-1 if axis is None else axis] * 2
+    elif axis is not None:
+        raise TypeError("cannot specify both axis= and axes=")
+    if not isinstance(axes, list):
+        raise TypeError(f"axes= must be a list, not {type(axes).__name__}")
+    if len(axes) not in (2, 3):
+        raise ValueError("axes= must list an axis for each input, and may end with () for out")
+    if len(axes) == 3 and axes[2] != ():
+        raise AxisError(f"the result has no core axis, so axes= must end with (), not {axes[2]}")
+    found = []
+    for entry in map(as_axis, axes[:2]):
+        if isinstance(entry, tuple) and len(entry) != 1:
+            raise AxisError(f"vecdot takes one axis of each input, not {entry}")
+        found.append(entry[0] if isinstance(entry, tuple) else entry)
+    return found[0], found[1]
+
+
+def weighted_axes(
+    weights: tuple[int, ...], shape: tuple[int, ...], axis: int | tuple[int, ...] | None
+) -> list[int] | None:
+    """The input's axes that average's weights run along; None if they broadcast to it."""
+    listed = [] if axis is None else [d % len(shape) for d in np.atleast_1d(axis).tolist()]
+    if weights != shape and axis is not None and weights == tuple(shape[d] for d in listed):
+        return listed
+    if len(weights) == len(shape) and broadcasts(weights, shape):
+        return None
+    shapes = f"weights has shape {weights} and the input {shape}"
+    # The types of these errors are dpnp's.
+    if axis is None:
+        raise TypeError(f"Axis must be specified when the shapes differ: {shapes}")
+    error = ValueError if len(weights) == len(listed) else TypeError
+    raise error(f"{shapes}, so the weights match neither it nor its axis={axis}")
 
 
 def mask_view(where: Any, source: View) -> View | None:

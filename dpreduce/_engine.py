@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from numpy import ndarray
+from numpy import empty, ndarray
 
-from dpreduce import _fallback, _options, _tuning
+from dpreduce import _fallback, _options, _states, _tuning
 from dpreduce._arguments import as_initial, mask_view
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
-from dpreduce._backends import KernelUnavailable
+from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._dtypes import BYTE
 from dpreduce._layout import as_axis
-from dpreduce._options import Options
+from dpreduce._options import COLLECT, FINISH, Options
 from dpreduce._planner.plan import Plan
 from dpreduce._prepare import Description, Prepared, Request, prepare
 from dpreduce._repeat import numpy_call, one_launch
@@ -94,17 +94,14 @@ def compute(
     direct: bool = True,
 ) -> Outcome:
     """The result is `target` itself only if that is allowed, and the kernel could write there."""
-    try:
-        return _call(request, source, other, mask, target, direct)
-    except KernelUnavailable as cause:
 
-        def call(options: Options, x: Mapping[str, View], to: View | None) -> Outcome:
-            on_host = request._replace(options=options)
-            return _call(on_host, x["a"], x.get("other"), x.get("mask"), to, True)
+    def call(options: Options, x: Mapping[str, View], to: View | None) -> Outcome:
+        asked = request if options is request.options else request._replace(options=options)
+        return _call(asked, x["a"], x.get("other"), x.get("mask"), to, direct)
 
-        named = {"a": source, "other": other, "mask": mask}
-        inputs = {name: view for name, view in named.items() if view}
-        return _fallback.on_host(call, request.options, inputs, target, cause)
+    named = {"a": source, "other": other, "mask": mask}
+    inputs = {name: view for name, view in named.items() if view}
+    return _fallback.where_it_can_run(call, request.options, inputs, target)
 
 
 def compute_planes(
@@ -139,8 +136,7 @@ def _call(
     out, overlaps = None, False
     if target is not None:
         out = describe(target)
-        inputs = (view for view in (source, other, mask) if view)
-        overlaps = not direct or target.repeats_elements() or any(map(target.overlaps, inputs))
+        overlaps = not direct or target.needs_temporary(filter(None, (source, other, mask)))
     prepared = prepare(
         request,
         source.backend,
@@ -151,9 +147,14 @@ def _call(
         describe(other) if other else None,
         describe(mask) if mask else None,
     )
-    if request.options.explain:
-        return prepared, None
-    return prepared, _run(prepared, source, other, mask, target)
+    if request.options.states == FINISH:
+        source = NUMPY.view(_states.pending.get().pop(0).data)
+    result = None if request.options.explain else _run(prepared, source, other, mask, target)
+    if request.options.states != COLLECT:
+        return prepared, result
+    data = result.kind.to_host(result) if result else empty(0, BYTE)
+    _states.pending.get().append(_states.States(prepared.task.operator, *prepared.task.types, data))
+    return prepared, None
 
 
 def describe(view: View) -> Description:

@@ -11,12 +11,22 @@ from dpreduce._warnings import warn
 
 # What a call was prepared as. It comes with the result, unless only a plan was asked for.
 P = TypeVar("P")
+Call = Callable[[Options, Mapping[str, View], View | None], tuple[P, View | None]]
 
 _warned_devices: set[str] = set()
 
 
-def on_host(
-    call: Callable[[Options, Mapping[str, View], View | None], tuple[P, View | None]],
+def where_it_can_run(
+    call: Call[P], options: Options, inputs: Mapping[str, View], target: View | None
+) -> tuple[P, View | None]:
+    try:
+        return call(options, inputs, target)
+    except KernelUnavailable as cause:
+        return _on_host(call, options, inputs, target, cause)
+
+
+def _on_host(
+    call: Call[P],
     options: Options,
     inputs: Mapping[str, View],
     target: View | None,
@@ -32,12 +42,10 @@ def on_host(
     copy = _stand_in if options.explain else _copy
     copies = {name: copy(view) for name, view in inputs.items()}
     plan, result = call(options._replace(device=as_host), copies, target and _stand_in(target))
-    if result is None:
-        return plan, None
-    if device.name not in _warned_devices:
+    if not options.explain and device.name not in _warned_devices:
         warn(f"dpreduce is copying arrays from {device.name} to the host, as {cause}")
         _warned_devices.add(device.name)
-    return plan, source.kind.from_host(result.array, source)
+    return plan, result and source.kind.from_host(result.array, source)
 
 
 def _stand_in(view: View) -> View:

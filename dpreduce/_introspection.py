@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from dpreduce import _native
-from dpreduce._functions.listing import REDUCTIONS
 from dpreduce._functions.stats import stats
 from dpreduce._gemm.functions import cooperative_reduce, gemm
 from dpreduce._options import override
 from dpreduce._planner.plan import Plan
+from dpreduce._reduction import REDUCTIONS
 from dpreduce._rows.functions import NORMALISATIONS
 
-_EXPLAINED = (*REDUCTIONS.values(), *NORMALISATIONS, stats, gemm, cooperative_reduce)
+_OTHERS = (*NORMALISATIONS, stats, gemm, cooperative_reduce)
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
@@ -23,7 +23,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     function = getattr(
         function, "dpreduce_function", function
     )  # one of dpnp's, while it is patched
-    if not callable(function) or function not in _EXPLAINED:
+    if not callable(function) or function not in (*REDUCTIONS.values(), *_OTHERS):
         raise TypeError("explain takes a dpreduce function and its arguments: explain(dr.sum, x)")
     with override(explain=True):
         plan: Plan = function(*args, **kwargs)

@@ -85,6 +85,16 @@ def contiguous_strides(shape: Sequence[int], item_size: int) -> tuple[int, ...]:
     return tuple(item_size * math.prod(shape[d + 1 :]) for d in range(len(shape)))
 
 
+def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
+    pairs = zip(reversed(shape), reversed(to), strict=False)
+    return len(shape) <= len(to) and all(size in (1, wanted) for size, wanted in pairs)
+
+
+def broadcast_strides(shape: Sequence[int], strides: Sequence[int], rank: int) -> tuple[int, ...]:
+    own = [stride * (size != 1) for size, stride in zip(shape, strides, strict=True)]
+    return (*[0] * (rank - len(own)), *own)
+
+
 def normalise(
     shape: Sequence[int],
     strides: Sequence[int],

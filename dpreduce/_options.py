@@ -11,6 +11,7 @@ from dpreduce._planner.devices import Device
 STRATEGIES = ("item", "sub_group", "work_group", "tree", "cooperative")
 FINISHES = ("two_pass", "last_group", "atomic", "cluster")
 BARRIERS = ("named", "work_group")
+COLLECT, FINISH = "collect", "finish"
 
 
 class Options(NamedTuple):
@@ -23,6 +24,7 @@ class Options(NamedTuple):
     instruction_set: str | None = None
     device: Device | None = None  # plan as if for this one
     explain: bool = False  # return the plan, and run nothing
+    states: str | None = None  # COLLECT or FINISH; see _states.py
 
 
 current: ContextVar[Options] = ContextVar("dpreduce_options", default=Options())  # noqa: B039

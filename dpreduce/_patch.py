@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from dpreduce._arguments import view_of
-from dpreduce._functions.listing import REDUCTIONS
 from dpreduce._functions.nan import nanmax, nanmin, warn_of_all_nan
+from dpreduce._reduction import REDUCTIONS
 
 _lock = threading.Lock()
 _originals: dict[tuple[Any, str], Callable[..., Any]] = {}  # empty unless dpnp is patched
@@ -64,6 +64,8 @@ def _apply() -> bool:
     for path, ours in REDUCTIONS.items():
         package, _, name = path.rpartition(".")
         module = getattr(dpnp, package) if package else dpnp
+        if not hasattr(module, name):
+            continue
         theirs = _originals[module, name] = getattr(module, name)
         patched = functools.wraps(theirs)(_as_dpnps(dpnp, ours))
         patched.__module__ = module.__name__  # where pickle will find it

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreduce import _recipe
-from dpreduce._backends import Launch, load_backend
-from dpreduce._dtypes import code_of, dtype_of, is_swapped, on_device, rounded
+from dpreduce._backends import Launch, host, load_backend
+from dpreduce._dtypes import BYTE, code_of, dtype_of, is_swapped, on_device, rounded
 from dpreduce._layout import contiguous_strides, normalise, reduced_axes
-from dpreduce._options import Options
+from dpreduce._options import COLLECT, FINISH, Options
 from dpreduce._planner.choose import choose_plan
+from dpreduce._planner.cpu import plan_for_states
 from dpreduce._planner.plan import Plan, Task
 from dpreduce._problem import pack
 from dpreduce._recipe import Operand
@@ -61,6 +62,7 @@ class Request(NamedTuple):
 
 
 class Prepared(NamedTuple):
+    task: Task
     plan: Plan
     launch: Launch | None  # None when there are no results
     shape: tuple[int, ...]
@@ -119,15 +121,17 @@ def prepare(
     steps = [stride for d, stride in zip(shown, strides, strict=True) if d not in axes]
     if typed.read_as:
         first = first._replace(code=typed.read_as)
-        if (parts := source.dtype.itemsize // size_of(first.code)) > 1:
-            if typed.parts_apart:
-                steps.append(written.itemsize // parts)
-            else:
-                axes |= {len(source.shape)}
-            source = source._replace(
-                shape=(*source.shape, parts), strides=(*source.strides, size_of(first.code))
-            )
+        source, axes, steps = _in_parts(typed, source, axes, steps)
     typed, types = _kernel(typed, first, given.masked, initial is not None)
+    collects = options.states == COLLECT
+    if collects:
+        sizes = [size for d, size in enumerate(source.shape) if d not in axes]
+        state_bytes = host.state_bytes(typed.operator, types)
+        steps, typed = (
+            list(contiguous_strides(sizes, state_bytes)),
+            typed._replace(planes=(), fields=0),
+        )
+        shape, written, result = (math.prod(sizes) * state_bytes,), BYTE, BYTE
     layout = normalise(
         source.shape,
         source.strides,
@@ -142,7 +146,10 @@ def prepare(
     layout = layout._replace(shifts=layout.shifts._replace(output=layout.shifts.output - origin))
     misalignment = (source.misalignment + layout.shifts.input) % 16
     task = Task(typed.operator, types, layout, size_of(first.code), misalignment)
-    plan = choose_plan(task, backend_name, device, options)
+    if options.states == FINISH:
+        plan = plan_for_states(task, device, options, copies=1)
+    else:
+        plan = choose_plan(task, backend_name, device, options)
 
     # Whole multiples of 16 keep every plane aligned.
     plane_length = (layout.results + 16) & -16 if typed.planes else 0
@@ -152,12 +159,26 @@ def prepare(
         settings = (
             _recipe.pack_scaling(rule, typed, length, request.parameter)
             + _recipe.pack_recipe(rule, typed, first, second, given.masked)
-            + _recipe.pack_output(typed, initial, plane_length, origin)
+            + _recipe.pack_output(typed, initial, plane_length, origin, collects)
         )
         launch = backend.prepare(plan, pack(plan, settings), place, options)
     cast = None if written == result else result
     planes = tuple(zip(starts, map(dtype_of, typed.planes), strict=True))
-    return Prepared(plan, launch, shape, written, cast, writes_out, planes, end)
+    return Prepared(task, plan, launch, shape, written, cast, writes_out, planes, end)
+
+
+def _in_parts(
+    typed: Typed, source: Description, axes: frozenset[int], steps: list[int]
+) -> tuple[Description, frozenset[int], list[int]]:
+    """The parts of a complex element become one more axis."""
+    assert typed.read_as
+    size = size_of(typed.read_as)
+    if size == source.dtype.itemsize:
+        return source, axes, steps
+    parted = source._replace(shape=(*source.shape, 2), strides=(*source.strides, size))
+    if typed.parts_apart:
+        return parted, axes, [*steps, size_of(typed.written) // 2]
+    return parted, axes | {len(source.shape)}, steps
 
 
 def require_one_axis(name: str, axis: int | tuple[int, ...] | None) -> None:

@@ -58,7 +58,9 @@ def pack(plan: ReductionPlan, settings: bytes) -> Packed:
     if finish == "cluster":  # the schedule says so; what is left is how clusters meet
         finish = "last_group" if plan.splits > geometry.cluster else "none"
     stages = [(_FINISHES[finish], plan.groups)]
-    if finish == "two_pass" and geometry.normalises:
+    if geometry.reads_states:
+        stages = [(_SECOND_PASS, plan.groups)]
+    elif finish == "two_pass" and geometry.normalises:
         stages.append((_APPLY, plan.groups))
     elif finish == "two_pass":
         stages.append((_SECOND_PASS, max(plan.groups // plan.splits, 1)))

@@ -13,7 +13,7 @@ from dpreduce._rules import Rule, Typed
 _SCALING = struct.Struct("=8s3I4x")
 _OPERAND = struct.Struct("=4s3Bx")
 _RECIPE_TAIL = struct.Struct("=8s8s3B5x")
-_OUTPUT = struct.Struct("=8s8s2q4s2I4x")
+_OUTPUT = struct.Struct("=8s8s2q4s3I")
 _KINDS = "biufh"
 
 
@@ -37,6 +37,12 @@ def pack_scaling_alone(parameter: float, value: str, variant: int) -> bytes:
     return _SCALING.pack(_bits(parameter, value), False, False, variant) + bytes(others)
 
 
+def pack_merging(offset: int) -> bytes:
+    """All three structs, for a merge of states whose later indices count from `offset`."""
+    others = _SCALING.size + 2 * _OPERAND.size + _RECIPE_TAIL.size
+    return bytes(others) + _OUTPUT.pack(b"", b"", 0, offset, b"", False, 0, True)
+
+
 def pack_recipe(
     rule: Rule, typed: Typed, first: Operand, other: Operand | None, masked: bool
 ) -> bytes:
@@ -52,7 +58,9 @@ def pack_recipe(
     return operands + _RECIPE_TAIL.pack(*numbers, typed.term, masked, typed.skips_nan)
 
 
-def pack_output(typed: Typed, initial: np.ndarray | None, plane_length: int, origin: int) -> bytes:
+def pack_output(
+    typed: Typed, initial: np.ndarray | None, plane_length: int, origin: int, keeps_state: bool
+) -> bytes:
     """`initial` has the result's type."""
     parts = (b"", b"")
     if initial is not None:
@@ -61,7 +69,13 @@ def pack_output(typed: Typed, initial: np.ndarray | None, plane_length: int, ori
             initial.imag.astype(typed.value).tobytes(),
         )
     return _OUTPUT.pack(
-        *parts, plane_length, origin, _format(typed.written), initial is not None, typed.fields
+        *parts,
+        plane_length,
+        origin,
+        _format(typed.written),
+        initial is not None,
+        typed.fields,
+        keeps_state,
     )
 
 

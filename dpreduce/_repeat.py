@@ -38,7 +38,7 @@ def one_launch(
     except KernelUnavailable:
         return None
     plain = prepared.launch and not (
-        options.explain or prepared.planes or prepared.cast is not None
+        options.explain or options.states or prepared.planes or prepared.cast is not None
     )
     return prepared if plain else None
 

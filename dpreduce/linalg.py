@@ -4,6 +4,7 @@ from typing import Any, SupportsIndex
 
 from dpreduce._functions import vecdot as _vecdot
 from dpreduce._functions.norms import vector_norm
+from dpreduce._reduction import listed as _listed
 
 __all__ = ["vecdot", "vector_norm"]
 
@@ -11,3 +12,7 @@ __all__ = ["vecdot", "vector_norm"]
 def vecdot(x1: Any, x2: Any, /, *, axis: SupportsIndex = -1) -> Any:
     """`dpreduce.vecdot`, with the array API's signature."""
     return _vecdot.vecdot(x1, x2, axis=axis)
+
+
+_listed(vecdot, "linalg.vecdot")
+_listed(vector_norm, "linalg.vector_norm")

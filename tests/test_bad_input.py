@@ -5,7 +5,7 @@ import pytest
 from numpy.exceptions import AxisError
 
 import dpreduce as dr
-from dpreduce._functions.listing import REDUCTIONS
+from dpreduce._reduction import REDUCTIONS
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 from reference import ALL_DTYPES, CPU, DTYPES, check_call, sample
 
 import dpreduce as dr
-from dpreduce._functions.listing import REDUCTIONS
 from dpreduce._options import override
+from dpreduce._reduction import REDUCTIONS
 from dpreduce._registry import uses_fp64
 
 

@@ -14,11 +14,10 @@ _ADAPTERS = {
     ("cupy", "ndarray"): ("cupy_arrays", "CUPY"),
     ("torch", "Tensor"): ("torch_arrays", "TORCH"),
 }
-# numpy.asarray accepts these, and would misread them.
-_REFUSED = {
-    ("numpy", "MaskedArray"): "masked arrays: the mask would be ignored. Pass x.filled(value)",
-    ("dask", "Array"): "Dask arrays: all chunks would be loaded at once. Pass x.compute()",
-}
+
+
+class LazyArray(TypeError):
+    """The reductions catch this, and build a graph."""
 
 
 def kind_of(array: Any) -> Kind:
@@ -30,8 +29,17 @@ def _kind_of_type(array_type: type) -> Kind:
     module, name = "numpy_arrays", "NUMPY"
     for base in array_type.__mro__:
         key = (base.__module__.partition(".")[0], base.__name__)
-        if key in _REFUSED:
-            raise TypeError(f"dpreduce does not take {_REFUSED[key]}")
+        # numpy.asarray accepts these two. It would misread one, and load all of the other.
+        if key == ("numpy", "MaskedArray"):
+            raise TypeError(
+                "dpreduce does not take masked arrays: the mask would be ignored. "
+                "Pass x.filled(value)"
+            )
+        if key == ("dask", "Array"):
+            raise LazyArray(
+                "only the reductions and stats take Dask arrays. Pass one chunk at a time, as "
+                "map_blocks does, or x.compute()"
+            )
         if key in _ADAPTERS:
             module, name = _ADAPTERS[key]
             break

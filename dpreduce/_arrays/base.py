@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,11 +35,15 @@ class View:
             0, tuple(self.shape[d] for d in axes), tuple(self.strides[d] for d in axes)
         )
 
-    def overlaps(self, other: "View") -> bool:
+    def needs_temporary(self, inputs: Iterable["View"]) -> bool:
+        """Whether, as an output, it overlaps itself or an input."""
+        return self._repeats_elements() or any(map(self._overlaps, inputs))
+
+    def _overlaps(self, other: "View") -> bool:
         (low, high), (other_low, other_high) = self._extent(), other._extent()
         return low < other_high and other_low < high
 
-    def repeats_elements(self) -> bool:
+    def _repeats_elements(self) -> bool:
         return any(n > 1 and not stride for n, stride in zip(self.shape, self.strides, strict=True))
 
     def _extent(self) -> tuple[int, int]:

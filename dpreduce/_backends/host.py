@@ -12,6 +12,7 @@ from dpreduce._options import Options
 from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import ReductionPlan
 from dpreduce._problem import SHIFTS, Packed
+from dpreduce._registry import Types, kernel_name
 
 CGROUP_QUOTA = "/sys/fs/cgroup/cpu.max"
 
@@ -44,6 +45,10 @@ def _at_most(threads: int) -> int:
     return 1 if threads == 1 else min(threads, default_threads())
 
 
+def state_bytes(operator: str, types: Types) -> int:
+    return _native.state_bytes(f"baseline/{kernel_name(operator, types, 'parallel')}")
+
+
 def describe(place: None, options: Options) -> Device:
     return Device(f"the CPU ({instruction_set(options)})", "cpu", default_threads())
 
@@ -68,7 +73,8 @@ class HostLaunch:
 
     def __call__(self, source: View, target: View, other: View | None, mask: View | None) -> None:
         size = self.partial_bytes
-        scratch = source.kind.scratch((size,), BYTE, source) if size else target
+        # Given states are where a first pass would have left them. Other plans never look.
+        scratch = source.kind.scratch((size,), BYTE, source) if size else source
         inputs = source.address, (other or source).address, (mask or source).address
         self.call.run(*inputs, target.address, scratch.address, _at_most(self.threads))
 

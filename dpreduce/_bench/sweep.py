@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpreduce._bench.rows import spelled
+from dpreduce._bench.targets import to_numpy as to_host
 from dpreduce._dtypes import dtype_of, name_of, to_numpy
 from dpreduce._registry import ELEMENTS
 
@@ -81,8 +82,15 @@ def values(code: str, size: int) -> np.ndarray:
     return np.resize(some.astype(dtype), max(size // dtype.itemsize, 4096 * 128) + 1)
 
 
-def is_right(function: str, x: Any, axis: int | None, result: np.ndarray) -> bool:
-    """Checks results from all over against 64-bit arithmetic. `x` is NumPy's or CuPy's."""
+def checkable(x: Any, point: Point, size: int, result: Any) -> tuple[Any, Any]:
+    """CuPy's arrays are checked on the GPU, as the host would take minutes."""
+    if hasattr(x, "get"):
+        return x, result
+    return point.of(values(point.code, size), size), to_host(result)
+
+
+def is_right(function: str, x: Any, axis: int | None, result: Any) -> bool:
+    """Checks results from all over against 64-bit arithmetic. Both are NumPy's, or CuPy's."""
     shape = () if axis is None else x.shape[:axis] + x.shape[axis + 1 :]
     if result.shape != shape:
         return False

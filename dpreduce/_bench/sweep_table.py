@@ -7,8 +7,8 @@ from typing import Any
 import dpreduce
 from dpreduce._bench.ceiling import Ceiling
 from dpreduce._bench.measure import LABEL_WIDTH, Pace, Record, print_title, time_in_turns, verdict
-from dpreduce._bench.sweep import FUNCTIONS, SIZE, Point, is_right, values
-from dpreduce._bench.targets import Call, Target, to_numpy
+from dpreduce._bench.sweep import FUNCTIONS, SIZE, Point, checkable, is_right, values
+from dpreduce._bench.targets import Call, Target
 
 CLIFF = 0.5
 PACE = Pace(rounds=2, seconds_per_round=0.004, settle_seconds=0)
@@ -33,9 +33,7 @@ def table(
         except (TypeError, ValueError, ImportError):
             print("  this library or device has no such array")
             continue
-        # CuPy checks on the GPU, where the host would take minutes.
-        known = x if hasattr(x, "get") else point.of(values(point.code, size), size)
-        found = _measure(point, x, known, target, ceiling, quick)
+        found = _measure(point, x, size, target, ceiling, quick)
         records += [
             {"label": f"{name} {point.label(size)}", "function": name, "group": point.group} | rest
             for name, rest in found.items()
@@ -53,14 +51,14 @@ def table(
 
 
 def _measure(
-    point: Point, x: Any, known: Any, target: Target, ceiling: Ceiling, quick: bool
+    point: Point, x: Any, size: int, target: Target, ceiling: Ceiling, quick: bool
 ) -> dict[str, Record]:
     calls: dict[str, Call] = {
         name: functools.partial(getattr(dpreduce, name), x, axis=point.axis) for name in FUNCTIONS
     }
     checked = {}
     for name, call in calls.items():
-        result = to_numpy(call())
+        known, result = checkable(x, point, size, call())
         checked[name] = is_right(name, known, point.axis, result), known.nbytes + result.nbytes
     seconds = time_in_turns({**calls, "": ceiling.call}, target, quick=quick, pace=PACE)
     return {

@@ -10,8 +10,8 @@ from dpreduce import _tuning
 from dpreduce._arguments import view_of
 from dpreduce._backends import load_backend
 from dpreduce._bench.measure import Pace, print_title, time_in_turns
-from dpreduce._bench.sweep import LONG, SIZE, Point, is_right, values
-from dpreduce._bench.targets import Target, to_numpy
+from dpreduce._bench.sweep import LONG, SIZE, Point, checkable, is_right, values
+from dpreduce._bench.targets import Target
 from dpreduce._engine import forget_plans
 from dpreduce._options import Options, override
 from dpreduce._planner.devices import CHOICES, GPU_THRESHOLDS, Device, Thresholds
@@ -73,8 +73,7 @@ def run(target: Target, scale: float, start_from: str | None, *, quick: bool) ->
                 f"plans differ, {worst:.3f}x at worst"
             )
     for probe in probes:
-        known = probe.array if hasattr(flat, "get") else probe.point.of(values("f4", size), size)
-        result = to_numpy(tuner.call(probe, tuned))
+        known, result = checkable(probe.array, probe.point, size, tuner.call(probe, tuned))
         if not is_right(probe.function, known, probe.point.axis, result):
             print(f"WRONG ANSWER from {probe.function} {probe.point.label(size)}; nothing saved")
             return 1

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from dpreduce import _options, _rules
-from dpreduce._arguments import broadcast, companion, view_of
+from dpreduce._arguments import broadcast, companion, view_of, weighted_axes
 from dpreduce._arrays.base import View
 from dpreduce._engine import compute, compute_planes, summary
 from dpreduce._functions.basic import Axis
 from dpreduce._layout import as_axis, reduced_axes
 from dpreduce._prepare import Request
+from dpreduce._reduction import reduction
 
 
+@reduction
 def average(
     a: Any,
     axis: Axis = None,
@@ -55,20 +57,9 @@ def average(
 
 def _spread(weights: View, source: View, axis: int | tuple[int, ...] | None) -> View:
     """The weights with the source's shape."""
-    shape, rank = source.shape, len(source.shape)
-    listed = [] if axis is None else [d % rank for d in np.atleast_1d(axis).tolist()]
-    if weights.shape == shape:
-        return weights
-    if axis is not None and weights.shape == tuple(shape[d] for d in listed):
-        strides = dict(zip(listed, weights.strides, strict=True))
-        return weights.part(0, shape, tuple(strides.get(d, 0) for d in range(rank)))
-    shapes = f"weights has shape {weights.shape} and the input {shape}"
-    if len(weights.shape) == rank and all(
-        n in (1, m) for n, m in zip(weights.shape, shape, strict=True)
-    ):
+    shape = source.shape
+    listed = weighted_axes(weights.shape, shape, axis)
+    if listed is None:
         return broadcast("weights", weights, shape)
-    # The types of these errors are dpnp's.
-    if axis is None:
-        raise TypeError(f"Axis must be specified when the shapes differ: {shapes}")
-    error = ValueError if len(weights.shape) == len(listed) else TypeError
-    raise error(f"{shapes}, so the weights match neither it nor its axis={axis}")
+    strides = dict(zip(listed, weights.strides, strict=True))
+    return weights.part(0, shape, tuple(strides.get(d, 0) for d in range(len(shape))))

@@ -7,10 +7,12 @@ from dpreduce import _rules
 from dpreduce._arguments import degrees, mean_view, view_of
 from dpreduce._arrays.base import View
 from dpreduce._engine import reduce, summary
+from dpreduce._reduction import listed, reduction
 
 Axis = SupportsIndex | Sequence[SupportsIndex] | None
 
 
+@reduction
 def sum(
     a: Any,
     axis: Axis = None,
@@ -24,6 +26,7 @@ def sum(
     return reduce(_rules.SUM, a, axis, dtype, out, keepdims, initial=initial, where=where)
 
 
+@reduction
 def prod(
     a: Any,
     axis: Axis = None,
@@ -37,6 +40,7 @@ def prod(
     return reduce(_rules.PROD, a, axis, dtype, out, keepdims, initial=initial, where=where)
 
 
+@reduction
 def max(
     a: Any,
     axis: Axis = None,
@@ -49,6 +53,7 @@ def max(
     return reduce(_rules.MAX, a, axis, None, out, keepdims, initial=initial, where=where)
 
 
+@reduction
 def min(
     a: Any,
     axis: Axis = None,
@@ -61,14 +66,16 @@ def min(
     return reduce(_rules.MIN, a, axis, None, out, keepdims, initial=initial, where=where)
 
 
-amax, amin = max, min
+amax, amin = listed(max, "amax"), listed(min, "amin")
 
 
+@reduction
 def ptp(a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
     """`max` less `min`, in the input's type: a signed integer's range can wrap."""
     return reduce(_rules.PTP, a, axis, None, out, keepdims)
 
 
+@reduction
 def argmax(
     a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
 ) -> Any:
@@ -76,6 +83,7 @@ def argmax(
     return reduce(_rules.ARGMAX, a, axis, None, out, keepdims)
 
 
+@reduction
 def argmin(
     a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
 ) -> Any:
@@ -83,6 +91,7 @@ def argmin(
     return reduce(_rules.ARGMIN, a, axis, None, out, keepdims)
 
 
+@reduction
 def any(
     a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Any:
@@ -90,6 +99,7 @@ def any(
     return reduce(_rules.ANY, a, axis, None, out, keepdims, where=where)
 
 
+@reduction
 def all(
     a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Any:
@@ -97,11 +107,13 @@ def all(
     return reduce(_rules.ALL, a, axis, None, out, keepdims, where=where)
 
 
+@reduction
 def count_nonzero(a: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """How many elements over the given axes are non-zero. NaN counts as non-zero."""
     return reduce(_rules.COUNT_NONZERO, a, axis, None, out, keepdims)
 
 
+@reduction
 def mean(
     a: Any,
     /,
@@ -116,6 +128,7 @@ def mean(
     return reduce(_rules.MEAN, a, axis, dtype, out, keepdims, where=where)
 
 
+@reduction
 def var(
     a: Any,
     axis: Axis = None,
@@ -136,6 +149,7 @@ def var(
     return spread(_rules.VAR, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
 
+@reduction
 def std(
     a: Any,
     axis: Axis = None,

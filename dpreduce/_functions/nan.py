@@ -9,9 +9,11 @@ from dpreduce._arguments import view_of
 from dpreduce._arrays.base import View
 from dpreduce._engine import reduce, summary
 from dpreduce._functions.basic import Axis, spread
+from dpreduce._reduction import reduction
 from dpreduce._warnings import warn
 
 
+@reduction
 def nansum(
     a: Any,
     axis: Axis = None,
@@ -25,6 +27,7 @@ def nansum(
     return reduce(_rules.NANSUM, a, axis, dtype, out, keepdims, initial=initial, where=where)
 
 
+@reduction
 def nanprod(
     a: Any,
     axis: Axis = None,
@@ -38,6 +41,7 @@ def nanprod(
     return reduce(_rules.NANPROD, a, axis, dtype, out, keepdims, initial=initial, where=where)
 
 
+@reduction
 def nanmax(
     a: Any,
     axis: Axis = None,
@@ -50,6 +54,7 @@ def nanmax(
     return _extreme(_rules.NANMAX, a, axis, out, keepdims, initial=initial, where=where)
 
 
+@reduction
 def nanmin(
     a: Any,
     axis: Axis = None,
@@ -62,6 +67,7 @@ def nanmin(
     return _extreme(_rules.NANMIN, a, axis, out, keepdims, initial=initial, where=where)
 
 
+@reduction
 def nanargmax(
     a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
 ) -> Any:
@@ -69,6 +75,7 @@ def nanargmax(
     return _position(_rules.NANARGMAX, a, axis, out, keepdims)
 
 
+@reduction
 def nanargmin(
     a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
 ) -> Any:
@@ -76,6 +83,7 @@ def nanargmin(
     return _position(_rules.NANARGMIN, a, axis, out, keepdims)
 
 
+@reduction
 def nanmean(
     a: Any,
     axis: Axis = None,
@@ -89,6 +97,7 @@ def nanmean(
     return reduce(_rules.NANMEAN, a, axis, dtype, out, keepdims, where=where)
 
 
+@reduction
 def nanvar(
     a: Any,
     axis: Axis = None,
@@ -105,6 +114,7 @@ def nanvar(
     return spread(_rules.NANVAR, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
 
+@reduction
 def nanstd(
     a: Any,
     axis: Axis = None,

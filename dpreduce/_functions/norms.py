@@ -7,8 +7,10 @@ from dpreduce import _rules
 from dpreduce._arguments import as_number
 from dpreduce._engine import reduce
 from dpreduce._functions.basic import Axis
+from dpreduce._reduction import reduction, takes_dask
 
 
+@reduction
 def logsumexp(
     x: Any, /, *, axis: Axis = None, dtype: Any = None, keepdims: bool = False, out: Any = None
 ) -> Any:
@@ -16,6 +18,7 @@ def logsumexp(
     return reduce(_rules.LOGSUMEXP, x, axis, dtype, out, keepdims)
 
 
+@reduction
 def reduce_hypot(
     x: Any, /, *, axis: Axis = None, dtype: Any = None, keepdims: bool = False, out: Any = None
 ) -> Any:
@@ -23,6 +26,7 @@ def reduce_hypot(
     return reduce(_rules.REDUCE_HYPOT, x, axis, dtype, out, keepdims)
 
 
+@takes_dask
 def vector_norm(
     x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: float | None = 2
 ) -> Any:

@@ -16,8 +16,10 @@ from dpreduce._functions.nan import require_numbers, warn_of_all_nan
 from dpreduce._layout import as_axis
 from dpreduce._planner.plan import Plan
 from dpreduce._prepare import Request
+from dpreduce._reduction import takes_dask
 
 
+@takes_dask
 def stats(
     x: Any,
     names: Sequence[str],
@@ -33,7 +35,7 @@ def stats(
     and ptp and count_nonzero. Each field is what that function gives. If `where` leaves a slice
     empty, its extremes raise ValueError, except that nanmin and nanmax of floats are NaN.
     """
-    asked = _checked((names,) if isinstance(names, str) else names)
+    asked = checked_names((names,) if isinstance(names, str) else names)
     source = view_of(x)
     mask = None if where is True else mask_view(where, source)
     exact = source.dtype.kind in "biu"
@@ -67,7 +69,7 @@ def stats(
     return named_tuple(asked, *(source.kind.present(results[name]) for name in asked))
 
 
-def _checked(names: Iterable[str]) -> tuple[str, ...]:
+def checked_names(names: Iterable[str]) -> tuple[str, ...]:
     if not isinstance(names, Iterable):
         raise TypeError(f"names must list the statistics, such as ['min', 'max'], not {names!r}")
     asked = tuple(names)

@@ -6,15 +6,17 @@ from typing import Any, SupportsIndex
 from numpy.exceptions import AxisError
 
 from dpreduce import _options, _rules
-from dpreduce._arguments import beside, broadcast, companion, view_of
+from dpreduce._arguments import beside, broadcast, companion, core_axes, view_of
 from dpreduce._arrays.base import View
 from dpreduce._engine import compute
-from dpreduce._layout import as_axis, contiguous_strides
+from dpreduce._layout import contiguous_strides
 from dpreduce._prepare import Request
+from dpreduce._reduction import reduction
 
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
+@reduction
 def vecdot(
     x1: Any,
     x2: Any,
@@ -50,7 +52,7 @@ def vecdot(
     order = str(order or "K").upper()
     fortran = order == "F" or (order != "C" and _is_fortran(first) and _is_fortran(second))
 
-    first, second = _aligned(first, second, _core_axes(axes, axis), target)
+    first, second = _aligned(first, second, core_axes(axes, axis), target)
     # Reversing the other axes, and then the result's, leaves it in Fortran's order.
     reverses = fortran and target is None and len(first.shape) > 2
     if reverses:
@@ -66,25 +68,6 @@ def vecdot(
     if result is None:
         return prepared.plan
     return kind.deliver(kind.reversed_axes(result) if reverses else result, target, out)
-
-
-def _core_axes(axes: Any, axis: Any) -> tuple[int, int]:
-    if axes is None:
-        axes = [-1 if axis is None else axis] * 2
-    elif axis is not None:
-        raise TypeError("cannot specify both axis= and axes=")
-    if not isinstance(axes, list):
-        raise TypeError(f"axes= must be a list, not {type(axes).__name__}")
-    if len(axes) not in (2, 3):
-        raise ValueError("axes= must list an axis for each input, and may end with () for out")
-    if len(axes) == 3 and axes[2] != ():
-        raise AxisError(f"the result has no core axis, so axes= must end with (), not {axes[2]}")
-    found = []
-    for entry in map(as_axis, axes[:2]):
-        if isinstance(entry, tuple) and len(entry) != 1:
-            raise AxisError(f"vecdot takes one axis of each input, not {entry}")
-        found.append(entry[0] if isinstance(entry, tuple) else entry)
-    return found[0], found[1]
 
 
 def _aligned(

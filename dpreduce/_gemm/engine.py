@@ -9,7 +9,6 @@ from dpreduce import _fallback
 from dpreduce._arguments import beside
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
-from dpreduce._backends import KernelUnavailable
 from dpreduce._gemm.prepare import Prepared, prepare
 from dpreduce._gemm.problem import pack_scalars
 from dpreduce._gemm.request import Request
@@ -39,10 +38,7 @@ def run(
         prepared = _prepare(request._replace(options=options), inputs, to)
         return prepared.plan, None if options.explain else _run(prepared, inputs, to, alpha, beta)
 
-    try:
-        plan, result = call(request.options, arrays, target)
-    except KernelUnavailable as cause:
-        plan, result = _fallback.on_host(call, request.options, arrays, target, cause)
+    plan, result = _fallback.where_it_can_run(call, request.options, arrays, target)
     return plan if result is None else kind.deliver(result, target, out)
 
 
@@ -63,7 +59,7 @@ def _prepare(request: Request, arrays: Mapping[str, View], target: View | None) 
     first = next(iter(arrays.values()))
     overlaps = False
     if target is not None:
-        overlaps = target.repeats_elements() or any(map(target.overlaps, arrays.values()))
+        overlaps = target.needs_temporary(arrays.values())
         arrays = {**arrays, "out": target}
     described = tuple(
         (name, Description(x.dtype, x.shape, x.strides, x.address % ALIGNMENT))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreduce._dtypes import name_of
-from dpreduce._layout import contiguous_strides, reduced_axes
+from dpreduce._layout import broadcast_strides, broadcasts, contiguous_strides, reduced_axes
 from dpreduce._options import Options
 from dpreduce._planner.gemm_task import GemmTask, Operand, Sizes
 from dpreduce._prepare import Description, require_one_axis, require_out_shape
@@ -64,7 +64,9 @@ def check(request: Request, arrays: Mapping[str, Description], out_overlaps: boo
     operands = _operands({**arrays, "out": target}, len(full))
     counted = [size if d in axes else 1 for d, size in enumerate(full)]
     indices = Description(INDEX, tuple(counted), contiguous_strides(counted, 1), 0)
-    operands["index"] = Operand("index", INDEX, (*_spread(indices, len(full)), 0))
+    operands["index"] = Operand(
+        "index", INDEX, (*broadcast_strides(indices.shape, indices.strides, len(full)), 0)
+    )
     sizes, operands = _merge_batches((*full, depth), operands)
     task = GemmTask(
         sizes,
@@ -121,8 +123,7 @@ def _product_shape(arrays: Mapping[str, Description]) -> tuple[Sizes, int]:
 
 
 def _require_broadcast(name: str, shape: Sizes, full: Sizes) -> None:
-    pairs = zip(reversed(shape), reversed(full), strict=False)
-    if len(shape) > len(full) or any(size not in (1, wanted) for size, wanted in pairs):
+    if not broadcasts(shape, full):
         hint = f". One value for each row has shape ({full[-2]}, 1)" if shape == full[-2:-1] else ""
         raise ValueError(f"{name} has shape {shape}, which does not broadcast to {full}{hint}")
 
@@ -152,20 +153,14 @@ def _result_type(request: Request, dtype: np.dtype, out: Description | None) -> 
     return out.dtype.newbyteorder("=") if out else allowed[0]
 
 
-def _spread(array: Description, rank: int) -> Sizes:
-    """An array's strides once it is broadcast to this rank."""
-    own = [stride * (size != 1) for size, stride in zip(array.shape, array.strides, strict=True)]
-    return (*[0] * (rank - len(own)), *own)
-
-
 def _operands(arrays: Mapping[str, Description], rank: int) -> dict[str, Operand]:
     operands = {}
     for name, array in arrays.items():
         if name == "tiles":
-            copy, *others = _spread(array, rank + 1)
+            copy, *others = broadcast_strides(array.shape, array.strides, rank + 1)
             strides = (*others, copy)
         else:
-            *batch, down, across = _spread(array, rank)
+            *batch, down, across = broadcast_strides(array.shape, array.strides, rank)
             last = {"a": (down, 0, across), "b": (0, across, down)}.get(name, (down, across, 0))
             strides = (*batch, *last)
         operands[name] = Operand(name, array.dtype, strides, 0, array.misalignment)

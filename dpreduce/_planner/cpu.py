@@ -30,6 +30,7 @@ LARGEST_PREFETCHED_TILE_BYTES = 64 << 10
 ROWS_PER_SPLIT = 512  # fewer, and merging a wide tile's partial states shows
 ENOUGH_TILES = 64
 MAX_JOBS = 1 << 16
+STATES_PER_TILE, STATES_PER_JOB = 256, 16384
 
 
 def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
@@ -83,6 +84,17 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     scratch = splits * split_bytes if splits > 1 else 0
     geometry = Geometry(layout, schedule, inner_splits, outer_splits, dense, scratch)
     return simd_plan(task, backend, device, options, geometry, lines, why)
+
+
+def plan_for_states(task: Task, device: Device, options: Options, *, copies: int) -> ReductionPlan:
+    """Only a second pass, over so many sets of states that lie end to end."""
+    size = max(task.layout.kept[0].size, 1)
+    tiles_per_row = ceil_div(size, STATES_PER_TILE)
+    tiles = tiles_per_row * (task.layout.results // size)
+    columns = min(size, STATES_PER_TILE)
+    schedule = SimdSchedule(tiles, tiles_per_row, STATES_PER_JOB // columns, 1, 1, columns, 1)
+    geometry = Geometry(task.layout, schedule, copies, reads_states=True)
+    return simd_plan(task, "host", device, options, geometry, "parallel", "it merges states")
 
 
 def simd_plan(

@@ -1,7 +1,7 @@
 """What goes into the planner, and what comes out."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dpreduce._layout import Layout
 from dpreduce._registry import Types
@@ -89,6 +89,7 @@ class Geometry(NamedTuple):
     zeroed_bytes: int = 0
     cluster: int = 1  # work-groups
     normalises: bool = False
+    reads_states: bool = False  # in place of elements; only on the host
     items_per_unit: int | None = None  # that the plan counts on, if not the usual number
 
     @property
@@ -121,6 +122,19 @@ class Plan:
 
     def __str__(self) -> str:
         return "\n".join(f"{name:<9} {text}" for name, text in self._rows().items())
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        cell = 'style="text-align: left"'
+        rows = "".join(
+            f"<tr><th {cell}>{name}</th><td {cell}>{escape(text)}</td></tr>"
+            for name, text in self._rows().items()
+        )
+        return f"<table>{rows}</table>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
     def _rows(self) -> dict[str, str]:
         work = f"{self.groups:,} work-groups of {self.group_size}"

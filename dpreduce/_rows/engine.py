@@ -6,7 +6,6 @@ from typing import Any
 from dpreduce import _fallback, _options, _rules
 from dpreduce._arguments import broadcast, companion, view_of
 from dpreduce._arrays.base import View
-from dpreduce._backends import KernelUnavailable
 from dpreduce._engine import compute, describe
 from dpreduce._layout import as_axis
 from dpreduce._options import Options
@@ -30,11 +29,7 @@ def normalise(name: str, x: Any, axis: Any, out: Any, eps: float = 0.0, **terms:
         prepared = _prepare(RowRequest(name, axes, eps, options), views, to)
         return prepared.plan, None if options.explain else _run(prepared, options, views, to)
 
-    options = _options.current.get()
-    try:
-        plan, result = call(options, inputs, target)
-    except KernelUnavailable as cause:
-        plan, result = _fallback.on_host(call, options, inputs, target, cause)
+    plan, result = _fallback.where_it_can_run(call, _options.current.get(), inputs, target)
     return plan if result is None else source.kind.deliver(result, target, out)
 
 
@@ -50,7 +45,7 @@ def _prepare(request: RowRequest, views: Mapping[str, View], target: View | None
     if target is not None:
         in_place = target.address == source.address and describe(target) == describe(source)
         others = (view for role, view in views.items() if role != "x" or not in_place)
-        overlaps = target.repeats_elements() or any(map(target.overlaps, others))
+        overlaps = target.needs_temporary(others)
     return prepare(
         request,
         source.backend,

@@ -1,0 +1,178 @@
+"""Accumulator: a reduction that is fed in chunks, and merges with others."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from dpreduce import _partial
+from dpreduce._arguments import as_number
+from dpreduce._functions.basic import Axis
+from dpreduce._functions.stats import checked_names, stats
+from dpreduce._layout import as_axis
+from dpreduce._partial import COMPANIONS, Call, Partial
+from dpreduce._reduction import REDUCTIONS
+
+# Rises whenever an operator's state changes, or which operator a function uses.
+PICKLE_VERSION = 1
+_NOT_HERE = ("out", "order", "axes", "x2", "weights", "where")
+
+
+class Accumulator:
+    """A reduction's state, to which chunks of data and other accumulators can be added.
+
+    Args:
+        reduction: A reduction or its name, such as "var"; or a list of names, as for `stats`.
+        axis: The axes along which the chunks follow each other. With None, all their elements do,
+            in C order; but for vecdot that is the last axis.
+        **keywords: The reduction's own, such as `ddof`, `dtype`, `keepdims` or `ord`.
+
+    The state lies in the host's memory, so `update` waits for a device. One accumulator is for one
+    thread at a time. A pickle is for transport between processes with the same dpreduce.
+    """
+
+    def __init__(
+        self,
+        reduction: str | Callable[..., Any] | Iterable[str],
+        axis: Axis = None,
+        **keywords: Any,
+    ) -> None:
+        self._name: str | tuple[str, ...] = _name_of(reduction)
+        if axis is None and self._name == "vecdot":
+            axis = -1
+        self._axis = None if axis is None else as_axis(axis)
+        if self._axis == ():
+            raise ValueError("chunks follow each other along a reduced axis, and axis=() has none")
+        self._keywords = _checked_keywords(self._function, keywords)
+        self._partial: Partial | None = None
+
+    @property
+    def count(self) -> int:
+        """The elements behind each result so far, with those that are masked or NaN."""
+        return self._partial.length if self._partial else 0
+
+    def update(
+        self,
+        chunk: Any,
+        x2: Any = None,
+        /,
+        *,
+        weights: Any = None,
+        where: Any = True,
+        mean: Any = None,
+    ) -> "Accumulator":
+        """Adds a chunk, which is reduced where it lives. The other arrays are the reduction's.
+
+        Each chunk must have the first one's type, its sizes off the reduced axes, and the same
+        other arrays. One that does not raises ValueError or TypeError, and changes nothing.
+        """
+        given = {
+            "x2": x2,
+            "weights": weights,
+            "where": None if where is True else where,
+            "mean": mean,
+        }
+        companions = {name: value for name, value in given.items() if value is not None}
+        known = inspect.signature(self._function).parameters
+        if unknown := [name for name in companions if name not in known or name in self._keywords]:
+            raise TypeError(f"the update of {self!r} takes no {unknown[0]}")
+        return self._add(_partial.of_chunk(self._call, chunk, companions), "the chunk")
+
+    def merge(self, other: "Accumulator") -> "Accumulator":
+        """Adds another accumulator's data, as if it came after this one's. The other is kept."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"merge takes an Accumulator, not {type(other).__name__}")
+        if other._setup != self._setup:
+            raise ValueError(f"{other!r} cannot merge into {self!r}")
+        return self._add(other._partial, "the other's data") if other._partial else self
+
+    def result(self) -> Any:
+        """What the reduction gives for all the data so far. More can be added afterwards.
+
+        It lies beside the first chunk. After pickling it is NumPy's.
+        """
+        if self._partial is None:
+            raise ValueError(f"{self!r} has seen no chunk, so its result has no shape or type")
+        return _partial.finished(self._call, self._partial)
+
+    def __repr__(self) -> str:
+        return f"Accumulator({self._setup})"
+
+    def __copy__(self) -> "Accumulator":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))  # nothing in it is ever changed in place
+        return twin
+
+    def __deepcopy__(self, memo: object) -> "Accumulator":
+        return self.__copy__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": PICKLE_VERSION, "members": vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("version") != PICKLE_VERSION:
+            raise ValueError(
+                f"this Accumulator was pickled as version {state.get('version')}, and this "
+                f"dpreduce reads version {PICKLE_VERSION}; use one release in all processes"
+            )
+        vars(self).update(state["members"])
+
+    @property
+    def _function(self) -> Callable[..., Any]:
+        return REDUCTIONS[self._name] if isinstance(self._name, str) else stats
+
+    @property
+    def _call(self) -> Call:
+        names = {} if isinstance(self._name, str) else {"names": self._name}
+        return Call(self._function, self._axis, self._keywords | names)
+
+    @property
+    def _setup(self) -> str:
+        """As text, in which NaN equals NaN."""
+        name = self._name if isinstance(self._name, str) else list(self._name)
+        settings = (f"{key}={value!r}" for key, value in sorted(self._keywords.items()))
+        return ", ".join([repr(name), f"axis={self._axis}", *settings])
+
+    def _add(self, late: Partial, name: str) -> "Accumulator":
+        self._partial = _partial.merged(self._partial, late, name) if self._partial else late
+        return self
+
+
+_ALIASES = {
+    "vector_norm": "linalg.vector_norm",
+    "linalg.vecdot": "vecdot",
+    "amax": "max",
+    "amin": "min",
+}
+
+
+def _name_of(reduction: Any) -> str | tuple[str, ...]:
+    if not isinstance(reduction, str) and not callable(reduction):
+        return checked_names(reduction)
+    name = next((path for path, known in REDUCTIONS.items() if known is reduction), reduction)
+    name = _ALIASES.get(name, name)
+    if name not in REDUCTIONS:
+        raise ValueError(f"unknown reduction {reduction!r}; choose from {', '.join(REDUCTIONS)}")
+    return str(name)
+
+
+def _checked_keywords(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    """Those that differ from the defaults, in forms that any back end and pickle can take."""
+    parameters = inspect.signature(function).parameters
+    checked: dict[str, Any] = {}
+    for name, value in keywords.items():
+        has_default = name in parameters and parameters[name].default is not inspect.Parameter.empty
+        number = as_number(value)
+        if name in COMPANIONS and name in parameters and (name != "mean" or number is None):
+            raise TypeError(f"{name} goes with each chunk, so pass it to update")
+        if not has_default or name in _NOT_HERE:
+            raise TypeError(f"an Accumulator of {function.__name__} takes no {name}=")
+        if name == "dtype" and value is not None:
+            spelling = str(value)
+            checked[name] = np.dtype(spelling[6:] if spelling.startswith("torch.") else value)
+        elif number is None or type(value) is bool:
+            checked |= {} if value is parameters[name].default else {name: value}
+        elif number != parameters[name].default:
+            checked[name] = number
+    return checked
