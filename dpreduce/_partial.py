@@ -5,6 +5,7 @@ It calls the public function itself, so that its checks, types and results are t
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,7 +104,7 @@ def of_chunk(call: Call, chunk: Any, companions: Mapping[str, Any]) -> Partial:
         raise ValueError(f"x1 has shape {source.shape} and x2 {views['x2'].shape}; they must match")
     form = form_of(call, source.dtype, source.shape, {name: x.dtype for name, x in views.items()})
     length = math.prod(source.shape[d] for d in reduced_axes(call.axis, len(source.shape)))
-    with _states.collecting(dry=True) as wanted:
+    with _states.unforced(), _states.collecting(dry=True) as wanted:
         call.on_stand_ins(form, form.with_length(1))
     like = source.kind.empty((0,), BYTE, source)
     if not length:
@@ -113,10 +114,11 @@ def of_chunk(call: Call, chunk: Any, companions: Mapping[str, Any]) -> Partial:
     arrays = {name: views[name].array if name == "mean" else x for name, x in companions.items()}
     with _states.collecting(dry=True) as planned:
         call.on(chunk, arrays)
-    if [states.kind for states in planned] != [states.kind for states in wanted]:
+    alike = [states.kind for states in planned] == [states.kind for states in wanted]
+    if not alike:
         # Irregular memory, or a device without float64, would get another operator.
         chunk, arrays = _on_host(source), {name: _on_host(view) for name, view in views.items()}
-    with _states.collecting() as found:
+    with nullcontext() if alike else _states.unforced(), _states.collecting() as found:
         call.on(chunk, arrays)
     return Partial(form, length, tuple(found), like)
 

@@ -24,7 +24,7 @@ _PROBLEM_TAIL = struct.Struct("=4I")
 _SCHEDULES = {
     GroupSchedule: "=3q7I4x",
     RowSchedule: "=3q6I",
-    ShortRowSchedule: "=q6I",
+    ShortRowSchedule: "=q7I4x",
     SimdSchedule: "=5q4i",
 }
 _FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}

@@ -76,6 +76,7 @@ _EXTREMES = _REAL + _BRAIN + _as_is(INTEGERS) + _general("i8", "u8")
 _POSITIONS = (
     _REAL + _BRAIN + _into("i4", NARROW) + _as_is(["i4", "u4", "i8", "u8"]) + _general("i8", "u8")
 )
+_BYTES, _SHORTS = _into("u8", NARROW[:3]), _into("u8", NARROW[3:])
 _TRUTHS = _REAL + _as_is(UNSIGNED) + _general("u8")
 _ANY_FLOAT = _general("f4", "f8")
 _WIDE_FLOATS = _as_is(["f4", "f8"])
@@ -101,9 +102,8 @@ OPERATORS = {
     "all": Operator("truth.hpp", "All", _TRUTHS, 8, atomic=True, neutral=1),
     "count": Operator("count.hpp", "Count", _COUNTS, 8, atomic=True),
     "variance": Operator("variance.hpp", "Variance", _SPREADS, 40),
-    "intvar": Operator(
-        "integer_variance.hpp", "IntegerVariance", _into("u8", NARROW), 32, digests=True
-    ),
+    "bytevar": Operator("integer_variance.hpp", "ByteVariance", _BYTES, 32, digests=True),
+    "shortvar": Operator("integer_variance.hpp", "ShortVariance", _SHORTS, 32, digests=True),
     "maskedvar": Operator("variance.hpp", "MaskedVariance", _general("f4", "f8", "i8", "u8"), 40),
     "average": Operator("average.hpp", "Average", _ANY_FLOAT, 32),
     "nanmean": Operator("skipping_nan.hpp", "NanMean", _WIDE_FLOATS, 32),
@@ -155,7 +155,8 @@ def part_of(code: str) -> str:
 def uses_fp64(operator: str, value: str) -> bool:
     """A variance subtracts 64-bit integers, and goes on in float64."""
     return value == "f8" or (
-        operator in ("variance", "intvar", "maskedvar", "intcensus") and value in ("i8", "u8")
+        operator in ("variance", "bytevar", "shortvar", "maskedvar", "intcensus")
+        and value in ("i8", "u8")
     )
 
 

@@ -209,7 +209,7 @@ def _spread(operator: str, given: Given) -> Typed:
             typed._replace(operator="maskedvar", takes_parameter=True), "nanvar"
         )
     elif given.fp64 and given.element in NARROW:
-        typed = typed._replace(shortcuts=("intvar",))
+        typed = typed._replace(shortcuts=("bytevar", "shortvar"))
     # The operator subtracts 64-bit integers itself, as a float64 would drop their last digits.
     if given.fp64 and given.element in ("i8", "u8"):
         return typed._replace(value=given.element)

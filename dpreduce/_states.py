@@ -53,8 +53,7 @@ def _exchanging(states: list[States], options: Options) -> Iterator[None]:
 def collecting(*, dry: bool = False) -> Iterator[list[States]]:
     """A dry run reads nothing, and only tells which states there would be."""
     found: list[States] = []
-    options = Options(explain=True) if dry else _options.current.get()
-    with _exchanging(found, options._replace(states=COLLECT)):
+    with _exchanging(found, _options.current.get()._replace(states=COLLECT, explain=dry)):
         yield found
 
 

@@ -62,7 +62,7 @@ def with_threshold(value):
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (lambda text: text[:50], "line 3"),
+        (lambda text: text[:50], "Unterminated"),
         (lambda text: "", "Expecting value"),
         (lambda text: "[" * 60000, "recursion|Expecting"),
         (lambda text: "[1]", "not a tuning table"),

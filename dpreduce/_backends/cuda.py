@@ -211,7 +211,7 @@ class _Launch:
 
 
 def prepare_gemm(kernel: GemmKernel, place: int, options: Options) -> GemmLaunch:
-    items = _FAMILY.product_items_per_unit if kernel.multiplies else _FAMILY.items_per_unit
+    items = _FAMILY.heavy_items_per_unit if kernel.multiplies else _FAMILY.items_per_unit
     function, context = _kernel(place, kernel.name, items), int(_context(place))
     passes = [(groups, ctypes.create_string_buffer(problem)) for problem, groups in kernel.passes]
     no_offsets = bytes(GEMM_OFFSETS.size)

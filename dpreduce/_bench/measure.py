@@ -20,8 +20,8 @@ Record = dict[str, Any]
 
 
 class Pace(NamedTuple):
-    rounds: int = 3
-    seconds_per_round: float = 0.1
+    rounds: int = 5
+    seconds_per_round: float = 0.06
     # Idle worker threads spin for a while, and would slow the next contender.
     settle_seconds: float = 0.25
     calls_per_wait: int | None = None

@@ -8,7 +8,7 @@ from dpreduce._bench.measure import LABEL_WIDTH, Pace, Record, compare, print_ti
 from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import Target, our_call, under_options
 
-PACE = Pace(settle_seconds=0)
+PACE = Pace(rounds=3, seconds_per_round=0.03, settle_seconds=0)
 
 
 def table(target: Target, rows: Sequence[Row], *, quick: bool) -> list[Record]:

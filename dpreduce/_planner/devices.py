@@ -18,7 +18,10 @@ class Family(NamedTuple):
 
     sub_group_size: int  # fixed in target/
     items_per_unit: int  # work-items that run at once on one compute unit
-    product_items_per_unit: int  # likewise for the product kernels, which take more registers
+    heavy_items_per_unit: (
+        int  # likewise for kernels that need more registers, such as the products'
+    )
+    light_items_per_unit: int  # and for those of short rows, which need fewer
     row_shapes: tuple[RowShape, ...]  # smaller work-groups first
 
 
@@ -70,13 +73,13 @@ _NVIDIA_ROWS = (
     RowShape(128, 256, 768),
 )
 FAMILIES = {
-    # Measured on an H200, by varying each over the rows of `dpreduce bench`.
-    "nvidia": Family(32, 768, 512, _NVIDIA_ROWS),
+    # Measured on an H100 and an H200, by varying each over the rows of `dpreduce bench`.
+    "nvidia": Family(32, 768, 512, 1280, _NVIDIA_ROWS),
     # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Family(16, 128, 128, (RowShape(32, 256, 128),)),
+    "intel": Family(16, 128, 128, 128, (RowShape(32, 256, 128),)),
 }
 GPU_THRESHOLDS = {
-    "nvidia": GpuThresholds(256, 1, 1, 32, 32, 512, 8),  # from `bench --tune` on an H100
+    "nvidia": GpuThresholds(256, 1, 1, 32, 16, 512, 16),  # from `bench --tune` on an H100
     "intel": GpuThresholds(256, 1, 1, 32, 16, 256, 4),  # unmeasured
 }
 # From `bench --tune` on an AMD EPYC with AVX2.

@@ -67,7 +67,7 @@ def group_tile(device: Device, value: str, teams: int) -> tuple[int, int]:
 
 
 def resident_groups(device: Device) -> int:
-    return max(device.compute_units * device.kernels.product_items_per_unit // device.group_size, 1)
+    return max(device.compute_units * device.kernels.heavy_items_per_unit // device.group_size, 1)
 
 
 def tile_group_product(

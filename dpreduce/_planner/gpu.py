@@ -25,6 +25,7 @@ from dpreduce._registry import (
     OPERATORS,
     kernel_name,
     most_columns,
+    size_of,
     widest_line,
 )
 
@@ -33,6 +34,9 @@ CELL_BYTES = 16
 READS_IN_FLIGHT = 4
 READS_PER_EXTRA_WAVE = 32  # by each item
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
+# Measured on an H100.
+HEAVY_STATE_BYTES = 64  # in an item
+NARROW_BYTES, SHORT_COLUMN = 96, 2048
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 
 
@@ -65,9 +69,10 @@ def reduction_group_size(device: Device) -> int:
 def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
     cooperative = options.strategy == COOPERATIVE
     group_size = device.group_size if cooperative else reduction_group_size(device)
-    resident = device.compute_units * device.kernels.items_per_unit
     reading = _reading(task, device, "perpendicular" if cooperative else options.lines)
     layout, lines = reading.layout, reading.line_count
+    items_per_unit = _items_per_unit(task, reading, device)
+    resident = device.compute_units * items_per_unit
 
     team, spacing = _team(reading, device, group_size, resident, options.strategy)
     inner_team = _inner_team(reading, team)
@@ -151,8 +156,31 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
             partial_bytes,
             cells * CELL_BYTES,
             cluster,
+            items_per_unit=items_per_unit,
         ),
     )
+
+
+def _items_per_unit(task: Task, reading: Reading, device: Device) -> int:
+    """Spilling registers costs more bandwidth than having fewer items does."""
+    state_bytes = OPERATORS[task.operator].state_bytes * size_of(task.types.value) // 8
+    heavy = reading.columns > 1 and reading.columns * state_bytes >= HEAVY_STATE_BYTES
+    return (
+        device.kernels.heavy_items_per_unit
+        if heavy and task.item_size >= 4
+        else device.kernels.items_per_unit
+    )
+
+
+def _reads_columns_singly(task: Task) -> bool:
+    """Holding several columns wastes an item's states if there are only two, and its time in
+    merging them if they are short. Neighbouring teams then share their sectors in the cache."""
+    layout = task.layout
+    width = layout.kept[0].size
+    if task.types.element == MIXED or task.item_size < 4 or width * task.item_size > NARROW_BYTES:
+        return False
+    many_short = layout.length <= SHORT_COLUMN and layout.results >= 64 * width
+    return layout.length >= 64 and (width < widest_line(task.types.element) - 1 or many_short)
 
 
 def _reading(task: Task, device: Device, forced: str | None) -> Reading:
@@ -165,6 +193,8 @@ def _reading(task: Task, device: Device, forced: str | None) -> Reading:
 
     if forced:
         lines, why = forced, "the direction is forced"
+    elif layout.kept_is_closer and _reads_columns_singly(task):
+        lines, why = "parallel", "the matrices are narrow, so each column is read on its own"
     elif layout.kept_is_closer:
         lines, why = "perpendicular", "neighbouring elements belong to different results"
     elif layout.results > 1 and layout.length < 2 * READS_IN_FLIGHT:
@@ -220,7 +250,8 @@ def _team(
     filling = power_above(ceil_div(resident, max(reading.line_count, 1)))
     if reading.lines == "parallel":
         # Two items reading side by side use whole 32-byte sectors.
-        least = max(power_below(reads // device.gpu.reads_per_item), 2 if reads > 2 else 1)
+        per_item = device.gpu.reads_per_item * (4 if layout.kept_is_closer else 1)  # scalar loads
+        least = max(power_below(reads // per_item), 2 if reads > 2 else 1)
         team = max(least, min(filling, power_below(reads // READS_IN_FLIGHT)))
     else:
         coalescing = device.kernels.sub_group_size // spacing if layout.kept_is_closer else 1

@@ -55,11 +55,12 @@ class ShortRowSchedule(NamedTuple):
     """The struct of that name in short_rows.hpp."""
 
     tiles_per_row: int
+    tile_bytes: int
     results_per_tile: int
     cell: int
     cell_inverse: int
     segments: int
-    segment_lines_log2: int
+    sharers_log2: int
     pitch: int
 
 

@@ -27,10 +27,18 @@ def plan_short_rows(task: Task, backend: str, device: Device) -> ReductionPlan |
     if found is None:
         return None
     layout, per_tile, cell, segments, pitch = found
-    lines = group_size * LINES_PER_ITEM // power_above(segments)
+    sharers = group_size // power_above(segments)
+    tile_bytes = per_tile // cell * layout.kept[0].stride
     tiles_per_row = ceil_div(layout.kept[0].size, per_tile)
     schedule = ShortRowSchedule(
-        tiles_per_row, per_tile, cell, ceil_div(1 << 31, cell), segments, log2(lines), pitch
+        tiles_per_row,
+        tile_bytes,
+        per_tile,
+        cell,
+        ceil_div(1 << 31, cell),
+        segments,
+        log2(sharers),
+        pitch,
     )
     return ReductionPlan(
         backend=backend,
@@ -46,7 +54,7 @@ def plan_short_rows(task: Task, backend: str, device: Device) -> ReductionPlan |
         group_size=group_size,
         scratch_bytes=0,
         why=f"rows are short and packed, so {per_tile} at a time go through local memory",
-        _geometry=Geometry(layout, schedule),
+        _geometry=Geometry(layout, schedule, items_per_unit=device.kernels.light_items_per_unit),
     )
 
 

@@ -11,9 +11,10 @@ namespace dpreduce {
 // own; or else one segment for each element of a result.
 struct ShortRowSchedule {
   i64 tiles_per_row;
-  u32 results_per_tile;    // whole cells
-  u32 cell, cell_inverse;  // the latter is 2^31 / cell, rounded up
-  u32 segments, segment_lines_log2;
+  u32 tile_bytes;              // of each segment
+  u32 results_per_tile;        // whole cells
+  u32 cell, cell_inverse;      // the latter is 2^31 / cell, rounded up
+  u32 segments, sharers_log2;  // the items that fetch each
   u32 pitch;  // from one element of a result to the next in local memory; its stride, modulo 16
 };
 
@@ -31,40 +32,36 @@ class RowTile {
     return reinterpret_cast<char*>(words_) + (byte + byte / 128 * static_cast<u32>(sizeof(Word)));
   }
 
-  // Each segment keeps its alignment. Returns where the first one starts.
-  DPREDUCE_INLINE u32 fill(const char* start, i64 stride, u32 bytes,
-                           const ShortRowSchedule& schedule) {
-    const u32 origin = reinterpret_cast<std::uintptr_t>(start) % 16;
-    const auto each_line = [&](auto body) DPREDUCE_LAMBDA {
-      DPREDUCE_UNROLL
-      for (u32 r = 0, q = target::item(); r < kLinesPerItem; ++r, q += target::items()) {
-        const u32 segment = q >> schedule.segment_lines_log2;
-        const u32 first = origin + segment * schedule.pitch;
-        const u32 byte = -first % 16 + (q - (segment << schedule.segment_lines_log2)) * 16;
-        if (segment < schedule.segments && byte + 16 <= bytes) {
-          body(r, start + segment * stride + byte, first + byte);
-        }
-      }
-    };
+  // Each segment keeps its alignment, and has its own share of the items.
+  DPREDUCE_INLINE void fill(const char* start, u32 origin, i64 stride, u32 bytes,
+                            const ShortRowSchedule& schedule) {
+    const u32 sharers = 1u << schedule.sharers_log2, seat = target::item() & (sharers - 1);
+    const u32 segment = target::item() >> schedule.sharers_log2;
+    const u32 first = origin + segment * schedule.pitch;
+    start += segment * stride;
+    if (segment >= schedule.segments) bytes = 0;
+    const u32 head = lesser(-first % 16, bytes), tail = bytes - (bytes - head) % 16;
+
     Whole lines[kLinesPerItem] = {};
-    each_line([&](u32 r, const char* from, u32) DPREDUCE_LAMBDA { lines[r] = Whole::load(from); });
-    // The elements before and after a segment's whole lines.
-    constexpr u32 kEdge = 16 / sizeof(S);
-    DPREDUCE_ROLLED
-    for (u32 i = target::item(); i < schedule.segments * 2 * kEdge; i += target::items()) {
-      const u32 segment = i / (2 * kEdge), first = origin + segment * schedule.pitch;
-      const u32 head = lesser(-first % 16, bytes), tail = bytes - (bytes - head) % 16;
-      const u32 byte = (i & kEdge ? tail : 0) + i % kEdge * sizeof(S);
-      if (byte < (i & kEdge ? bytes : head)) {
-        store(at(first + byte), load<S>(start + segment * stride + byte));
+    DPREDUCE_UNROLL
+    for (u32 r = 0, byte = head + seat * 16; r < kLinesPerItem; ++r, byte += sharers * 16) {
+      if (byte < tail) lines[r] = Whole::load(start + byte);
+    }
+    DPREDUCE_UNROLL
+    for (u32 r = 0, byte = head + seat * 16; r < kLinesPerItem; ++r, byte += sharers * 16) {
+      if (byte < tail) {
+        DPREDUCE_UNROLL
+        for (int w = 0; w < Whole::kWords; ++w)
+          store(at(first + byte) + w * sizeof(Word), lines[r].words[w]);
       }
     }
-    each_line([&](u32 r, const char*, u32 to) DPREDUCE_LAMBDA {
-      DPREDUCE_UNROLL
-      for (int w = 0; w < Whole::kWords; ++w) store(at(to) + w * sizeof(Word), lines[r].words[w]);
-    });
+    // The elements before and after the whole lines.
+    DPREDUCE_ROLLED
+    for (u32 i = seat * sizeof(S); i < head + bytes - tail; i += sharers * sizeof(S)) {
+      const u32 byte = i < head ? i : i - head + tail;
+      store(at(first + byte), load<S>(start + byte));
+    }
     target::barrier();
-    return origin;
   }
 
  private:
@@ -83,19 +80,28 @@ DPREDUCE_INLINE void reduce_short_rows(const Buffers& buffers, const Problem& pr
   const auto cells_in = [&](u32 results) DPREDUCE_LAMBDA {
     return static_cast<u32>(u64{2 * results} * schedule.cell_inverse >> 32);
   };
-  const auto [row, position] = divide(problem.first_job + target::group(), schedule.tiles_per_row);
+  i64 position = problem.first_job + target::group();
+  const char* start = buffers.start.in;
+  i64 step = 0;
+  if (problem.kept.outer_rank) {
+    const auto [row, rest] = divide(position, schedule.tiles_per_row);
+    const Offsets offsets = locate(problem.kept, buffers.table, row);
+    position = rest;
+    start += offsets.input;
+    step = offsets.step;
+  }
   const i64 first = position * schedule.results_per_tile;
   const u32 count = lesser<i64>(schedule.results_per_tile, across.size - first);
-  const Offsets offsets = locate(problem.kept, buffers.table, row);
-  const char* const start =
-      buffers.start.in + offsets.input + position * (cells_in(schedule.results_per_tile) * slab);
-  const u32 origin =
-      tile.fill(start, problem.reduced.inner.stride, cells_in(count) * slab, schedule);
+  start += position * schedule.tile_bytes;
+  const u32 origin = reinterpret_cast<std::uintptr_t>(start) % 16;
+  tile.fill(start, origin, problem.reduced.inner.stride, cells_in(count) * slab, schedule);
 
+  const u32 gap = slab - schedule.cell * sizeof(S);  // from a cell's end to the next one
+  const i64 stride = across.step * target::items();
+  step += (first + target::item()) * across.step;
   DPREDUCE_ROLLED
-  for (u32 result = target::item(); result < count; result += target::items()) {
-    const u32 cell = cells_in(result);
-    u32 byte = origin + cell * slab + (result - cell * schedule.cell) * sizeof(S), done = 0;
+  for (u32 result = target::item(); result < count; result += target::items(), step += stride) {
+    u32 byte = origin + result * sizeof(S) + cells_in(result) * gap, done = 0;
     StateOf<Op> state = identity_of<Op>();
     const auto absorb = [&](auto batch) DPREDUCE_LAMBDA {
       T values[batch];
@@ -111,7 +117,7 @@ DPREDUCE_INLINE void reduce_short_rows(const Buffers& buffers, const Problem& pr
     if (length & 4) absorb(std::integral_constant<u32, 4>{});
     DPREDUCE_ROLLED
     while (done < length) absorb(std::integral_constant<u32, 8>{});
-    write_result<Op>(buffers.out, offsets.step + (first + result) * across.step, state, problem);
+    write_result<Op>(buffers.out, step, state, problem);
   }
 }
 

@@ -6,8 +6,8 @@
 namespace dpreduce {
 
 // Scaling's divisor is ddof.
-template <class T>
-struct IntegerVariance {
+template <class T, int ElementBits>
+struct ExactVariance {
   static_assert(std::is_same_v<T, u64>);
   using Value = T;
   static constexpr bool kSharesCount = true;
@@ -36,12 +36,14 @@ struct IntegerVariance {
   template <int N, class At>
   static DPREDUCE_INLINE void absorb(State<T>& state, const T (&values)[N], At) {
     i32 sum = 0;
+    std::conditional_t<ElementBits == 8, u32, u64> squares = 0;
     DPREDUCE_UNROLL
     for (const T value : values) {
       sum += static_cast<i32>(value);
-      state.squares += static_cast<u32>(value) * static_cast<u32>(value);
+      squares += static_cast<u32>(value) * static_cast<u32>(value);
     }
     state.sum += sum;
+    state.squares += squares;
     state.count += N;
   }
 
@@ -112,8 +114,8 @@ struct IntegerVariance {
     static DPREDUCE_INLINE auto expand(const State<Bits<V>>& digest, int rows, At) {
       constexpr u64 kMask = ~u64{} >> (64 - 2 * kHalf);
       const V high = bit_cast<V>(digest.high) << kHalf;
-      return StateOf<IntegerVariance, V>{rows, bit_cast<V>(digest.sum),
-                                         high + ((bit_cast<V>(digest.low) - high) & kMask), 0};
+      return StateOf<ExactVariance, V>{rows, bit_cast<V>(digest.sum),
+                                       high + ((bit_cast<V>(digest.low) - high) & kMask), 0};
     }
   };
 
@@ -127,5 +129,10 @@ struct IntegerVariance {
     }
   }
 };
+
+template <class T>
+using ByteVariance = ExactVariance<T, 8>;
+template <class T>
+using ShortVariance = ExactVariance<T, 16>;
 
 }  // namespace dpreduce

@@ -32,7 +32,8 @@ class Streams {
     const Dim inner = problem.reduced.inner;
     const i64 vectors = piece.count / kWidth, turns = (vectors + kTurn - 1) / kTurn;
     const bool long_streams = alone && vectors * kPitch >= kStreams * kShortestStreamBytes;
-    const i64 quarter = long_streams ? turns / kStreams : 0;
+    // Odd, so that the streams fall in different sets of the caches.
+    const i64 quarter = long_streams ? (turns / kStreams - 1) | 1 : 0;
     DPREDUCE_ROLLED
     for (int k = 0; k < results; ++k) {
       totals[k] = identity_of<Op>();
