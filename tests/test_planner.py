@@ -102,6 +102,14 @@ def test_clusters_divide_the_splits():
         assert plan.splits % plan._geometry.cluster == 0
 
 
+def test_a_cooperative_plan_says_which_team_finishes_each_column():
+    intel, nvidia = (
+        plan_of(GPUS[card], (4096, 512), 0, strategy="cooperative") for card in ("arc_b580", "h100")
+    )
+    assert (intel.teams, intel.slices) == (8, (0, 2, 4, 6) * 32)
+    assert (nvidia.teams, nvidia.slices) == (4, (0, 1, 2, 3) * 64)
+
+
 def test_a_small_work_group_limit_is_respected():
     assert plan_of(GPUS["arc_a770"]._replace(max_group_size=96), (9999,), None).group_size == 64
 

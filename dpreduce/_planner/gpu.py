@@ -1,12 +1,9 @@
 """Plans for the work-group kernels: who shares a result, and how often it is split."""
 
-import math
-from typing import NamedTuple
-
-from dpreduce._layout import Layout, longest_first
 from dpreduce._options import Options
 from dpreduce._planner.devices import Device
 from dpreduce._planner.forced import cooperative_barrier
+from dpreduce._planner.gpu_reading import READS_IN_FLIGHT, Reading, choose_reading
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     Geometry,
@@ -24,42 +21,15 @@ from dpreduce._registry import (
     MIXED,
     OPERATORS,
     kernel_name,
-    most_columns,
     size_of,
-    widest_line,
 )
 
-LINE_BYTES = 16
 CELL_BYTES = 16
-READS_IN_FLIGHT = 4
 READS_PER_EXTRA_WAVE = 32  # by each item
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
-# Measured on an H100.
-HEAVY_STATE_BYTES = 64  # in an item
-NARROW_BYTES, SHORT_COLUMN = 96, 2048
+HEAVY_STATE_BYTES = 64  # in an item; measured on an H100
+NARROWEST_SLICE = 16
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
-
-
-class Reading(NamedTuple):
-    """How items read, which does not depend on how many share a result."""
-
-    lines: str
-    layout: Layout
-    dense: bool
-    columns: int  # results that one item holds
-    column_spacing: int  # how far apart they are
-    reads: int  # loads along one run
-    why: str
-    tile_lines: int = 1  # the most lines of results side by side in a work-group
-
-    @property
-    def lines_per_row(self) -> int:
-        blocks, rest = divmod(self.layout.kept[0].size, self.columns * self.column_spacing)
-        return blocks * self.column_spacing + min(rest, self.column_spacing)
-
-    @property
-    def line_count(self) -> int:
-        return self.lines_per_row * math.prod(dim.size for dim in self.layout.kept[1:])
 
 
 def reduction_group_size(device: Device) -> int:
@@ -69,7 +39,7 @@ def reduction_group_size(device: Device) -> int:
 def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
     cooperative = options.strategy == COOPERATIVE
     group_size = device.group_size if cooperative else reduction_group_size(device)
-    reading = _reading(task, device, "perpendicular" if cooperative else options.lines)
+    reading = choose_reading(task, device, "perpendicular" if cooperative else options.lines)
     layout, lines = reading.layout, reading.line_count
     items_per_unit = _items_per_unit(task, reading, device)
     resident = device.compute_units * items_per_unit
@@ -110,9 +80,10 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     partial_bytes = splits // cluster * state_bytes if grid in ("two_pass", "last_group") else 0
     cells = {"last_group": tiles, "atomic": tiles + lines * reading.columns}.get(grid, 0)
     strategy = options.strategy or _strategy_name(team, spacing, device)
-    barrier = "work_group" if strategy in ("work_group", "tree") else "none"
+    barrier, teams = "work_group" if strategy in ("work_group", "tree") else "none", 1
     if cooperative:
         barrier = cooperative_barrier(device, options)
+        teams = group_size // device.kernels.sub_group_size // COOPERATING_SUB_GROUPS
     schedule = GroupSchedule(
         tiles=tiles,
         lines_per_row=reading.lines_per_row,
@@ -144,9 +115,8 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
         scratch_bytes=partial_bytes + cells * CELL_BYTES,
         why=why,
         barrier=barrier,
-        teams=group_size // device.kernels.sub_group_size // COOPERATING_SUB_GROUPS
-        if cooperative
-        else 1,
+        teams=teams,
+        slices=_slices(reading, spacing, teams, device) if cooperative else (),
         _geometry=Geometry(
             layout,
             schedule,
@@ -170,60 +140,6 @@ def _items_per_unit(task: Task, reading: Reading, device: Device) -> int:
         if heavy and task.item_size >= 4
         else device.kernels.items_per_unit
     )
-
-
-def _reads_columns_singly(task: Task) -> bool:
-    """Holding several columns wastes an item's states if there are only two, and its time in
-    merging them if they are short. Neighbouring teams then share their sectors in the cache."""
-    layout = task.layout
-    width = layout.kept[0].size
-    if task.types.element == MIXED or task.item_size < 4 or width * task.item_size > NARROW_BYTES:
-        return False
-    many_short = layout.length <= SHORT_COLUMN and layout.results >= 64 * width
-    return layout.length >= 64 and (width < widest_line(task.types.element) - 1 or many_short)
-
-
-def _reading(task: Task, device: Device, forced: str | None) -> Reading:
-    layout, size = task.layout, task.item_size
-    mixed = task.types.element == MIXED
-    # Walking a very short dimension leaves an item with one read in flight.
-    shortest = READS_IN_FLIGHT * (2 if layout.kept_is_closer else LINE_BYTES // size)
-    if layout.reduced[0].size < shortest:
-        layout = layout._replace(reduced=longest_first(layout.reduced))
-
-    if forced:
-        lines, why = forced, "the direction is forced"
-    elif layout.kept_is_closer and _reads_columns_singly(task):
-        lines, why = "parallel", "the matrices are narrow, so each column is read on its own"
-    elif layout.kept_is_closer:
-        lines, why = "perpendicular", "neighbouring elements belong to different results"
-    elif layout.results > 1 and layout.length < 2 * READS_IN_FLIGHT:
-        lines, why = "perpendicular", "rows are short, so an item takes several"
-    else:
-        lines, why = "parallel", "the reduced axis is the closest in memory"
-
-    kept, reduced = layout.kept[0], layout.reduced[0]
-    if lines == "parallel":
-        dense = not mixed and reduced.stride == size
-        reads = ceil_div(reduced.size * size, LINE_BYTES) if dense else reduced.size
-        return Reading(lines, layout, dense, 1, 1, reads, why)
-
-    widest = widest_line(task.types.element)
-    columns = min(
-        widest, most_columns(task.operator, task.types.value, device.kernels.sub_group_size)
-    )
-    offsets = [dim.stride for dim in layout.kept[1:] + layout.reduced if dim.size > 1]
-    offsets += [task.misalignment, kept.size * size]
-    aligned = all(offset % (columns * size) == 0 for offset in offsets)
-    dense = not mixed and kept.stride == size and aligned
-    spacing = (
-        1
-        if dense
-        else min(power_above(ceil_div(kept.size, columns)), device.kernels.sub_group_size)
-    )
-    # Items with fewer columns make up for it in number, so a work-group reads as much of each row.
-    tile_lines = device.gpu.tile_lines * widest // columns
-    return Reading(lines, layout, dense, columns, spacing, reduced.size, why, tile_lines)
 
 
 def _team(
@@ -264,6 +180,19 @@ def _inner_team(reading: Reading, team: int) -> int:
     runs = reading.layout.runs
     along_run = max(power_below(reading.reads // READS_IN_FLIGHT), team // power_below(runs))
     return min(along_run, team)
+
+
+def _slices(reading: Reading, lines: int, teams: int, device: Device) -> tuple[int, ...]:
+    """As cooperative.hpp cuts a sub-group's tile, which holds so many lines: by column first."""
+    columns, apart, width = reading.columns, reading.column_spacing, device.kernels.sub_group_size
+    per_column = teams // columns
+    slice_width = width // min(width // NARROWEST_SLICE, per_column)
+    owners = {}
+    for line in range(lines * COOPERATING_SUB_GROUPS):
+        for column in range(columns):
+            result = (line & -apart) * columns + line % apart + column * apart
+            owners[result] = column * per_column + line % lines // slice_width
+    return tuple(owners[result] for result in sorted(owners))
 
 
 def _strategy_name(team: int, spacing: int, device: Device) -> str:

@@ -120,6 +120,8 @@ class Plan:
     barrier: str = "none"  # where the sub-groups that share a result meet
     teams: int = 1  # that cooperate inside a work-group
     tuning: str | None = None  # the file from `dpreduce bench --tune`, if the planner used one
+    # In a cooperative reduction, the team that finishes each result of a full tile.
+    slices: tuple[int, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         return "\n".join(f"{name:<9} {text}" for name, text in self._rows().items())

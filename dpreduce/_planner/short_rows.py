@@ -2,7 +2,8 @@
 
 from dpreduce._layout import Layout, with_cells
 from dpreduce._planner.devices import Device
-from dpreduce._planner.gpu import LINE_BYTES, reduction_group_size
+from dpreduce._planner.gpu import reduction_group_size
+from dpreduce._planner.gpu_reading import LINE_BYTES
 from dpreduce._planner.plan import (
     Geometry,
     ReductionPlan,
