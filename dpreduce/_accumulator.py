@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from dpreduce import _partial
-from dpreduce._arguments import as_number
+from dpreduce._arguments import as_number, degrees
 from dpreduce._functions.basic import Axis
 from dpreduce._functions.stats import checked_names, stats
-from dpreduce._layout import as_axis
+from dpreduce._layout import as_axis, reduced_axes
 from dpreduce._partial import COMPANIONS, Call, Partial
 from dpreduce._reduction import REDUCTIONS
 
@@ -74,6 +74,8 @@ class Accumulator:
             "mean": mean,
         }
         companions = {name: value for name, value in given.items() if value is not None}
+        if type(mean) in (int, float, complex):
+            raise TypeError("a number as mean= holds for all chunks, so pass it to Accumulator")
         known = inspect.signature(self._function).parameters
         if unknown := [name for name in companions if name not in known or name in self._keywords]:
             raise TypeError(f"the update of {self!r} takes no {unknown[0]}")
@@ -83,7 +85,7 @@ class Accumulator:
         """Adds another accumulator's data, as if it came after this one's. The other is kept."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"merge takes an Accumulator, not {type(other).__name__}")
-        if other._setup != self._setup:
+        if other._setup != self._setup or not self._has_axes_of(other):
             raise ValueError(f"{other!r} cannot merge into {self!r}")
         return self._add(other._partial, "the other's data") if other._partial else self
 
@@ -97,7 +99,8 @@ class Accumulator:
         return _partial.finished(self._call, self._partial)
 
     def __repr__(self) -> str:
-        return f"Accumulator({self._setup})"
+        name, *settings = self._setup
+        return f"Accumulator({', '.join([name, f'axis={self._axis}', *settings])})"
 
     def __copy__(self) -> "Accumulator":
         twin = object.__new__(type(self))
@@ -128,11 +131,18 @@ class Accumulator:
         return Call(self._function, self._axis, self._keywords | names)
 
     @property
-    def _setup(self) -> str:
-        """As text, in which NaN equals NaN."""
+    def _setup(self) -> list[str]:
+        """All but the axis, as text, in which NaN equals NaN."""
         name = self._name if isinstance(self._name, str) else list(self._name)
         settings = (f"{key}={value!r}" for key, value in sorted(self._keywords.items()))
-        return ", ".join([repr(name), f"axis={self._axis}", *settings])
+        return [repr(name), *settings]
+
+    def _has_axes_of(self, other: "Accumulator") -> bool:
+        seen = self._partial or other._partial
+        if seen is None or self._axis is None or other._axis is None:
+            return self._axis == other._axis
+        rank = len(seen.form.shape)
+        return reduced_axes(self._axis, rank) == reduced_axes(other._axis, rank)
 
     def _add(self, late: Partial, name: str) -> "Accumulator":
         self._partial = _partial.merged(self._partial, late, name) if self._partial else late
@@ -171,7 +181,14 @@ def _checked_keywords(function: Callable[..., Any], keywords: dict[str, Any]) ->
         if name == "dtype" and value is not None:
             spelling = str(value)
             checked[name] = np.dtype(spelling[6:] if spelling.startswith("torch.") else value)
-        elif number is None or type(value) is bool:
+        elif name in ("ddof", "correction"):
+            ddof = degrees(keywords.get("ddof", 0), keywords.get("correction"))
+            checked |= {"ddof": ddof} if ddof else {}
+        elif (
+            number is None
+            or type(value) is bool
+            or (name == "mean" and isinstance(value, np.generic))
+        ):
             checked |= {} if value is parameters[name].default else {name: value}
         elif number != parameters[name].default:
             checked[name] = number

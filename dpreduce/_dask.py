@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import dask.array as da
@@ -27,16 +27,18 @@ def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     examples = _examples(call, x, companions)
     if call.axis is None and _gives_indices(call) and math.prod(x.numblocks[1:]) > 1:
         # Only chunks of whole rows follow each other in C order.
-        x = x.rechunk({0: "auto", **dict.fromkeys(range(1, x.ndim), -1)})
+        rows = {} if math.isnan(x.shape[0]) else {0: "auto"}
+        x = x.rechunk(rows | dict.fromkeys(range(1, x.ndim), -1))
+    others = [_chunked_like(x, array) for array in companions.values()]
 
     index = tuple(range(x.ndim))
     partials = da.blockwise(
         functools.partial(_reduce_chunk, call, tuple(companions), _options.current.get()),
         index,
-        *(part for array in (x, *companions.values()) for part in (array, index)),
+        *(part for array in (x, *others) for part in (array, index[: array.ndim])),
         token=f"dpreduce-{function.__name__}",
         adjust_chunks=dict.fromkeys(axes, 1),
-        meta=np.empty((0,) * x.ndim, object),
+        meta=np.zeros((0,) * x.ndim, object),
     )
     several = isinstance(examples, tuple)
     metas = [
@@ -66,25 +68,38 @@ def _parsed(
 ) -> tuple[Call, Any, dict[str, Any]]:
     """The call, its array, and the other arrays with that one's shape."""
     (_, x), *others = inspect.signature(function).bind(*args, **kwargs).arguments.items()
-    x, keywords = da.asarray(x), dict(others)
+    x, keywords = _as_dask(x), dict(others)
+    if not isinstance(keywords.get("names", ""), str) and isinstance(keywords["names"], Iterable):
+        keywords["names"] = tuple(keywords["names"])
     if keywords.pop("out", None) is not None:
         raise TypeError("the result for a Dask array is lazy, so there is no out=")
     axis = keywords.pop("axis", None)
     if "x2" in keywords:
-        operands = x, da.asarray(keywords["x2"])
+        operands = x, _as_dask(keywords["x2"])
         x, keywords["x2"] = _core_last(operands, core_axes(keywords.pop("axes", None), axis))
         axis = -1
     axis = None if axis is None else as_axis(axis)
     companions = {}
     for name in COMPANIONS:
-        value = keywords.pop(name, None)
+        absent = True if name == "where" else None
+        value = keywords.pop(name, absent)
         if name == "mean" and type(value) in (int, float, complex):
             keywords[name] = value  # it takes the input's precision
-        elif value is not None and not (name == "where" and value is True):
-            companions[name] = _spread(name, da.asarray(value), x, axis)
+        elif value is not absent:
+            companions[name] = _spread(name, _as_dask(value), x, axis)
     if isinstance(keywords.get("initial"), da.Array):
         keywords["initial"] = as_number(keywords["initial"].compute())
     return Call(function, axis, keywords), x, companions
+
+
+def _as_dask(value: Any) -> Any:
+    array = da.asarray(value)
+    # Dask can neither align nor rechunk several chunks of nothing.
+    return da.empty_like(array, chunks=-1, shape=array.shape) if 0 in array.shape else array
+
+
+def _chunked_like(x: Any, array: Any) -> Any:
+    return array.rechunk(x.chunks) if array.ndim and array.chunks != x.chunks else array
 
 
 def _core_last(operands: tuple[Any, Any], axes: tuple[int, int]) -> list[Any]:
@@ -100,14 +115,14 @@ def _core_last(operands: tuple[Any, Any], axes: tuple[int, int]) -> list[Any]:
 def _spread(name: str, array: Any, x: Any, axis: int | tuple[int, ...] | None) -> Any:
     if name == "where" and array.dtype != bool:
         raise TypeError(f"where= must hold booleans, not {array.dtype}")
-    if array.chunks == x.chunks:
+    if array.chunks == x.chunks or (not array.ndim and name in ("where", "mean")):
         return array
     if name == "weights" and array.shape != x.shape:
         listed = weighted_axes(array.shape, x.shape, axis)
         if listed is not None:
             spare = tuple(d for d in range(x.ndim) if d not in listed)
             array = da.expand_dims(array.transpose(np.argsort(listed).tolist()), spare)
-    return da.broadcast_to(array, x.shape).rechunk(x.chunks)
+    return da.broadcast_to(array, x.shape)
 
 
 def _examples(call: Call, x: Any, companions: Mapping[str, Any]) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpreduce import _states
-from dpreduce._arguments import view_of
+from dpreduce._arguments import mask_view, view_of
 from dpreduce._arrays.base import View
 from dpreduce._dtypes import BYTE, name_of
 from dpreduce._layout import reduced_axes
@@ -43,7 +43,9 @@ class Call(NamedTuple):
             name: ones(dtype, shape if name in COMPANIONS[:2] else ())
             for name, dtype in form.companions
         }
-        return self.on(ones(form.dtype, shape), companions)
+        # 0-d chunks lie along an axis that the result must not keep.
+        flat = {"keepdims": False} if not form.shape and "keepdims" in self.keywords else {}
+        return self.on(ones(form.dtype, shape), companions | flat)
 
 
 class Form(NamedTuple):
@@ -55,7 +57,7 @@ class Form(NamedTuple):
 
     def with_length(self, length: int) -> tuple[int, ...]:
         sizes = iter([length])
-        return tuple(next(sizes, 1) if size is None else size for size in self.shape)
+        return tuple(next(sizes, 1) if size is None else size for size in self.shape or (None,))
 
     def require(self, other: "Form", name: str) -> None:
         if other.shape != self.shape:
@@ -88,7 +90,7 @@ def form_of(
 ) -> Form:
     axes = reduced_axes(call.axis, len(shape))
     kept = tuple(None if d in axes else size for d, size in enumerate(shape))
-    if call.axis is None and not (call.keywords.get("keepdims") and shape):
+    if call.axis is None and not call.keywords.get("keepdims"):
         kept = (None,)  # chunks of any rank follow each other
     others = sorted(
         (name, np.dtype(bool) if name == "where" else _native_order(own))
@@ -108,18 +110,18 @@ def of_chunk(call: Call, chunk: Any, companions: Mapping[str, Any]) -> Partial:
         call.on_stand_ins(form, form.with_length(1))
     like = source.kind.empty((0,), BYTE, source)
     if not length:
+        if "where" in companions:
+            mask_view(companions["where"], source)  # it raises as the function would
         return Partial(form, 0, (), like)
 
-    # A number has no precision of its own here, so that all back ends agree on the type.
-    arrays = {name: views[name].array if name == "mean" else x for name, x in companions.items()}
     with _states.collecting(dry=True) as planned:
-        call.on(chunk, arrays)
+        call.on(chunk, companions)
     alike = [states.kind for states in planned] == [states.kind for states in wanted]
     if not alike:
         # Irregular memory, or a device without float64, would get another operator.
-        chunk, arrays = _on_host(source), {name: _on_host(view) for name, view in views.items()}
+        chunk, companions = _on_host(source), {name: _on_host(view) for name, view in views.items()}
     with nullcontext() if alike else _states.unforced(), _states.collecting() as found:
-        call.on(chunk, arrays)
+        call.on(chunk, companions)
     return Partial(form, length, tuple(found), like)
 
 

@@ -57,6 +57,7 @@ def test_a_list_of_reductions(lib, dtype):
         ("max", {"initial": 2.5, "keepdims": True}),
         ("std", {"correction": 1}),
         ("var", {"mean": 0.25}),
+        ("var", {"mean": np.float64(0.25)}),
         ("vector_norm", {"ord": 3}),
         ("vector_norm", {"ord": -np.inf}),
     ],
@@ -197,6 +198,17 @@ def test_a_mismatch_is_refused_and_changes_nothing(misstep, error, words):
 def test_what_has_no_answer_raises(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+def test_other_spellings_of_one_setting_merge():
+    first = dr.Accumulator("var", -2, ddof=1).update(ROWS)
+    second = dr.Accumulator(dr.var, (0,), correction=1.0).update(4 * ROWS)
+    assert first.merge(second).result().tolist() == [3] * 3
+
+
+def test_single_numbers_keep_no_axis():
+    result = dr.Accumulator("mean", keepdims=True).update(3.0).update(5.0).result()
+    assert (result.shape, result) == ((), 4)
 
 
 def test_a_chunk_of_nan_alone_is_no_error():

@@ -75,11 +75,28 @@ def test_other_arrays_and_keywords():
         np.testing.assert_allclose(got, want, rtol=1e-12, strict=True)
 
 
+def test_a_mask_follows_the_rechunking_for_an_index():
+    data = np.zeros((2, 4))
+    data[0, 3] = 1
+    lazy = dr.stats(da.from_array(data, 2), iter(["argmax"]), where=np.ones((2, 4), bool))
+    assert computed(lazy.argmax) == 3
+
+
+def test_arrays_of_one_element_or_none():
+    assert computed(dr.sum(da.from_array(np.array(3)), keepdims=True)) == 3
+    assert computed(dr.vecdot(da.zeros(0, chunks=((0, 0),)), np.zeros(0))) == 0
+
+
 def test_chunks_of_unknown_size():
     data = sample("sum", "f4", (500,))
     x = da.from_array(data, chunks=60)
     for name in "argmax", "var":
         check(getattr(dr, name)(x[x > 0]).compute(), name, data[data > 0])
+    assert dr.sum(x[x > 0], where=False).compute() == 0
+    rows = da.from_array(data.reshape(100, 5), chunks=(30, 2))
+    assert dr.argmax(rows[rows[:, 0] > 0]).compute() == np.argmax(
+        data.reshape(100, 5)[data[::5] > 0]
+    )
 
 
 @pytest.mark.backend("sycl", "cuda")
@@ -111,7 +128,8 @@ def test_a_chunk_is_reduced_where_it_lives(lib, monkeypatch):
         (lambda x: dr.max(x[:0]), ValueError, "no elements"),
         (lambda x: dr.stats(x, ["median"]), ValueError, "unknown statistic"),
         (lambda x: dr.sum(x.astype("U3")), TypeError, "does not support"),
-        (lambda x: dr.softmax(x), TypeError, "only the reductions"),
+        (lambda x: dr.sum(x, where=None), TypeError, "must hold booleans"),
+        (lambda x: dr.softmax(x), TypeError, "only the reduction"),
         (lambda x: dr.explain(dr.sum, x), TypeError, "explain one chunk"),
         (lambda x: dr.Accumulator("sum").update(x), TypeError, "one chunk at a time"),
     ],

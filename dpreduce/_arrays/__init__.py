@@ -37,8 +37,8 @@ def _kind_of_type(array_type: type) -> Kind:
             )
         if key == ("dask", "Array"):
             raise LazyArray(
-                "only the reductions and stats take Dask arrays. Pass one chunk at a time, as "
-                "map_blocks does, or x.compute()"
+                "only the reduction functions and stats take Dask arrays. To anything else, pass "
+                "one chunk at a time, as map_blocks does, or x.compute()"
             )
         if key in _ADAPTERS:
             module, name = _ADAPTERS[key]

@@ -20,8 +20,8 @@ Record = dict[str, Any]
 
 
 class Pace(NamedTuple):
-    rounds: int = 5
-    seconds_per_round: float = 0.06
+    rounds: int = 3
+    seconds_per_round: float = 0.1
     # Idle worker threads spin for a while, and would slow the next contender.
     settle_seconds: float = 0.25
     calls_per_wait: int | None = None
@@ -46,7 +46,8 @@ def measure(
     data = row.data()
     reference, array = Reference(row, data), target.put(data)
     calls = {OURS: our_call(row, array), **{name: target.peers[name](row, array) for name in peers}}
-    timings = compare(calls, reference.accepts, target, quick=quick)
+    pace = USUAL if target.is_gpu else Pace(rounds=7, seconds_per_round=0.05)  # CPUs drift more
+    timings = compare(calls, reference.accepts, target, quick=quick, pace=pace)
     return {
         name: Measurement(row.traffic / seconds / 1e9, right)
         for name, (seconds, right) in timings.items()

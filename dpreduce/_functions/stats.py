@@ -35,9 +35,9 @@ def stats(
     and ptp and count_nonzero. Each field is what that function gives. If `where` leaves a slice
     empty, its extremes raise ValueError, except that nanmin and nanmax of floats are NaN.
     """
-    asked = checked_names((names,) if isinstance(names, str) else names)
     source = view_of(x)
     mask = None if where is True else mask_view(where, source)
+    asked = checked_names((names,) if isinstance(names, str) else names)
     exact = source.dtype.kind in "biu"
     may_lack = EXTREMES.intersection(asked) - (set() if exact else {"nanmin", "nanmax"})
     # An index is -1 where a slice has no element.
