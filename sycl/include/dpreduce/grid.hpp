@@ -1,7 +1,8 @@
 // The grid layer: work-groups that share a result meet in global memory. None waits for another.
 #pragma once
 
-#include <dpreduce/ops/contract.hpp>
+#include <dpreduce/problem.hpp>
+#include <dpreduce/registers.hpp>
 #include <dpreduce/target/group.hpp>
 
 namespace dpreduce {
@@ -61,6 +62,42 @@ DPREDUCE_INLINE void collect_and_clear(Cell* cell, StateOf<Op>& state) {
     state = Op::collect(*cell);
     cell->words[0] = cell->words[1] = 0;
   }
+}
+
+// The zeroed buffer holds a ticket for each tile, padded to a Cell, then a Cell for each result.
+struct Meeting {
+  char* zeroed;
+  i64 tiles;
+
+  DPREDUCE_INLINE u32* ticket(i64 tile) const {
+    return reinterpret_cast<u32*>(reinterpret_cast<Cell*>(zeroed) + tile);
+  }
+  DPREDUCE_INLINE Cell* cell(i64 result) const {
+    return reinterpret_cast<Cell*>(zeroed) + tiles + result;
+  }
+};
+
+// What is left for a work-group after it has handed in its split.
+enum class Duty { kLeave, kGather, kWrite };
+
+// Every item must call it. One that `holds` states hands them in, to its cells or as partials, and
+// for kWrite gets the totals back.
+template <class Op, int N>
+DPREDUCE_INLINE Duty hand_in(StateOf<Op> (&states)[N], bool holds, Finish finish, Cell* cells,
+                             const Partials<Op, N>& partials, u32 split, u32 splits, u32* ticket,
+                             u32& verdict) {
+  const bool atomic = kHasAtomic<Op> && finish == Finish::kAtomic;
+  if (holds && atomic) {
+    each_in_turn(states, [&](StateOf<Op>& state, int c)
+                             DPREDUCE_LAMBDA { publish_atomically<Op>(cells + c, state); });
+  }
+  if (holds && !atomic) partials.put(split, states);
+  if (finish == Finish::kFirstPass || !arrives_last(ticket, splits, verdict)) return Duty::kLeave;
+  if (holds && atomic) {
+    each_in_turn(states, [&](StateOf<Op>& state, int c)
+                             DPREDUCE_LAMBDA { collect_and_clear<Op>(cells + c, state); });
+  }
+  return atomic ? Duty::kWrite : Duty::kGather;
 }
 
 }  // namespace dpreduce

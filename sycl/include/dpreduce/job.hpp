@@ -1,6 +1,7 @@
 // Which results a work-group's job covers, and which of their elements each item reads.
 #pragma once
 
+#include <dpreduce/grid.hpp>
 #include <dpreduce/item.hpp>
 
 namespace dpreduce {
@@ -15,19 +16,6 @@ struct GroupSchedule {
   u32 column_spacing_log2;
   u32 tree, named_barriers;
   u32 cluster_log2;
-};
-
-// The zeroed buffer holds a ticket for each tile, padded to a Cell, then a Cell for each result.
-struct Meeting {
-  char* zeroed;
-  i64 tiles;
-
-  DPREDUCE_INLINE u32* ticket(i64 tile) const {
-    return reinterpret_cast<u32*>(reinterpret_cast<Cell*>(zeroed) + tile);
-  }
-  DPREDUCE_INLINE Cell* cell(i64 result) const {
-    return reinterpret_cast<Cell*>(zeroed) + tiles + result;
-  }
 };
 
 template <class Op, class Element, Lines Direction>

@@ -61,20 +61,10 @@ class GroupReduction {
       if (gathering || problem.finish == Finish::kNone) break;
 
       const Meeting meeting{buffers.zeroed, schedule.tiles};
-      Cell* const cells = meeting.cell(line * kColumns);
-      const bool atomic = kHasAtomic<Op> && problem.finish == Finish::kAtomic;
-      if (leads && atomic) {
-        each_in_turn(states, [&](State& state, int c)
-                                 DPREDUCE_LAMBDA { publish_atomically<Op>(cells + c, state); });
-      }
-      if (leads && !atomic) partials.put(split, states);
-      if (problem.finish == Finish::kFirstPass) return;
-      if (!arrives_last(meeting.ticket(tile), splits, memory.verdict)) return;
-      if (leads && atomic) {
-        each_in_turn(states, [&](State& state, int c)
-                                 DPREDUCE_LAMBDA { collect_and_clear<Op>(cells + c, state); });
-      }
-      if (atomic) break;
+      const Duty duty = hand_in(states, leads, problem.finish, meeting.cell(line * kColumns),
+                                partials, split, splits, meeting.ticket(tile), memory.verdict);
+      if (duty == Duty::kLeave) return;
+      if (duty == Duty::kWrite) break;
       Job::reset(states);
     }
     if (leads) write(states, results, buffers, problem);
