@@ -8,9 +8,8 @@ import numpy as np
 
 from dpreduce import _partial
 from dpreduce._arguments import as_number, degrees
-from dpreduce._functions.basic import Axis
 from dpreduce._functions.stats import checked_names, stats
-from dpreduce._layout import as_axis, reduced_axes
+from dpreduce._layout import Axis, as_axis, reduced_axes
 from dpreduce._partial import COMPANIONS, Call, Partial
 from dpreduce._reduction import REDUCTIONS
 

@@ -3,9 +3,11 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 from numpy.exceptions import AxisError
+
+Axis = SupportsIndex | Sequence[SupportsIndex] | None  # as users give it
 
 
 class Dim(NamedTuple):

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from dpreduce._planner.devices import Device
+from dpreduce._devices import Device
 
 STRATEGIES = ("item", "sub_group", "work_group", "tree", "cooperative")
 FINISHES = ("two_pass", "last_group", "atomic", "cluster")

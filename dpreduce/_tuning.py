@@ -6,8 +6,8 @@ import re
 import sys
 from typing import Any
 
+from dpreduce._devices import CHOICES, Device, Thresholds
 from dpreduce._files import write_whole
-from dpreduce._planner.devices import CHOICES, Device, Thresholds
 from dpreduce._warnings import warn
 
 FORMAT, VERSION = "dpreduce tuning", 1

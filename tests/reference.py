@@ -5,8 +5,8 @@ from oracle import BFLOAT16, check
 
 import dpreduce as dr
 from dpreduce import _native
+from dpreduce._devices import Device
 from dpreduce._options import FINISHES, STRATEGIES
-from dpreduce._planner.devices import Device
 from dpreduce._registry import COMPLEX, FLOATS, INTEGERS
 
 FUNCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var", "std")

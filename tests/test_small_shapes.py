@@ -10,8 +10,8 @@ from reference import INTEL_GPUS, check_call, every_setting, sample
 
 import dpreduce as dr
 from dpreduce._backends import load_backend
+from dpreduce._devices import CHOICES
 from dpreduce._options import Options, override
-from dpreduce._planner.devices import CHOICES
 
 NARROW = ("b1", "i1", "u1", "i2", "u2")
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 127, 129, 255)

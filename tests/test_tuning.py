@@ -15,9 +15,9 @@ from dpreduce._bench import tune
 from dpreduce._bench.measure import Pace
 from dpreduce._bench.targets import find_target
 from dpreduce._cli.main import main
+from dpreduce._devices import CHOICES, CPU_THRESHOLDS, GPU_THRESHOLDS, Device
 from dpreduce._engine import forget_plans
 from dpreduce._options import Options
-from dpreduce._planner.devices import CHOICES, CPU_THRESHOLDS, GPU_THRESHOLDS, Device
 
 pytestmark = pytest.mark.backend("host")
 X = np.ones(1 << 22, "f4")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ocloc import Compiled
 
-from dpreduce._planner.devices import FAMILIES
+from dpreduce._devices import FAMILIES
 from dpreduce._registry import MIXED, NORMALISERS, OPERATORS, uses_fp64
 
 SIMD_WIDTH = FAMILIES["intel"].sub_group_size

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from dpreduce import _native
 from dpreduce._arrays.base import View
+from dpreduce._devices import Device
 from dpreduce._options import Options
-from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import ReductionPlan
 from dpreduce._problem import Packed, Pass
 

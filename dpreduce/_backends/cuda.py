@@ -21,9 +21,9 @@ from dpreduce._backends import (
     Launch,
     kernel_image,
 )
+from dpreduce._devices import FAMILIES, MAX_GROUP_SIZE, Device
 from dpreduce._dtypes import BYTE
 from dpreduce._options import Options
-from dpreduce._planner.devices import FAMILIES, MAX_GROUP_SIZE, Device
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     POOLED_QUEUES,

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dpreduce import _native
 from dpreduce._arrays.base import View
 from dpreduce._backends import GEMM_OFFSETS, GemmKernel, GemmLaunch, Launch
+from dpreduce._devices import Device
 from dpreduce._dtypes import BYTE
 from dpreduce._options import Options
-from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import ReductionPlan
 from dpreduce._problem import SHIFTS, Packed
 from dpreduce._registry import Types, kernel_name

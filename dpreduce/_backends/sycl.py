@@ -21,8 +21,8 @@ from dpreduce._backends import (
     in_flight,
     kernel_image,
 )
+from dpreduce._devices import MAX_GROUP_SIZE, Device
 from dpreduce._options import Options
-from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     POOLED_QUEUES,

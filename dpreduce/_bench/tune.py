@@ -12,9 +12,9 @@ from dpreduce._backends import load_backend
 from dpreduce._bench.measure import Pace, print_title, time_in_turns
 from dpreduce._bench.sweep import LONG, SIZE, Point, checkable, is_right, values
 from dpreduce._bench.targets import Target
+from dpreduce._devices import CHOICES, GPU_THRESHOLDS, Device, Thresholds
 from dpreduce._engine import forget_plans
 from dpreduce._options import Options, override
-from dpreduce._planner.devices import CHOICES, GPU_THRESHOLDS, Device, Thresholds
 
 MOST_PASSES = 3
 PACE = Pace(rounds=3, seconds_per_round=0.005, settle_seconds=0)

@@ -20,8 +20,8 @@ from dpreduce._bench.fused import FUSED, FusedReference
 from dpreduce._bench.gemm_reference import GemmReference
 from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import Target, Unavailable, find_target, to_numpy
+from dpreduce._devices import Device
 from dpreduce._options import FINISHES, STRATEGIES, Options, override
-from dpreduce._planner.devices import Device
 from dpreduce._registry import COOPERATIVE
 
 Checks = Iterator[tuple[str, Callable[[], bool]]]

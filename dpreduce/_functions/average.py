@@ -8,8 +8,7 @@ from dpreduce import _options, _rules
 from dpreduce._arguments import broadcast, companion, view_of, weighted_axes
 from dpreduce._arrays.base import View
 from dpreduce._engine import compute, compute_planes, summary
-from dpreduce._functions.basic import Axis
-from dpreduce._layout import as_axis, reduced_axes
+from dpreduce._layout import Axis, as_axis, reduced_axes
 from dpreduce._prepare import Request
 from dpreduce._reduction import reduction
 

@@ -1,15 +1,13 @@
 """Sums, products, extremes, searches and moments."""
 
-from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 from dpreduce import _rules
 from dpreduce._arguments import degrees, mean_view, view_of
 from dpreduce._arrays.base import View
 from dpreduce._engine import reduce, summary
+from dpreduce._layout import Axis
 from dpreduce._reduction import listed, reduction
-
-Axis = SupportsIndex | Sequence[SupportsIndex] | None
 
 
 @reduction

@@ -8,7 +8,8 @@ from dpreduce import _rules
 from dpreduce._arguments import view_of
 from dpreduce._arrays.base import View
 from dpreduce._engine import reduce, summary
-from dpreduce._functions.basic import Axis, spread
+from dpreduce._functions.basic import spread
+from dpreduce._layout import Axis
 from dpreduce._reduction import reduction
 from dpreduce._warnings import warn
 

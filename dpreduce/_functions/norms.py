@@ -6,7 +6,7 @@ from typing import Any
 from dpreduce import _rules
 from dpreduce._arguments import as_number
 from dpreduce._engine import reduce
-from dpreduce._functions.basic import Axis
+from dpreduce._layout import Axis
 from dpreduce._reduction import reduction, takes_dask
 
 

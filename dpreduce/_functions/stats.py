@@ -11,9 +11,8 @@ from dpreduce._arguments import degrees, mask_view, view_of
 from dpreduce._arrays.base import View
 from dpreduce._engine import compute, compute_planes, summary
 from dpreduce._fields import EXTREMES, FIELDS, field_rule
-from dpreduce._functions.basic import Axis
 from dpreduce._functions.nan import require_numbers, warn_of_all_nan
-from dpreduce._layout import as_axis
+from dpreduce._layout import Axis, as_axis
 from dpreduce._planner.plan import Plan
 from dpreduce._prepare import Request
 from dpreduce._reduction import takes_dask

@@ -4,10 +4,9 @@ import numbers
 import operator
 from typing import Any, SupportsIndex
 
-from dpreduce._functions.basic import Axis
 from dpreduce._gemm.engine import run
 from dpreduce._gemm.request import Request
-from dpreduce._layout import as_axis
+from dpreduce._layout import Axis, as_axis
 from dpreduce._options import current
 from dpreduce._planner.gemm_task import ACTIVATIONS, COMBINERS, REDUCERS
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreduce._backends import load_backend
+from dpreduce._devices import MAX_GROUP_SIZE, Device
 from dpreduce._gemm.program import Program
 from dpreduce._gemm.request import Request, check
 from dpreduce._gemm.steps import Site, Step
-from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
 from dpreduce._planner.gemm import choose_route
 from dpreduce._planner.gemm_task import DEPTH, ROWS, Sizes
 from dpreduce._planner.gemm_vendor import Vendor

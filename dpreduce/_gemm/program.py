@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from dpreduce._devices import Device
 from dpreduce._gemm.problem import Writes
 from dpreduce._gemm.states import States
 from dpreduce._gemm.steps import Site, Step, kernel_for, kernel_step, reduction_step, vendor_step
 from dpreduce._layout import contiguous_strides
-from dpreduce._planner.devices import Device
 from dpreduce._planner.gemm import Route
 from dpreduce._planner.gemm_task import DEPTH, GemmTask, Operand, Sizes
 from dpreduce._planner.gemm_tiles import Tiling, tile_for_cpu, tile_group_stored

@@ -6,8 +6,8 @@ slots, so the room does not grow with the product.
 
 import math
 
+from dpreduce._devices import MAX_GROUP_SIZE
 from dpreduce._layout import contiguous_strides
-from dpreduce._planner.devices import MAX_GROUP_SIZE
 from dpreduce._planner.gemm_task import DEPTH, GemmTask, Operand, Sizes
 from dpreduce._planner.gemm_tiles import Tiling
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from dpreduce._devices import Device
 from dpreduce._options import Options
 from dpreduce._planner.cpu import plan_for_cpu
-from dpreduce._planner.devices import Device
 from dpreduce._planner.forced import uses_work_groups
 from dpreduce._planner.gpu import plan_for_gpu
 from dpreduce._planner.plan import ReductionPlan, Task

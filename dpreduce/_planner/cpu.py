@@ -5,9 +5,9 @@ Jobs are cut by size and never by the number of threads, so threads cannot chang
 
 import math
 
+from dpreduce._devices import CpuThresholds, Device
 from dpreduce._layout import Dim, Layout, longest_first, with_cells
 from dpreduce._options import Options
-from dpreduce._planner.devices import CpuThresholds, Device
 from dpreduce._planner.plan import (
     POOLED_PARTIAL_BYTES,
     Geometry,
@@ -24,7 +24,7 @@ MAX_PIECE = 1 << 22
 
 VECTOR_BYTES = 32
 STREAMS = 4  # kStreams
-# Unmeasured one by one. The thresholds that are measured are in devices.py.
+# Unmeasured one by one. The thresholds that are measured are in _devices.py.
 LONG_STREAM_BYTES = 64 << 10  # a shorter row is not worth reading in quarters
 LARGEST_PREFETCHED_TILE_BYTES = 64 << 10
 ROWS_PER_SPLIT = 512  # fewer, and merging a wide tile's partial states shows

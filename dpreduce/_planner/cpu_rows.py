@@ -1,9 +1,9 @@
 """Plans for normalisations on a CPU: the tiles of rows, and the pieces that are swept."""
 
+from dpreduce._devices import Device
 from dpreduce._layout import longest_first
 from dpreduce._options import Options
 from dpreduce._planner.cpu import MAX_JOBS, simd_plan
-from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import (
     Geometry,
     ReductionPlan,

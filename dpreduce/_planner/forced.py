@@ -1,7 +1,7 @@
 """What forced options ask of a device, for reductions and products alike."""
 
+from dpreduce._devices import MAX_GROUP_SIZE, Device
 from dpreduce._options import Options
-from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
 
 
 def uses_work_groups(backend: str, device: Device, options: Options, demand: str = "") -> bool:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from dpreduce._devices import MAX_GROUP_SIZE, Device
 from dpreduce._options import Options
-from dpreduce._planner.devices import MAX_GROUP_SIZE, Device
 from dpreduce._planner.forced import cooperative_barrier, uses_work_groups
 from dpreduce._planner.gemm_panels import (
     can_store_in_result,

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from dpreduce._devices import Device
 from dpreduce._planner.cpu import MAX_PIECE
-from dpreduce._planner.devices import Device
 from dpreduce._planner.gemm_task import ROWS, Sizes
 from dpreduce._planner.plan import ceil_div
 from dpreduce._registry import size_of

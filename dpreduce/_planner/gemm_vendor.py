@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from dpreduce._planner.devices import Device
+from dpreduce._devices import Device
 from dpreduce._planner.gemm_task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
 from dpreduce._planner.plan import ceil_div
 from dpreduce._registry import size_of

@@ -1,7 +1,7 @@
 """Plans for the work-group kernels: who shares a result, and how often it is split."""
 
+from dpreduce._devices import Device
 from dpreduce._options import Options
-from dpreduce._planner.devices import Device
 from dpreduce._planner.forced import cooperative_barrier
 from dpreduce._planner.gpu_reading import READS_IN_FLIGHT, Reading, choose_reading
 from dpreduce._planner.plan import (

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from dpreduce._devices import Device
 from dpreduce._layout import Layout, longest_first
-from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import Task, ceil_div, power_above
 from dpreduce._registry import MIXED, most_columns, widest_line
 

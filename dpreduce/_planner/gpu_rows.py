@@ -1,7 +1,7 @@
 """Plans for normalisations on a GPU: who holds a row, and how its holders meet."""
 
+from dpreduce._devices import Device
 from dpreduce._options import Options
-from dpreduce._planner.devices import Device
 from dpreduce._planner.plan import (
     Geometry,
     ReductionPlan,

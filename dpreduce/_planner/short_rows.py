@@ -1,7 +1,7 @@
 """Plans for the GPU kernel that takes short reductions through local memory."""
 
+from dpreduce._devices import Device
 from dpreduce._layout import Layout, with_cells
-from dpreduce._planner.devices import Device
 from dpreduce._planner.gpu import reduction_group_size
 from dpreduce._planner.gpu_reading import LINE_BYTES
 from dpreduce._planner.plan import (

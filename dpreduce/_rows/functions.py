@@ -4,7 +4,7 @@ import math
 import numbers
 from typing import Any
 
-from dpreduce._functions.basic import Axis
+from dpreduce._layout import Axis
 from dpreduce._rows.engine import normalise
 
 

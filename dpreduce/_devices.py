@@ -18,9 +18,7 @@ class Family(NamedTuple):
 
     sub_group_size: int  # fixed in target/
     items_per_unit: int  # work-items that run at once on one compute unit
-    heavy_items_per_unit: (
-        int  # likewise for kernels that need more registers, such as the products'
-    )
+    heavy_items_per_unit: int  # likewise for kernels with more registers, such as the products'
     light_items_per_unit: int  # and for those of short rows, which need fewer
     row_shapes: tuple[RowShape, ...]  # smaller work-groups first
 
