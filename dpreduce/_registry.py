@@ -76,7 +76,7 @@ _EXTREMES = _REAL + _BRAIN + _as_is(INTEGERS) + _general("i8", "u8")
 _POSITIONS = (
     _REAL + _BRAIN + _into("i4", NARROW) + _as_is(["i4", "u4", "i8", "u8"]) + _general("i8", "u8")
 )
-_BYTES, _SHORTS = _into("u8", NARROW[:3]), _into("u8", NARROW[3:])
+_BYTES, _SHORTS = _into("u8", ["b1", "i1", "u1"]), _into("u8", ["i2", "u2"])
 _TRUTHS = _REAL + _as_is(UNSIGNED) + _general("u8")
 _ANY_FLOAT = _general("f4", "f8")
 _WIDE_FLOATS = _as_is(["f4", "f8"])

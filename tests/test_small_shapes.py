@@ -74,7 +74,7 @@ def test_narrow_integers_at_their_limits(lib, name, dtype):
         data = np.full((700, 2100), usual, dtype)
         data[[127, 128, 699], [5, 2099, 2048]] = odd
         array = lib.put(data)
-        for setting in settings_of(lib)[: 1 if lib.backend == "sycl" else None]:
+        for setting in settings_of(lib)[: 1 if lib.backend == "sycl" and name != "var" else None]:
             with override(**setting):
                 for axis in None, 0, 1:
                     check_call(lib, name, data, axis, array=array, note=setting)
