@@ -145,8 +145,9 @@ def _reduce_chunk(
         return _partial.of_chunk(call, chunk, dict(zip(names, others, strict=True)))
 
 
-def _unchanged(partial: Any, **_: Any) -> Any:
-    return partial
+def _unchanged(partial: Any, computing_meta: bool = False, **_: Any) -> Any:
+    # Dask casts a meta to the result's type, and one of no dimensions would hold a None.
+    return np.zeros_like(partial) if computing_meta else partial
 
 
 def _flattened(nested: Any) -> Iterator[Partial]:

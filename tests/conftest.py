@@ -34,6 +34,8 @@ def pytest_configure(config):
     # A table from `dpreduce bench --tune` would change the plans under test.
     cache = tempfile.TemporaryDirectory()
     config.add_cleanup(cache.cleanup)
+    # Workers inherit both variables. The compiler that built the package lies in the first.
+    os.environ.setdefault("USERS_CACHE_HOME", os.environ.get("XDG_CACHE_HOME", ""))
     os.environ["XDG_CACHE_HOME"] = cache.name
     config.addinivalue_line("markers", "backend(*names): a test for these back ends only")
     config.backends = config.getoption("--backend") or _default_backends()

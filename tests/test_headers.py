@@ -25,7 +25,9 @@ def run(*command, **variables):
 def build_and_run(source, folder):
     """With the compiler that built the package."""
     icpx = os.environ.get("DPREDUCE_ICPX") or run(
-        sys.executable, CHECKOUT / "sycl/cmake/fetch_dpcpp.py"
+        sys.executable,
+        CHECKOUT / "sycl/cmake/fetch_dpcpp.py",
+        XDG_CACHE_HOME=os.environ["USERS_CACHE_HOME"],
     )
     libraries = Path(shutil.which(icpx)).resolve().parent.parent / "lib"
     program = folder / "program"

@@ -8,7 +8,7 @@ import pytest
 from subprocesses import run_python
 
 import dpreduce as dr
-from dpreduce import _engine
+from dpreduce._backends import sycl
 
 pytestmark = pytest.mark.backend("sycl")
 METHODS = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var", "std")
@@ -22,20 +22,19 @@ def dpnp(lib):
 
 def test_functions_and_methods_are_rerouted_and_restored(dpnp, monkeypatch):
     before = dict(vars(dpnp)), dict(vars(dpnp.linalg))
-    seen, prepare = [], _engine.prepare
-    monkeypatch.setattr(
-        _engine, "prepare", lambda r, *x: seen.append(r.rule.name) or prepare(r, *x)
-    )
+    launches, submit = [], sycl._Kernel.submit
+    monkeypatch.setattr(sycl._Kernel, "submit", lambda *x: launches.append(submit(*x)))
     x = dpnp.ones(3, dtype="f4")
     with dr.patch_dpnp():
-        for name in METHODS:
+        for count, name in enumerate(METHODS, 1):
             getattr(x, name)()
+            assert len(launches) == count, name
         assert float(dpnp.linalg.vector_norm(x, ord=1)) == 3
         assert float(dpnp.nansum(a=x, where=[True, False, True], initial=5)) == 7
         assert dr.explain(dpnp.sum, x).backend == "sycl"
         assert dpnp.sum.__doc__ == before[0]["sum"].__doc__
     x.sum()
-    assert seen == [*METHODS, "vector_norm", "nansum", "sum"]
+    assert len(launches) == len(METHODS) + 2
     assert (vars(dpnp), vars(dpnp.linalg)) == before
 
 
