@@ -38,6 +38,7 @@ class GpuThresholds(NamedTuple):
 class CpuThresholds(NamedTuple):
     """Likewise for the SIMD loops."""
 
+    streams: int  # that a core reads in turns; a single one is prefetched by software
     job_bytes: int
     short_row_vectors: int  # below this, merging a row's lanes costs more than transposing it
     staged_tile_bytes: int  # of input, in a tile of short rows
@@ -56,6 +57,7 @@ CHOICES = {
     "tile_lines": (8, 16, 32, 64, 128),
     "short_row_bytes": (64, 128, 256, 512, 1024),
     "short_column_length": (0, 4, 8, 16),
+    "streams": (1, 4),
     "job_bytes": (256 << 10, 512 << 10, 1 << 20, 2 << 20),
     "short_row_vectors": (8, 16, 24, 32, 64),
     "staged_tile_bytes": (2 << 10, 4 << 10, 8 << 10, 16 << 10),
@@ -80,8 +82,12 @@ GPU_THRESHOLDS = {
     "nvidia": GpuThresholds(256, 1, 1, 32, 16, 512, 16),  # from `bench --tune` on an H100
     "intel": GpuThresholds(256, 1, 1, 32, 16, 256, 4),  # unmeasured
 }
-# From `bench --tune` on an AMD EPYC with AVX2.
-CPU_THRESHOLDS = CpuThresholds(512 << 10, 32, 4 << 10, 2 << 10, 256, 4 << 10)
+CPU_THRESHOLDS = {
+    # Measured on an AMD EPYC (Zen 3), by varying each over the sweep of `dpreduce bench`.
+    "usual": CpuThresholds(4, 512 << 10, 32, 4 << 10, 2 << 10, 256, 4 << 10),
+    # From `bench --tune` on an AMD EPYC (Zen 5), where four streams read a third slower than one.
+    "zen5": CpuThresholds(1, 512 << 10, 64, 4 << 10, 2 << 10, 256, 8 << 10),
+}
 
 
 class Device(NamedTuple):
@@ -92,6 +98,7 @@ class Device(NamedTuple):
     max_group_size: int = 256
     named_barriers: bool = False
     cluster_size: int = 0  # the most work-groups in a cluster; 0 if it has none
+    processor: str = "usual"  # a key of CPU_THRESHOLDS
     tuned: Thresholds | None = None
     tuned_by: str | None = None  # the file that they came from
 
@@ -111,7 +118,8 @@ class Device(NamedTuple):
 
     @property
     def cpu(self) -> CpuThresholds:
-        return self.tuned if isinstance(self.tuned, CpuThresholds) else CPU_THRESHOLDS
+        tuned = self.tuned
+        return tuned if isinstance(tuned, CpuThresholds) else CPU_THRESHOLDS[self.processor]
 
     @property
     def thresholds(self) -> Thresholds:

@@ -25,7 +25,7 @@ _SCHEDULES = {
     GroupSchedule: "=3q7I4x",
     RowSchedule: "=3q6I",
     ShortRowSchedule: "=q7I4x",
-    SimdSchedule: "=5q4i",
+    SimdSchedule: "=5q5i4x",
 }
 _FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}
 _SECOND_PASS, _APPLY = 2, 5

@@ -53,6 +53,10 @@ class Operator(NamedTuple):
     columns: int = 4  # its kMostColumns
     digests: bool = False  # it has a Digest
 
+    @property
+    def takes_complex(self) -> bool:
+        return self.header.startswith("complex")
+
 
 def _into(value: str, elements: Iterable[str]) -> tuple[Types, ...]:
     return tuple(Types(element, value) for element in elements)

@@ -9,6 +9,7 @@ import pytest
 from reference import INTEL_GPUS, check_call, every_setting, sample
 
 import dpreduce as dr
+from dpreduce._arguments import view_of
 from dpreduce._backends import load_backend
 from dpreduce._devices import CHOICES
 from dpreduce._options import Options, override
@@ -23,6 +24,11 @@ def settings_of(lib):
     if lib.backend == "host":
         return [setting for setting in every_setting(lib, "sum") if not setting["finish"]]
     return [{}, {"device": INTEL_GPUS["arc_b580"]}] if lib.backend == "sycl" else [{}]
+
+
+def device_of(lib):
+    place = view_of(lib.put(np.zeros(1, "f4"))).place
+    return load_backend(lib.backend).describe(place, Options())
 
 
 def check_views(lib, name, data, axis, parts):
@@ -116,15 +122,30 @@ def test_every_threshold_that_a_table_may_hold(lib, name):
     shapes += [((9001, 30), 1), ((13, 9001), 0), ((200, 90, 5), 1)]
     arrays = [sample(name, "f4", shape) for shape, _ in shapes]
     moved = [lib.put(data) for data in arrays]
-    place = getattr(moved[0], "sycl_queue", 0 if lib.backend == "cuda" else None)
-    devices = [load_backend(lib.backend).describe(place, Options())]
-    for device in devices + ([INTEL_GPUS["arc_b580"]] if lib.backend == "sycl" else []):
+    for device in [device_of(lib)] + ([INTEL_GPUS["arc_b580"]] if lib.backend == "sycl" else []):
         for field in device.thresholds._fields:
             for value in CHOICES[field]:
                 tuned = device._replace(tuned=device.thresholds._replace(**{field: value}))
                 with override(device=tuned):
                     for data, array, (_, axis) in zip(arrays, moved, shapes, strict=True):
                         check_call(lib, name, data, axis, array=array, note=(field, value))
+
+
+@pytest.mark.parametrize("streams", CHOICES["streams"])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("argmax", "f4"), ("var", "f8"), ("sum", "i1"), ("var", "c8")]
+)
+@pytest.mark.backend("host", "sycl")
+def test_arrays_beyond_the_cache_in_one_stream_or_four(lib, name, dtype, streams):
+    data = sample(name, dtype, (9, 35, 9011 // np.dtype(dtype).itemsize))
+    device = device_of(lib)
+    cases = [(np.s_[:], None), (np.s_[:], 2), (np.s_[:], 1), (np.s_[..., 3:-400], 2)]
+    cases += [(np.s_[:, ::-1], None), (np.s_[::-1, 1:], 0), (np.s_[..., :24], (0, 1))]
+    array = lib.put(data)
+    with override(device=device._replace(tuned=device.cpu._replace(streams=streams))):
+        for part, axis in [*cases, (np.s_[:], (0, 2))]:
+            if lib.can_hold(data[part]) and not (name == "argmax" and isinstance(axis, tuple)):
+                check_call(lib, name, data[part], axis, array=array[part], note=part)
 
 
 def test_a_repeated_call_sees_new_data_and_gives_a_new_result(lib):

@@ -10,7 +10,7 @@ import pytest
 
 import dpreduce as dr
 from dpreduce import _tuning
-from dpreduce._backends import load_backend
+from dpreduce._backends import load_backend, processor
 from dpreduce._bench import tune
 from dpreduce._bench.measure import Pace
 from dpreduce._bench.targets import find_target
@@ -34,7 +34,7 @@ def cache(tmp_path, monkeypatch):
 
 def save_for_host(**values):
     host = load_backend("host").describe(None, Options())
-    return Path(_tuning.save("host", host, CPU_THRESHOLDS._replace(**values)))
+    return Path(_tuning.save("host", host, host.cpu._replace(**values)))
 
 
 def test_the_planner_uses_a_saved_table_and_explain_says_so():
@@ -56,7 +56,7 @@ def changed(**members):
 
 
 def with_threshold(value):
-    return changed(thresholds=CPU_THRESHOLDS._asdict() | {"job_bytes": value})
+    return changed(thresholds=CPU_THRESHOLDS["usual"]._asdict() | {"job_bytes": value})
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_table_of_version_1_opens_whole(name, backend, device):
 
 
 def test_the_built_in_thresholds_are_among_the_choices():
-    for table in CPU_THRESHOLDS, *GPU_THRESHOLDS.values():
+    for table in *CPU_THRESHOLDS.values(), *GPU_THRESHOLDS.values():
         assert all(value in CHOICES[name] for name, value in table._asdict().items())
 
 
@@ -126,9 +126,25 @@ def test_tuning_keeps_the_value_that_times_best(monkeypatch, capsys):
 
     monkeypatch.setattr(tune, "time_in_turns", by_jobs)
     assert tune.run(find_target("host"), 1 / 16, None, quick=False) == 0
-    assert "pass 1, 1/6 job_bytes" in capsys.readouterr().out
+    assert "pass 1, 2/7 job_bytes" in capsys.readouterr().out
     saved = json.loads(Path(dr.explain(dr.sum, X).tuning).read_text())
     assert saved["thresholds"]["job_bytes"] == max(CHOICES["job_bytes"])
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("processor\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: 26\n\nprocessor\t: 1\n", "zen5"),
+        ("vendor_id\t: AuthenticAMD\ncpu family\t: 25\n", "usual"),
+        ("processor\t: 0\nBogoMIPS\t: 50.00\n", "usual"),
+        (None, "usual"),
+    ],
+)
+def test_the_built_in_table_follows_the_processor(monkeypatch, tmp_path, text, kind):
+    monkeypatch.setattr(processor, "CPU_INFO", tmp_path / "cpuinfo")
+    if text:
+        processor.CPU_INFO.write_text(text)
+    assert processor.processor_kind.__wrapped__() == kind
 
 
 def test_a_wrong_answer_is_not_saved(monkeypatch, capsys, cache):

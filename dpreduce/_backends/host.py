@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dpreduce import _native
 from dpreduce._arrays.base import View
 from dpreduce._backends import GEMM_OFFSETS, GemmKernel, GemmLaunch, Launch
+from dpreduce._backends.processor import processor_kind
 from dpreduce._devices import Device
 from dpreduce._dtypes import BYTE
 from dpreduce._options import Options
@@ -50,7 +51,8 @@ def state_bytes(operator: str, types: Types) -> int:
 
 
 def describe(place: None, options: Options) -> Device:
-    return Device(f"the CPU ({instruction_set(options)})", "cpu", default_threads())
+    name = f"the CPU ({instruction_set(options)})"
+    return Device(name, "cpu", default_threads(), processor=processor_kind())
 
 
 def prepare(plan: ReductionPlan, packed: Packed, place: None, options: Options) -> Launch:

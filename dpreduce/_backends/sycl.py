@@ -21,6 +21,7 @@ from dpreduce._backends import (
     in_flight,
     kernel_image,
 )
+from dpreduce._backends.processor import processor_kind
 from dpreduce._devices import MAX_GROUP_SIZE, Device
 from dpreduce._options import Options
 from dpreduce._planner.plan import (
@@ -61,6 +62,7 @@ def describe(place: Any, options: Options) -> Device:
         fp64=device.has_aspect_fp64,
         max_group_size=device.max_work_group_size,
         named_barriers=has_named_barriers(device),
+        processor=processor_kind(),
     )
 
 

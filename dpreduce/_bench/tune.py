@@ -28,6 +28,7 @@ _WORK = (
     ("sum", (LONG, 20000), 1),
     ("sum", (LONG, 4000), 1),
     ("var", (LONG, 1001), 1),
+    ("sum", (LONG, 410), 1),
     ("var", (LONG, 250), 1),
     ("max", (LONG, 180), 1),
     ("sum", (LONG, 100), 1),

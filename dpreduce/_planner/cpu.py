@@ -16,17 +16,20 @@ from dpreduce._planner.plan import (
     Task,
     ceil_div,
 )
-from dpreduce._registry import MIXED, OPERATORS, kernel_name, lane_bytes
+from dpreduce._registry import MIXED, OPERATORS, kernel_name, lane_bytes, size_of
 
 # Limits of the kernels: kTileBytes and kMaxPiece.
 TILE_BYTES = 4096
 MAX_PIECE = 1 << 22
 
 VECTOR_BYTES = 32
-STREAMS = 4  # kStreams
+STREAMS, BATCH = 4, 8  # kStreams and kBatch
 # Unmeasured one by one. The thresholds that are measured are in _devices.py.
 LONG_STREAM_BYTES = 64 << 10  # a shorter row is not worth reading in quarters
 LARGEST_PREFETCHED_TILE_BYTES = 64 << 10
+CACHED_BYTES = 1 << 20  # up to here, streams and prefetches only cost instructions
+ROW_LOOKAHEAD_BYTES = 1024  # in each of a batch's rows
+GENERAL_ROW_VECTORS = 8  # what a plane holds of a batch's rows
 ROWS_PER_SPLIT = 512  # fewer, and merging a wide tile's partial states shows
 ENOUGH_TILES = 64
 MAX_JOBS = 1 << 16
@@ -46,10 +49,15 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
 
     result_bytes = max(layout.length, 1) * task.item_size
     job_bytes = max(limits.job_bytes, layout.results * result_bytes // MAX_JOBS)
+    cached = layout.results * result_bytes <= CACHED_BYTES
+    one_stream = limits.streams == 1 and not cached
     if parallel:
         columns, fold = _stream_shape(task, layout, job_bytes // result_bytes)
+        lookahead = _run_lookahead(task, layout, limits) if one_stream else 0
+        fold = 1 if lookahead else fold
     else:
         columns, fold = _tile_shape(task, layout, cell, limits)
+        lookahead = _tile_lookahead(task, layout, columns, fold, cell, one_stream, limits)
     tiles_per_row = ceil_div(kept.size, columns) if kept.size else 0
     tiles = tiles_per_row * (layout.results // max(kept.size, 1))
 
@@ -69,7 +77,6 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         why += "; each result is cut into pieces for the threads to share"
 
     tiles_per_job = max(job_bytes * splits // (columns * result_bytes), 1)
-    lookahead = 0 if parallel else _lookahead(task, layout, columns, cell, limits)
     schedule = SimdSchedule(
         tiles,
         tiles_per_row,
@@ -80,6 +87,7 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         fold,
         cell,
         lookahead,
+        quarters=parallel and fold == 1 and not (lookahead or cached),
     )
     scratch = splits * split_bytes if splits > 1 else 0
     geometry = Geometry(layout, schedule, inner_splits, outer_splits, dense, scratch)
@@ -219,23 +227,53 @@ def _tile_shape(task: Task, layout: Layout, cell: int, limits: CpuThresholds) ->
     if not _can_fold(task, layout):
         return min(size, most), 1
     fold = min(limits.folded_row_bytes // task.item_size, most) // size
-    # Each folded column costs a scalar merge, which a short reduction does not repay.
-    return min(size, most), max(min(fold, layout.length // 64), 1)
+    if task.types.element == MIXED:
+        # A general kernel must gather rows that are not whole vectors, and pays for each block.
+        unit = 2 * _lanes(task) // math.gcd(2 * _lanes(task), size)
+        whole = unit * max(GENERAL_ROW_VECTORS * 2 * _lanes(task) // (unit * size), 1)
+        fold = whole if whole * size <= most else fold
+    # Each folded column costs a scalar merge, which a short reduction does not repay. But a row
+    # that is narrower than the widest vector must be staged.
+    repaid = max(layout.length // 64, min(layout.length // 16, ceil_div(2 * _lanes(task), size)))
+    return min(size, most), max(min(fold, repaid), 1)
 
 
-def _lookahead(task: Task, layout: Layout, columns: int, cell: int, limits: CpuThresholds) -> int:
-    """Hardware prefetchers lose their way in small tiles. Zero unless those follow each other."""
+def _has_usual_size(task: Task) -> bool:
+    """A kernel prefetches at the pace of its kUsualSize."""
+    parts = 2 if OPERATORS[task.operator].takes_complex else 1
+    return task.types.element != MIXED or task.item_size == parts * size_of(task.types.value)
+
+
+def _run_lookahead(task: Task, layout: Layout, limits: CpuThresholds) -> int:
+    """It may reach into the next run, and further only if the runs lie end to end."""
+    if layout.reduced[0].stride != task.item_size or not _has_usual_size(task):
+        return 0
+    run = layout.reduced[0].size * task.item_size
+    packed = len(layout.reduced) == 1 and layout.kept[0].stride == run
+    return limits.lookahead_bytes if packed else min(limits.lookahead_bytes, run)
+
+
+def _tile_lookahead(
+    task: Task,
+    layout: Layout,
+    columns: int,
+    fold: int,
+    cell: int,
+    one_stream: bool,
+    limits: CpuThresholds,
+) -> int:
+    """Hardware prefetchers lose their way in small tiles, so those always get one if they can."""
     kept, reduced = layout.kept[0], layout.reduced[0]
     row = layout.length * task.item_size
     staged = kept.stride == cell * row
     whole = kept.stride == task.item_size and reduced.stride == columns * task.item_size
-    if (
-        len(layout.reduced) > 1
-        or not (staged or whole)
-        or columns * row > LARGEST_PREFETCHED_TILE_BYTES
-    ):
-        return 0
-    return max(columns * row, limits.lookahead_bytes)
+    if len(layout.reduced) > 1 or not (staged or whole):
+        wide = kept.stride == task.item_size and columns * task.item_size >= ROW_LOOKAHEAD_BYTES
+        usual = _has_usual_size(task) and cell == fold == 1
+        return ROW_LOOKAHEAD_BYTES if one_stream and wide and usual and not whole else 0
+    if columns * row <= LARGEST_PREFETCHED_TILE_BYTES:
+        return max(columns * row, limits.lookahead_bytes)
+    return BATCH * fold * reduced.stride + limits.lookahead_bytes if whole and one_stream else 0
 
 
 def _chunks(layout: Layout, splits: int) -> tuple[int, int]:

@@ -76,6 +76,7 @@ class SimdSchedule(NamedTuple):
     fold: int
     cell: int = 1
     lookahead: int = 0
+    quarters: bool = False
 
 
 class Geometry(NamedTuple):

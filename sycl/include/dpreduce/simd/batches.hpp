@@ -17,6 +17,19 @@ constexpr i64 kShortestStreamBytes = 4096;
 template <class Element, class T>
 using Staged = std::conditional_t<std::is_same_v<Element, Mixed>, T, Element>;
 
+// Of an element in memory. A general kernel takes any, but mostly numbers of its own precision.
+template <class Op, class Element, class T = typename Op::Value>
+constexpr i64 kUsualSize =
+    sizeof(Stored<Staged<Element, T>>) * (PartsOf<SampleOf<Op, T>>::kComplex ? 2 : 1);
+
+// The loops that compute call this, so that memory is busy while they are.
+template <int Bytes>
+DPREDUCE_INLINE void prefetch_next(const char*& at) {
+  DPREDUCE_UNROLL
+  for (int line = 0; line < Bytes; line += 64) target::prefetch(at + line);
+  at += Bytes;
+}
+
 // Copies a patch into rows of whole vectors, `pitch` bytes apart. Each step across it is to the
 // next `cell` neighbouring elements.
 template <class Op, class Element>

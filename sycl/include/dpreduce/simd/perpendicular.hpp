@@ -15,7 +15,7 @@ struct Walk {
   Dim down, across;
   int cell;       // each step across is to the next so many neighbouring columns
   bool dense;     // a row is one stretch of memory
-  int lookahead;  // if the tile is one block of memory: how far beyond it to prefetch
+  int lookahead;  // bytes to prefetch ahead: through memory if the tile is one block, else in rows
 };
 
 // An indexed operator gets row numbers for indices, so it must have one reduced dimension.
@@ -33,6 +33,7 @@ class Tile {
   static constexpr int kWidth = kLanes<ReadVector>, kParts = kWidth / kLanes<V>;
   static constexpr int kVectors = kTileBytes / sizeof(V);
   static constexpr i64 kSize = sizeof(Stored<Dense>);
+  static constexpr i64 kStep = kUsualSize<Op, Element>;
   // Staged rows are at most so many; the tile's width then fits the buffer, or a plane.
   static constexpr int kMostRows = kGeneral ? kPlaneBytes / 256 : 64;
   static constexpr int kBufferBytes = kBatch * kTileBytes;
@@ -125,14 +126,15 @@ class Tile {
       const bool streams = row < dealt;
       const int count = streams ? kBatch : lesser<i64>(block, rows - row);
       absorb_block(states, fresh, start.along(walk.down, row), row, count, streams ? dealt : 2,
-                   walk, recipe);
+                   row + count < rows, walk, recipe);
       fresh = false;
       row += !streams ? count : row + 2 < dealt ? 2 : dealt * kStreams - row;
     } while (row < rows);
   }
 
   DPREDUCE_INLINE void absorb_block(ReadState* states, bool fresh, const Cursor& corner, i64 row,
-                                    int rows, int gap, const Walk& walk, const Recipe& recipe) {
+                                    int rows, int gap, bool more, const Walk& walk,
+                                    const Recipe& recipe) {
     // A plane of a general kernel holds only some of the columns.
     const int chunk = kGeneral ? kPlaneBytes / sizeof(V) / greater(rows, 1) : vectors_;
     int first_vector = 0;
@@ -150,28 +152,41 @@ class Tile {
                           walk.cell == 1 ? columns : columns / walk.cell};
         if (rows) stage<Op, Element>(buffer_, pitch, patch, walk.cell, recipe);
       }
-      const char* ahead = walk.lookahead ? ahead_ : nullptr;
+      const bool rows_apart = walk.lookahead && (in_place_ || kGeneral) &&
+                              walk.across.stride == kStep && walk.down.stride != columns_ * kStep;
+      const char* ahead = walk.lookahead && !rows_apart ? ahead_ : nullptr;
       DPREDUCE_ROLLED
       for (int v = 0; v < vectors; ++v) {
+        if (rows_apart) prefetch_rows(corner.in, rows, first_vector + v, more, walk);
         ReadState state;
         fresh ? clear_state<Read, ReadVector>(state) : copy_state(state, states[first_vector + v]);
         absorb_column(state, from + lesser(v * kWidth, last) * kSize, pitch, row, rows, gap, ahead);
         copy_state(states[first_vector + v], state);
       }
-      ahead_ += lesser(columns_ - column, vectors * kWidth) * kSize * rows;
+      ahead_ += lesser(columns_ - column, vectors * kWidth) * kStep * rows;
     } while (kGeneral && (first_vector += chunk) < vectors_);
+  }
+
+  // Beyond the tile's width come the next block's rows, or after the last block the next tile.
+  DPREDUCE_INLINE void prefetch_rows(const char* from, int rows, int vector, bool more,
+                                     const Walk& walk) const {
+    constexpr int kBytes = kWidth * kStep;
+    if (vector * kBytes % 64) return;
+    const i64 offset = vector * kBytes + walk.lookahead;
+    const i64 width = columns_ * kStep, pitch = walk.down.stride;
+    from += more && offset >= width ? offset - width + rows * pitch : offset;
+    DPREDUCE_ROLLED
+    for (int row = 0; row < rows; ++row, from += pitch) {
+      const char* line = from;
+      prefetch_next<kBytes>(line);
+    }
   }
 
   static DPREDUCE_INLINE void absorb_column(ReadState& state, const char* from, i64 pitch, i64 row,
                                             int rows, int gap, const char*& ahead) {
     auto first = splat<Bits<ReadVector>>(kIndexed<Op> ? row : 0);
     const auto absorb = [&](auto batch, int gap) DPREDUCE_LAMBDA {
-      if (ahead) {
-        constexpr int kBytes = batch * kWidth * kSize;
-        DPREDUCE_UNROLL
-        for (int line = 0; line < kBytes; line += 64) target::prefetch(ahead + line);
-        ahead += kBytes;
-      }
+      if (ahead) prefetch_next<batch * kWidth * kStep>(ahead);
       absorb_rows<Read, Dense, decltype(batch)::value, ReadVector>(state, from, pitch, gap, first,
                                                                    1);
       from += batch * pitch;

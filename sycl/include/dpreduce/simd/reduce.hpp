@@ -28,7 +28,7 @@ class Reduction {
       if (problem.finish == Finish::kSecondPass) {
         merge_splits(results, problem);
       } else if constexpr (Direction == Lines::kParallel) {
-        reduce_streams(results, piece, buffers.table, problem, schedule.fold);
+        reduce_streams(results, piece, buffers.table, problem, schedule);
       } else {
         reduce_tile(results, piece, buffers.table, problem, schedule);
       }
@@ -83,15 +83,16 @@ class Reduction {
 
   // Each stream goes through its own share of the results, so that it is long.
   static DPREDUCE_INLINE void reduce_streams(const Results& results, const Piece& piece,
-                                             const Dim* table, const Problem& problem, int most) {
-    const int share = (results.count + most - 1) / most;
+                                             const Dim* table, const Problem& problem,
+                                             const Schedule& schedule) {
+    const int most = schedule.fold, share = (results.count + most - 1) / most;
     Streams<Op, Element> streams;
     DPREDUCE_ROLLED
     for (int c = 0; c < share; ++c) {
       int count = most;
       while (c + (count - 1) * share >= results.count) --count;
-      streams.reduce(results.in.along(problem.kept.inner, c), count, share, most == 1, piece, table,
-                     problem);
+      streams.reduce(results.in.along(problem.kept.inner, c), count, share, piece, table, problem,
+                     schedule);
       DPREDUCE_ROLLED
       for (int k = 0; k < count; ++k) deliver(streams.totals[k], c + k * share, results, problem);
     }

@@ -21,7 +21,8 @@ struct Schedule {
   // read at once.
   i32 fold;
   i32 cell;       // the inner kept dimension's stride is from so many neighbours to the next
-  i32 lookahead;  // bytes to prefetch ahead, if the tiles follow each other in memory
+  i32 lookahead;  // bytes to prefetch ahead
+  i32 quarters;   // a long result is read as four streams, in turns
 
   DPREDUCE_INLINE i64 jobs_per_split() const { return (tiles + tiles_per_job - 1) / tiles_per_job; }
   DPREDUCE_INLINE i64 jobs(const Problem& problem) const {
