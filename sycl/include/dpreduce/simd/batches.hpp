@@ -8,8 +8,8 @@ namespace dpreduce::simd {
 
 constexpr int kBatch = 8;
 
-// Four long streams keep four hardware prefetchers busy, and one core then reads 1.1 to 1.5 times
-// as fast as from a single one.
+// Four long streams keep four hardware prefetchers busy, and one core of a Zen 3 then reads 1.1 to
+// 1.5 times as fast as from a single one. The planner knows which processors prefer one.
 constexpr int kStreams = 4;
 constexpr i64 kShortestStreamBytes = 4096;
 
