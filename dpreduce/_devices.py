@@ -85,7 +85,7 @@ GPU_THRESHOLDS = {
 CPU_THRESHOLDS = {
     # Measured on an AMD EPYC (Zen 3), by varying each over the sweep of `dpreduce bench`.
     "usual": CpuThresholds(4, 512 << 10, 32, 4 << 10, 2 << 10, 256, 4 << 10),
-    # From `bench --tune` on an AMD EPYC (Zen 5), where four streams read a third slower than one.
+    # Measured on an AMD EPYC (Zen 5), where four streams read a third slower than one.
     "zen5": CpuThresholds(1, 512 << 10, 64, 4 << 10, 2 << 10, 256, 8 << 10),
 }
 
