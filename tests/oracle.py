@@ -158,6 +158,8 @@ def check(got, name, data, axis=None, *, result=None, note="", **keywords):
         bound = 2e-6 * 2.0**-29 if limits.bits == 64 else 2e-6
         tolerance = bound * _scale(name, data, axis, keywords, want)
         tolerance += float(limits.eps) * abs(want) + 2 * float(limits.smallest_subnormal)
+        if name == "vecdot":  # each product that underflows is rounded on its own
+            tolerance += data.size / max(want.size, 1) * float(limits.smallest_subnormal)
         got, rounded = _extended(got), _extended(want.astype("f4" if dtype == BFLOAT16 else dtype))
         good = np.isfinite(want) & (abs(got - want) <= tolerance)
         good |= (got == rounded) | (np.isnan(got) & np.isnan(want))

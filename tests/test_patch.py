@@ -8,7 +8,6 @@ import pytest
 from subprocesses import run_python
 
 import dpreduce as dr
-from dpreduce._backends import sycl
 
 pytestmark = pytest.mark.backend("sycl")
 METHODS = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var", "std")
@@ -22,6 +21,8 @@ def dpnp(lib):
 
 def test_functions_and_methods_are_rerouted_and_restored(dpnp, monkeypatch):
     before = dict(vars(dpnp)), dict(vars(dpnp.linalg))
+    from dpreduce._backends import sycl  # needs dpctl, which a host-only run lacks
+
     launches, submit = [], sycl._Kernel.submit
     monkeypatch.setattr(sycl._Kernel, "submit", lambda *x: launches.append(submit(*x)))
     x = dpnp.ones(3, dtype="f4")
