@@ -189,6 +189,7 @@ class PerpendicularReader {
             // A missing column repeats the first, which spares the loop a bound check.
             const i64 offset = c < columns.count ? c * columns.spacing : 0;
             values[c][r] = decode<Element, T>(load<S>(address + offset));
+            target::need_now(values[c][r]);
           }
         }
       }

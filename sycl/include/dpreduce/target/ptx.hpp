@@ -52,6 +52,17 @@ DPREDUCE_INLINE u32 as_scalar(u32 word) {
   return word;
 }
 
+// Keeps the load of a value here. The compiler would move it past the branches before its first
+// use, so that fewer loads are in flight.
+template <class T>
+DPREDUCE_INLINE void need_now(T value) {
+  if constexpr (sizeof(T) == 8) {
+    asm volatile("" ::"l"(bit_cast<u64>(value)));
+  } else if constexpr (sizeof(T) == 4) {
+    asm volatile("" ::"r"(bit_cast<u32>(value)));
+  }
+}
+
 // Relaxed, device-wide, on global memory. `add` returns the value that it replaced.
 struct Atomics {
   template <class T>

@@ -44,6 +44,9 @@ DPREDUCE_INLINE void device_fence() {
 
 DPREDUCE_INLINE u32 as_scalar(u32 word) { return word; }
 
+template <class T>
+DPREDUCE_INLINE void need_now(T) {}
+
 // Relaxed, device-wide, on global memory. `add` returns the value that it replaced.
 struct Atomics {
   template <class T>
