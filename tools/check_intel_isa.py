@@ -76,6 +76,9 @@ def parse_arguments(words: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--sample", action="store_true", help="a type or two of each kind of kernel"
     )
+    parser.add_argument(
+        "--in-turns", action="store_true", help="compile each module for only one of the GPUs"
+    )
     parser.add_argument("--only", default="", metavar="TEXT", help="names that hold this text")
     parser.add_argument("--jobs", type=int, default=_native.available_threads())
     parser.add_argument("--verbose", action="store_true", help="print every kernel's figures")
@@ -110,7 +113,12 @@ def main(words: list[str] | None = None) -> int:
     if arguments.sample:
         modules = sample(modules)
 
-    jobs = [(module, gpu) for module in modules for gpu in GPUS if gpu.takes(module)]
+    jobs = []
+    for turn, module in enumerate(modules):
+        takers = [gpu for gpu in GPUS if gpu.takes(module)]
+        if arguments.in_turns:
+            takers = [takers[turn % len(takers)]]
+        jobs += [(module, gpu) for gpu in takers]
     print(f"ocloc {version}: {len(modules)} modules, {len(jobs)} compilations", flush=True)
     start, outcomes = time.monotonic(), []
     with ThreadPoolExecutor(arguments.jobs) as pool:
