@@ -1,6 +1,7 @@
 """Compiles one source file for a device, into a zip file with one module for each kernel."""
 
 import argparse
+import array
 import re
 import subprocess
 import sys
@@ -15,6 +16,8 @@ LLC_FLAGS = ["-O2", f"-mcpu={PTX_ARCH}", f"-mattr={PTX_VERSION}", "-disable-lsr"
 # When a store takes the low bits of a register that holds a double, ptxas 13.0 converts the value
 # to an integer instead. Narrowing it in an instruction of its own is compiled rightly.
 NARROWING_STORE = re.compile(rb"\b(st\.[\w.]*[bu](?:8|16|32)\s+\[[^]]*\],) (%rd\d+);")
+SPIRV_HEADER_WORDS, OP_EXECUTION_MODE = 5, 16
+FLOAT4_HINT = (30, 4 << 16 | 5)  # the mode VecTypeHint, and its operand
 COMMON_FLAGS = [
     "-std=c++17",
     "-O2",
@@ -46,6 +49,16 @@ def run(*command: str | Path) -> None:
         sys.exit(f"the kernel build failed at: {' '.join(map(str, command))}")
 
 
+def with_vector_hint(module: bytes) -> bytes:
+    """Tells the CPU device that a kernel is already vectorised. Its driver would spend up to half
+    of the build on a variant across work-items, which groups of one never run."""
+    words, at = array.array("I", module), SPIRV_HEADER_WORDS
+    while words[at] & 0xFFFF != OP_EXECUTION_MODE:
+        at += words[at] >> 16
+    words[at:at] = array.array("I", [4 << 16 | OP_EXECUTION_MODE, words[at + 1], *FLOAT4_HINT])
+    return words.tobytes()
+
+
 def translate(tools: Path, module: Path, family: str) -> bytes:
     image = module.with_suffix(".image")
     if family != "ptx":
@@ -56,7 +69,7 @@ def translate(tools: Path, module: Path, family: str) -> bytes:
         if family == "simd":
             flags.append("--spirv-allow-unknown-intrinsics=llvm.prefetch")
         run(tools / "llvm-spirv", *flags, module, "-o", image)
-        return image.read_bytes()
+        return with_vector_hint(image.read_bytes()) if family == "simd" else image.read_bytes()
     run(tools / "llc", *LLC_FLAGS, module, "-o", image)
     text = image.read_bytes()
     if undefined := re.search(rb"\.extern[^;]*;", text):
