@@ -186,3 +186,18 @@ def test_the_same_call_gives_the_same_bits(lib, name):
             with dr.options(finish=finish):
                 results = [getattr(dr, name)(array, axis=axis) for _ in range(10)]
             assert len({lib.get(result).tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize("dtype", ["u4", "i8", "u8"])
+def test_wide_integers_become_the_nearest_double(lib, dtype):
+    limits = np.iinfo(dtype)
+    row = np.random.default_rng(0).integers(limits.min, limits.max, 999, dtype, endpoint=True)
+    row[:3] = limits.min, limits.max, limits.max // 2 + 1
+    got = lib.get(dr.mean(lib.put(np.stack([row, np.zeros_like(row)])), axis=0))
+    np.testing.assert_array_equal(got, row.astype("f8") / 2)
+
+
+def test_a_variance_counts_past_what_a_float_can(lib):
+    data = np.zeros(3 << 24, "f4")
+    data[1 << 25 :] = 3
+    np.testing.assert_allclose(lib.get(dr.var(lib.put(data))), 2, rtol=1e-6)

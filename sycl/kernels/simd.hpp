@@ -1,8 +1,11 @@
 // The entry point of a kernel for SYCL CPU devices: each work-item runs whole jobs with explicit
-// vectors. Work-groups of one also spare the device's compiler from vectorising across items.
+// vectors.
 #pragma once
 
 #define DPREDUCE_CPU_DEVICE
+// The device's compiler halves them if the processor has none so wide. That costs these loops
+// little, but the products' tiles would no longer fit the registers.
+#define DPREDUCE_WIDE_VECTORS
 
 #include <dpreduce/simd/schedule.hpp>
 #include <dpreduce/target/group.hpp>

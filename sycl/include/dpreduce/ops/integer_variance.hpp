@@ -56,7 +56,7 @@ struct ExactVariance {
   template <class V>
   static DPREDUCE_INLINE auto finish(const State<V>& state, const Scaling& scaling) {
     using Real = Vec<double, kLanes<V>>;
-    const double count = state.count, share = 1 / greater(count, 1.0);
+    const double count = target::count_as<double>(state.count), share = 1 / greater(count, 1.0);
     // About the integer nearest the mean the squares are exact, and at most half of them cancel.
     const Real sum = signed_value<Real>(state.sum), biased = sum * share + kIntegerBias;
     const V pivot = bit_cast<V>(biased) - bit_cast<u64>(kIntegerBias);

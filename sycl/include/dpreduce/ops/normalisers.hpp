@@ -151,7 +151,8 @@ struct LayerNorm : Variance<T> {
   };
   template <class V>
   static DPREDUCE_INLINE Spread<V> brief(const Moments<i64, V>& state) {
-    return {state.mean.high, state.mean.low, state.squares.total(), T(state.count)};
+    return {state.mean.high, state.mean.low, state.squares.total(),
+            target::count_as<T>(state.count)};
   }
 
   template <class V>

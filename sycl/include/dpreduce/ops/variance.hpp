@@ -121,8 +121,9 @@ struct Variance : Deviations<T> {
       state.squares = {squares, R{}};
       return;
     }
-    const Float share = static_cast<Float>(count) / static_cast<Float>(state.count + count);
-    state.pool(mean, squares, share, static_cast<Float>(state.count));
+    const Float share =
+        target::count_as<Float>(count) / target::count_as<Float>(state.count + count);
+    state.pool(mean, squares, share, target::count_as<Float>(state.count));
     state.count += count;
   }
 };

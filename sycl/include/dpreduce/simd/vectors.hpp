@@ -5,8 +5,10 @@
 
 namespace dpreduce::simd {
 
-#if defined(__SYCL_DEVICE_ONLY__)
-constexpr int kVectorBytes = 32, kMaxLanes = 16;  // SPIR-V has no longer vectors
+#if defined(__SYCL_DEVICE_ONLY__) && defined(DPREDUCE_WIDE_VECTORS)
+constexpr int kVectorBytes = 64, kMaxLanes = 16;  // SPIR-V has no more lanes
+#elif defined(__SYCL_DEVICE_ONLY__)
+constexpr int kVectorBytes = 32, kMaxLanes = 16;
 #elif defined(__AVX512F__)
 constexpr int kVectorBytes = 64, kMaxLanes = 64;
 #elif defined(__AVX2__)

@@ -130,7 +130,19 @@ DPREDUCE_INLINE auto joined(Vec<u64, 2> low, Vec<u64, 2> high) {
 #endif
 }
 
-// convert<To>, for a To with wider lanes. GCC would go through memory or lane by lane.
+// A number of elements. A CPU device would call a library to convert it, in the innermost loop.
+template <class Float>
+DPREDUCE_INLINE Float count_as(i64 count) {
+#if defined(DPREDUCE_CPU_DEVICE)
+  return Float(static_cast<i32>(count >> 24)) * Float(0x1p24) +
+         Float(static_cast<i32>(count & 0xffffff));
+#else
+  return static_cast<Float>(count);
+#endif
+}
+
+// convert<To>, for a To with wider lanes. GCC would go through memory or lane by lane, and a CPU
+// device through a library.
 template <class To, class From>
 DPREDUCE_INLINE To widen(From from) {
 #if defined(DPREDUCE_X86_INTRINSICS) && !defined(__clang__)
@@ -171,6 +183,14 @@ DPREDUCE_INLINE To widen(From from) {
 #undef DPREDUCE_EXTEND
     }
     return to;
+  }
+#elif defined(DPREDUCE_CPU_DEVICE)
+  if constexpr (kLanes<To> > 1 && std::is_same_v<Lane<To>, double>) {
+    if constexpr (std::is_same_v<Lane<From>, u32>) {
+      return small_integer<To>(convert<Bits<To>>(from));
+    } else if constexpr (std::is_same_v<Lane<From>, i64> || std::is_same_v<Lane<From>, u64>) {
+      return small_integer<To>(from >> 32) * 0x1p32 + small_integer<To>(from & 0xffffffff);
+    }
   }
 #endif
   return convert<To>(from);
