@@ -6,8 +6,9 @@ from dpreduce._built import built_package_path
 __path__ = built_package_path(__path__)
 del built_package_path
 
-from dpreduce import _fork, _opencl, linalg  # noqa: F401 (_fork must see forks from the start)
-from dpreduce._accumulator import Accumulator
+import typing as _typing
+
+from dpreduce import _fork, _lazy, _opencl, linalg  # noqa: F401 (_fork must see every fork)
 from dpreduce._functions.average import average
 from dpreduce._functions.basic import (
     all,
@@ -40,12 +41,26 @@ from dpreduce._functions.nan import (
 from dpreduce._functions.norms import logsumexp, reduce_hypot
 from dpreduce._functions.stats import stats
 from dpreduce._functions.vecdot import vecdot
-from dpreduce._gemm.functions import cooperative_reduce, gemm
-from dpreduce._introspection import explain, get_include
 from dpreduce._options import options
-from dpreduce._patch import patch_dpnp, unpatch_dpnp
 from dpreduce._planner.plan import Plan
-from dpreduce._rows.functions import layer_norm, log_softmax, rms_norm, softmax
+
+if _typing.TYPE_CHECKING:
+    from dpreduce._accumulator import Accumulator
+    from dpreduce._gemm.functions import cooperative_reduce, gemm
+    from dpreduce._introspection import explain, get_include
+    from dpreduce._patch import patch_dpnp, unpatch_dpnp
+    from dpreduce._rows.functions import layer_norm, log_softmax, rms_norm, softmax
+else:
+    __getattr__, __dir__ = _lazy.on_first_use(
+        globals(),
+        {
+            "_accumulator": ("Accumulator",),
+            "_gemm.functions": ("cooperative_reduce", "gemm"),
+            "_introspection": ("explain", "get_include"),
+            "_patch": ("patch_dpnp", "unpatch_dpnp"),
+            "_rows.functions": ("layer_norm", "log_softmax", "rms_norm", "softmax"),
+        },
+    )
 
 __version__ = "0.1.0"
 __all__ = [

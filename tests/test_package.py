@@ -25,6 +25,16 @@ def test_import_and_a_host_call_load_no_other_library():
     assert run_python(program) == "[]"
 
 
+def test_every_public_name_is_listed_and_loads_on_first_use():
+    program = """
+        import sys, dpreduce
+        print("dpreduce._gemm" in sys.modules, set(dpreduce.__all__) - set(dir(dpreduce)))
+        from dpreduce import *
+        print(gemm([[2.0]], [[3.0]]), hasattr(dpreduce, "no_such_name"))
+    """
+    assert run_python(program).splitlines() == ["False set()", "[[6.]] False"]
+
+
 def test_the_checkout_does_not_shadow_the_built_package():
     program = "import dpreduce as dr; print(dr.sum([1, 2]), dr._native.__file__)"
     assert run_python(program, cwd=CHECKOUT) == f"3 {_native.__file__}"

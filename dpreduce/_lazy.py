@@ -1,0 +1,20 @@
+"""Public names that are imported when first used, which keeps `import dpreduce` quick."""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+
+def on_first_use(
+    package: dict[str, Any], names_by_module: Mapping[str, tuple[str, ...]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` for the package with these globals."""
+    homes = {name: module for module, names in names_by_module.items() for name in names}
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
+        package[name] = getattr(import_module(f".{homes[name]}", package["__name__"]), name)
+        return package[name]
+
+    return find, lambda: sorted({*package, *homes})
