@@ -136,6 +136,7 @@ def test_tuning_keeps_the_value_that_times_best(monkeypatch, capsys):
     [
         ("processor\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: 26\n\nprocessor\t: 1\n", "zen5"),
         ("vendor_id\t: AuthenticAMD\ncpu family\t: 25\n", "usual"),
+        ("vendor_id\t: GenuineIntel\ncpu family\t: 6\n", "intel"),
         ("processor\t: 0\nBogoMIPS\t: 50.00\n", "usual"),
         (None, "usual"),
     ],

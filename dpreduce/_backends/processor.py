@@ -4,7 +4,7 @@ import functools
 import itertools
 
 CPU_INFO = "/proc/cpuinfo"
-_KINDS = {("AuthenticAMD", "26"): "zen5"}
+_KINDS = {("AuthenticAMD", "26"): "zen5", ("GenuineIntel", "6"): "intel"}
 
 
 @functools.cache
