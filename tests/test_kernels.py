@@ -20,14 +20,19 @@ VIEWS = {
 
 def is_due(request, lib, kernel, kind):
     """A CPU device takes seconds to build a work-group kernel. So by default it runs each kind in
-    float32, and for other types one kind, in turn."""
+    float32, and one kind, in turn, for every third of an operator's other types."""
     if lib.backend != "sycl" or request.config.getoption("--every-kernel"):
         return True
-    _, element, value = kernel
+    operator, element, value = kernel
+    if element == value == "f4":
+        return True
+    position = [other for other in CASES if other[0] == operator].index(kernel)
+    if position % 3 and (element, value) != (MIXED, "f4"):
+        return False
     if element == MIXED:
         return kind != COOPERATIVE or value == "f4"
     kinds = (*LINES, COOPERATIVE, SHORT_ROWS)
-    return element == value == "f4" or kind == kinds[list(CASES).index(kernel) % len(kinds)]
+    return kind == kinds[list(CASES).index(kernel) % len(kinds)]
 
 
 @pytest.mark.parametrize("kernel", CASES, ids="_".join)
