@@ -155,3 +155,12 @@ def test_a_repeated_call_sees_new_data_and_gives_a_new_result(lib):
     for axis in True, 1.0:
         with pytest.raises(TypeError, match="must be an integer"):
             dr.sum(first, axis=axis)
+
+
+@pytest.mark.parametrize("dtype", ["b1", "i1", "u1", "i2", "f2", "f4", "f8", "c8"])
+@pytest.mark.parametrize("name", ["sum", "max", "argmax", "var"])
+def test_the_widest_tiles(lib, name, dtype):
+    """Narrow types get the most columns, in vectors that may be narrower than the operator's."""
+    data = sample(name, dtype, (19, 4200))
+    for view in data, data[:, ::-1]:
+        check_call(lib, name, view, 0)

@@ -31,7 +31,7 @@ class Tile {
   static constexpr bool kGeneral = std::is_same_v<Element, Mixed>;
   static constexpr bool kDigests = kDigested<Op, Element>;
   static constexpr int kWidth = kLanes<ReadVector>, kParts = kWidth / kLanes<V>;
-  static constexpr int kVectors = kTileBytes / sizeof(V);
+  static constexpr int kVectors = kTileBytes / sizeof(ReadVector);
   static constexpr i64 kSize = sizeof(Stored<Dense>);
   static constexpr i64 kStep = kUsualSize<Op, Element>;
   // Staged rows are at most so many; the tile's width then fits the buffer, or a plane.
