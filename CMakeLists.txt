@@ -12,7 +12,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set(X86_64 ON)
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
@@ -29,7 +29,7 @@ nanobind_add_module(_native NOMINSIZE sycl/host/module.cpp sycl/host/catalog.cpp
                     sycl/host/threads.cpp ${KERNEL_IMAGES_SOURCE})
 target_include_directories(_native PRIVATE sycl/include sycl/host)
 target_compile_options(_native PRIVATE -Wall -Wno-psabi)
-target_link_libraries(_native PRIVATE Threads::Threads)
+target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)
 add_subdirectory(sycl/host)
 
 install(TARGETS _native LIBRARY DESTINATION dpreduce)

@@ -15,7 +15,7 @@ from dpreduce._layout import as_axis
 from dpreduce._options import COLLECT, FINISH, Options
 from dpreduce._planner.plan import Plan
 from dpreduce._prepare import Description, Prepared, Request, prepare
-from dpreduce._repeat import numpy_call, one_launch
+from dpreduce._repeat import numpy_calls, one_launch
 from dpreduce._rules import Rule
 
 # Sees a result before `out` does, and may raise.
@@ -44,11 +44,9 @@ def reduce(
     keepdims = keepdims is not False and bool(keepdims)
     usual = where is True and out is None and dtype is None and initial is None and not other
     if usual and type(array) is ndarray and not check:
-        call = numpy_call(
-            rule, axis, keepdims, parameter, options, array.dtype, array.shape, array.strides
-        )
-        if call:
-            return call(array)
+        result = numpy_calls.run(array, (rule, axis, keepdims, parameter, options))
+        if result is not None:
+            return result
     source = array if type(array) is View else kind_of(array).view(array)
     kind = source.kind
     if usual and not check:
@@ -80,7 +78,7 @@ def reduce(
 
 
 def forget_plans() -> None:
-    for cache in numpy_call, one_launch, prepare, _tuning.with_saved_table:
+    for cache in numpy_calls, one_launch, prepare, _tuning.with_saved_table:
         cache.cache_clear()
 
 

@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 has_kernels: bool
@@ -16,7 +19,11 @@ class HostCall:
     def run(
         self, source: int, other: int, mask: int, target: int, partials: int, threads: int, /
     ) -> None: ...
-    def between_buffers(self, source: np.ndarray, target: np.ndarray, /) -> None: ...
+
+class NumpyCalls:
+    def __init__(self, prepare: Callable[..., tuple[Any, ...] | None], /) -> None: ...
+    def run(self, array: np.ndarray, arguments: tuple[Any, ...], /) -> Any: ...
+    def cache_clear(self) -> None: ...
 
 class CudaCall:
     def __init__(

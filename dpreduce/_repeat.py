@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from dpreduce import _native
 from dpreduce._backends import KernelUnavailable
 from dpreduce._backends.host import HostLaunch
 from dpreduce._dtypes import from_numpy, to_numpy
@@ -13,9 +14,8 @@ from dpreduce._options import Options
 from dpreduce._prepare import Description, Prepared, Request, prepare
 from dpreduce._rules import Rule
 
+
 # The arguments are flat, as hashing nested ones would take longer than a small reduction.
-
-
 @functools.lru_cache(maxsize=1024)
 def one_launch(
     rule: Rule,
@@ -43,28 +43,32 @@ def one_launch(
     return prepared if plain else None
 
 
-@functools.lru_cache(maxsize=1024)
-def numpy_call(
+class NumpyCall(NamedTuple):
+    """The struct of that name in numpy_calls.hpp."""
+
+    call: _native.HostCall
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    partial_bytes: int
+    thread_count: Callable[[], int] | None  # None for one
+
+
+def _numpy_call(
+    array: np.ndarray,
     rule: Rule,
     axis: int | tuple[int, ...] | None,
     keepdims: bool,
     parameter: float,
     options: Options,
-    dtype: np.dtype,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-) -> Callable[[np.ndarray], Any] | None:
-    """NumPy's own small calls are so quick that even a View would show."""
-    source = ("host", None, from_numpy(dtype), shape, strides, 0)
+) -> NumpyCall | None:
+    source = ("host", None, from_numpy(array.dtype), array.shape, array.strides, 0)
     prepared = one_launch(rule, axis, keepdims, parameter, options, *source)
-    if prepared is None or prepared.plan.groups > 1:
+    if prepared is None:
         return None
-    run = cast(HostLaunch, prepared.launch).call.between_buffers
-    result_shape, written, empty = prepared.shape, to_numpy(prepared.written), np.empty
+    launch, written = cast(HostLaunch, prepared.launch), to_numpy(prepared.written)
+    thread_count = launch.thread_count if launch.threads > 1 else None
+    return NumpyCall(launch.call, prepared.shape, written, launch.partial_bytes, thread_count)
 
-    def call(array: np.ndarray) -> Any:
-        result = empty(result_shape, written)
-        run(array, result)
-        return result if result_shape else result[()]
 
-    return call
+# NumPy's own small calls are so quick that even a View, or a key of shape and strides, would show.
+numpy_calls = _native.NumpyCalls(_numpy_call)

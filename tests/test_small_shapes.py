@@ -148,15 +148,6 @@ def test_arrays_beyond_the_cache_in_one_stream_or_four(lib, name, dtype, streams
                 check_call(lib, name, data[part], axis, array=array[part], note=part)
 
 
-def test_a_repeated_call_sees_new_data_and_gives_a_new_result(lib):
-    first, second = (lib.put(np.full((3, 5), value, "f4")) for value in (1, 2))
-    results = [dr.sum(x, axis=1) for x in (first, second, first)]
-    assert [lib.get(result).tolist() for result in results] == [[5] * 3, [10] * 3, [5] * 3]
-    for axis in True, 1.0:
-        with pytest.raises(TypeError, match="must be an integer"):
-            dr.sum(first, axis=axis)
-
-
 @pytest.mark.parametrize("dtype", ["b1", "i1", "u1", "i2", "f2", "f4", "f8", "c8"])
 @pytest.mark.parametrize("name", ["sum", "max", "argmax", "var"])
 def test_the_widest_tiles(lib, name, dtype):

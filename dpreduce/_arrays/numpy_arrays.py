@@ -14,9 +14,7 @@ class NumpyKind(Kind):
 
     def view(self, array: Any) -> View:
         array = np.asarray(array)
-        dtype = from_numpy(array.dtype)
-        # Other types may have no buffer, and are refused before the address is used.
-        address = _native.address(array) if dtype.kind in "biufcV" else 0
+        dtype, address = from_numpy(array.dtype), _native.address(array)
         return View(self, array, "host", None, address, dtype, array.shape, array.strides)
 
     def view_out(self, out: Any, source: View) -> View:

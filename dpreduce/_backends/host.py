@@ -78,7 +78,10 @@ class HostLaunch:
         # Given states are where a first pass would have left them. Other plans never look.
         scratch = source.kind.scratch((size,), BYTE, source) if size else source
         inputs = source.address, (other or source).address, (mask or source).address
-        self.call.run(*inputs, target.address, scratch.address, _at_most(self.threads))
+        self.call.run(*inputs, target.address, scratch.address, self.thread_count())
+
+    def thread_count(self) -> int:
+        return _at_most(self.threads)
 
 
 def prepare_gemm(kernel: GemmKernel, place: None, options: Options) -> GemmLaunch:

@@ -3,115 +3,18 @@
 #include <sys/mman.h>
 
 #include <cstring>
-#include <dpreduce/gemm/problem.hpp>
-#include <dpreduce/simd/schedule.hpp>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "catalog.hpp"
 #include "cuda_call.hpp"
+#include "host_call.hpp"
+#include "numpy_calls.hpp"
 #include "threads.hpp"
 
-namespace nb = nanobind;
 using namespace dpreduce;
 
 namespace {
-
-template <class T>
-T unpack(const nb::bytes& packed) {
-  if (packed.size() != sizeof(T)) throw std::invalid_argument("a packed struct has the wrong size");
-  return load<T>(packed.c_str());
-}
-
-const catalog::Entry& require_loop(const char* name) {
-  const catalog::Entry* const entry = catalog::find_loop(name);
-  if (!entry) throw std::invalid_argument(std::string("this build has no loop ") + name);
-  return *entry;
-}
-
-// Several times quicker than NumPy's own ways to an array's address.
-std::uintptr_t address(nb::handle array) {
-  Py_buffer view;
-  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
-  const auto first = reinterpret_cast<std::uintptr_t>(view.buf);
-  PyBuffer_Release(&view);
-  return first;
-}
-
-// One planned reduction, ready to run on any arrays with its layout.
-class HostCall {
- public:
-  HostCall(const char* loop, const nb::bytes& problem, const nb::bytes& schedule,
-           const nb::bytes& table, const nb::bytes& shifts, bool normalises)
-      : loop_(require_loop(loop).loop),
-        problem_(unpack<Problem>(problem)),
-        schedule_(unpack<simd::Schedule>(schedule)),
-        table_(table.size() / sizeof(Dim)),
-        shifts_(unpack<Shifts>(shifts)),
-        second_(normalises ? Finish::kApply : Finish::kSecondPass) {
-    if (!table_.empty()) std::memcpy(table_.data(), table.c_str(), table_.size() * sizeof(Dim));
-  }
-
-  void run(std::uintptr_t in, std::uintptr_t other, std::uintptr_t mask, std::uintptr_t out,
-           std::uintptr_t partials, int thread_count) const {
-    const auto at = [](std::uintptr_t address) { return reinterpret_cast<char*>(address); };
-    const Buffers buffers{{at(in + shifts_.in), at(other + shifts_.other), at(mask + shifts_.mask)},
-                          at(out + shifts_.out),
-                          at(partials),
-                          nullptr,
-                          table_.data()};
-    Problem problem = problem_;
-    const auto pass = [&](int count) {
-      threads::run(schedule_.jobs(problem), count,
-                   [&](i64 job) { loop_(&buffers, &problem, &schedule_, job); });
-    };
-    pass(thread_count);
-    if (problem.finish == Finish::kFirstPass) {
-      problem.finish = second_;
-      const i64 states = problem.splits() * problem.kept.outer_count * problem.kept.inner.size;
-      pass(second_ == Finish::kSecondPass && states < kStatesWorthThreads ? 1 : thread_count);
-    }
-  }
-
-  // For a plan of one job and no scratch.
-  void between_buffers(nb::handle source, nb::handle target) const {
-    const std::uintptr_t in = address(source), out = address(target);
-    const nb::gil_scoped_release released;
-    run(in, in, in, out, 0, 1);
-  }
-
- private:
-  static constexpr i64 kStatesWorthThreads = 4096;
-
-  catalog::Loop loop_;
-  Problem problem_;
-  simd::Schedule schedule_;
-  std::vector<Dim> table_;
-  Shifts shifts_;
-  Finish second_;
-};
-
-// One step of a planned product.
-class HostGemm {
- public:
-  HostGemm(const char* loop, const nb::bytes& problem)
-      : loop_(require_loop(loop).loop), problem_(unpack<gemm::Problem>(problem)) {}
-
-  // The call's offsets count from its first operand.
-  void run(std::uintptr_t first_operand, const nb::bytes& packed_call, int thread_count) const {
-    const auto call = unpack<gemm::Call>(packed_call);
-    char* const base = reinterpret_cast<char*>(first_operand);
-    const gemm::Buffers buffers{base, base, base, base, base};
-    const nb::gil_scoped_release released;
-    threads::run(problem_.jobs, thread_count,
-                 [&](i64 job) { loop_(&buffers, &call, &problem_, job); });
-  }
-
- private:
-  catalog::Loop loop_;
-  gemm::Problem problem_;
-};
 
 void make_cuda_call(cuda::Call* call, const nb::bytes& driver, cuda::Handle context,
                     cuda::Handle kernel, unsigned group_size, const nb::bytes& shifts,
@@ -169,13 +72,17 @@ void prefer_huge_pages([[maybe_unused]] std::uintptr_t start, [[maybe_unused]] s
 }  // namespace
 
 NB_MODULE(_native, module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   // Cached calls live until the interpreter is gone.
   nb::set_leak_warnings(false);
   nb::class_<HostCall>(module, "HostCall")
       .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&,
                     const nb::bytes&, bool>())
-      .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>())
-      .def("between_buffers", &HostCall::between_buffers);
+      .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<NumpyCalls>(module, "NumpyCalls")
+      .def(nb::init<nb::callable>())
+      .def("run", &NumpyCalls::run)
+      .def("cache_clear", &NumpyCalls::clear);
   nb::class_<cuda::Call>(module, "CudaCall")
       .def("__init__", make_cuda_call)
       .def("identify", &cuda::Call::identify)
@@ -188,7 +95,7 @@ NB_MODULE(_native, module) {
   module.def("state_bytes", [](const char* loop) { return require_loop(loop).state_bytes; });
   module.def("image", image);
   module.def("image_names", image_names);
-  module.def("address", address);
+  module.def("address", [](nb::handle array) { return address(as_array(array)); });
   module.def("prefer_huge_pages", prefer_huge_pages);
   module.attr("has_kernels") = catalog::kImages[0].name != nullptr;
 }
