@@ -25,6 +25,7 @@ COMMON_FLAGS = [
     "-fsycl-device-only",
     "-fno-sycl-dead-args-optimization",  # the launcher passes every argument
     "-fp-model=precise",  # the default is fast-math, which drops NaN checks and compensation
+    "-DDPREDUCE_OWN_BUILD",
     "-Wall",
     "-Wno-psabi",
 ]

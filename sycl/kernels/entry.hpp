@@ -3,7 +3,7 @@
 #pragma once
 
 #include <dpreduce/problem.hpp>
-#include <sycl/sycl.hpp>
+#include <dpreduce/target/sycl.hpp>
 
 namespace sx = sycl::ext::oneapi::experimental;
 

@@ -4,7 +4,7 @@
 #include <dpreduce/lanes.hpp>
 
 #if defined(__SYCL_DEVICE_ONLY__) && !defined(__NVPTX__)
-#include <sycl/sycl.hpp>
+#include <dpreduce/target/sycl.hpp>
 #elif !defined(__SYCL_DEVICE_ONLY__) && defined(__AVX2__) && defined(__F16C__)
 #define DPREDUCE_X86_INTRINSICS
 #include <immintrin.h>

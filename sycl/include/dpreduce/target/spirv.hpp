@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dpreduce/lanes.hpp>
-#include <sycl/sycl.hpp>
+#include <dpreduce/target/sycl.hpp>
 
 namespace dpreduce::target {
 
