@@ -134,7 +134,8 @@ def test_tuning_keeps_the_value_that_times_best(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
-        ("processor\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: 26\n\nprocessor\t: 1\n", "zen5"),
+        ("processor\t: 0\nvendor_id\t: AuthenticAMD\ncpu family\t: 26\n\nprocessor\t: 1\n", "zen4"),
+        ("vendor_id\t: AuthenticAMD\ncpu family\t: 25\nflags\t: avx2 avx512f sha_ni\n", "zen4"),
         ("vendor_id\t: AuthenticAMD\ncpu family\t: 25\n", "usual"),
         ("vendor_id\t: GenuineIntel\ncpu family\t: 6\n", "intel"),
         ("processor\t: 0\nBogoMIPS\t: 50.00\n", "usual"),

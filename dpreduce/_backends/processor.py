@@ -4,7 +4,7 @@ import functools
 import itertools
 
 CPU_INFO = "/proc/cpuinfo"
-_KINDS = {("AuthenticAMD", "26"): "zen5", ("GenuineIntel", "6"): "intel"}
+_KINDS = {("AuthenticAMD", "26"): "zen4", ("GenuineIntel", "6"): "intel"}
 
 
 @functools.cache
@@ -15,4 +15,8 @@ def processor_kind() -> str:
     except (OSError, ValueError):
         first = []
     facts = {key.strip(): value.strip() for key, _, value in first}
-    return _KINDS.get((facts.get("vendor_id", ""), facts.get("cpu family", "")), "usual")
+    maker = facts.get("vendor_id", ""), facts.get("cpu family", "")
+    # Zen 4 shares its family with Zen 3, which has no AVX-512.
+    if maker == ("AuthenticAMD", "25") and "avx512f" in facts.get("flags", "").split():
+        return "zen4"
+    return _KINDS.get(maker, "usual")

@@ -1,7 +1,7 @@
 // The two directions of max, min, argmax and argmin.
 #pragma once
 
-#include <dpreduce/lanes.hpp>
+#include <dpreduce/target/math.hpp>
 #include <limits>
 
 namespace dpreduce {
@@ -30,10 +30,11 @@ struct Order {
 
   template <class V>
   DPREDUCE_INLINE V operator()(V a, V b) const {
-    // In this form it is one x86 instruction, which yields b when either is NaN.
-    const V best = Largest ? (a > b ? a : b) : (a < b ? a : b);
-    if constexpr (std::is_integral_v<Lane<V>>) return best;
-    return a != a ? a : best;
+    if constexpr (std::is_integral_v<Lane<V>>) {
+      return Largest ? (a > b ? a : b) : (a < b ? a : b);
+    } else {
+      return target::better_or_nan<Largest>(a, b);
+    }
   }
 };
 

@@ -58,6 +58,8 @@ DPREDUCE_INLINE void absorb_rows(State& state, const char* start, i64 pitch, int
     const char* const row = start + (j / 2 * i64{gap} + j % 2) * pitch;
     each_part(values[j], [&](V& part, int plane) DPREDUCE_LAMBDA {
       part = decode<Element, V>(load<Packed>(row + plane * kPlanePitch));
+      // Samples of several parts come from the cache, and would not fit the registers.
+      if constexpr (std::is_same_v<SampleOf<Op, V>, V>) target::keep_in_order(part);
     });
   }
   Op::absorb(state, values, [&](auto slot) DPREDUCE_LAMBDA {

@@ -113,11 +113,42 @@ DPREDUCE_INLINE V better(V best, V rival) {
   return Largest ? (rival > best ? rival : best) : (rival < best ? rival : best);
 }
 
+// The same for floats, except that it is NaN if either is. GCC would compare twice and blend.
+template <bool Largest, class V>
+DPREDUCE_INLINE V better_or_nan(V a, V b) {
+#if defined(DPREDUCE_X86_INTRINSICS) && defined(__AVX512F__)
+  if constexpr (std::is_same_v<V, Vec<float, 16>>) {
+    const auto numbers = _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q);
+    return Largest ? _mm512_mask_max_ps(a, numbers, a, b) : _mm512_mask_min_ps(a, numbers, a, b);
+  } else if constexpr (std::is_same_v<V, Vec<double, 8>>) {
+    const auto numbers = _mm512_cmp_pd_mask(a, a, _CMP_ORD_Q);
+    return Largest ? _mm512_mask_max_pd(a, numbers, a, b) : _mm512_mask_min_pd(a, numbers, a, b);
+  }
+#elif defined(DPREDUCE_X86_INTRINSICS)
+  if constexpr (std::is_same_v<V, Vec<float, 8>>) {
+    return a != a ? a : V(Largest ? _mm256_max_ps(a, b) : _mm256_min_ps(a, b));
+  } else if constexpr (std::is_same_v<V, Vec<double, 4>>) {
+    return a != a ? a : V(Largest ? _mm256_max_pd(a, b) : _mm256_min_pd(a, b));
+  }
+#endif
+  const V best = Largest ? (a > b ? a : b) : (a < b ? a : b);
+  return a != a ? a : best;
+}
+
 // SPIR-V's own prefetch is a call on a CPU device, and costs more than it gains. LLVM's passes
-// through the module by name, and that device's compiler is LLVM.
+// through the module by name, and that device's compiler is LLVM. The line goes only as far as the
+// second-level cache: a Zen 4 reads a third slower if it is asked for in the first.
 DPREDUCE_INLINE void prefetch([[maybe_unused]] const char* address) {
 #if !defined(__SYCL_DEVICE_ONLY__) || defined(DPREDUCE_CPU_DEVICE)
-  __builtin_prefetch(address);
+  __builtin_prefetch(address, 0, 2);
+#endif
+}
+
+// Keeps the loads of such vectors in their order. GCC shuffles them, which misleads prefetchers.
+template <class V>
+DPREDUCE_INLINE void keep_in_order([[maybe_unused]] V& loaded) {
+#if defined(DPREDUCE_X86_INTRINSICS)
+  asm volatile("" : "+v"(loaded));
 #endif
 }
 
