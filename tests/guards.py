@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 
+from dpreduce import _engine, _native, _repeat
 from dpreduce._arrays import base
 from dpreduce._planner.plan import Geometry
 
@@ -56,11 +57,18 @@ def guarded_scratch(lib):
     else:
         owner = base.CudaKind if lib.module != "numpy" else base.Kind
         replaced = mock.patch.object(owner, "scratch", scratch)
-    with replaced, mock.patch.object(Geometry, "fits_pool", False):
+    repeats = mock.patch.object(_engine, "numpy_calls", _native.NumpyCalls(_call_without_scratch))
+    with replaced, repeats, mock.patch.object(Geometry, "fits_pool", False):
         yield blocks
     for block in map(lib.get, blocks):
         margins = np.concatenate([block[:MARGIN], block[-MARGIN:]])
         assert (margins == POISON).all(), "something was written around the scratch"
+
+
+def _call_without_scratch(*arguments):
+    """The extension would allocate the others' scratch itself, out of the guard's sight."""
+    call = _repeat._numpy_call(*arguments)
+    return call if call and not call.partial_bytes else None
 
 
 def _sycl_scratch(poisoned):
