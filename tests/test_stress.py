@@ -125,6 +125,28 @@ def test_a_hundred_thousand_calls_leave_memory_flat(request, lib):
     assert int(run_with(request, program)) < 3 << 20  # 32 bytes for each call would show
 
 
+@pytest.mark.backend("host")
+@pytest.mark.parametrize(
+    "call",
+    ["sum(x[0])", "sum(x)", "sum(x[0], initial=1)", "var(x[0], ddof=-next(n))", "gemm(x[:9], x)"],
+)
+def test_exit_while_daemon_threads_call_is_clean(call):
+    program = f"""
+        import itertools, threading, numpy as np, dpreduce as dr
+        x, n, called = np.ones((1000, 1000), "f4"), itertools.count(), threading.Semaphore(0)
+
+        def keep_calling():
+            while True:
+                dr.{call}
+                called.release()
+
+        for _ in range(3):
+            threading.Thread(target=keep_calling, daemon=True).start()
+        print(all(called.acquire(timeout=60) for _ in range(100)))
+    """
+    assert run_python(program) == "True"
+
+
 @pytest.mark.backend("sycl", "cuda")
 def test_exit_with_work_queued_is_clean(request, lib):
     program = """

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "catalog.hpp"
+#include "gil.hpp"
 #include "threads.hpp"
 
 namespace dpreduce {
@@ -86,7 +87,7 @@ class HostGemm {
     const auto call = unpack<gemm::Call>(packed_call);
     char* const base = reinterpret_cast<char*>(first_operand);
     const gemm::Buffers buffers{base, base, base, base, base};
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     threads::run(problem_.jobs, thread_count,
                  [&](i64 job) { loop_(&buffers, &call, &problem_, job); });
   }

@@ -8,6 +8,7 @@
 
 #include "catalog.hpp"
 #include "cuda_call.hpp"
+#include "gil.hpp"
 #include "host_call.hpp"
 #include "numpy_calls.hpp"
 #include "threads.hpp"
@@ -78,7 +79,7 @@ NB_MODULE(_native, module) {
   nb::class_<HostCall>(module, "HostCall")
       .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&,
                     const nb::bytes&, bool>())
-      .def("run", &HostCall::run, nb::call_guard<nb::gil_scoped_release>());
+      .def("run", &HostCall::run, nb::call_guard<WithoutGil>());
   nb::class_<NumpyCalls>(module, "NumpyCalls")
       .def(nb::init<nb::callable>())
       .def("run", &NumpyCalls::run)
@@ -86,7 +87,7 @@ NB_MODULE(_native, module) {
   nb::class_<cuda::Call>(module, "CudaCall")
       .def("__init__", make_cuda_call)
       .def("identify", &cuda::Call::identify)
-      .def("run", &cuda::Call::run, nb::call_guard<nb::gil_scoped_release>());
+      .def("run", &cuda::Call::run, nb::call_guard<WithoutGil>());
   nb::class_<HostGemm>(module, "HostGemm")
       .def(nb::init<const char*, const nb::bytes&>())
       .def("run", &HostGemm::run);

@@ -46,11 +46,12 @@ class NumpyCall {
     nb::object result = checked(PyArray_Empty(shape_.size(), shape_.data(), dtype, 0));
     const nb::object scratch =
         partial_bytes_ ? checked(PyArray_SimpleNew(1, &partial_bytes_, NPY_UINT8)) : result;
-    const int thread_count = thread_count_.is_none() ? 1 : nb::cast<int>(thread_count_());
+    const int thread_count =
+        thread_count_.is_none() ? 1 : nb::cast<int>(parked_at_exit(thread_count_));
     const std::uintptr_t in = address(source), out = address(as_array(result));
     const std::uintptr_t partials = address(as_array(scratch));
     {
-      const nb::gil_scoped_release released;
+      const WithoutGil released;
       call_.run(in, in, in, out, partials, thread_count);
     }
     return checked(PyArray_Return(as_array(result.release())));
@@ -77,7 +78,8 @@ class NumpyCalls {
     // A copy, as another thread can take the slot while this one runs.
     std::shared_ptr<const Entry> entry = slot;
     if (!entry || !entry->serves(source, arguments)) {
-      entry = std::make_shared<Entry>(source, arguments, prepare_(array, *arguments));
+      const nb::object prepared = parked_at_exit([&] { return prepare_(array, *arguments); });
+      entry = std::make_shared<Entry>(source, arguments, prepared);
       slot = entry;
     }
     return entry->call ? entry->call->run(source) : nb::none();
