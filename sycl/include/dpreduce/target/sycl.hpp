@@ -1,5 +1,5 @@
-// SYCL's headers. The package's own build takes only those that it needs, which saves a tenth of
-// its time. They are not standard, so other programs and compilers get the whole.
+// SYCL's headers. The package's own build takes only those that it needs, which parse sooner.
+// They are not standard, so other programs and compilers get the whole.
 #pragma once
 
 #if defined(DPREDUCE_OWN_BUILD) && __INTEL_LLVM_COMPILER / 100 == 202503
