@@ -1,5 +1,6 @@
 """dpnp arrays and the usm_ndarray inside them. A view always holds the usm_ndarray."""
 
+import sys
 import threading
 from collections.abc import Callable
 from importlib import import_module
@@ -69,12 +70,14 @@ class UsmKind(Kind):
         require_runtime("SYCL")
         if not isinstance(array, _tensor.usm_ndarray):
             array = array.get_array()
-        # A usm_ndarray counts strides in elements in every version, unlike a dpnp array.
-        dtype = array.dtype
-        strides = tuple([stride * dtype.itemsize for stride in array.strides])
         queue = array.sycl_queue
         if not _started:
             _start_alone(queue)
+        return self._view(array, array.dtype, queue)
+
+    def _view(self, array: Any, dtype: np.dtype, queue: Any) -> View:
+        # A usm_ndarray counts strides in elements in every version, unlike a dpnp array.
+        strides = tuple(map(dtype.itemsize.__mul__, array.strides))
         return View(self, array, "sycl", queue, array._pointer, dtype, array.shape, strides)
 
     def view_out(self, out: Any, source: View) -> View:
@@ -90,9 +93,12 @@ class UsmKind(Kind):
         return _Misplaced(f"{first} and {second} were allocated on different queues")
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        place = {"buffer": like.array.usm_type, "buffer_ctor_kwargs": {"queue": like.place}}
-        fresh = self.view(allocating(_tensor.usm_ndarray, shape, dtype, **place))
-        return prefer_huge_pages(fresh, lambda: like.place.sycl_device.is_cpu)
+        queue, usm_type = like.place, like.array.usm_type
+        array = allocating(
+            _tensor.usm_ndarray, shape, dtype, buffer=usm_type, buffer_ctor_kwargs={"queue": queue}
+        )
+        fresh = self._view(array, dtype, queue)
+        return prefer_huge_pages(fresh, lambda: queue.sycl_device.is_cpu)
 
     def to_host(self, view: View) -> np.ndarray:
         return np.asarray(_tensor.asnumpy(view.array))
@@ -134,9 +140,7 @@ class UsmKind(Kind):
 
 class DpnpKind(UsmKind):
     def present(self, result: View) -> Any:
-        import dpnp
-
-        return dpnp.ndarray._create_from_usm_ndarray(result.array)
+        return sys.modules["dpnp"].ndarray._create_from_usm_ndarray(result.array)
 
 
 USM = UsmKind()

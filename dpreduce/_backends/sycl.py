@@ -1,6 +1,7 @@
 """Submits SPIR-V kernels through dpctl, on the array's queue and in order with dpnp's work."""
 
 import functools
+import operator
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -45,6 +46,7 @@ LINGERING_SHARE = 64
 
 # A launch's own arguments, and its global and local range.
 _Pass = tuple[list[Any], list[int], list[int]]
+_size_of = operator.attrgetter("nbytes")
 
 
 def has_named_barriers(device: Any) -> bool:
@@ -115,10 +117,10 @@ class _Kernel:
         self.may_linger = device.global_mem_size // LINGERING_SHARE
 
     def submit(
-        self, memories: list[Any], values: list[Any], passes: list[_Pass], scratch: Scratch | None
+        self, memories: list[Any], value: Any, passes: list[_Pass], scratch: Scratch | None
     ) -> None:
         queue, kernel = self.queue, self.usual
-        largest = max([memory.nbytes for memory in memories])
+        largest = max(map(_size_of, memories))
         if self.large_flags and largest >= LARGE_BUFFER_BYTES:
             kernel = self.find(self.large_flags)
         # The manager must be looked up each time: it can differ from thread to thread.
@@ -127,7 +129,7 @@ class _Kernel:
         submitted = False
         try:
             for structs, *ranges in passes:
-                after = [queue.submit_async(kernel, memories + values + structs, *ranges, after)]
+                after = [queue.submit_async(kernel, [*memories, value, *structs], *ranges, after)]
                 submitted = True
         finally:
             # Even if only the first pass got in, its memory must outlive it.
@@ -151,7 +153,7 @@ def prepare_gemm(kernel: GemmKernel, place: Any, options: Options) -> GemmLaunch
     def launch(views: Sequence[View], addresses: Sequence[int], scalars: bytes) -> None:
         memories = [view.array.usm_data for view in views]
         offsets = [at - memory._pointer for at, memory in zip(addresses, memories, strict=True)]
-        submit(memories, [dpctl.RawKernelArg(GEMM_OFFSETS.pack(*offsets) + scalars)], passes, None)
+        submit(memories, dpctl.RawKernelArg(GEMM_OFFSETS.pack(*offsets) + scalars), passes, None)
 
     return launch
 
@@ -165,6 +167,8 @@ class _Launch:
         self.queue, self.geometry = queue, plan._geometry
         work_groups = not isinstance(self.geometry.schedule, SimdSchedule)
         self.kernel = _Kernel(queue, plan.kernel, work_groups, plan.barrier)
+        self.shifts = self.geometry.layout.shifts
+        self.needs_scratch = bool(self.geometry.partial_bytes or self.geometry.zeroed_bytes)
 
         schedule = dpctl.RawKernelArg(packed.schedule)
         self.passes = [
@@ -178,29 +182,25 @@ class _Launch:
             memoryview(self.table)[:] = packed.table
 
     def __call__(self, source: View, target: View, other: View | None, mask: View | None) -> None:
-        views = (source, other or source, mask or source, target)
-        partial_bytes, zeroed_bytes = self.geometry.partial_bytes, self.geometry.zeroed_bytes
-        if not partial_bytes and not zeroed_bytes:
-            self._submit(views, None)
-        elif not self.geometry.fits_pool:
-            self._submit(views, Scratch(self.queue, partial_bytes, zeroed_bytes))
-        else:
+        # dpctl cannot pass a null pointer, so other memory stands in for an unused buffer.
+        first, last = _located(source), _located(target)
+        second, third = _located(other) if other else first, _located(mask) if mask else first
+        buffers, offsets = zip(first, second, third, last, strict=True)
+        shifts = dpctl.RawKernelArg(SHIFTS.pack(*map(operator.add, offsets, self.shifts)))
+        spare, geometry = last[0], self.geometry
+        table = spare if self.table is None else self.table
+        if not self.needs_scratch:
+            return self.kernel.submit([*buffers, spare, spare, table], shifts, self.passes, None)
+        if geometry.fits_pool:
             scratch = _pooled_scratch(self.queue)
-            with scratch.lock:
-                self._submit(views, scratch)
+        else:
+            scratch = Scratch(self.queue, geometry.partial_bytes, geometry.zeroed_bytes)
+        with scratch.lock:
+            memories = [*buffers, scratch.partials, scratch.zeroed, table]
+            self.kernel.submit(memories, shifts, self.passes, scratch)
 
-    def _submit(self, views: Sequence[View], scratch: Scratch | None) -> None:
-        memories = [view.array.usm_data for view in views]
-        shifts = [
-            view.address - memory._pointer + shift
-            for view, memory, shift in zip(
-                views, memories, self.geometry.layout.shifts, strict=True
-            )
-        ]
-        # dpctl cannot pass a null pointer, so the output stands in for an unused buffer.
-        spare = memories[-1]
-        memories += (scratch.partials, scratch.zeroed) if scratch else (spare, spare)
-        memories.append(spare if self.table is None else self.table)
-        self.kernel.submit(
-            memories, [dpctl.RawKernelArg(SHIFTS.pack(*shifts))], self.passes, scratch
-        )
+
+def _located(view: View) -> tuple[Any, int]:
+    """The allocation, which is all that dpctl can pass, and the view's offset in it."""
+    memory = view.array.usm_data
+    return memory, view.address - memory._pointer
