@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
 
+import numpy as np
+
 from dpreduce import _native
 from dpreduce._arrays.base import View
 from dpreduce._devices import Device
@@ -50,4 +52,8 @@ def kernel_image(family: str, kernel: str) -> bytes:
     compressed = _native.image(f"{family}/{kernel}")
     if compressed is None:
         raise KernelUnavailable("this dpreduce was built host-only, without kernels")
-    return zlib.decompress(compressed)
+    image = zlib.decompress(compressed)
+    if family == "ptx":
+        return image
+    # The build split the words of SPIR-V into four planes of bytes.
+    return np.frombuffer(image, np.uint8).reshape(4, -1).T.tobytes()

@@ -14,6 +14,13 @@ const char* catalog::image_bytes() {{ return dpreduce_images; }}
 ABSENT = "const char* catalog::image_bytes() { return nullptr; }\n"
 
 
+def compressed(name: str, image: bytes) -> bytes:
+    """SPIR-V packs a tenth smaller when split into four planes, one for each byte of a word."""
+    if not name.startswith("ptx/"):
+        image = b"".join(image[byte::4] for byte in range(4))
+    return zlib.compress(image)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
@@ -25,7 +32,7 @@ def main() -> None:
         for path in arguments.archives:
             with zipfile.ZipFile(path) as archive:
                 for name in archive.namelist():
-                    offset, size = blob.tell(), blob.write(zlib.compress(archive.read(name)))
+                    offset, size = blob.tell(), blob.write(compressed(name, archive.read(name)))
                     rows.append(f'{{"{name}", {offset}, {size}}},\n')
     arguments.source.write_text(
         '#include "catalog.hpp"\n'
