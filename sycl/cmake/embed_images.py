@@ -15,7 +15,7 @@ ABSENT = "const char* catalog::image_bytes() { return nullptr; }\n"
 
 
 def compressed(name: str, image: bytes) -> bytes:
-    """SPIR-V packs a tenth smaller when split into four planes, one for each byte of a word."""
+    """SPIR-V packs about 7% smaller when split into four planes, one for each byte of a word."""
     if not name.startswith("ptx/"):
         image = b"".join(image[byte::4] for byte in range(4))
     return zlib.compress(image)
