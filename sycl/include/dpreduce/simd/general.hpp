@@ -96,11 +96,6 @@ DPREDUCE_NOINLINE Rows load_plane(char* plane, char* raw, Block block, int width
   return {plane, stored.pitch ? pitch : 0};
 }
 
-template <int Part>
-struct OnePart {
-  static constexpr int source(int lane) { return 2 * lane + Part; }
-};
-
 // Complex numbers of the operator's own type need only be taken apart.
 template <class T>
 DPREDUCE_NOINLINE void split_complex(char* planes, Block block, int width, bool weighted,
@@ -124,10 +119,11 @@ DPREDUCE_NOINLINE void split_complex(char* planes, Block block, int width, bool 
     const char* from = pairs.start + row * pairs.pitch;
     DPREDUCE_ROLLED
     for (int column = 0; column < width; column += kLanes<V>, from += 2 * sizeof(V)) {
-      const V first = load<V>(from), second = load<V>(from + sizeof(V));
+      V parts[] = {load<V>(from), load<V>(from + sizeof(V))};
       target::prefetch(from + pitch);  // memory would idle between patches
-      store(planes, shuffle<OnePart<0>>(first, second));
-      store(planes + kPlanePitch, shuffle<OnePart<1>>(first, second));
+      deal(parts);
+      store(planes, parts[0]);
+      store(planes + kPlanePitch, parts[1]);
       if (weighted) store(planes + 2 * kPlanePitch, splat<V>(weight));
       if (weighted) store(planes + 3 * kPlanePitch, V{});
       planes += sizeof(V);
