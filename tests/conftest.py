@@ -5,6 +5,7 @@ import tempfile
 from importlib.util import find_spec
 
 import pytest
+import sycl_builds
 from libraries import LIBRARIES, load_library
 
 from dpreduce import _native
@@ -28,6 +29,11 @@ def pytest_addoption(parser):
         action="store_true",
         help="on a SYCL CPU device too, run each work-group kernel and not a share of them",
     )
+    parser.addoption(
+        "--optimised-builds",
+        action="store_true",
+        help="let a SYCL CPU device's driver optimise every work-group kernel; slower",
+    )
 
 
 def pytest_configure(config):
@@ -37,6 +43,7 @@ def pytest_configure(config):
     # Workers inherit both variables. The compiler that built the package lies in the first.
     os.environ.setdefault("USERS_CACHE_HOME", os.environ.get("XDG_CACHE_HOME", ""))
     os.environ["XDG_CACHE_HOME"] = cache.name
+    sycl_builds.allow_unoptimised_builds()
     config.addinivalue_line("markers", "backend(*names): a test for these back ends only")
     config.backends = config.getoption("--backend") or _default_backends()
 
@@ -73,14 +80,25 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("lib", names, indirect=True)
 
 
+def _backend_of(item):
+    name = item.callspec.params.get("lib") if hasattr(item, "callspec") else None
+    return name and LIBRARIES[name].backend
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not _wanted(item)])
     items[:] = [item for item in items if _wanted(item)]
+    if config.backends != ["sycl"]:  # or the other workers would have little to do
+        sycl_builds.keep_to_half_the_workers([x for x in items if _backend_of(x) == "sycl"])
 
 
 @pytest.fixture
-def lib(request):
-    return load_library(request.param)
+def lib(request, monkeypatch):
+    library = load_library(request.param)
+    if library.backend == "sycl" and not request.config.getoption("--optimised-builds"):
+        sycl_builds.skip_the_optimiser(monkeypatch)
+    return library
 
 
 @pytest.fixture

@@ -1,0 +1,37 @@
+"""Shortens a SYCL CPU device's building of kernels, which takes most of the suite's time."""
+
+import os
+
+import pytest
+
+# Test files that have few kernels in common with the rest, so that any worker may have them.
+SEPARATE = ("gemm", "normalisations", "cooperative", "stats", "selftest", "cli", "stress", "sycl")
+# Products would lose more in running than they gain, and the sum keeps the optimiser under test.
+ALWAYS_OPTIMISED = ("gemm", "sum_f4_f4")
+
+
+def allow_unoptimised_builds():
+    """The driver reads this as it starts. Without it, such builds ignore the sub-group size."""
+    os.environ["CL_CONFIG_CPU_O0_VECTORIZATION"] = "1"
+
+
+def skip_the_optimiser(monkeypatch):
+    """Only for the kernels written for GPUs. The CPU's own loops are built as a user's are."""
+    from dpreduce._backends import sycl
+
+    find = sycl._kernel
+
+    def find_unoptimised(queue, family, name, flags):
+        if queue.sycl_device.is_cpu and family == "spirv" and not name.startswith(ALWAYS_OPTIMISED):
+            flags += " -cl-opt-disable"
+        return find(queue, family, name, flags)
+
+    monkeypatch.setattr(sycl, "_kernel", find_unoptimised)
+
+
+def keep_to_half_the_workers(items):
+    """Each worker builds every kernel that it runs. The other half have the host's tests."""
+    if groups := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "0")) // 2:
+        sharing = [item for item in items if item.path.stem.split("_")[1] not in SEPARATE]
+        for position, item in enumerate(sharing):
+            item.add_marker(pytest.mark.xdist_group(f"sycl{position * groups // len(sharing)}"))
