@@ -81,8 +81,8 @@ class cooperative_reduce {
 
   // For teams of consecutive sub-groups.
   DPREDUCE_INLINE cooperative_reduce()
-      : cooperative_reduce(target::item() / target::kSubGroupSize / Shape::kSubGroups,
-                           target::item() / target::kSubGroupSize % Shape::kSubGroups) {}
+      : cooperative_reduce(target::sub_group() / Shape::kSubGroups,
+                           target::sub_group() % Shape::kSubGroups) {}
 
   DPREDUCE_INLINE u32 team() const { return team_; }
   DPREDUCE_INLINE u32 position() const { return position_; }

@@ -8,6 +8,7 @@ namespace dpreduce::target {
 constexpr u32 kSubGroupSize = 32;
 
 DPREDUCE_INLINE u32 item() { return __nvvm_read_ptx_sreg_tid_x(); }
+DPREDUCE_INLINE u32 sub_group() { return item() / kSubGroupSize; }
 DPREDUCE_INLINE u32 items() { return __nvvm_read_ptx_sreg_ntid_x(); }
 DPREDUCE_INLINE u32 group() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DPREDUCE_INLINE u32 groups() { return __nvvm_read_ptx_sreg_nctaid_x(); }

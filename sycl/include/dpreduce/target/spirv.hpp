@@ -11,10 +11,11 @@ constexpr u32 kSubGroupSize = 16;
 
 namespace here = sycl::ext::oneapi::this_work_item;
 
+// Unlike item() / kSubGroupSize, the compiler knows it to be uniform, which saves registers.
+DPREDUCE_INLINE u32 sub_group() { return here::get_sub_group().get_group_linear_id(); }
 // Numbered by sub-group, since SYCL does not promise that local ids are.
 DPREDUCE_INLINE u32 item() {
-  const auto sub_group = here::get_sub_group();
-  return sub_group.get_group_linear_id() * kSubGroupSize + sub_group.get_local_linear_id();
+  return sub_group() * kSubGroupSize + here::get_sub_group().get_local_linear_id();
 }
 DPREDUCE_INLINE u32 items() { return here::get_nd_item<1>().get_local_range(0); }
 DPREDUCE_INLINE u32 group() { return here::get_nd_item<1>().get_group(0); }
