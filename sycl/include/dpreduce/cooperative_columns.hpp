@@ -55,7 +55,6 @@ class CooperativeColumns {
     const i64 result = (first_line + seat) * kColumns + column, pitch = schedule.lines * kColumns;
     State* const partials = reinterpret_cast<State*>(buffers.partials);
     Slice slice{};
-    State& state = slice.values[0];
 
     // The first round merges what was read, and a second the splits' partial states.
     DPREDUCE_ROLLED
@@ -71,22 +70,19 @@ class CooperativeColumns {
       cooperation(slice, own, memory.copies, 0, kFirstBarrierId, schedule.named_barriers);
       if (gathering || problem.finish == Finish::kNone) break;
 
-      // As hand_in does, but calling it makes the float32 sum spill on Xe-LPG.
       const Meeting meeting{buffers.zeroed, schedule.tiles};
-      const bool atomic = kHasAtomic<Op> && problem.finish == Finish::kAtomic;
-      if (finishes && atomic) publish_atomically<Op>(meeting.cell(result), state);
-      if (finishes && !atomic) partials[split * pitch + result] = state;
-      if (problem.finish == Finish::kFirstPass) return;
-      if (!arrives_last(meeting.ticket(tile), problem.splits(), memory.verdict)) return;
-      if (finishes && atomic) collect_and_clear<Op>(meeting.cell(result), state);
-      if (atomic) break;
+      const Duty duty = hand_in(slice.values, finishes, problem.finish, meeting.cell(result),
+                                Partials<Op, 1>{partials + result, pitch}, split, problem.splits(),
+                                meeting.ticket(tile), memory.verdict);
+      if (duty == Duty::kLeave) return;
+      if (duty == Duty::kWrite) break;
       Job::reset(own.values);
     }
     if (!finishes) return;
     const auto results = Job::results_of(first_line + seat, buffers, problem, schedule);
     if (static_cast<int>(column) >= results.count) return;
     const i64 offset = results.first.step + column * results.spacing * problem.kept.inner.step;
-    write_result<Op>(buffers.out, offset, state, problem);
+    write_result<Op>(buffers.out, offset, slice.values[0], problem);
   }
 };
 
