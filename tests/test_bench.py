@@ -5,6 +5,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from subprocesses import run_python
 
 import dpreduce as dr
 from dpreduce._bench.sweep import FUNCTIONS, POINTS
@@ -52,6 +53,19 @@ def test_every_point_of_the_sweep_is_run_and_right(folder):
     lines = saved(folder, "sweep")[0]["tables"]["sweep"]
     assert len(lines) == len(POINTS) * len(FUNCTIONS)
     assert all(line["right"] and line["share_of_ceiling"] > 0 for line in lines)
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize("installed", [True, False])
+def test_the_sweep_reaches_bfloat16_in_a_fresh_process(installed):
+    printed = run_python(f"""
+        import sys
+        if not {installed}:
+            sys.modules["ml_dtypes"] = None
+        from dpreduce._cli.main import main
+        sys.exit(main("bench --backend host --quick --table sweep --only bfloat16".split()))
+    """)
+    assert ("of 20 are below" if installed else "has no such array") in printed
 
 
 @pytest.mark.parametrize(

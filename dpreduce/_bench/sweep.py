@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from dpreduce._bench.rows import spelled
 from dpreduce._bench.targets import to_numpy as to_host
 from dpreduce._dtypes import dtype_of, name_of, to_numpy
-from dpreduce._registry import ELEMENTS
+from dpreduce._registry import BFLOAT, ELEMENTS
 
 FUNCTIONS = ("sum", "max", "argmax", "var")
 SIZE = 128 << 20  # bytes
@@ -69,6 +70,8 @@ POINTS = tuple(_points())
 @functools.lru_cache(maxsize=1)
 def values(code: str, size: int) -> np.ndarray:
     """Enough for any point. A long odd period is as good as fresh numbers, and quicker to make."""
+    if code == BFLOAT:
+        import_module("ml_dtypes")  # NumPy has the type only then
     dtype, rng = to_numpy(dtype_of(code)), np.random.default_rng(0)
     period = 1_000_003
     some: np.ndarray
