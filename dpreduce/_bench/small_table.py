@@ -1,5 +1,6 @@
 """The table of small calls, beside the array's own library, and the costs of starting."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -68,10 +69,16 @@ def start_table(target: Target, functions: Sequence[str], *, quick: bool) -> lis
     print_title(target, "milliseconds in a new process, median")
     programs = {"import dpreduce, after NumPy": [_IMPORT]}
     programs |= {f"the first {name}": [_FIRST_CALL, target.backend, name] for name in functions}
+    # Otherwise a driver would load what an earlier process had built.
+    uncached = os.environ | {
+        "CUDA_CACHE_DISABLE": "1",
+        "NEO_CACHE_PERSISTENT": "0",
+        "SYCL_CACHE_PERSISTENT": "0",
+    }
     records = []
     for label, program in programs.items():
         seconds = statistics.median(
-            float(subprocess.check_output([sys.executable, "-c", *program]))
+            float(subprocess.check_output([sys.executable, "-c", *program], env=uncached))
             for _ in range(1 if quick else 3)
         )
         print(f"{label:<{LABEL_WIDTH}}{seconds * 1e3:10.1f}", flush=True)
