@@ -12,7 +12,7 @@ from dpreduce._planner.choose import choose_plan
 from dpreduce._planner.cpu import MAX_PIECE, TILE_BYTES
 from dpreduce._planner.plan import POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES, Task
 from dpreduce._problem import pack
-from dpreduce._registry import Types
+from dpreduce._registry import MIXED, Types
 
 EXTREME_SHAPES = [
     ((2**a + odd, 2**b), axis)
@@ -73,6 +73,23 @@ def test_the_strategy_follows_the_shape(card):
     assert choice((4, 2**24), 1) == ("work_group", "parallel", True)
     assert choice((2**24, 4), 0) == ("work_group", "perpendicular", True)
     assert choice((4, 2**24), 0) == ("item", "perpendicular", False)
+
+
+def general_plan_of(shape, axis):
+    task = Task("sum", Types(MIXED, "f4"), layout_of(shape, axis), 4, 0)
+    return choose_plan(task, "sycl", GPUS["h100"], Options())
+
+
+def test_a_general_kernel_shares_a_short_row_only_in_whole_batches():
+    strategies = [general_plan_of((1 << 22, n), 1).strategy for n in (8, 15, 16, 17, 32)]
+    assert strategies == ["item", "item", "sub_group", "item", "sub_group"]
+
+
+@pytest.mark.parametrize("width", [32, 1024, 4096, 1 << 20])
+def test_a_general_kernel_keeps_a_gpu_full(width):
+    plan, device = general_plan_of(((1 << 28) // width, width), 0), GPUS["h100"]
+    resident = device.compute_units * device.kernels.items_per_unit
+    assert plan.groups * plan.group_size > 0.9 * resident
 
 
 def test_vector_loads_across_columns_need_aligned_rows():

@@ -27,9 +27,12 @@ from dpreduce._registry import (
 CELL_BYTES = 16
 READS_PER_EXTRA_WAVE = 32  # by each item
 PARTIALS_PER_MEMBER = 32  # a finish reads these one after another
-HEAVY_STATE_BYTES = 64  # in an item; measured on an H100
 NARROWEST_SLICE = 16
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
+# Measured on an H100.
+HEAVY_STATE_BYTES = 64  # in an item
+GENERAL_BATCH, SHORT_GENERAL_ROW = 8, 24  # elements
+GENERAL_GROUP_SIZE = 128
 
 
 def reduction_group_size(device: Device) -> int:
@@ -37,14 +40,30 @@ def reduction_group_size(device: Device) -> int:
 
 
 def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
-    cooperative = options.strategy == COOPERATIVE
-    group_size = device.group_size if cooperative else reduction_group_size(device)
+    size = device.group_size if options.strategy == COOPERATIVE else reduction_group_size(device)
+    plan = _plan(task, backend, device, options, size)
+    if task.types.element != MIXED or options.strategy or options.finish:
+        return plan
+    # A general kernel is not bound by memory, so it gains from every item that it keeps at work.
+    resident = device.compute_units * device.kernels.items_per_unit
+    items = min(plan.groups * size, resident)
+    if size <= GENERAL_GROUP_SIZE or 2 * items < resident:
+        return plan
+    finer = _plan(task, backend, device, options, GENERAL_GROUP_SIZE)
+    gain = min(finer.groups * finer.group_size, resident) - items
+    return finer if gain > 0 or (gain == 0 and finer.splits == 1) else plan
+
+
+def _plan(
+    task: Task, backend: str, device: Device, options: Options, group_size: int
+) -> ReductionPlan:
+    cooperative, general = options.strategy == COOPERATIVE, task.types.element == MIXED
     reading = choose_reading(task, device, "perpendicular" if cooperative else options.lines)
     layout, lines = reading.layout, reading.line_count
     items_per_unit = _items_per_unit(task, reading, device)
     resident = device.compute_units * items_per_unit
 
-    team, spacing = _team(reading, device, group_size, resident, options.strategy)
+    team, spacing = _team(reading, device, group_size, resident, options.strategy, general)
     inner_team = _inner_team(reading, team)
     outer_team = team // inner_team
     tiles = ceil_div(lines, group_size // team)
@@ -99,7 +118,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
     if splits > 1:
         why += ", forced to split" if options.finish else ", split to fill the device"
-    kind = GENERAL if task.types.element == MIXED else reading.lines
+    kind = GENERAL if general else reading.lines
     return ReductionPlan(
         backend=backend,
         device=device.name,
@@ -143,7 +162,12 @@ def _items_per_unit(task: Task, reading: Reading, device: Device) -> int:
 
 
 def _team(
-    reading: Reading, device: Device, group_size: int, resident: int, strategy: str | None
+    reading: Reading,
+    device: Device,
+    group_size: int,
+    resident: int,
+    strategy: str | None,
+    general: bool,
 ) -> tuple[int, int]:
     """How many items share a result, and how far apart they sit."""
     layout = reading.layout
@@ -167,7 +191,11 @@ def _team(
     if reading.lines == "parallel":
         # Two items reading side by side use whole 32-byte sectors.
         per_item = device.gpu.reads_per_item * (4 if layout.kept_is_closer else 1)  # scalar loads
-        least = max(power_below(reads // per_item), 2 if reads > 2 else 1)
+        alone = reads <= 2
+        if general:
+            # It takes a part of a batch one by one, so two gain only if each gets a whole batch.
+            alone = reads < SHORT_GENERAL_ROW and reads != 2 * GENERAL_BATCH
+        least = max(power_below(reads // per_item), 1 if alone else 2)
         team = max(least, min(filling, power_below(reads // READS_IN_FLIGHT)))
     else:
         coalescing = device.kernels.sub_group_size // spacing if layout.kept_is_closer else 1
