@@ -17,7 +17,7 @@ from dpreduce._registry import NORMALISERS, kernel_name, size_of
 LINE_BYTES = 16
 # Measured on an H100 and an H200.
 SECTOR_BYTES = 32  # along a row, fewer bytes side by side are read at a loss
-LOOKAHEAD = 0.15  # of the rows at work; much further ahead, the cache drops what it prefetched
+LOOKAHEAD = 0.3  # of the chunks at work; much further ahead, the cache drops what it prefetched
 # Unmeasured.
 SEGMENT_BYTES = 64  # like SECTOR_BYTES, across rows
 MOST_SPLITS = 512  # each merges the states of them all
@@ -54,7 +54,7 @@ def plan_rows_for_gpu(
         team_log2=log2(team),
         spacing_log2=log2(spacing),
         cluster_log2=log2(cluster),
-        lookahead=int(resident // cluster * LOOKAHEAD) if prefetches else 0,
+        lookahead=int(resident // cluster * LOOKAHEAD / rounds) if prefetches else 0,
         wide_terms=wide_terms,
     )
     states = tiles * splits * (group_size // team) if finish == "two_pass" else 0

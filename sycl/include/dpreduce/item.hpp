@@ -26,7 +26,10 @@ struct Line {
   static constexpr int kPerWord = sizeof(Word) / sizeof(S), kWords = Count / kPerWord;
   Word words[kWords];
 
+  // Last says that the cache need not keep it.
+  template <bool Last = false>
   static DPREDUCE_INLINE Line load(const char* address) {
+    if constexpr (Last) return bit_cast<Line>(target::load_last<Vec<Word, kWords>>(address));
     return bit_cast<Line>(*reinterpret_cast<const Vec<Word, kWords>*>(address));
   }
 

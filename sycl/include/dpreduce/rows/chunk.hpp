@@ -21,14 +21,15 @@ class Chunk {
   DPREDUCE_INLINE Chunk(Team team, u32 member, u32 per_item)
       : members_(team.size), member_(member), per_item_(per_item), sharers_(team.in_sub_group()) {}
 
+  template <bool Last>
   DPREDUCE_INLINE void load(const char* row, i64 stride, i64 number, i64 length) {
     const u32 size = members_ * per_item_;
     const u32 turns = greater<i64>(lesser<i64>(length - number * size, size), 0) / u64{kTurn};
     first_ = number * size + member_ * kTurn;
     turns_ = (turns + members_ - 1 - member_) >> __builtin_ctz(members_);
     const i64 step = Dense ? sizeof(S) : stride;
-    read<Element>(row + first_ * step, step,
-                  [](T& slot, T value) DPREDUCE_LAMBDA { slot = value; });
+    read<Element, Last && Dense>(row + first_ * step, step,
+                                 [](T& slot, T value) DPREDUCE_LAMBDA { slot = value; });
     // The members in one sub-group share a level, and take their first one's first value as pivot.
     const u32 rank = member_ & (sharers_.size - 1);
     const char* const pivot = row + (first_ - rank * kTurn) * step;
@@ -98,7 +99,7 @@ class Chunk {
   }
 
   // Calls use(slot, value) with this item's values of an array; its first is at `address`.
-  template <class From, class Use>
+  template <class From, bool Last = false, class Use>
   DPREDUCE_INLINE void read(const char* address, i64 step, Use use) {
     using Word = Stored<From>;
     constexpr int kPerLoad = Dense ? 16 / sizeof(Word) : 1;
@@ -107,7 +108,7 @@ class Chunk {
       DPREDUCE_UNROLL
       for (int part = 0; part < kTurn; part += kPerLoad) {
         Line<Word, kPerLoad> line{};
-        if (t < turns_) line = Line<Word, kPerLoad>::load(address + part * sizeof(Word));
+        if (t < turns_) line = line.template load<Last>(address + part * sizeof(Word));
         DPREDUCE_UNROLL
         for (int j = 0; j < kPerLoad; ++j)
           use(values_[t * kTurn + part + j], decode<From, T>(line[j]));

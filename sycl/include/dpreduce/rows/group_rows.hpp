@@ -45,9 +45,9 @@ class GroupRows {
 
     const Dim& along = problem.reduced.inner;
     Chunk<Norm, Element, Dense, HeldBytes / sizeof(T)> chunk(team, member, schedule.per_item);
-    const auto load_round = [&](i64 round) DPREDUCE_LAMBDA {
-      chunk.load(buffers.start.in + start.input, along.stride, round * splits + split,
-                 live ? along.size : 0);
+    const auto load_round = [&](i64 round, auto again) DPREDUCE_LAMBDA {
+      chunk.template load<again>(buffers.start.in + start.input, along.stride,
+                                 round * splits + split, live ? along.size : 0);
     };
     // A cluster holds its multiprocessors through all its phases, so memory would often be idle.
     const i64 ahead = schedule.lookahead;
@@ -66,13 +66,13 @@ class GroupRows {
       StateOf<Norm> earlier = identity_of<Norm>();
       DPREDUCE_ROLLED
       for (i64 round = 0; round < schedule.rounds; ++round) {
-        load_round(round);
+        load_round(round, std::false_type{});
         Norm::merge(earlier, chunk.summarise(level));
       }
       total = Norm::brief(earlier);
     } else if (reads) {
       // Apart from the loop, which would hold its invariants in registers.
-      load_round(0);
+      load_round(0, std::false_type{});
       total = Norm::brief(chunk.summarise(level));
     }
 
@@ -111,7 +111,7 @@ class GroupRows {
     if (reads) store();
     DPREDUCE_ROLLED
     for (i64 round = schedule.rounds - 1 - reads; round >= 0; --round) {
-      load_round(round);
+      load_round(round, std::true_type{});
       chunk.keep(level = Norm::level_of(total));
       store();
     }

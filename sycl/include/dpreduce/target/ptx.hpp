@@ -34,6 +34,18 @@ DPREDUCE_INLINE void prefetch_block(const char* address, u32 bytes) {
   asm volatile("// sm_90: cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
 }
 
+// Loads 16 bytes that nothing reads again, so that they are the first to leave the cache.
+template <class Words>
+DPREDUCE_INLINE Words load_last(const char* address) {
+  u32 a, b, c, d;
+  asm volatile(
+      "{ .reg .b64 at; cvta.to.global.u64 at, %4; ld.global.cs.v4.b32 {%0, %1, %2, %3}, [at]; }"
+      : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+      : "l"(address)
+      : "memory");
+  return bit_cast<Words>(Vec<u32, 4>{a, b, c, d});
+}
+
 // The same local variable in another work-group of the cluster.
 template <class T>
 DPREDUCE_INLINE const T* in_peer(const T* local, u32 rank) {

@@ -34,6 +34,11 @@ DPREDUCE_INLINE void cluster_arrive() {}
 DPREDUCE_INLINE void cluster_wait() { barrier(); }
 DPREDUCE_INLINE void prefetch_block(const char*, u32) {}
 
+template <class Words>
+DPREDUCE_INLINE Words load_last(const char* address) {
+  return *reinterpret_cast<const Words*>(address);
+}
+
 template <class T>
 DPREDUCE_INLINE const T* in_peer(const T* local, u32) {
   return local;
