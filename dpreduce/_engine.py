@@ -15,7 +15,7 @@ from dpreduce._layout import as_axis
 from dpreduce._options import COLLECT, FINISH, Options
 from dpreduce._planner.plan import Plan
 from dpreduce._prepare import Description, Prepared, Request, prepare
-from dpreduce._repeat import numpy_calls, one_launch
+from dpreduce._repeat import numpy_calls, one_launch, short_way_of
 from dpreduce._rules import Rule
 
 # Sees a result before `out` does, and may raise.
@@ -43,8 +43,10 @@ def reduce(
     axis = axis if axis is None or type(axis) is int else as_axis(axis)
     keepdims = keepdims is not False and bool(keepdims)
     usual = where is True and out is None and dtype is None and initial is None and not other
-    if usual and type(array) is ndarray and not check:
-        result = numpy_calls.run(array, (rule, axis, keepdims, parameter, options))
+    if usual and not check:
+        array_type: Any = type(array)
+        short_way = numpy_calls.run if array_type is ndarray else short_way_of(array_type)
+        result = short_way(array, (rule, axis, keepdims, parameter, options)) if short_way else None
         if result is not None:
             return result
     source = array if type(array) is View else kind_of(array).view(array)

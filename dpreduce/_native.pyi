@@ -32,6 +32,7 @@ class CudaCall:
         context: int,
         kernel: int,
         group_size: int,
+        starts_early: bool,
         shifts: bytes,
         schedule: bytes,
         passes: tuple[tuple[bytes, int], ...],

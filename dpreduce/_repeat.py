@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from dpreduce._dtypes import from_numpy, to_numpy
 from dpreduce._options import Options
 from dpreduce._prepare import Description, Prepared, Request, prepare
 from dpreduce._rules import Rule
+
+# The first five of one_launch's.
+Arguments = tuple[Rule, int | tuple[int, ...] | None, bool, float, Options]
 
 
 # The arguments are flat, as hashing nested ones would take longer than a small reduction.
@@ -72,3 +75,13 @@ def _numpy_call(
 
 # NumPy's own small calls are so quick that even a View, or a key of shape and strides, would show.
 numpy_calls = _native.NumpyCalls(_numpy_call)
+
+
+@functools.lru_cache(maxsize=256)
+def short_way_of(array_type: type) -> Callable[[Any, Arguments], Any] | None:
+    """For the arrays of libraries that dpreduce does not import itself."""
+    if (array_type.__module__.partition(".")[0], array_type.__name__) != ("cupy", "ndarray"):
+        return None
+    from dpreduce._repeat_cupy import repeat
+
+    return repeat

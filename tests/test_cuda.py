@@ -98,3 +98,38 @@ def test_a_captured_product_keeps_its_scratch(lib):
         stream.synchronize()
     assert float(out) == 2048
     assert all(bool((other == 7).all()) for other in others)
+
+
+LATE_WRITER = r"""
+extern "C" __global__ void fill(float* x, float value) {
+  asm volatile("griddepcontrol.launch_dependents;");
+  for (int i = 0; i < 4; ++i) __nanosleep(500000);
+  x[blockIdx.x * blockDim.x + threadIdx.x] = value;
+}
+"""
+
+
+def test_a_kernel_that_starts_early_waits_for_its_input(lib):
+    """The kernel before it gives leave to start, and writes a millisecond or more later."""
+    if lib.module != "cupy" or not lib.has_clusters:
+        pytest.skip("needs CuPy, and compute capability 9.0")
+    cupy = lib.xp
+    fill, x = cupy.RawKernel(LATE_WRITER, "fill"), cupy.zeros((128, 256), "f4")
+    calls = [
+        (lambda: dr.sum(x), x.size),
+        (lambda: dr.sum(x, axis=0), 128),
+        (lambda: dr.sum(x.reshape(-1, 4), axis=1), 4),
+        (lambda: dr.rms_norm(x.ravel(), eps=2.0**40), 2.0**-20),
+    ]
+    # Several times, as a first call takes too long to overlap anything.
+    for value, (call, factor) in enumerate(calls * 3, 1):
+        fill((128,), (256,), (x, np.float32(value)))
+        np.testing.assert_allclose(call().get(), value * factor, rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1000, 1 << 22])
+def test_a_repeated_cupy_call_takes_the_short_way(size, monkeypatch):
+    cupy = pytest.importorskip("cupy")
+    assert dr.sum(cupy.ones(size, "f4")) == size
+    monkeypatch.delattr("dpreduce._engine.kind_of")
+    assert dr.sum(cupy.full(size, 2, "f4")) == 2 * size

@@ -10,7 +10,7 @@ from subprocesses import run_python
 
 import dpreduce as dr
 from dpreduce import _native
-from dpreduce._backends import kernel_image
+from dpreduce._backends import hopper, kernel_image
 from dpreduce._registry import uses_fp64
 
 CHECKOUT = Path(__file__).parent.parent
@@ -69,6 +69,17 @@ def test_only_float64_kernels_ask_for_fp64():
         doubles = uses_fp64(operator, value)
         module = kernel_image(family, kernel)
         assert (float64 in spirv_capabilities(module)) == doubles, image
+
+
+@pytest.mark.backend("sycl", "cuda")
+def test_every_kernel_that_starts_early_begins_by_waiting():
+    images = [name.split("/") for name in _native.image_names() if name.startswith("ptx/")]
+    assert images
+    for image in images:
+        ptx = hopper.starting_early(kernel_image(*image))
+        head, body = ptx.split(b".entry ")
+        assert b".target sm_90" in head, image
+        assert body.partition(b"{")[2].split()[0] == b"griddepcontrol.wait;", image
 
 
 @pytest.mark.backend("sycl", "cuda")

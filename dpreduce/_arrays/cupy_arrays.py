@@ -37,7 +37,8 @@ class CupyKind(CudaKind):
         return target
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        return self.view(_on_device(like.place, cupy.ndarray, shape, to_numpy(dtype)))
+        array = _on_device(like.place, cupy.ndarray, shape, to_numpy(dtype))
+        return View(self, array, "cuda", like.place, array.data.ptr, dtype, shape, array.strides)
 
     def is_capturing(self, view: View) -> bool:
         return bool(cupy.cuda.get_current_stream(view.place).is_capturing())

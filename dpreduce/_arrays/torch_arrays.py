@@ -23,6 +23,10 @@ _TO_TORCH = {
     if hasattr(torch, name_of(dtype))
 }
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+# The public way makes a Stream, which takes a tenth of a small call's time.
+_current_stream = getattr(
+    torch._C, "_cuda_getCurrentRawStream", lambda n: torch.cuda.current_stream(n).cuda_stream
+)
 
 
 class TorchKind(CudaKind):
@@ -41,7 +45,9 @@ class TorchKind(CudaKind):
         else:
             raise TypeError(f"dpreduce takes CPU and NVIDIA tensors, not ones on {array.device}")
         array = array.resolve_neg().resolve_conj()  # these flags leave the other sign in memory
-        dtype = self.as_dtype(array.dtype)
+        return self._described(array, backend, place, self.as_dtype(array.dtype))
+
+    def _described(self, array: Any, backend: str, place: int | None, dtype: np.dtype) -> View:
         strides = tuple([stride * dtype.itemsize for stride in array.stride()])
         address = array.data_ptr()
         if not address and array.numel():
@@ -65,12 +71,13 @@ class TorchKind(CudaKind):
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         try:
-            fresh = self.view(torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device))
+            array = torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device)
         except RuntimeError as error:
             if "out of memory" in str(error) or "allocate memory" in str(error):
                 raise out_of_memory(error) from error
             raise
-        return prefer_huge_pages(fresh, lambda: like.backend == "host")
+        fresh = self._described(array, like.backend, like.place, dtype)
+        return fresh if like.backend == "cuda" else prefer_huge_pages(fresh, lambda: True)
 
     def reversed_axes(self, view: View) -> View:
         return self.view(view.array.permute(*reversed(range(len(view.shape)))))
@@ -105,7 +112,7 @@ class TorchKind(CudaKind):
         return _FROM_TORCH[dtype]
 
     def stream(self, view: View) -> int:
-        return int(torch.cuda.current_stream(view.place).cuda_stream)
+        return int(_current_stream(view.place))
 
 
 TORCH = TorchKind()

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import re
 import struct
 import threading
 from collections.abc import Iterator, Sequence
@@ -12,13 +11,14 @@ from typing import Any, cast
 import numpy as np
 
 from dpreduce import _native
-from dpreduce._arrays.base import CudaKind, View
+from dpreduce._arrays.base import CudaKind, Kind, View
 from dpreduce._backends import (
     GEMM_OFFSETS,
     GemmKernel,
     GemmLaunch,
     KernelUnavailable,
     Launch,
+    hopper,
     kernel_image,
 )
 from dpreduce._devices import FAMILIES, MAX_GROUP_SIZE, Device
@@ -38,7 +38,7 @@ except ImportError as error:
     raise ImportError("arrays on NVIDIA GPUs need `pip install cuda-bindings`") from error
 
 _FAMILY = FAMILIES["nvidia"]
-DRIVER_FUNCTIONS = (b"cuCtxGetCurrent", b"cuStreamIsCapturing", b"cuStreamGetId", b"cuLaunchKernel")
+DRIVER_FUNCTIONS = ("cuCtxGetCurrent", "cuStreamIsCapturing", "cuStreamGetId", "cuLaunchKernelEx")
 DRIVER_VERSION, LEGACY_STREAM = 12000, 1
 OTHER_CONTEXT, CAPTURING, FAILED = -1, -2, -3  # from cuda_call.hpp
 
@@ -73,34 +73,34 @@ def device_count() -> int:
     return int(_check(driver.cuDeviceGetCount()))
 
 
+def _attribute(number: int, name: str) -> int:
+    key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(_check(driver.cuDeviceGetAttribute(key, _check(driver.cuDeviceGet(number)))))
+
+
+def _is_hopper_or_later(number: int) -> bool:
+    return _attribute(number, "COMPUTE_CAPABILITY_MAJOR") >= 9
+
+
 def describe(place: int, options: Options) -> Device:
     _check(driver.cuInit(0))
     device = _check(driver.cuDeviceGet(place))
     name = _check(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
-
-    def attribute(name: str) -> int:
-        key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(_check(driver.cuDeviceGetAttribute(key, device)))
-
-    units, generation = attribute("MULTIPROCESSOR_COUNT"), attribute("COMPUTE_CAPABILITY_MAJOR")
+    units = _attribute(place, "MULTIPROCESSOR_COUNT")
     # Some GPUs allow 16, which measured slower than 8 with a second read from the cache.
-    cluster_size = 8 if generation >= 9 else 0
+    cluster_size = 8 if _is_hopper_or_later(place) else 0
     return Device(name, "nvidia", units, named_barriers=True, cluster_size=cluster_size)
 
 
-def _in_clusters(ptx: bytes, size: int) -> bytes:
-    """Opens the instructions that target/ptx.hpp leaves in comments."""
-    ptx = re.sub(rb"\.version .*\n\.target .*", b".version 8.0\n.target sm_90", ptx, count=1)
-    ptx = re.sub(rb"\.entry [^)]*\)", rb"\g<0> .reqnctapercluster %d, 1, 1" % size, ptx, count=1)
-    return ptx.replace(b"// sm_90:", b"")
-
-
 @functools.cache
-def _kernel(number: int, name: str, items_per_unit: int, cluster: int = 1) -> Any:
+def _kernel(
+    number: int, name: str, items_per_unit: int, early: bool = False, cluster: int = 1
+) -> Any:
     # Plans count on so many items fitting a multiprocessor. Its 64 K registers come in eights.
     registers = (64 << 10) // items_per_unit & -8
     image = kernel_image("ptx", name) + b"\0"
-    image = _in_clusters(image, cluster) if cluster > 1 else image
+    image = hopper.starting_early(image) if early else image
+    image = hopper.in_clusters(image, cluster) if cluster > 1 else image
     limit = driver.CUjit_option.CU_JIT_MAX_REGISTERS
     with _inside(number):
         try:
@@ -142,31 +142,34 @@ def _driver_functions() -> bytes:
     """The struct Driver of cuda_call.hpp."""
     addresses = []
     for name in DRIVER_FUNCTIONS:
-        status, address, *_ = driver.cuGetProcAddress(name, DRIVER_VERSION, LEGACY_STREAM)
+        status, address, *_ = driver.cuGetProcAddress(name.encode(), DRIVER_VERSION, LEGACY_STREAM)
         if not _check((status, address)):
-            raise KernelUnavailable(f"its driver is older than CUDA 12, and lacks {name.decode()}")
+            raise KernelUnavailable(f"its driver is older than CUDA 12, and lacks {name}")
         addresses.append(int(address))
     return struct.pack(f"{len(addresses)}P", *addresses)
 
 
 def prepare(plan: ReductionPlan, packed: Packed, place: int, options: Options) -> Launch:
-    return _Launch(plan, packed, place)
+    return CudaLaunch(plan, packed, place)
 
 
-class _Launch:
+class CudaLaunch:
     def __init__(self, plan: ReductionPlan, packed: Packed, number: int) -> None:
         geometry = self.geometry = plan._geometry
         items = geometry.items_per_unit or _FAMILY.items_per_unit
-        kernel = _kernel(number, plan.kernel, items, geometry.cluster)
+        early = _is_hopper_or_later(number)
+        kernel = _kernel(number, plan.kernel, items, early, geometry.cluster)
         self.call = _native.CudaCall(
             _driver_functions(),
             int(_context(number)),
             int(kernel),
             plan.group_size,
+            early,
             SHIFTS.pack(*geometry.layout.shifts),
             packed.schedule,
             packed.passes,
         )
+        self.number = number
         self.table = np.frombuffer(bytearray(packed.table), BYTE) if packed.table else None
         self.needs_scratch = bool(geometry.partial_bytes or geometry.zeroed_bytes)
 
@@ -182,6 +185,20 @@ class _Launch:
                 return self(source, target, other, mask)
         if status:
             _check((driver.CUresult(status),))
+
+    def again(self, kind: Kind, stream: int, source: int, target: int) -> bool:
+        """Launches on one array, if that needs no new memory. False if it does, or if it fails."""
+        if self.table is not None:
+            return False
+        if not self.needs_scratch:
+            return not self.call.run(stream, source, 0, 0, target, 0, 0, 0)
+        scratch = _pool.get((kind, self.number, self.call.identify(stream)))
+        if not scratch or not self.geometry.fits_pool:
+            return False
+        with scratch.lock:
+            return not self.call.run(
+                stream, source, 0, 0, target, scratch.partials, scratch.zeroed, 0
+            )
 
     def _run_with_memory(self, like: View, stream: int, arrays: tuple[int, int, int, int]) -> int:
         stream_id = self.call.identify(stream)

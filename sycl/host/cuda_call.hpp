@@ -11,13 +11,28 @@ namespace cuda {
 
 using Handle = std::uintptr_t;
 
+// CUlaunchAttribute.
+struct Attribute {
+  int id;
+  alignas(8) int value[16];
+};
+// CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION: see _backends/hopper.py.
+constexpr Attribute kStartEarly{6, {1}};
+
+// CUlaunchConfig.
+struct Configuration {
+  unsigned groups[3], group_size[3], local_bytes;
+  Handle stream;
+  const Attribute* attributes;
+  unsigned attribute_count;
+};
+
 // In the order of DRIVER_FUNCTIONS in dpreduce/_backends/cuda.py. Each returns a CUresult.
 struct Driver {
   int (*current_context)(Handle*);
   int (*is_capturing)(Handle stream, int*);
   int (*stream_id)(Handle stream, unsigned long long*);
-  int (*launch)(Handle kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                Handle stream, const void** arguments, void**);
+  int (*launch)(const Configuration*, Handle kernel, const void** arguments, void**);
 };
 
 class Call {
@@ -25,12 +40,13 @@ class Call {
   using Pass = std::pair<std::string, unsigned>;  // a Problem, and its work-groups
   static constexpr int kOtherContext = -1, kCapturing = -2, kFailed = -3;
 
-  Call(const Driver& driver, Handle context, Handle kernel, unsigned group_size, std::string shifts,
-       std::string schedule, std::vector<Pass> passes)
+  Call(const Driver& driver, Handle context, Handle kernel, unsigned group_size, bool starts_early,
+       std::string shifts, std::string schedule, std::vector<Pass> passes)
       : driver_(driver),
         context_(context),
         kernel_(kernel),
         group_size_(group_size),
+        starts_early_(starts_early),
         shifts_(std::move(shifts)),
         schedule_(std::move(schedule)),
         passes_(std::move(passes)) {}
@@ -49,12 +65,15 @@ class Call {
   int run(Handle stream, Handle in, Handle other, Handle mask, Handle out, Handle partials,
           Handle zeroed, Handle table) const {
     if (!in_context()) return kOtherContext;
+    // Graphs take such launches only from CUDA 12.3 on.
+    int capturing = 0;
+    const bool early = starts_early_ && !driver_.is_capturing(stream, &capturing) && !capturing;
+    Configuration launch{{0, 1, 1}, {group_size_, 1, 1}, 0, stream, &kStartEarly, early};
     for (const auto& [problem, groups] : passes_) {
       const void* arguments[] = {&in,     &other, &mask,          &out,           &partials,
                                  &zeroed, &table, shifts_.data(), problem.data(), schedule_.data()};
-      const int status =
-          driver_.launch(kernel_, groups, 1, 1, group_size_, 1, 1, 0, stream, arguments, nullptr);
-      if (status) return status;
+      launch.groups[0] = groups;
+      if (const int status = driver_.launch(&launch, kernel_, arguments, nullptr)) return status;
     }
     return 0;
   }
@@ -68,6 +87,7 @@ class Call {
   Driver driver_;
   Handle context_, kernel_;
   unsigned group_size_;
+  bool starts_early_;
   std::string shifts_, schedule_;
   std::vector<Pass> passes_;
 };

@@ -18,15 +18,15 @@ using namespace dpreduce;
 namespace {
 
 void make_cuda_call(cuda::Call* call, const nb::bytes& driver, cuda::Handle context,
-                    cuda::Handle kernel, unsigned group_size, const nb::bytes& shifts,
-                    const nb::bytes& schedule, const nb::tuple& passes) {
+                    cuda::Handle kernel, unsigned group_size, bool starts_early,
+                    const nb::bytes& shifts, const nb::bytes& schedule, const nb::tuple& passes) {
   const auto own = [](const nb::bytes& bytes) { return std::string(bytes.c_str(), bytes.size()); };
   std::vector<cuda::Call::Pass> copies;
   for (const nb::handle pass : passes) {
     copies.emplace_back(own(nb::cast<nb::bytes>(pass[0])), nb::cast<unsigned>(pass[1]));
   }
-  new (call) cuda::Call(unpack<cuda::Driver>(driver), context, kernel, group_size, own(shifts),
-                        own(schedule), std::move(copies));
+  new (call) cuda::Call(unpack<cuda::Driver>(driver), context, kernel, group_size, starts_early,
+                        own(shifts), own(schedule), std::move(copies));
 }
 
 // Those that this processor can run, best first.
