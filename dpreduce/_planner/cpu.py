@@ -29,6 +29,7 @@ LONG_STREAM_BYTES = 64 << 10  # a shorter row is not worth reading in quarters
 LARGEST_PREFETCHED_TILE_BYTES = 64 << 10
 CACHED_BYTES = 1 << 20  # up to here, streams and prefetches only cost instructions
 ROW_LOOKAHEAD_BYTES = 1024  # in each of a batch's rows
+COMPLEX_ROW_LOOKAHEAD_BYTES = 4096  # as 1024 of each are staged at once
 GENERAL_ROW_VECTORS = 8  # what a plane holds of a batch's rows
 ROWS_PER_SPLIT = 512  # fewer, and merging a wide tile's partial states shows
 ENOUGH_TILES = 64
@@ -270,7 +271,11 @@ def _tile_lookahead(
     if len(layout.reduced) > 1 or not (staged or whole):
         wide = kept.stride == task.item_size and columns * task.item_size >= ROW_LOOKAHEAD_BYTES
         usual = _has_usual_size(task) and cell == fold == 1
-        return ROW_LOOKAHEAD_BYTES if one_stream and wide and usual and not whole else 0
+        if whole or not (one_stream and wide and usual):
+            return 0
+        if OPERATORS[task.operator].takes_complex:
+            return min(COMPLEX_ROW_LOOKAHEAD_BYTES, columns * task.item_size)
+        return ROW_LOOKAHEAD_BYTES
     if columns * row <= LARGEST_PREFETCHED_TILE_BYTES:
         return max(columns * row, limits.lookahead_bytes)
     return BATCH * fold * reduced.stride + limits.lookahead_bytes if whole and one_stream else 0
