@@ -131,7 +131,8 @@ class Streams {
       for (; count >= kCount; count -= kCount, from += kCount * kPitch) {
         if (later) prefetch_next<kCount * kStep>(later);
         absorb_rows<Read, Dense, kCount, ReadVector>(state, from, kPitch, 2, first, index_step);
-        first += splat<Bits<ReadVector>>(kCount * index_step);
+        // Other operators' lanes can be too narrow to count so far.
+        if constexpr (kIndexed<Op>) first += splat<Bits<ReadVector>>(kCount * index_step);
       }
     };
     absorb(std::integral_constant<int, kBatch>{});
