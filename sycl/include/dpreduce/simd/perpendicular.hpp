@@ -10,6 +10,14 @@ namespace dpreduce::simd {
 // A tile's values fill at most this much, so that its states stay in the first-level cache.
 constexpr int kTileBytes = 4096;
 
+// Up to so many rows, the host has a loop for each count: GCC's loop for any count spends longer on
+// its branches and spills than on the rows. On a device they would lengthen the first call's build.
+#if defined(__SYCL_DEVICE_ONLY__)
+constexpr int kShallowRows = 0;
+#else
+constexpr int kShallowRows = 4;
+#endif
+
 // How a tile's elements lie in memory.
 struct Walk {
   Dim down, across;
@@ -155,16 +163,39 @@ class Tile {
       const bool rows_apart = walk.lookahead && (in_place_ || kGeneral) &&
                               walk.across.stride == kStep && walk.down.stride != columns_ * kStep;
       const char* ahead = walk.lookahead && !rows_apart ? ahead_ : nullptr;
-      DPREDUCE_ROLLED
-      for (int v = 0; v < vectors; ++v) {
-        if (rows_apart) prefetch_rows(corner.in, rows, first_vector + v, more, walk);
-        ReadState state;
-        fresh ? clear_state<Read, ReadVector>(state) : copy_state(state, states[first_vector + v]);
-        absorb_column(state, from + lesser(v * kWidth, last) * kSize, pitch, row, rows, gap, ahead);
-        copy_state(states[first_vector + v], state);
+      if (!fresh || rows_apart || !absorb_shallow(states, from, pitch, rows, ahead)) {
+        DPREDUCE_ROLLED
+        for (int v = 0; v < vectors; ++v) {
+          if (rows_apart) prefetch_rows(corner.in, rows, first_vector + v, more, walk);
+          ReadState state;
+          fresh ? clear_state<Read, ReadVector>(state)
+                : copy_state(state, states[first_vector + v]);
+          absorb_column(state, from + lesser(v * kWidth, last) * kSize, pitch, row, rows, gap,
+                        ahead);
+          copy_state(states[first_vector + v], state);
+        }
       }
       ahead_ += lesser(columns_ - column, vectors * kWidth) * kStep * rows;
     } while (kGeneral && (first_vector += chunk) < vectors_);
+  }
+
+  // Starts every state from the tile's first rows. False if no loop is made for so many.
+  template <int Rows = kGeneral ? 0 : kShallowRows>
+  DPREDUCE_INLINE bool absorb_shallow(ReadState* states, const char* from, i64 pitch, int rows,
+                                      const char* ahead) const {
+    if constexpr (Rows == 0) {
+      return false;
+    } else {
+      if (rows != Rows) return absorb_shallow<Rows - 1>(states, from, pitch, rows, ahead);
+      DPREDUCE_ROLLED
+      for (int v = 0, vectors = vectors_, last = last_; v < vectors; ++v) {
+        ReadState state;
+        clear_state<Read, ReadVector>(state);
+        absorb_column(state, from + lesser(v * kWidth, last) * kSize, pitch, 0, Rows, 2, ahead);
+        copy_state(states[v], state);
+      }
+      return true;
+    }
   }
 
   // Beyond the tile's width come the next block's rows, or after the last block the next tile.
