@@ -21,7 +21,7 @@ from dpreduce._options import Options
 
 pytestmark = pytest.mark.backend("host")
 X = np.ones(1 << 22, "f4")
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parent / "released" / "saved"
 
 
 @pytest.fixture(autouse=True)

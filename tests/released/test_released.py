@@ -1,0 +1,98 @@
+"""Programs and pickles of release 754252b, from which surface.py saved the files in saved/."""
+
+import json
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pytest
+import surface
+from surface import ACCUMULATIONS, HALF, REAL, STATISTICS, fed
+
+import dpreduce as dr
+
+SAVED = Path(__file__).parent / "saved"
+RELEASED = json.loads((SAVED / "surface.json").read_text())
+PICKLED = (SAVED / "pickles_1.pickle").read_bytes()
+DOCUMENTED_HEADERS = """
+    cluster cooperative cooperative_columns grid item read_budget reduce short_rows sub_group
+    work_group gemm/group_product gemm/simd_product ops/arg_extreme ops/contract
+    ops/integer_variance ops/normalisers ops/stats ops/sum ops/tuple rows/group_rows rows/simd_rows
+    simd/digests simd/staging simd/transpose target/named_barrier
+""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("name", RELEASED["signatures"])
+def test_a_signature_has_only_gained_optional_arguments(name):
+    then, now = RELEASED["signatures"][name], surface.signatures()[name]
+    positional = [parameter for parameter in then if parameter[1].startswith("POSITIONAL")]
+    assert now[: len(positional)] == positional
+    assert [parameter for parameter in now if parameter in then or parameter[2] is None] == then
+
+
+@pytest.mark.parametrize("command", RELEASED["flags"])
+def test_a_command_keeps_its_flags_and_their_choices(command):
+    now = surface.flags()[command]
+    for flag, choices in RELEASED["flags"][command].items():
+        assert set(choices) <= set(now[flag])
+
+
+def test_a_plan_keeps_its_fields():
+    assert surface.plan_fields()[: len(RELEASED["plan"])] == RELEASED["plan"]
+
+
+def test_the_documented_headers_keep_their_paths():
+    folder = Path(dr.get_include()) / "dpreduce"
+    assert [name for name in DOCUMENTED_HEADERS if not (folder / f"{name}.hpp").is_file()] == []
+
+
+def whole(case, part):
+    name, data, companions, keywords = case
+    keywords = keywords | {role: array[part] for role, array in companions.items()}
+    if not isinstance(name, str):
+        return dr.stats(data[part], name, 0, **keywords)
+    arrays = [data[part], keywords.pop("x2")] if "x2" in keywords else [data[part]]
+    return getattr(dr, name, dr.linalg.vector_norm)(*arrays, axis=0, **keywords)
+
+
+def assert_same(got, expected):
+    for ours, theirs in zip(
+        *(x if isinstance(x, tuple) else [x] for x in (got, expected)), strict=True
+    ):
+        tolerance = 40 * np.finfo(theirs.dtype).eps if theirs.dtype.kind in "fc" else 0
+        np.testing.assert_allclose(ours, theirs, rtol=tolerance, strict=True)
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize("number", range(len(ACCUMULATIONS)))
+def test_a_stored_accumulator_finishes_goes_on_and_merges(number):
+    case = ACCUMULATIONS[number]
+    first, second = (pickle.loads(PICKLED)["halves"][number] for _ in range(2))
+    assert first.count == HALF
+    assert_same(first.result(), whole(case, slice(HALF)))
+    rest = fed(dr.Accumulator(case[0], 0, **case[3]), case, slice(HALF, None))
+    for total in fed(first, case, slice(HALF, None)), second.merge(rest):
+        assert_same(total.result(), whole(case, slice(None)))
+
+
+def test_a_stored_accumulator_with_no_data_goes_on():
+    fresh, empty = pickle.loads(PICKLED)["empty"]
+    assert fresh.update([1.0, 3.0]).result() == pytest.approx(2**0.5)
+    assert empty.update(np.ones(3, "f4")).result() == 3
+
+
+def test_stored_statistics_open():
+    stored = pickle.loads(PICKLED)["stats"]
+    assert stored._fields == tuple(STATISTICS)
+    assert_same(stored, (REAL.max(0), REAL.argmin(0), REAL.mean(0)))
+
+
+def test_new_pickles_name_the_same_modules():
+    """A pickle that named another module would be a new format, to be kept for ever too."""
+
+    def modules(pickled):
+        texts = (text for _, text, _ in pickletools.genops(pickled) if isinstance(text, str))
+        return {text for text in texts if text.startswith("dpreduce")}
+
+    assert modules(pickle.dumps(surface.pickles(), protocol=4)) == modules(PICKLED) != set()
