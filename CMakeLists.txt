@@ -18,7 +18,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(GENERATED ${PROJECT_BINARY_DIR}/generated)
 set(generator ${PROJECT_SOURCE_DIR}/sycl/cmake/generate_sources.py)
-set(registry ${PROJECT_SOURCE_DIR}/dpreduce/_registry.py)
+set(registry ${PROJECT_SOURCE_DIR}/dpreduce/_kernels/catalogue.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${registry})
 execute_process(COMMAND ${Python_EXECUTABLE} ${generator} ${registry} ${GENERATED}
                 OUTPUT_VARIABLE SOURCE_NAMES COMMAND_ERROR_IS_FATAL ANY)
@@ -34,3 +34,4 @@ add_subdirectory(sycl/host)
 
 install(TARGETS _native LIBRARY DESTINATION dpreduce)
 install(DIRECTORY sycl/include DESTINATION dpreduce)
+include(sycl/cmake/FormerHeaders.cmake)

@@ -8,9 +8,9 @@ del built_package_path
 
 import typing as _typing
 
-from dpreduce import _fork, _lazy, _opencl, linalg  # noqa: F401 (_fork must see every fork)
-from dpreduce._functions.average import average
-from dpreduce._functions.basic import (
+from dpreduce import _lazy, _opencl, linalg
+from dpreduce._algorithms.reduce.functions.average import average
+from dpreduce._algorithms.reduce.functions.basic import (
     all,
     amax,
     amin,
@@ -27,7 +27,7 @@ from dpreduce._functions.basic import (
     sum,
     var,
 )
-from dpreduce._functions.nan import (
+from dpreduce._algorithms.reduce.functions.nan import (
     nanargmax,
     nanargmin,
     nanmax,
@@ -38,27 +38,28 @@ from dpreduce._functions.nan import (
     nansum,
     nanvar,
 )
-from dpreduce._functions.norms import logsumexp, reduce_hypot
-from dpreduce._functions.stats import stats
-from dpreduce._functions.vecdot import vecdot
-from dpreduce._options import options
-from dpreduce._planner.plan import Plan
+from dpreduce._algorithms.reduce.functions.norms import logsumexp, reduce_hypot
+from dpreduce._algorithms.reduce.functions.stats import stats
+from dpreduce._algorithms.reduce.functions.vecdot import vecdot
+from dpreduce._core import fork as _fork  # noqa: F401 (it must see every fork)
+from dpreduce._core.options import options
+from dpreduce._core.plan import Plan
 
 if _typing.TYPE_CHECKING:
     from dpreduce._accumulator import Accumulator
-    from dpreduce._gemm.functions import cooperative_reduce, gemm
+    from dpreduce._algorithms.gemm.functions import cooperative_reduce, gemm
+    from dpreduce._algorithms.normalise.functions import layer_norm, log_softmax, rms_norm, softmax
     from dpreduce._introspection import explain, get_include
     from dpreduce._patch import patch_dpnp, unpatch_dpnp
-    from dpreduce._rows.functions import layer_norm, log_softmax, rms_norm, softmax
 else:
     __getattr__, __dir__ = _lazy.on_first_use(
         globals(),
         {
             "_accumulator": ("Accumulator",),
-            "_gemm.functions": ("cooperative_reduce", "gemm"),
+            "_algorithms.gemm.functions": ("cooperative_reduce", "gemm"),
             "_introspection": ("explain", "get_include"),
             "_patch": ("patch_dpnp", "unpatch_dpnp"),
-            "_rows.functions": ("layer_norm", "log_softmax", "rms_norm", "softmax"),
+            "_algorithms.normalise.functions": ("layer_norm", "log_softmax", "rms_norm", "softmax"),
         },
     )
 

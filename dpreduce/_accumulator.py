@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce import _partial
-from dpreduce._arguments import as_number, degrees
-from dpreduce._functions.stats import checked_names, stats
-from dpreduce._layout import Axis, as_axis, reduced_axes
-from dpreduce._partial import COMPANIONS, Call, Partial
-from dpreduce._reduction import REDUCTIONS
+from dpreduce._algorithms.reduce.functions.stats import checked_names, stats
+from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._core.layout import Axis, as_axis, reduced_axes
+from dpreduce._runtime.arguments import as_number, degrees
+from dpreduce._streaming import partial as _partial
+from dpreduce._streaming.partial import COMPANIONS, Call, Partial
 
 # Rises whenever an operator's state changes, or which operator a function uses.
 PICKLE_VERSION = 1

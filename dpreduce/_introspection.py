@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from dpreduce import _native
-from dpreduce._functions.stats import stats
-from dpreduce._gemm.functions import cooperative_reduce, gemm
-from dpreduce._options import override
-from dpreduce._planner.plan import Plan
-from dpreduce._reduction import REDUCTIONS
-from dpreduce._rows.functions import NORMALISATIONS
+from dpreduce._algorithms.gemm.functions import cooperative_reduce, gemm
+from dpreduce._algorithms.normalise.functions import NORMALISATIONS
+from dpreduce._algorithms.reduce.functions.stats import stats
+from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._core.options import override
+from dpreduce._core.plan import Plan
 
 _OTHERS = (*NORMALISATIONS, stats, gemm, cooperative_reduce)
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from dpreduce._arguments import view_of
-from dpreduce._functions.nan import nanmax, nanmin, warn_of_all_nan
-from dpreduce._reduction import REDUCTIONS
+from dpreduce._algorithms.reduce.functions.nan import nanmax, nanmin, warn_of_all_nan
+from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._runtime.arguments import view_of
 
 _lock = threading.Lock()
 _originals: dict[tuple[Any, str], Callable[..., Any]] = {}  # empty unless dpnp is patched

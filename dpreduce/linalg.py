@@ -2,9 +2,9 @@
 
 from typing import Any, SupportsIndex
 
-from dpreduce._functions import vecdot as _vecdot
-from dpreduce._functions.norms import vector_norm
-from dpreduce._reduction import listed as _listed
+from dpreduce._algorithms.reduce.functions import vecdot as _vecdot
+from dpreduce._algorithms.reduce.functions.norms import vector_norm
+from dpreduce._algorithms.reduce.public import listed as _listed
 
 __all__ = ["vecdot", "vector_norm"]
 

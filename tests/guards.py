@@ -5,9 +5,10 @@ from unittest import mock
 
 import numpy as np
 
-from dpreduce import _engine, _native, _repeat
+from dpreduce import _native
 from dpreduce._arrays import base
-from dpreduce._planner.plan import Geometry
+from dpreduce._core.plan import Geometry
+from dpreduce._runtime import engine, repeat
 
 POISON = 0xFF  # NaN as any float, so that reading unwritten scratch shows too
 MARGIN = 256
@@ -57,7 +58,7 @@ def guarded_scratch(lib):
     else:
         owner = base.CudaKind if lib.module != "numpy" else base.Kind
         replaced = mock.patch.object(owner, "scratch", scratch)
-    repeats = mock.patch.object(_engine, "numpy_calls", _native.NumpyCalls(_call_without_scratch))
+    repeats = mock.patch.object(engine, "numpy_calls", _native.NumpyCalls(_call_without_scratch))
     with replaced, repeats, mock.patch.object(Geometry, "fits_pool", False):
         yield blocks
     for block in map(lib.get, blocks):
@@ -67,7 +68,7 @@ def guarded_scratch(lib):
 
 def _call_without_scratch(*arguments):
     """The extension would allocate the others' scratch itself, out of the guard's sight."""
-    call = _repeat._numpy_call(*arguments)
+    call = repeat._numpy_call(*arguments)
     return call if call and not call.partial_bytes else None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from reference import ALL_DTYPES, function_named, on_library, sample, swapped, unaligned
 
 import dpreduce as dr
-from dpreduce._options import override
+from dpreduce._core.options import override
 
 NAMES = (
     *("sum", "prod", "max", "min", "ptp", "argmax", "argmin", "any", "all", "count_nonzero"),

@@ -5,9 +5,9 @@ from oracle import BFLOAT16, check
 
 import dpreduce as dr
 from dpreduce import _native
-from dpreduce._devices import Device
-from dpreduce._options import FINISHES, STRATEGIES
-from dpreduce._registry import COMPLEX, FLOATS, INTEGERS
+from dpreduce._core.devices import Device
+from dpreduce._core.options import FINISHES, STRATEGIES
+from dpreduce._kernels.catalogue import COMPLEX, FLOATS, INTEGERS
 
 FUNCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var", "std")
 WITHOUT_ATOMICS = ("prod", "argmax", "argmin", "var", "std")

@@ -12,9 +12,9 @@ from reference import INTEL_GPUS, every_setting, sample, swapped, unaligned
 
 import dpreduce as dr
 from dpreduce import _accumulator
-from dpreduce._fields import FIELDS
-from dpreduce._options import override
-from dpreduce._reduction import REDUCTIONS
+from dpreduce._algorithms.reduce.fields import FIELDS
+from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._core.options import override
 
 NAMES = [path.removeprefix("linalg.") for path in REDUCTIONS if "vecdot" not in path]
 CUTS = [1, 1, 40, 300]  # the second chunk is empty

@@ -8,7 +8,7 @@ from products import check_gemm, normal
 from reference import INTEL_GPUS, check_call
 
 import dpreduce as dr
-from dpreduce._options import override
+from dpreduce._core.options import override
 
 DATA = normal((600, 200))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dpreduce as dr
-from dpreduce import _problem
+from dpreduce._kernels import problem
 
 
 def test_calls_from_several_threads(lib):
@@ -51,7 +51,7 @@ def test_a_forced_finish_may_outgrow_the_pooled_scratch(lib, finish):
 @pytest.mark.backend("sycl", "cuda")
 @pytest.mark.parametrize("finish", [None, "two_pass", "last_group"])
 def test_many_jobs_go_in_several_launches(lib, finish, monkeypatch):
-    monkeypatch.setattr(_problem, "MAX_GROUPS", 3)
+    monkeypatch.setattr(problem, "MAX_GROUPS", 3)
     data = np.arange(11 * 5003, dtype="i4").reshape(11, -1)
     with dr.options(strategy="work_group", finish=finish):
         np.testing.assert_array_equal(lib.get(dr.sum(lib.put(data), axis=1)), data.sum(axis=1))

@@ -5,9 +5,9 @@ import pytest
 from products import check_tiles, kernel_settings, normal, random_epilogue, random_view
 
 import dpreduce as dr
-from dpreduce._options import override
-from dpreduce._planner.gemm_task import COMBINERS
-from dpreduce._registry import FLOATS
+from dpreduce._algorithms.gemm.planner.task import COMBINERS
+from dpreduce._core.options import override
+from dpreduce._kernels.catalogue import FLOATS
 
 
 @pytest.mark.parametrize("op", COMBINERS)

@@ -131,5 +131,5 @@ def test_a_kernel_that_starts_early_waits_for_its_input(lib):
 def test_a_repeated_cupy_call_takes_the_short_way(size, monkeypatch):
     cupy = pytest.importorskip("cupy")
     assert dr.sum(cupy.ones(size, "f4")) == size
-    monkeypatch.delattr("dpreduce._engine.kind_of")
+    monkeypatch.delattr("dpreduce._runtime.engine.kind_of")
     assert dr.sum(cupy.full(size, 2, "f4")) == 2 * size

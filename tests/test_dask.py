@@ -103,15 +103,15 @@ def test_chunks_of_unknown_size():
 def test_a_chunk_is_reduced_where_it_lives(lib, monkeypatch):
     if lib.module == "torch":
         pytest.skip("Dask does not hold tensors")
-    from dpreduce import _engine
+    from dpreduce._runtime import engine
 
-    data, backends, run = sample("var", "f4", (64, 6)), [], _engine._run
+    data, backends, run = sample("var", "f4", (64, 6)), [], engine._run
     meta = lib.xp.empty((0, 0), dtype="f4")
     chunks = [dask.delayed(lib.put)(part.copy()) for part in np.split(data, 4)]
     x = da.concatenate([da.from_delayed(chunk, (16, 6), meta=data[:0]) for chunk in chunks])
     lazy = dr.var(x, axis=0)
     monkeypatch.setattr(
-        _engine, "_run", lambda *args: backends.append(args[1].backend) or run(*args)
+        engine, "_run", lambda *args: backends.append(args[1].backend) or run(*args)
     )
     result = lazy.to_delayed()[0].compute(scheduler="sync")
     assert backends == [lib.backend] * 4 + ["host"]

@@ -16,9 +16,9 @@ from reference import swapped, unaligned
 from subprocesses import run_python
 
 import dpreduce as dr
-from dpreduce._options import override
-from dpreduce._planner.gemm_task import ACTIVATIONS, REDUCERS
-from dpreduce._registry import FLOATS
+from dpreduce._algorithms.gemm.planner.task import ACTIVATIONS, REDUCERS
+from dpreduce._core.options import override
+from dpreduce._kernels.catalogue import FLOATS
 
 
 @pytest.mark.parametrize("split_k", [None, 1, 2, 4, 3, 12, 68])

@@ -6,7 +6,7 @@ from products import kernel_settings
 
 import dpreduce as dr
 from dpreduce._bench.gemm_reference import ACTIVATIONS
-from dpreduce._options import override
+from dpreduce._core.options import override
 
 NAN, INF = np.nan, np.inf
 

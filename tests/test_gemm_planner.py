@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from reference import CPU, GPUS
 
-from dpreduce._gemm.request import Request, check
-from dpreduce._gemm.vendor import CUBLAS, DPNP
-from dpreduce._layout import contiguous_strides
-from dpreduce._options import Options
-from dpreduce._planner.cpu import MAX_PIECE
-from dpreduce._planner.gemm import choose_route
-from dpreduce._planner.gemm_panels import PANEL_BYTES, stored_panel
-from dpreduce._planner.gemm_tiles import CPU_ROW_BYTES, resident_groups
-from dpreduce._prepare import Description
+from dpreduce._algorithms.gemm.planner.panels import PANEL_BYTES, stored_panel
+from dpreduce._algorithms.gemm.planner.route import choose_route
+from dpreduce._algorithms.gemm.planner.tiles import CPU_ROW_BYTES, resident_groups
+from dpreduce._algorithms.gemm.request import Request, check
+from dpreduce._algorithms.gemm.vendor import CUBLAS, DPNP
+from dpreduce._algorithms.reduce.planner.cpu import MAX_PIECE
+from dpreduce._algorithms.reduce.prepare import Description
+from dpreduce._core.layout import contiguous_strides
+from dpreduce._core.options import Options
 
 SIZES = [1, 3, 100, 2**12, 2**20 + 1, 2**33]
 

@@ -11,7 +11,7 @@ from subprocesses import run_python
 import dpreduce as dr
 from dpreduce import _native
 from dpreduce._backends import host
-from dpreduce._options import override
+from dpreduce._core.options import override
 
 pytestmark = pytest.mark.backend("host")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and CPU affinity")

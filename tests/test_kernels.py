@@ -7,8 +7,8 @@ from libraries import load_library
 from reference import INTEL_GPUS, check_call, every_setting, sample, unaligned
 
 import dpreduce as dr
-from dpreduce._options import override
-from dpreduce._registry import COOPERATIVE, LINES, MIXED, OPERATORS, SHORT_ROWS
+from dpreduce._core.options import override
+from dpreduce._kernels.catalogue import COOPERATIVE, LINES, MIXED, OPERATORS, SHORT_ROWS
 
 CASES = cases_by_kernel(load_library("numpy"))
 # One view with whole aligned lines, and one with a ragged head and tail.

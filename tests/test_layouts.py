@@ -7,7 +7,7 @@ import pytest
 from reference import FUNCTIONS, INTEL_GPUS, check_call, every_setting, sample
 
 import dpreduce as dr
-from dpreduce._options import override
+from dpreduce._core.options import override
 
 SIZES = (1, 2, 3, 4, 5, 8, 13, 32, 33, 100, 257, 1030, 5000)
 

@@ -9,7 +9,7 @@ from reference import GPUS, swapped, unaligned
 
 import dpreduce as dr
 from dpreduce import _native
-from dpreduce._options import override
+from dpreduce._core.options import override
 
 NAMES = ("softmax", "log_softmax", "layer_norm", "rms_norm")
 TERMS = {"layer_norm": ("weight", "bias"), "rms_norm": ("weight",)}

@@ -5,7 +5,7 @@ import pytest
 from reference import check_call, every_setting, sample
 
 import dpreduce as dr
-from dpreduce._options import override
+from dpreduce._core.options import override
 
 NAN, INF = np.nan, np.inf
 

@@ -6,7 +6,7 @@ from oracle import check
 from reference import FUNCTIONS, every_setting, sample
 
 import dpreduce as dr
-from dpreduce._options import override
+from dpreduce._core.options import override
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

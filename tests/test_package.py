@@ -10,8 +10,9 @@ from subprocesses import run_python
 
 import dpreduce as dr
 from dpreduce import _native
-from dpreduce._backends import hopper, kernel_image
-from dpreduce._registry import uses_fp64
+from dpreduce._backends import kernel_image
+from dpreduce._kernels import ptx as hopper
+from dpreduce._kernels.catalogue import uses_fp64
 
 CHECKOUT = Path(__file__).parent.parent
 
@@ -28,7 +29,8 @@ def test_import_and_a_host_call_load_no_other_library():
 def test_every_public_name_is_listed_and_loads_on_first_use():
     program = """
         import sys, dpreduce
-        print("dpreduce._gemm" in sys.modules, set(dpreduce.__all__) - set(dir(dpreduce)))
+        loaded = "dpreduce._algorithms.gemm" in sys.modules
+        print(loaded, set(dpreduce.__all__) - set(dir(dpreduce)))
         from dpreduce import *
         print(gemm([[2.0]], [[3.0]]), hasattr(dpreduce, "no_such_name"))
     """

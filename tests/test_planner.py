@@ -5,14 +5,14 @@ import itertools
 import pytest
 from reference import CPU, GPUS
 
+from dpreduce._algorithms.reduce.planner.choose import choose_plan
+from dpreduce._algorithms.reduce.planner.cpu import MAX_PIECE, TILE_BYTES
 from dpreduce._bench.rows import ROWS
-from dpreduce._layout import Dim, contiguous_strides, normalise, reduced_axes
-from dpreduce._options import Options
-from dpreduce._planner.choose import choose_plan
-from dpreduce._planner.cpu import MAX_PIECE, TILE_BYTES
-from dpreduce._planner.plan import POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES, Task
-from dpreduce._problem import pack
-from dpreduce._registry import MIXED, Types
+from dpreduce._core.layout import Dim, contiguous_strides, normalise, reduced_axes
+from dpreduce._core.options import Options
+from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES, Task
+from dpreduce._kernels.catalogue import MIXED, Types
+from dpreduce._kernels.problem import pack
 
 EXTREME_SHAPES = [
     ((2**a + odd, 2**b), axis)

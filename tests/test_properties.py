@@ -12,7 +12,7 @@ from oracle import BFLOAT16, check
 from reference import ALL_DTYPES, function_named, on_library, sample, swapped, unaligned
 
 import dpreduce as dr
-from dpreduce._reduction import REDUCTIONS
+from dpreduce._algorithms.reduce.public import REDUCTIONS
 
 NAMES = [path.removeprefix("linalg.") for path in REDUCTIONS if path[:2] != "am"]
 NAMES.remove("vecdot")  # it is listed twice

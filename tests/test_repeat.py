@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dpreduce as dr
-from dpreduce._engine import forget_plans
+from dpreduce._runtime.engine import forget_plans
 
 on_the_host = pytest.mark.backend("host")
 

@@ -9,10 +9,10 @@ import pytest
 from reference import INTEL_GPUS, check_call, every_setting, sample
 
 import dpreduce as dr
-from dpreduce._arguments import view_of
 from dpreduce._backends import load_backend
-from dpreduce._devices import CHOICES
-from dpreduce._options import Options, override
+from dpreduce._core.devices import CHOICES
+from dpreduce._core.options import Options, override
+from dpreduce._runtime.arguments import view_of
 
 NARROW = ("b1", "i1", "u1", "i2", "u2")
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 127, 129, 255)

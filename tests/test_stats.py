@@ -8,8 +8,8 @@ from oracle import check
 from reference import ALL_DTYPES, CPU, every_setting, sample, swapped
 
 import dpreduce as dr
-from dpreduce._fields import FIELDS
-from dpreduce._options import override
+from dpreduce._algorithms.reduce.fields import FIELDS
+from dpreduce._core.options import override
 
 WITHOUT_INDICES = [name for name in FIELDS if "arg" not in name]
 # What reaches each tuple of operators.

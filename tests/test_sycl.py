@@ -9,7 +9,7 @@ import pytest
 from subprocesses import run_python
 
 import dpreduce as dr
-from dpreduce import _engine, _fallback
+from dpreduce._runtime import engine, fallback
 
 pytestmark = pytest.mark.backend("sycl")
 
@@ -131,10 +131,10 @@ def test_threads_limits_the_work_groups_of_a_cpu_device(lib):
 def test_a_kernel_that_will_not_build_falls_back_with_one_warning(lib, queue, monkeypatch):
     from dpreduce._backends import sycl
 
-    _engine.forget_plans()
+    engine.forget_plans()
     monkeypatch.setattr(sycl, "_kernels", {})
     monkeypatch.setattr(sycl, "kernel_image", lambda family, name: b"not SPIR-V" * 8)
-    monkeypatch.setattr(_fallback, "_warned_devices", set())
+    monkeypatch.setattr(fallback, "_warned_devices", set())
     data = np.arange(12, dtype="i4").reshape(3, 4)
     array = lib.xp.asarray(data, sycl_queue=queue)
 
@@ -170,7 +170,7 @@ def test_a_fallback_keeps_every_array_and_the_next_call_works(lib, queue, monkey
     with monkeypatch.context() as broken:
         broken.setattr(sycl, "_kernels", {})
         broken.setattr(sycl, "kernel_image", lambda family, name: b"not SPIR-V" * 8)
-        broken.setattr(_fallback, "_warned_devices", set())
+        broken.setattr(fallback, "_warned_devices", set())
         with pytest.warns(RuntimeWarning, match="could not build"):
             results = [dr.vecdot(y, x, axis=-2), dr.sum(x, 1, where=y > 0)]
             results += dr.average(x, 1, y[:, 0], returned=True)
@@ -190,7 +190,7 @@ def test_a_normalisation_survives_the_fallback_of_its_conversion(lib, queue, mon
     monkeypatch.setattr(
         sycl, "kernel_image", lambda f, n: b"junk" * 8 if "sum" in n else image(f, n)
     )
-    monkeypatch.setattr(_fallback, "_warned_devices", set())
+    monkeypatch.setattr(fallback, "_warned_devices", set())
     x = lib.xp.asarray([-3, 3], dtype="i4", sycl_queue=queue)
     with pytest.warns(RuntimeWarning, match="could not build"):
         assert lib.get(dr.rms_norm(x, [1, 2], eps=0)).tolist() == [-1, 2]
@@ -201,7 +201,7 @@ def test_a_product_that_will_not_build_falls_back(lib, queue, monkeypatch):
 
     monkeypatch.setattr(sycl, "_kernels", {})
     monkeypatch.setattr(sycl, "kernel_image", lambda family, name: b"not SPIR-V" * 8)
-    monkeypatch.setattr(_fallback, "_warned_devices", set())
+    monkeypatch.setattr(fallback, "_warned_devices", set())
     data = np.arange(6, dtype="f4").reshape(2, 3)
     a, out = lib.xp.asarray(data, sycl_queue=queue), lib.xp.zeros(2, dtype="f4", sycl_queue=queue)
 

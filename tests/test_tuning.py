@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 import dpreduce as dr
-from dpreduce import _tuning
 from dpreduce._backends import load_backend, processor
 from dpreduce._bench import tune
 from dpreduce._bench.measure import Pace
 from dpreduce._bench.targets import find_target
 from dpreduce._cli.main import main
-from dpreduce._devices import CHOICES, CPU_THRESHOLDS, GPU_THRESHOLDS, Device
-from dpreduce._engine import forget_plans
-from dpreduce._options import Options
+from dpreduce._core import tuning
+from dpreduce._core.devices import CHOICES, CPU_THRESHOLDS, GPU_THRESHOLDS, Device
+from dpreduce._core.options import Options
+from dpreduce._runtime.engine import forget_plans
 
 pytestmark = pytest.mark.backend("host")
 X = np.ones(1 << 22, "f4")
@@ -34,7 +34,7 @@ def cache(tmp_path, monkeypatch):
 
 def save_for_host(**values):
     host = load_backend("host").describe(None, Options())
-    return Path(_tuning.save("host", host, host.cpu._replace(**values)))
+    return Path(tuning.save("host", host, host.cpu._replace(**values)))
 
 
 def test_the_planner_uses_a_saved_table_and_explain_says_so():
@@ -94,9 +94,9 @@ def test_a_damaged_or_foreign_table_is_ignored_with_one_warning(damage, reason):
 def test_a_table_of_version_1_opens_whole(name, backend, device):
     text = (SAVED / name).read_text()
     file_name = {"intel": "sycl-intel-r-arc-tm-b580-graphics-160", "cpu": "sycl-amd-epyc"}
-    os.makedirs(_tuning.folder())
-    Path(_tuning.folder(), f"{file_name[device.family]}.json").write_text(text)
-    tuned = _tuning.with_saved_table(backend, device).thresholds._asdict()
+    os.makedirs(tuning.folder())
+    Path(tuning.folder(), f"{file_name[device.family]}.json").write_text(text)
+    tuned = tuning.with_saved_table(backend, device).thresholds._asdict()
     assert tuned.items() >= json.loads(text)["thresholds"].items()
 
 

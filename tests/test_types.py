@@ -8,9 +8,9 @@ import pytest
 from reference import ALL_DTYPES, CPU, DTYPES, check_call, sample
 
 import dpreduce as dr
-from dpreduce._options import override
-from dpreduce._reduction import REDUCTIONS
-from dpreduce._registry import uses_fp64
+from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._core.options import override
+from dpreduce._kernels.catalogue import uses_fp64
 
 
 def arguments(path, array):

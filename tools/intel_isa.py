@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ocloc import Compiled
 
-from dpreduce._devices import FAMILIES
-from dpreduce._registry import MIXED, NORMALISERS, OPERATORS, uses_fp64
+from dpreduce._core.devices import FAMILIES
+from dpreduce._kernels.catalogue import MIXED, NORMALISERS, OPERATORS, uses_fp64
 
 SIMD_WIDTH = FAMILIES["intel"].sub_group_size
 OP_TYPE_FLOAT = 22

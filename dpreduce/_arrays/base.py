@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dpreduce import _native
-from dpreduce._dtypes import from_numpy
+from dpreduce._core.dtypes import from_numpy
 
 
 @dataclass(slots=True)

@@ -7,8 +7,8 @@ import cupy
 import numpy as np
 
 from dpreduce._arrays.base import CudaKind, View, wrong_out_type
-from dpreduce._dtypes import from_numpy, to_numpy
-from dpreduce._fork import require_runtime
+from dpreduce._core.dtypes import from_numpy, to_numpy
+from dpreduce._core.fork import require_runtime
 
 
 def _on_device(number: int, function: Callable[..., Any], *args: Any) -> Any:

@@ -18,8 +18,8 @@ from dpreduce._arrays.base import (
     require_writable,
     wrong_out_type,
 )
-from dpreduce._dtypes import BFLOAT16
-from dpreduce._fork import require_runtime
+from dpreduce._core.dtypes import BFLOAT16
+from dpreduce._core.fork import require_runtime
 
 # dpnp 0.20 took these over from dpctl.
 if find_spec("dpctl.tensor"):

@@ -6,7 +6,7 @@ import numpy as np
 
 from dpreduce import _native
 from dpreduce._arrays.base import Kind, View, require_writable, wrong_out_type
-from dpreduce._dtypes import from_numpy, to_numpy
+from dpreduce._core.dtypes import from_numpy, to_numpy
 
 
 class NumpyKind(Kind):

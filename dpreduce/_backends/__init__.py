@@ -10,10 +10,10 @@ import numpy as np
 
 from dpreduce import _native
 from dpreduce._arrays.base import View
-from dpreduce._devices import Device
-from dpreduce._options import Options
-from dpreduce._planner.plan import ReductionPlan
-from dpreduce._problem import Packed, Pass
+from dpreduce._core.devices import Device
+from dpreduce._core.options import Options
+from dpreduce._core.plan import ReductionPlan
+from dpreduce._kernels.problem import Packed, Pass
 
 # Reduces the first view into the second. A general kernel may also read another array and a mask.
 Launch = Callable[[View, View, View | None, View | None], None]

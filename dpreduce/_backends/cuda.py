@@ -18,19 +18,19 @@ from dpreduce._backends import (
     GemmLaunch,
     KernelUnavailable,
     Launch,
-    hopper,
     kernel_image,
 )
-from dpreduce._devices import FAMILIES, MAX_GROUP_SIZE, Device
-from dpreduce._dtypes import BYTE
-from dpreduce._options import Options
-from dpreduce._planner.plan import (
+from dpreduce._core.devices import FAMILIES, MAX_GROUP_SIZE, Device
+from dpreduce._core.dtypes import BYTE
+from dpreduce._core.options import Options
+from dpreduce._core.plan import (
     POOLED_PARTIAL_BYTES,
     POOLED_QUEUES,
     POOLED_ZEROED_BYTES,
     ReductionPlan,
 )
-from dpreduce._problem import SHIFTS, Packed
+from dpreduce._kernels import ptx
+from dpreduce._kernels.problem import SHIFTS, Packed
 
 try:
     from cuda.bindings import driver
@@ -99,8 +99,8 @@ def _kernel(
     # Plans count on so many items fitting a multiprocessor. Its 64 K registers come in eights.
     registers = (64 << 10) // items_per_unit & -8
     image = kernel_image("ptx", name) + b"\0"
-    image = hopper.starting_early(image) if early else image
-    image = hopper.in_clusters(image, cluster) if cluster > 1 else image
+    image = ptx.starting_early(image) if early else image
+    image = ptx.in_clusters(image, cluster) if cluster > 1 else image
     limit = driver.CUjit_option.CU_JIT_MAX_REGISTERS
     with _inside(number):
         try:

@@ -8,12 +8,12 @@ from dpreduce import _native
 from dpreduce._arrays.base import View
 from dpreduce._backends import GEMM_OFFSETS, GemmKernel, GemmLaunch, Launch
 from dpreduce._backends.processor import processor_kind
-from dpreduce._devices import Device
-from dpreduce._dtypes import BYTE
-from dpreduce._options import Options
-from dpreduce._planner.plan import ReductionPlan
-from dpreduce._problem import SHIFTS, Packed
-from dpreduce._registry import Types, kernel_name
+from dpreduce._core.devices import Device
+from dpreduce._core.dtypes import BYTE
+from dpreduce._core.options import Options
+from dpreduce._core.plan import ReductionPlan
+from dpreduce._kernels.catalogue import Types, kernel_name
+from dpreduce._kernels.problem import SHIFTS, Packed
 
 CGROUP_QUOTA = "/sys/fs/cgroup/cpu.max"
 

@@ -23,16 +23,16 @@ from dpreduce._backends import (
     kernel_image,
 )
 from dpreduce._backends.processor import processor_kind
-from dpreduce._devices import MAX_GROUP_SIZE, Device
-from dpreduce._options import Options
-from dpreduce._planner.plan import (
+from dpreduce._core.devices import MAX_GROUP_SIZE, Device
+from dpreduce._core.options import Options
+from dpreduce._core.plan import (
     POOLED_PARTIAL_BYTES,
     POOLED_QUEUES,
     POOLED_ZEROED_BYTES,
     ReductionPlan,
     SimdSchedule,
 )
-from dpreduce._problem import SHIFTS, Packed
+from dpreduce._kernels.problem import SHIFTS, Packed
 
 # Before Xe-HPC, an Intel GPU addresses a buffer with 32 bits unless it is told otherwise.
 LARGE_BUFFER_BYTES = 1 << 32

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dpreduce._bench.measure import Record
-from dpreduce._files import write_whole
+from dpreduce._core.files import write_whole
 
 VERSION = 1
 _LIBRARIES = ("dpreduce", "numpy", "dpnp", "dpctl", "cupy", "torch", "jax")

@@ -13,7 +13,7 @@ from dpreduce._backends import host, load_backend
 from dpreduce._bench.composed import function_of
 from dpreduce._bench.jobs import Job
 from dpreduce._bench.rows import Row
-from dpreduce._options import Options
+from dpreduce._core.options import Options
 
 BACKENDS = ("sycl", "cuda", "host")
 Call = Callable[[], Any]

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import dpreduce
-from dpreduce import _tuning
-from dpreduce._arguments import view_of
 from dpreduce._backends import load_backend
 from dpreduce._bench.measure import Pace, print_title, time_in_turns
 from dpreduce._bench.sweep import LONG, SIZE, Point, checkable, is_right, values
 from dpreduce._bench.targets import Target
-from dpreduce._devices import CHOICES, GPU_THRESHOLDS, Device, Thresholds
-from dpreduce._engine import forget_plans
-from dpreduce._options import Options, override
+from dpreduce._core import tuning
+from dpreduce._core.devices import CHOICES, GPU_THRESHOLDS, Device, Thresholds
+from dpreduce._core.options import Options, override
+from dpreduce._runtime.arguments import view_of
+from dpreduce._runtime.engine import forget_plans
 
 MOST_PASSES = 3
 PACE = Pace(rounds=3, seconds_per_round=0.005, settle_seconds=0)
@@ -81,7 +81,7 @@ def run(target: Target, scale: float, start_from: str | None, *, quick: bool) ->
     if quick:
         print("--quick measures nothing worth keeping, so nothing was saved")
         return 0
-    print(f"saved {_tuning.save(target.backend, device, tuned)}")
+    print(f"saved {tuning.save(target.backend, device, tuned)}")
     forget_plans()
     return 0
 

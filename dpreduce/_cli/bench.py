@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dpreduce._bench import report, run, tune
 from dpreduce._bench.targets import find_target, present_targets
-from dpreduce._devices import GPU_THRESHOLDS
+from dpreduce._core.devices import GPU_THRESHOLDS
 
 USUAL_OUTPUT = Path("dpreduce-bench")
 

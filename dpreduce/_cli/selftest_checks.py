@@ -20,9 +20,9 @@ from dpreduce._bench.fused import FUSED, FusedReference
 from dpreduce._bench.gemm_reference import GemmReference
 from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import Target, Unavailable, find_target, to_numpy
-from dpreduce._devices import Device
-from dpreduce._options import FINISHES, STRATEGIES, Options, override
-from dpreduce._registry import COOPERATIVE
+from dpreduce._core.devices import Device
+from dpreduce._core.options import FINISHES, STRATEGIES, Options, override
+from dpreduce._kernels.catalogue import COOPERATIVE
 
 Checks = Iterator[tuple[str, Callable[[], bool]]]
 Suite = Callable[[Target, list[str], dict[str, Any]], Checks]

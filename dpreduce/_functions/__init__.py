@@ -1,1 +1,1 @@
-"""The public reductions, with dpnp's signatures. docs/numerics.md says what their results mean."""
+"""Only a name that stored pickles hold."""

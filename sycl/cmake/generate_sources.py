@@ -36,7 +36,7 @@ def cpp_type(code: str) -> str:
 def reduction_lines(header: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
     yield from (f'#include "{entry}"' for entry in ENTRIES[family][0])
     if family in registry["CPU_FAMILIES"]:
-        yield "#include <dpreduce/simd/reduce.hpp>"
+        yield "#include <dpreduce/reduce/simd.hpp>"
     yield f"#include <dpreduce/ops/{header}>"
     yield "using namespace dpreduce;"
     for name, operator in registry["OPERATORS"].items():
@@ -48,7 +48,7 @@ def normaliser_lines(family: str, registry: dict[str, Any]) -> Iterator[str]:
     on_cpu = family in registry["CPU_FAMILIES"]
     yield f'#include "{ENTRIES[family][0][0] if on_cpu else "group_rows.hpp"}"'
     if on_cpu:
-        yield "#include <dpreduce/rows/simd_rows.hpp>"
+        yield "#include <dpreduce/normalise/simd_rows.hpp>"
     yield "using namespace dpreduce;"
     for name, operator in registry["NORMALISERS"].items():
         for types in operator.kernels:

@@ -1,7 +1,7 @@
 // The entry point of strategy="cooperative".
 #pragma once
 
-#include <dpreduce/cooperative_columns.hpp>
+#include <dpreduce/reduce/cooperative_columns.hpp>
 #include <sycl/ext/oneapi/work_group_static.hpp>
 
 #include "entry.hpp"

@@ -1,8 +1,8 @@
 // The entry points of the GPU kernels. The build instantiates them for each row of the registry.
 #pragma once
 
-#include <dpreduce/reduce.hpp>
-#include <dpreduce/short_rows.hpp>
+#include <dpreduce/reduce/group.hpp>
+#include <dpreduce/reduce/short_rows.hpp>
 #include <sycl/ext/oneapi/work_group_static.hpp>
 
 #include "entry.hpp"

@@ -1,7 +1,7 @@
 // The entry point of a GPU kernel that normalises rows.
 #pragma once
 
-#include <dpreduce/rows/group_rows.hpp>
+#include <dpreduce/normalise/group_rows.hpp>
 #include <sycl/ext/oneapi/work_group_static.hpp>
 
 #include "entry.hpp"

@@ -14,7 +14,7 @@ import pytest
 from dpnp_exceptions import EXCEPTIONS
 
 import dpreduce
-from dpreduce._reduction import REDUCTIONS
+from dpreduce._algorithms.reduce.public import REDUCTIONS
 
 # dpnp's tests read these as they are imported.
 for scope in ("FLOAT_16", "ALL_INT_TYPES", "COMPLEX_TYPES", "BOOL_TYPES"):

@@ -1,7 +1,7 @@
 // How the items of a team share a tile on a GPU.
 #pragma once
 
-#include <dpreduce/item.hpp>
+#include <dpreduce/reduce/item.hpp>
 
 namespace dpreduce::gemm {
 

@@ -1,0 +1,1 @@
+"""Chooses the route and the tiles of a product."""

@@ -1,0 +1,141 @@
+"""Everything about a normalisation that does not depend on the data."""
+
+import functools
+import math
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from dpreduce._algorithms.normalise.cpu_plan import plan_rows_for_cpu
+from dpreduce._algorithms.normalise.gpu_plan import plan_rows_for_gpu
+from dpreduce._algorithms.reduce import settings as _recipe
+from dpreduce._algorithms.reduce.prepare import Description, require_out_shape
+from dpreduce._backends import Launch, load_backend
+from dpreduce._core.dtypes import code_of, dtype_of, name_of, on_device, promoted
+from dpreduce._core.forced import uses_work_groups
+from dpreduce._core.layout import Dim, contiguous_strides, normalise, reduced_axes
+from dpreduce._core.options import Options
+from dpreduce._core.plan import Plan, Task
+from dpreduce._kernels.catalogue import COMPLEX, Types, is_float
+from dpreduce._kernels.problem import pack
+
+_TERM_BITS = {"weight": 1, "bias": 2}  # Terms::Present
+
+
+class RowRequest(NamedTuple):
+    name: str
+    axes: range
+    eps: float
+    options: Options
+
+
+class Prepared(NamedTuple):
+    plan: Plan
+    launch: Launch | None  # None when there are no elements
+    dtype: np.dtype
+    writes_out: bool
+    # Inputs that are copied first, and to what type. The copy of x is the result itself.
+    conversions: tuple[tuple[str, np.dtype], ...]
+
+
+@functools.lru_cache(maxsize=256)
+def row_axes(axis: int | tuple[int, ...] | None, rank: int) -> range:
+    if rank == 0 and axis in (0, -1):
+        axis = None  # a scalar is a row of one
+    axes = reduced_axes(axis, rank)
+    row = range(min(axes, default=rank), max(axes, default=rank - 1) + 1)
+    if len(row) != len(axes):
+        raise ValueError(f"the axes of a row must be neighbours, and axis={axis} are not")
+    return row
+
+
+@functools.lru_cache(maxsize=1024)
+def prepare(
+    request: RowRequest,
+    backend_name: str,
+    place: Hashable,
+    inputs: tuple[tuple[str, Description], ...],
+    out: Description | None,
+    out_overlaps: bool,
+) -> Prepared:
+    (_, source), *listed = inputs
+    terms, axes, options = dict(listed), request.axes, request.options
+    backend = load_backend(backend_name)
+    device = options.device or backend.describe(place, options)
+    element, *_ = (_real_code(request.name, role, array) for role, array in inputs)
+    element = element if is_float(element) else on_device("f8", device.fp64)
+    if out:
+        require_out_shape(out, source.shape)
+        wanted = code_of(out.dtype, "unsupported out= of type")
+        if not is_float(wanted):
+            raise TypeError(f"{request.name} needs a floating-point out=, not {name_of(out.dtype)}")
+        element = promoted(element, wanted)
+    types = Types(element, "f8" if element == "f8" else "f4")
+    dtype, shape = dtype_of(element), source.shape
+
+    def usable(array: Description) -> bool:
+        readable = array.dtype == dtype and (backend_name == "host" or array.aligned)
+        return readable and _row_stride(array, axes) is not None
+
+    result = Description(dtype, shape, contiguous_strides(shape, dtype.itemsize), 0)
+    writes_out = bool(out and usable(out) and not out_overlaps)
+    result = out if out and writes_out else result
+    conversions = [] if usable(source) else [("x", dtype)]
+    source = result if conversions else source
+
+    work_groups = uses_work_groups(backend_name, device, options)
+    wide_terms = not work_groups or not all(_is_dense(term, dtype) for term in terms.values())
+    term_type = dtype_of(types.value) if wide_terms else dtype
+    conversions += [(role, term_type) for role, x in terms.items() if not _is_dense(x, term_type)]
+
+    task = _task(request, types, source, result)
+    if work_groups:
+        plan = plan_rows_for_gpu(task, backend_name, device, options, wide_terms)
+    else:
+        plan = plan_rows_for_cpu(task, backend_name, device, options)
+    launch = None
+    if 0 not in shape:
+        launch = backend.prepare(plan, pack(plan, _settings(request, types, terms)), place, options)
+    return Prepared(plan, launch, dtype, writes_out, tuple(conversions))
+
+
+def _real_code(name: str, role: str, array: Description) -> str:
+    code = code_of(array.dtype, f"{name} does not support {role} of type")
+    if code in COMPLEX:
+        raise TypeError(f"{name} takes real numbers, and {role} is {array.dtype}")
+    return code
+
+
+def _row_stride(array: Description, axes: range) -> int | None:
+    """None unless the axes can be walked as one."""
+    used = [d for d in axes if array.shape[d] > 1]
+    stride = array.strides[used[-1]] if used else array.dtype.itemsize
+    wanted = contiguous_strides([array.shape[d] for d in used], stride)
+    return stride if tuple(array.strides[d] for d in used) == wanted else None
+
+
+def _is_dense(term: Description, dtype: np.dtype) -> bool:
+    contiguous = _row_stride(term, range(len(term.shape))) == dtype.itemsize
+    return term.dtype == dtype and contiguous and not term.misalignment
+
+
+def _task(request: RowRequest, types: Types, source: Description, result: Description) -> Task:
+    axes, size = request.axes, source.dtype.itemsize
+    kept_steps = [stride for d, stride in enumerate(result.strides) if d not in axes]
+    layout = normalise(
+        source.shape, source.strides, frozenset(axes), kept_steps, item_size=size, indexed=True
+    )
+    length = math.prod(source.shape[d] for d in axes)
+    row = Dim(length, _row_stride(source, axes) or 0, _row_stride(result, axes) or 0)
+    starts = source.misalignment + layout.shifts.input, result.misalignment + layout.shifts.output
+    operator = request.name.replace("_", "")
+    return Task(
+        operator, types, layout._replace(reduced=(row,)), size, (starts[0] | starts[1]) % 16
+    )
+
+
+def _settings(request: RowRequest, types: Types, terms: Mapping[str, Description]) -> bytes:
+    present = sum(_TERM_BITS[role] for role in terms)
+    eps = max(request.eps, float(np.finfo(types.value).smallest_subnormal)) if request.eps else 0
+    return _recipe.pack_scaling_alone(eps, types.value, present)

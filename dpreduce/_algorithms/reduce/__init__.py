@@ -1,0 +1,1 @@
+"""Reductions: one result for each slice of an array."""

@@ -1,0 +1,43 @@
+"""Norms, and logsumexp: sums that are scaled so as not to overflow on the way."""
+
+import math
+from typing import Any
+
+from dpreduce._algorithms.reduce import rules
+from dpreduce._algorithms.reduce.public import reduction, takes_dask
+from dpreduce._core.layout import Axis
+from dpreduce._runtime.arguments import as_number
+from dpreduce._runtime.engine import reduce
+
+
+@reduction
+def logsumexp(
+    x: Any, /, *, axis: Axis = None, dtype: Any = None, keepdims: bool = False, out: Any = None
+) -> Any:
+    """log(sum(exp(x))) over the given axes; -inf for no elements."""
+    return reduce(rules.LOGSUMEXP, x, axis, dtype, out, keepdims)
+
+
+@reduction
+def reduce_hypot(
+    x: Any, /, *, axis: Axis = None, dtype: Any = None, keepdims: bool = False, out: Any = None
+) -> Any:
+    """sqrt(sum(x**2)) over the given axes. As in `hypot`, an infinity wins over NaN."""
+    return reduce(rules.REDUCE_HYPOT, x, axis, dtype, out, keepdims)
+
+
+@takes_dask
+def vector_norm(
+    x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: float | None = 2
+) -> Any:
+    """sum(abs(x)**ord)**(1/ord) over the given axes.
+
+    `ord` may be any real number: 0 counts the non-zero elements, and inf and -inf give the largest
+    and the smallest magnitude.
+    """
+    order = 2 if ord is None else as_number(ord)
+    if not isinstance(order, int | float) or order != order:
+        raise ValueError(f"Invalid norm order {ord!r} for vectors; it must be a real number")
+    rule = rules.SMALLEST_MAGNITUDE if order == -math.inf else rules.VECTOR_NORM
+    initial = 0 if order > rules.LARGEST_ORDER else None
+    return reduce(rule, x, axis, None, None, keepdims, float(order), initial=initial)

@@ -1,0 +1,1 @@
+"""What every layer shares: types, layouts, options, devices, tuning tables and plans."""

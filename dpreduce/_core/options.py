@@ -1,0 +1,74 @@
+"""Settings that hold for the calls inside a `with` block, in one thread or task."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from dpreduce._core.devices import Device
+
+STRATEGIES = ("item", "sub_group", "work_group", "tree", "cooperative")
+FINISHES = ("two_pass", "last_group", "atomic", "cluster")
+BARRIERS = ("named", "work_group")
+COLLECT, FINISH = "collect", "finish"
+
+
+class Options(NamedTuple):
+    strategy: str | None = None
+    finish: str | None = None
+    threads: int | None = None
+    barrier: str | None = None
+    # The rest are not public.
+    lines: str | None = None
+    instruction_set: str | None = None
+    device: Device | None = None  # plan as if for this one
+    explain: bool = False  # return the plan, and run nothing
+    states: str | None = None  # COLLECT or FINISH; see _states.py
+
+
+current: ContextVar[Options] = ContextVar("dpreduce_options", default=Options())  # noqa: B039
+
+
+@contextmanager
+def override(**settings: Any) -> Iterator[None]:
+    token = current.set(current.get()._replace(**settings))
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+def options(
+    *,
+    strategy: str | None = None,
+    finish: str | None = None,
+    barrier: str | None = None,
+    threads: int | None = None,
+) -> AbstractContextManager[None]:
+    """Force the planner's hand inside a `with` block, for this thread or task.
+
+    Blocks nest, and None keeps the enclosing setting. Each block needs a call of its own. A
+    reduction that a forced option cannot serve raises ValueError.
+
+    Args:
+        strategy: Who reduces one result: "item", "sub_group", "work_group", "tree" or
+            "cooperative".
+        finish: How work-groups that share a result combine: "two_pass", "last_group", "atomic" or
+            "cluster".
+        barrier: Where the teams of a cooperative reduction meet: "named" or "work_group".
+        threads: The most CPU threads that a call computes on.
+    """
+    for name, value, known in (
+        ("strategy", strategy, STRATEGIES),
+        ("finish", finish, FINISHES),
+        ("barrier", barrier, BARRIERS),
+    ):
+        if value is not None and value not in known:
+            raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(known)}")
+    if threads is not None:
+        threads = operator.index(threads)
+        if threads < 1:
+            raise ValueError(f"threads must be at least 1, got {threads}")
+    settings = {"strategy": strategy, "finish": finish, "barrier": barrier, "threads": threads}
+    return override(**{name: value for name, value in settings.items() if value is not None})

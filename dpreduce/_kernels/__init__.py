@@ -1,0 +1,1 @@
+"""Which kernels exist, what they are told, and how one is found or linked."""

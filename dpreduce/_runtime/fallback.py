@@ -1,0 +1,64 @@
+"""Moves a call to the host when its device cannot run a kernel."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from dpreduce._arrays.base import View
+from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._backends import KernelUnavailable, load_backend
+from dpreduce._core.options import Options
+from dpreduce._core.warnings import warn
+
+# What a call was prepared as. It comes with the result, unless only a plan was asked for.
+P = TypeVar("P")
+Call = Callable[[Options, Mapping[str, View], View | None], tuple[P, View | None]]
+
+_warned_devices: set[str] = set()
+
+
+def where_it_can_run(
+    call: Call[P], options: Options, inputs: Mapping[str, View], target: View | None
+) -> tuple[P, View | None]:
+    try:
+        return call(options, inputs, target)
+    except KernelUnavailable as cause:
+        return _on_host(call, options, inputs, target, cause)
+
+
+def _on_host(
+    call: Call[P],
+    options: Options,
+    inputs: Mapping[str, View],
+    target: View | None,
+    cause: KernelUnavailable,
+) -> tuple[P, View | None]:
+    """Makes the call on host copies, with the result types of the device, and copies it back."""
+    source = next(iter(inputs.values()))
+    device = load_backend(source.backend).describe(source.place, options)
+    as_host = (options.device or device)._replace(
+        name=f"the host, as {cause}", family="cpu", named_barriers=False, cluster_size=0
+    )
+    # A plan needs no values.
+    copy = _stand_in if options.explain else _copy
+    copies = {name: copy(view) for name, view in inputs.items()}
+    plan, result = call(options._replace(device=as_host), copies, target and _stand_in(target))
+    if not options.explain and device.name not in _warned_devices:
+        warn(f"dpreduce is copying arrays from {device.name} to the host, as {cause}")
+        _warned_devices.add(device.name)
+    return plan, result and source.kind.from_host(result.array, source)
+
+
+def _stand_in(view: View) -> View:
+    return NUMPY.empty(view.shape, view.dtype, view)
+
+
+def _copy(view: View) -> View:
+    """A view may be a broadcast or permuted part of its array, so it is made again in the copy."""
+    whole = view.kind.view(view.array)
+    copy = NUMPY.view(view.kind.to_host(whole))
+    if (view.shape, view.strides) == (whole.shape, whole.strides):
+        return copy
+    dims = zip(whole.shape, whole.strides, copy.strides, strict=True)
+    moved = {(size, stride): there for size, stride, there in dims if stride}
+    strides = [moved.get(dim, 0) for dim in zip(view.shape, view.strides, strict=True)]
+    return copy.part(0, view.shape, tuple(strides))
