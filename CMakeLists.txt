@@ -18,15 +18,22 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(GENERATED ${PROJECT_BINARY_DIR}/generated)
 set(generator ${PROJECT_SOURCE_DIR}/sycl/cmake/generate_sources.py)
-set(registry ${PROJECT_SOURCE_DIR}/dpreduce/_kernels/catalogue.py)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${registry})
-execute_process(COMMAND ${Python_EXECUTABLE} ${generator} ${registry} ${GENERATED}
-                OUTPUT_VARIABLE SOURCE_NAMES COMMAND_ERROR_IS_FATAL ANY)
+set(catalogue catalogue.py operators.py structs.py)
+list(TRANSFORM catalogue PREPEND ${PROJECT_SOURCE_DIR}/dpreduce/_kernels/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${catalogue})
+
+# Writes one target's source files, and lists them.
+function(generate_sources target result)
+  execute_process(COMMAND ${Python_EXECUTABLE} -B ${generator} ${target} ${GENERATED}
+                  OUTPUT_VARIABLE sources COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
 
 include(sycl/cmake/Kernels.cmake)
 
 nanobind_add_module(_native NOMINSIZE sycl/host/module.cpp sycl/host/catalog.cpp
                     sycl/host/threads.cpp ${KERNEL_IMAGES_SOURCE})
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(_native PRIVATE sycl/include sycl/host)
 target_compile_options(_native PRIVATE -Wall -Wno-psabi)
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)

@@ -1,7 +1,8 @@
 """Accumulator: a reduction that is fed in chunks, and merges with others."""
 
+import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ from dpreduce._algorithms.reduce.functions.stats import checked_names, stats
 from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
 from dpreduce._runtime.arguments import as_number, degrees
-from dpreduce._streaming import partial as _partial
-from dpreduce._streaming.partial import COMPANIONS, Call, Partial
+from dpreduce._streaming.partial import COMPANIONS, Partial, Setup, finished, merged, of_chunk
 
 # Rises whenever an operator's state changes, or which operator a function uses.
 PICKLE_VERSION = 1
@@ -66,27 +66,24 @@ class Accumulator:
         Each chunk must have the first one's type, its sizes off the reduced axes, and the same
         other arrays. One that does not raises ValueError or TypeError, and changes nothing.
         """
-        given = {
-            "x2": x2,
-            "weights": weights,
-            "where": None if where is True else where,
-            "mean": mean,
-        }
-        companions = {name: value for name, value in given.items() if value is not None}
-        if type(mean) in (int, float, complex):
-            raise TypeError("a number as mean= holds for all chunks, so pass it to Accumulator")
-        known = inspect.signature(self._function).parameters
-        if unknown := [name for name in companions if name not in known or name in self._keywords]:
-            raise TypeError(f"the update of {self!r} takes no {unknown[0]}")
-        return self._add(_partial.of_chunk(self._call, chunk, companions), "the chunk")
+        companions = {}
+        if not (x2 is weights is mean is None and where is True):
+            companions = self._companions(
+                x2=x2, weights=weights, where=None if where is True else where, mean=mean
+            )
+        setup, early = self._setup, self._partial
+        late = of_chunk(setup, chunk, companions, early and early.like)
+        return self._add(setup, late, "the chunk")
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Adds another accumulator's data, as if it came after this one's. The other is kept."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"merge takes an Accumulator, not {type(other).__name__}")
-        if other._setup != self._setup or not self._has_axes_of(other):
+        if other._description != self._description or not self._has_axes_of(other):
             raise ValueError(f"{other!r} cannot merge into {self!r}")
-        return self._add(other._partial, "the other's data") if other._partial else self
+        return (
+            self._add(self._setup, other._partial, "the other's data") if other._partial else self
+        )
 
     def result(self) -> Any:
         """What the reduction gives for all the data so far. More can be added afterwards.
@@ -95,10 +92,10 @@ class Accumulator:
         """
         if self._partial is None:
             raise ValueError(f"{self!r} has seen no chunk, so its result has no shape or type")
-        return _partial.finished(self._call, self._partial)
+        return finished(self._setup, self._partial)
 
     def __repr__(self) -> str:
-        name, *settings = self._setup
+        name, *settings = self._description
         return f"Accumulator({', '.join([name, f'axis={self._axis}', *settings])})"
 
     def __copy__(self) -> "Accumulator":
@@ -125,12 +122,13 @@ class Accumulator:
         return REDUCTIONS[self._name] if isinstance(self._name, str) else stats
 
     @property
-    def _call(self) -> Call:
-        names = {} if isinstance(self._name, str) else {"names": self._name}
-        return Call(self._function, self._axis, self._keywords | names)
+    def _setup(self) -> Setup:
+        if isinstance(self._name, str):
+            return Setup(self._function, self._axis, self._keywords)
+        return Setup(stats, self._axis, self._keywords | {"names": self._name})
 
     @property
-    def _setup(self) -> list[str]:
+    def _description(self) -> list[str]:
         """All but the axis, as text, in which NaN equals NaN."""
         name = self._name if isinstance(self._name, str) else list(self._name)
         settings = (f"{key}={value!r}" for key, value in sorted(self._keywords.items()))
@@ -143,8 +141,17 @@ class Accumulator:
         rank = len(seen.form.shape)
         return reduced_axes(self._axis, rank) == reduced_axes(other._axis, rank)
 
-    def _add(self, late: Partial, name: str) -> "Accumulator":
-        self._partial = _partial.merged(self._partial, late, name) if self._partial else late
+    def _companions(self, **given: Any) -> dict[str, Any]:
+        companions = {name: value for name, value in given.items() if value is not None}
+        if type(given["mean"]) in (int, float, complex):
+            raise TypeError("a number as mean= holds for all chunks, so pass it to Accumulator")
+        known = _parameters(self._function)
+        if unknown := [name for name in companions if name not in known or name in self._keywords]:
+            raise TypeError(f"the update of {self!r} takes no {unknown[0]}")
+        return companions
+
+    def _add(self, setup: Setup, late: Partial, name: str) -> "Accumulator":
+        self._partial = merged(setup, self._partial, late, name) if self._partial else late
         return self
 
 
@@ -154,6 +161,11 @@ _ALIASES = {
     "amax": "max",
     "amin": "min",
 }
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
 
 
 def _name_of(reduction: Any) -> str | tuple[str, ...]:
@@ -168,7 +180,7 @@ def _name_of(reduction: Any) -> str | tuple[str, ...]:
 
 def _checked_keywords(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
     """Those that differ from the defaults, in forms that any back end and pickle can take."""
-    parameters = inspect.signature(function).parameters
+    parameters = _parameters(function)
     checked: dict[str, Any] = {}
     for name, value in keywords.items():
         has_default = name in parameters and parameters[name].default is not inspect.Parameter.empty

@@ -1,28 +1,30 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 has_kernels: bool
+baseline_target: str
 
 class HostCall:
     def __init__(
         self,
         loop: str,
-        problem: bytes,
-        schedule: bytes,
+        shifts: tuple[int, ...],
+        passes: tuple[tuple[bytes, int, bool], ...],
         table: bytes,
-        shifts: bytes,
-        normalises: bool,
+        loader: int,
+        words: bytes,
+        code: object,
         /,
     ) -> None: ...
     def run(
-        self, source: int, other: int, mask: int, target: int, partials: int, threads: int, /
+        self, arrays: Sequence[int], scalars: bytes, partials: int, threads: int, /
     ) -> None: ...
 
 class NumpyCalls:
     def __init__(self, prepare: Callable[..., tuple[Any, ...] | None], /) -> None: ...
-    def run(self, array: np.ndarray, arguments: tuple[Any, ...], /) -> Any: ...
+    def run(self, array: Any, where: Any, out: Any, arguments: tuple[Any, ...], /) -> Any: ...
     def cache_clear(self) -> None: ...
 
 class CudaCall:
@@ -34,32 +36,20 @@ class CudaCall:
         group_size: int,
         starts_early: bool,
         shifts: bytes,
-        schedule: bytes,
-        passes: tuple[tuple[bytes, int], ...],
+        passes: tuple[tuple[bytes, int, bool], ...],
+        words: bytes,
         /,
     ) -> None: ...
     def identify(self, stream: int, /) -> int: ...
     def run(
-        self,
-        stream: int,
-        source: int,
-        other: int,
-        mask: int,
-        target: int,
-        partials: int,
-        zeroed: int,
-        table: int,
-        /,
+        self, stream: int, arrays: Sequence[int], workspace: Sequence[int], scalars: bytes, /
     ) -> int: ...
-
-class HostGemm:
-    def __init__(self, loop: str, problem: bytes, /) -> None: ...
-    def run(self, first_operand: int, call: bytes, threads: int, /) -> None: ...
 
 def instruction_sets() -> list[str]: ...
 def available_threads() -> int: ...
+def has_loop(loop: str, /) -> bool: ...
 def state_bytes(loop: str, /) -> int: ...
-def image(name: str, /) -> bytes | None: ...
+def image(name: str, /) -> tuple[bytes, int, int] | None: ...
 def image_names() -> list[str]: ...
 def address(array: np.ndarray, /) -> int: ...
 def prefer_huge_pages(start: int, size: int, /) -> None: ...

@@ -11,8 +11,8 @@ from libraries import LIBRARIES, load_library
 from dpreduce import _native
 from dpreduce._algorithms.gemm.planner import panels as gemm_panels
 from dpreduce._algorithms.gemm.planner import route as planner
-from dpreduce._algorithms.gemm.prepare import prepare
 from dpreduce._bench.targets import Unavailable, cuda_devices
+from dpreduce._runtime.engine import prepare
 
 BACKENDS = ("host", "sycl", "cuda")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from dpreduce import _native
 from dpreduce._arrays import base
-from dpreduce._core.plan import Geometry
-from dpreduce._runtime import engine, repeat
+from dpreduce._core.plan import Workspace
+from dpreduce._runtime import repeat
 
 POISON = 0xFF  # NaN as any float, so that reading unwritten scratch shows too
 MARGIN = 256
@@ -58,8 +58,8 @@ def guarded_scratch(lib):
     else:
         owner = base.CudaKind if lib.module != "numpy" else base.Kind
         replaced = mock.patch.object(owner, "scratch", scratch)
-    repeats = mock.patch.object(engine, "numpy_calls", _native.NumpyCalls(_call_without_scratch))
-    with replaced, repeats, mock.patch.object(Geometry, "fits_pool", False):
+    repeats = mock.patch.object(repeat, "numpy_calls", _native.NumpyCalls(_call_without_scratch))
+    with replaced, repeats, mock.patch.object(Workspace, "fits_pool", False):
         yield blocks
     for block in map(lib.get, blocks):
         margins = np.concatenate([block[:MARGIN], block[-MARGIN:]])

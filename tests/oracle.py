@@ -167,3 +167,40 @@ def check(got, name, data, axis=None, *, result=None, note="", **keywords):
             # Which part of a product with an infinity is NaN depends on the order.
             good |= ~np.isfinite(got) & ~np.isfinite(rounded)
     assert good.all(), f"{note}: got {got[~good][:3]}, want {want[~good][:3]}"
+
+
+def _in_long_doubles(x):
+    return np.asarray(x).astype("f8").astype(np.longdouble)
+
+
+def _expected_rows(name, data, axis, weight=1, bias=0, eps=1e-5):
+    """The answer, and what its rounding errors are relative to."""
+    x, along = _in_long_doubles(data), {"axis": axis, "keepdims": True}
+    if "softmax" in name:
+        gaps = x - x.max(**along)
+        logs = gaps - np.log(np.exp(gaps).sum(**along))
+        spread = 1 + np.nan_to_num(abs(gaps), posinf=0) / 8
+        return (np.exp(logs), np.exp(logs) * spread) if name == "softmax" else (logs, spread)
+    if name == "layer_norm":
+        x = x - x.min(**along)
+        x -= x.mean(**along)
+    axes = range(x.ndim) if axis is None else np.atleast_1d(axis) % x.ndim
+    row = [size if d in axes else 1 for d, size in enumerate(x.shape)]
+    weight, bias = (_in_long_doubles(t).reshape(row) if np.ndim(t) else t for t in (weight, bias))
+    unit = x / np.sqrt((x * x).mean(**along) + eps)
+    return unit * weight + bias, (abs(unit) + (name == "layer_norm")) * abs(weight) + abs(bias)
+
+
+def check_rows(got, name, data, axis=-1, note="", **keywords):
+    dtype = np.dtype("f8") if data.dtype.kind in "biu" else data.dtype.newbyteorder("=")
+    note = f"{name} of {data.dtype}{data.shape}, strides {data.strides}, axis={axis} {note}"
+    assert (got.shape, got.dtype) == (data.shape, dtype), note
+    limits, double = ml_dtypes.finfo(dtype), dtype == "f8"
+    with np.errstate(all="ignore"):
+        want, scale = _expected_rows(name, data, axis, **keywords)
+        tolerance = 2e-6 * 2.0 ** (-29 * double) * scale + float(limits.eps) * abs(want)
+        tolerance += max(float(limits.smallest_subnormal), 1e-307 if double else 3e-38)
+        got = _in_long_doubles(got)
+        good = (abs(got - want) <= tolerance) & np.isfinite(want)
+        good |= (got == want) | (np.isnan(got) & np.isnan(want))
+    assert good.all(), f"{note}: got {got[~good][:3]}, want {want[~good][:3]}"

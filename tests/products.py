@@ -1,7 +1,7 @@
 """Data and checks for gemm and cooperative_reduce."""
 
 import numpy as np
-from reference import INTEL_GPUS
+from calls import INTEL_GPUS
 
 import dpreduce as dr
 from dpreduce import _native

@@ -6,8 +6,8 @@ import pytest
 
 # Test files that have few kernels in common with the rest, so that any worker may have them.
 SEPARATE = ("gemm", "normalisations", "cooperative", "stats", "selftest", "cli", "stress", "sycl")
-# Products would lose more in running than they gain, and the sum keeps the optimiser under test.
-ALWAYS_OPTIMISED = ("gemm", "sum_f4_f4")
+# Products would lose more in running than they gain, and the sums keep the optimiser under test.
+ALWAYS_OPTIMISED = ("gemm", "sum_f4_f4", "average_loaded_f4")
 
 
 def allow_unoptimised_builds():
@@ -21,10 +21,10 @@ def skip_the_optimiser(monkeypatch):
 
     find = sycl._kernel
 
-    def find_unoptimised(queue, family, name, flags):
-        if queue.sycl_device.is_cpu and family == "spirv" and not name.startswith(ALWAYS_OPTIMISED):
+    def find_unoptimised(queue, target, name, loader, flags):
+        if queue.sycl_device.is_cpu and target == "spirv" and not name.startswith(ALWAYS_OPTIMISED):
             flags += " -cl-opt-disable"
-        return find(queue, family, name, flags)
+        return find(queue, target, name, loader, flags)
 
     monkeypatch.setattr(sycl, "_kernel", find_unoptimised)
 

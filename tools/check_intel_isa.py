@@ -1,6 +1,6 @@
 """Compiles the installed package's Intel GPU modules with ocloc, and checks the machine code.
 
-It needs no GPU, and runs no kernel.
+It needs no GPU, and runs no kernel. Bitcode is first linked with the loader of a masked matrix.
 """
 
 import argparse
@@ -10,13 +10,14 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from example_loaders import example_image, module_names
 from intel_isa import GPUS, Gpu, Module, Report, is_main, read_report, violations
 from ocloc import CommandFailed, NotInstallable, Ocloc, find_ocloc
 
 from dpreduce import _native
-from dpreduce._backends import kernel_image
+from dpreduce._kernels.catalogue import LOADED
 
-FAMILIES = ("spirv", "xe")
+TARGETS = ("spirv", "xe")
 
 
 class Outcome(NamedTuple):
@@ -27,15 +28,17 @@ class Outcome(NamedTuple):
 
 
 def intel_modules(image_names: list[str]) -> list[Module]:
-    return [Module.named(name) for name in sorted(image_names) if name.split("/")[0] in FAMILIES]
+    return [
+        Module.named(name) for name in module_names(image_names) if name.split("/")[0] in TARGETS
+    ]
 
 
 def sample(modules: list[Module]) -> list[Module]:
-    """For each family, operator and kind: float32, which every GPU takes, or else any one type.
+    """For each target, operator and kind: float32, which every GPU takes, or else any one type.
     Products, and every third of the rest, also get another type."""
     groups = defaultdict(list)
     for module in modules:
-        groups[module.family, module.operator, module.kind].append(module)
+        groups[module.target, module.operator, module.kind, module.element == LOADED].append(module)
     chosen = []
     for turn, group in enumerate(groups.values()):
         singles = [module for module in group if module.value == "f4"]
@@ -48,7 +51,7 @@ def sample(modules: list[Module]) -> list[Module]:
 
 
 def examine(ocloc: Ocloc, module: Module, gpu: Gpu) -> Outcome:
-    image = kernel_image(module.family, module.kernel)
+    image = example_image(module.target, module.kernel)
     try:
         report = read_report(module, image, ocloc.compile(image, gpu.name))
     except (CommandFailed, ValueError) as error:
@@ -103,7 +106,7 @@ def main(words: list[str] | None = None) -> int:
         return 1
 
     modules = intel_modules(_native.image_names())
-    if missing := set(FAMILIES) - {module.family for module in modules}:
+    if missing := set(TARGETS) - {module.target for module in modules}:
         print(f"FAILED: the installed dpreduce has no {' or '.join(sorted(missing))} modules")
         return 1
     modules = [module for module in modules if arguments.only in module.name]

@@ -1,20 +1,20 @@
 """Reads what Intel's GPU compiler made of a module, and judges it."""
 
 import re
-import struct
 from typing import NamedTuple
 
+from link_every_module import declares_fp64
 from ocloc import Compiled
 
-from dpreduce._core.devices import FAMILIES
-from dpreduce._kernels.catalogue import MIXED, NORMALISERS, OPERATORS, uses_fp64
+from dpreduce._core.devices import ARCHITECTURES
+from dpreduce._kernels.catalogue import LOADED, MIXED
+from dpreduce._kernels.operators import NORMALISERS, OPERATORS, uses_fp64
 
-SIMD_WIDTH = FAMILIES["intel"].sub_group_size
-OP_TYPE_FLOAT = 22
+SIMD_WIDTH = ARCHITECTURES["intel"].sub_group_size
 
 
 class Module(NamedTuple):
-    family: str
+    target: str
     operator: str
     element: str
     value: str
@@ -22,8 +22,8 @@ class Module(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> "Module":
-        family, kernel = name.split("/")
-        return cls(family, *kernel.split("_", 3))
+        target, kernel = name.split("/")
+        return cls(target, *kernel.split("_", 3))
 
     @property
     def kernel(self) -> str:
@@ -31,7 +31,7 @@ class Module(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.family}/{self.kernel}"
+        return f"{self.target}/{self.kernel}"
 
     @property
     def may_use_fp64(self) -> bool:
@@ -39,7 +39,7 @@ class Module(NamedTuple):
 
     @property
     def has_named_barriers(self) -> bool:
-        return self.family == "xe"
+        return self.target == "xe"
 
 
 class Gpu(NamedTuple):
@@ -78,11 +78,9 @@ def is_main(module: Module, gpu: Gpu) -> bool:
         return False  # a tuple of stats, whose states alone can fill an item's registers
     # Products, and the operators that keep more than two numbers.
     large = module.operator == "gemm" or (OPERATORS | NORMALISERS)[module.operator].state_bytes > 16
-    if module.element == MIXED and gpu.name == "mtl" and module.may_use_fp64:
-        return False  # a recipe of doubles leaves it too few registers
-    if module.element == MIXED:
-        # A general kernel also holds its recipe. A variance of plain types comes here too.
-        return not large or (module.operator == "variance" and not module.may_use_fp64)
+    if module.element in (LOADED, MIXED):
+        # Such a kernel also holds the addresses of several arrays, or their formats.
+        return not large and not (gpu.name == "mtl" and module.may_use_fp64)
     # An item on mtl has room for only 32 doubles.
     return not (large and gpu.name == "mtl" and module.may_use_fp64)
 
@@ -129,19 +127,8 @@ def read_report(module: Module, spirv: bytes, compiled: Compiled) -> Report:
         # The buffers are rounded up, so they count only where nothing says what fills them.
         scratch_bytes=field("spill_size") + field("private_size") or reserved,
         slm_bytes=field("slm_size"),
-        declares_fp64=_declares_fp64(spirv),
+        declares_fp64=declares_fp64(spirv),
         fp64_instructions=len(re.findall(r"^.*:df\b", compiled.assembly, re.M)),
         barriers=field("barrier_count"),
         named_waits=sum(barrier not in ("null", "0x0") for barrier in barrier_ids),
     )
-
-
-def _declares_fp64(spirv: bytes) -> bool:
-    words = struct.unpack(f"<{len(spirv) // 4}I", spirv)
-    at = 5  # after the header
-    while at < len(words):
-        length, opcode = divmod(words[at], 1 << 16)
-        if opcode == OP_TYPE_FLOAT and words[at + 2] == 64:
-            return True
-        at += max(length, 1)
-    return False

@@ -10,6 +10,7 @@ import numpy as np
 
 from dpreduce import _native
 from dpreduce._core.dtypes import from_numpy
+from dpreduce._core.layout import Description
 
 
 @dataclass(slots=True)
@@ -22,6 +23,9 @@ class View:
     dtype: np.dtype
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in bytes
+
+    def described(self, alignment: int = 16) -> Description:
+        return Description(self.dtype, self.shape, self.strides, self.address % alignment)
 
     def part(self, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> "View":
         """Other elements of the same memory. Its `array` is still the whole."""

@@ -24,7 +24,8 @@ class NumpyKind(Kind):
         return self.view(out)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        return self.view(np.empty(shape, to_numpy(dtype)))
+        array = np.empty(shape, to_numpy(dtype))
+        return View(self, array, "host", None, _native.address(array), dtype, shape, array.strides)
 
     def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
         return self.view(np.ndarray(shape, to_numpy(dtype), memory.array, offset))

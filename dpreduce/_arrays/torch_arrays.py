@@ -13,9 +13,9 @@ from dpreduce._arrays.base import (
     require_writable,
     wrong_out_type,
 )
+from dpreduce._core.codes import ELEMENTS
 from dpreduce._core.dtypes import BFLOAT16, dtype_of, from_numpy, name_of
 from dpreduce._core.fork import require_runtime
-from dpreduce._kernels.catalogue import ELEMENTS
 
 _TO_TORCH = {
     dtype: getattr(torch, name_of(dtype))

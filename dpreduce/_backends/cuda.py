@@ -1,43 +1,32 @@
 """Launches the kernels' PTX through the CUDA driver, on the array library's current stream."""
 
-import ctypes
 import functools
 import struct
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, cast
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 
 from dpreduce import _native
-from dpreduce._arrays.base import CudaKind, Kind, View
-from dpreduce._backends import (
-    GEMM_OFFSETS,
-    GemmKernel,
-    GemmLaunch,
-    KernelUnavailable,
-    Launch,
-    kernel_image,
-)
-from dpreduce._core.devices import FAMILIES, MAX_GROUP_SIZE, Device
+from dpreduce._arrays.base import Kind, View
+from dpreduce._backends import Launch
+from dpreduce._core.devices import ARCHITECTURES, Device
 from dpreduce._core.dtypes import BYTE
 from dpreduce._core.options import Options
-from dpreduce._core.plan import (
-    POOLED_PARTIAL_BYTES,
-    POOLED_QUEUES,
-    POOLED_ZEROED_BYTES,
-    ReductionPlan,
-)
+from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_QUEUES, POOLED_ZEROED_BYTES, Workspace
 from dpreduce._kernels import ptx
-from dpreduce._kernels.problem import SHIFTS, Packed
+from dpreduce._kernels.dispatch import Dispatch, pack_words
+from dpreduce._kernels.images import KEPT_KERNELS, KernelUnavailable, kernel_image
+from dpreduce._kernels.loader import Loader
 
 try:
     from cuda.bindings import driver
 except ImportError as error:
     raise ImportError("arrays on NVIDIA GPUs need `pip install cuda-bindings`") from error
 
-_FAMILY = FAMILIES["nvidia"]
 DRIVER_FUNCTIONS = ("cuCtxGetCurrent", "cuStreamIsCapturing", "cuStreamGetId", "cuLaunchKernelEx")
 DRIVER_VERSION, LEGACY_STREAM = 12000, 1
 OTHER_CONTEXT, CAPTURING, FAILED = -1, -2, -3  # from cuda_call.hpp
@@ -92,22 +81,40 @@ def describe(place: int, options: Options) -> Device:
     return Device(name, "nvidia", units, named_barriers=True, cluster_size=cluster_size)
 
 
-@functools.cache
-def _kernel(
-    number: int, name: str, items_per_unit: int, early: bool = False, cluster: int = 1
-) -> Any:
-    # Plans count on so many items fitting a multiprocessor. Its 64 K registers come in eights.
-    registers = (64 << 10) // items_per_unit & -8
-    image = kernel_image("ptx", name) + b"\0"
-    image = ptx.starting_early(image) if early else image
-    image = ptx.in_clusters(image, cluster) if cluster > 1 else image
-    limit = driver.CUjit_option.CU_JIT_MAX_REGISTERS
-    with _inside(number):
-        try:
-            module = _check(driver.cuModuleLoadDataEx(image, 1, [limit], [registers]))
-        except RuntimeError as error:
-            raise KernelUnavailable(f"{error} when it built the kernel {name}") from error
-        return _check(driver.cuModuleGetFunction(module, f"__sycl_kernel_{name}".encode()))
+class _Kernel:
+    def __init__(
+        self, number: int, name: str, loader: Loader | None, items: int, early: bool, cluster: int
+    ) -> None:
+        # Plans count on so many items fitting a multiprocessor. Its 64 K registers come in eights.
+        registers = (64 << 10) // items & -8
+        image = kernel_image("ptx", name, loader) + b"\0"
+        image = ptx.starting_early(image) if early else image
+        image = ptx.in_clusters(image, cluster) if cluster > 1 else image
+        limit = driver.CUjit_option.CU_JIT_MAX_REGISTERS
+        with _inside(number):
+            try:
+                module = _check(driver.cuModuleLoadDataEx(image, 1, [limit], [registers]))
+            except RuntimeError as error:
+                raise KernelUnavailable(f"{error} when it built the kernel {name}") from error
+            entry = f"__sycl_kernel_{name}".encode()
+            self.function = int(_check(driver.cuModuleGetFunction(module, entry)))
+        weakref.finalize(self, _unused_modules.append, (number, module))
+
+
+_kernel = functools.lru_cache(maxsize=4 * KEPT_KERNELS)(_Kernel)
+_unused_modules: list[tuple[int, Any]] = []
+# Nothing says when a graph is gone.
+_captured_kernels: set[_Kernel] = set()
+
+
+def _unload_unused_modules() -> None:
+    """It waits for the GPU, which may yet have to run them. So it is never done in a capture."""
+    for _ in range(len(_unused_modules)):
+        with suppress(IndexError):  # another thread took the last
+            number, module = _unused_modules.pop()
+            with _inside(number):
+                _check(driver.cuCtxSynchronize())
+                _check(driver.cuModuleUnload(module))
 
 
 class Scratch:
@@ -149,58 +156,72 @@ def _driver_functions() -> bytes:
     return struct.pack(f"{len(addresses)}P", *addresses)
 
 
-def prepare(plan: ReductionPlan, packed: Packed, place: int, options: Options) -> Launch:
-    return CudaLaunch(plan, packed, place)
+def targets(work_groups: bool, options: Options) -> tuple[str, ...]:
+    return ("ptx",)
+
+
+def bind(dispatch: Dispatch, place: int, options: Options) -> Launch:
+    return CudaLaunch(dispatch, place)
 
 
 class CudaLaunch:
-    def __init__(self, plan: ReductionPlan, packed: Packed, number: int) -> None:
-        geometry = self.geometry = plan._geometry
-        items = geometry.items_per_unit or _FAMILY.items_per_unit
-        early = _is_hopper_or_later(number)
-        kernel = _kernel(number, plan.kernel, items, early, geometry.cluster)
+    def __init__(self, dispatch: Dispatch, number: int) -> None:
+        assert dispatch.group_size
+        items = dispatch.items_per_unit or ARCHITECTURES["nvidia"].items_per_unit
+        early = dispatch.may_start_early and _is_hopper_or_later(number)
+        self.kernel = _kernel(
+            number, dispatch.kernel, dispatch.loader, items, early, dispatch.cluster
+        )
         self.call = _native.CudaCall(
             _driver_functions(),
             int(_context(number)),
-            int(kernel),
-            plan.group_size,
+            self.kernel.function,
+            dispatch.group_size,
             early,
-            SHIFTS.pack(*geometry.layout.shifts),
-            packed.schedule,
-            packed.passes,
+            pack_words(dispatch.shifts),
+            dispatch.passes,
+            dispatch.device_words,
         )
-        self.number = number
-        self.table = np.frombuffer(bytearray(packed.table), BYTE) if packed.table else None
-        self.needs_scratch = bool(geometry.partial_bytes or geometry.zeroed_bytes)
+        table = dispatch.device_table
+        self.number, self.workspace = number, dispatch.workspace or Workspace()
+        self.table = np.frombuffer(bytearray(table), BYTE) if table else None
+        self.no_memory = () if dispatch.workspace is None else (0, 0, 0)
+        self.needs_scratch = any(self.workspace)
 
-    def __call__(self, source: View, target: View, other: View | None, mask: View | None) -> None:
-        stream = source.kind.stream(source)  # type: ignore[attr-defined]
-        arrays = source.address, other.address if other else 0, mask.address if mask else 0
+    def __call__(self, views: Sequence[View], scalars: bytes) -> None:
+        like = views[0]
+        stream = like.kind.stream(like)  # type: ignore[attr-defined]
+        arrays = [view.address for view in views]
         if self.needs_scratch or self.table is not None:
-            status = self._run_with_memory(source, stream, (*arrays, target.address))
+            status = self._run_with_memory(like, stream, arrays, scalars)
         else:
-            status = self.call.run(stream, *arrays, target.address, 0, 0, 0)
+            status = self.call.run(stream, arrays, self.no_memory, scalars)
         if status == OTHER_CONTEXT:
-            with _inside(source.place):
-                return self(source, target, other, mask)
-        if status:
+            with _inside(like.place):
+                return self(views, scalars)
+        if status == CAPTURING:
+            _captured_kernels.add(self.kernel)
+        elif status:
             _check((driver.CUresult(status),))
+        elif _unused_modules:
+            _unload_unused_modules()
 
-    def again(self, kind: Kind, stream: int, source: int, target: int) -> bool:
-        """Launches on one array, if that needs no new memory. False if it does, or if it fails."""
+    def again(self, kind: Kind, stream: int, arrays: tuple[int, ...]) -> bool:
+        """Launches, if that needs no new memory. False if it does, or if it fails."""
         if self.table is not None:
             return False
         if not self.needs_scratch:
-            return not self.call.run(stream, source, 0, 0, target, 0, 0, 0)
+            status = self.call.run(stream, arrays, self.no_memory, b"")
+            if status == CAPTURING:
+                _captured_kernels.add(self.kernel)
+            return status in (0, CAPTURING)
         scratch = _pool.get((kind, self.number, self.call.identify(stream)))
-        if not scratch or not self.geometry.fits_pool:
+        if not scratch or not self.workspace.fits_pool:
             return False
         with scratch.lock:
-            return not self.call.run(
-                stream, source, 0, 0, target, scratch.partials, scratch.zeroed, 0
-            )
+            return not self.call.run(stream, arrays, (scratch.partials, scratch.zeroed, 0), b"")
 
-    def _run_with_memory(self, like: View, stream: int, arrays: tuple[int, int, int, int]) -> int:
+    def _run_with_memory(self, like: View, stream: int, arrays: list[int], scalars: bytes) -> int:
         stream_id = self.call.identify(stream)
         if stream_id == OTHER_CONTEXT:
             return stream_id
@@ -217,35 +238,12 @@ class CudaLaunch:
             table = like.kind.from_host(self.table, like)
         table_address = table.address if table else 0
         if not self.needs_scratch:
-            return self.call.run(stream, *arrays, 0, 0, table_address)
+            return self.call.run(stream, arrays, (0, 0, table_address), scalars)
         # A graph may be replayed on any stream, so it cannot share one stream's block.
-        if self.geometry.fits_pool and stream_id != CAPTURING:
+        if self.workspace.fits_pool and stream_id != CAPTURING:
             scratch = _pooled_scratch(like, stream, stream_id)
         else:
-            scratch = Scratch(like, stream, self.geometry.partial_bytes, self.geometry.zeroed_bytes)
+            scratch = Scratch(like, stream, *self.workspace)
         with scratch.lock:
-            return self.call.run(stream, *arrays, scratch.partials, scratch.zeroed, table_address)
-
-
-def prepare_gemm(kernel: GemmKernel, place: int, options: Options) -> GemmLaunch:
-    items = _FAMILY.heavy_items_per_unit if kernel.multiplies else _FAMILY.items_per_unit
-    function, context = _kernel(place, kernel.name, items), int(_context(place))
-    passes = [(groups, ctypes.create_string_buffer(problem)) for problem, groups in kernel.passes]
-    no_offsets = bytes(GEMM_OFFSETS.size)
-
-    def launch(views: Sequence[View], addresses: Sequence[int], scalars: bytes) -> None:
-        if int(_check(driver.cuCtxGetCurrent())) != context:
-            with _inside(place):
-                return launch(views, addresses, scalars)
-        stream = cast(CudaKind, views[0].kind).stream(views[0])
-        values = ctypes.create_string_buffer(GEMM_OFFSETS.pack(*addresses) + no_offsets + scalars)
-        # Five pointers, and the call that follows them.
-        places = range(ctypes.addressof(values), ctypes.addressof(values) + 48, 8)
-        for groups, problem in passes:
-            arguments = (ctypes.c_void_p * 7)(*places, ctypes.addressof(problem))
-            shape = (groups, 1, 1, MAX_GROUP_SIZE, 1, 1)
-            _check(
-                driver.cuLaunchKernel(function, *shape, 0, stream, ctypes.addressof(arguments), 0)
-            )
-
-    return launch
+            memory = scratch.partials, scratch.zeroed, table_address
+            return self.call.run(stream, arrays, memory, scalars)

@@ -6,23 +6,25 @@ from collections.abc import Sequence
 
 from dpreduce import _native
 from dpreduce._arrays.base import View
-from dpreduce._backends import GEMM_OFFSETS, GemmKernel, GemmLaunch, Launch
+from dpreduce._backends import Launch
 from dpreduce._backends.processor import processor_kind
+from dpreduce._core.codes import Types
 from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import BYTE
 from dpreduce._core.options import Options
-from dpreduce._core.plan import ReductionPlan
-from dpreduce._kernels.catalogue import Types, kernel_name
-from dpreduce._kernels.problem import SHIFTS, Packed
+from dpreduce._kernels.catalogue import LOADED, MERGE, Kernel, kernel_name
+from dpreduce._kernels.dispatch import Dispatch, pack_words
+from dpreduce._kernels.images import host_loader
 
 CGROUP_QUOTA = "/sys/fs/cgroup/cpu.max"
 
 
-def instruction_set(options: Options) -> str:
+def instruction_sets(options: Options) -> list[str]:
+    """Those that a call may use, best first."""
     available = _native.instruction_sets()
     if options.instruction_set not in (None, *available):
         raise ValueError(f"this processor cannot run {options.instruction_set}")
-    return options.instruction_set or available[0]
+    return available[available.index(options.instruction_set or available[0]) :]
 
 
 @functools.cache
@@ -41,57 +43,46 @@ def default_threads() -> int:
     return min(allowed, _quota() or allowed)
 
 
-def _at_most(threads: int) -> int:
-    """Affinity can change between calls."""
-    return 1 if threads == 1 else min(threads, default_threads())
-
-
-def state_bytes(operator: str, types: Types) -> int:
-    return _native.state_bytes(f"baseline/{kernel_name(operator, types, 'parallel')}")
+def state_bytes(operator: str, value: str) -> int:
+    return _native.state_bytes(f"baseline/{kernel_name(operator, Types(value, value), MERGE)}")
 
 
 def describe(place: None, options: Options) -> Device:
-    name = f"the CPU ({instruction_set(options)})"
+    name = f"the CPU ({instruction_sets(options)[0]})"
     return Device(name, "cpu", default_threads(), processor=processor_kind())
 
 
-def prepare(plan: ReductionPlan, packed: Packed, place: None, options: Options) -> Launch:
-    return HostLaunch(plan, packed, options)
+def targets(work_groups: bool, options: Options) -> tuple[str, ...]:
+    return (*instruction_sets(options)[:-1], _native.baseline_target)
+
+
+def bind(dispatch: Dispatch, place: None, options: Options) -> Launch:
+    return HostLaunch(dispatch, options)
 
 
 class HostLaunch:
-    def __init__(self, plan: ReductionPlan, packed: Packed, options: Options) -> None:
-        geometry = plan._geometry
+    def __init__(self, dispatch: Dispatch, options: Options) -> None:
+        sets = instruction_sets(options)
+        operator, (element, value), kind = Kernel.named(dispatch.kernel)
+        # A loop that reads the operator's own type also takes a loader.
+        kernel = kernel_name(operator, Types(value if element == LOADED else element, value), kind)
+        loop = next(filter(_native.has_loop, (f"{name}/{kernel}" for name in sets)))
+        loader, code = host_loader(dispatch.loader, sets[0]) if dispatch.loader else (0, ())
+        words = pack_words(dispatch.words)
         self.call = _native.HostCall(
-            f"{instruction_set(options)}/{plan.kernel}",
-            packed.passes[0].problem,
-            packed.schedule,
-            packed.table,
-            SHIFTS.pack(*geometry.layout.shifts),
-            geometry.normalises,
+            loop, dispatch.shifts, dispatch.passes, dispatch.table, loader, words, code
         )
-        self.partial_bytes = geometry.partial_bytes
-        self.threads = min(options.threads or plan.groups, plan.groups)
+        self.partial_bytes = dispatch.workspace.partial_bytes if dispatch.workspace else 0
+        jobs = max((groups for _, groups, _ in dispatch.passes), default=1)
+        self.threads = min(options.threads or jobs, jobs)
 
-    def __call__(self, source: View, target: View, other: View | None, mask: View | None) -> None:
-        size = self.partial_bytes
-        # Given states are where a first pass would have left them. Other plans never look.
-        scratch = source.kind.scratch((size,), BYTE, source) if size else source
-        inputs = source.address, (other or source).address, (mask or source).address
-        self.call.run(*inputs, target.address, scratch.address, self.thread_count())
+    def __call__(self, views: Sequence[View], scalars: bytes) -> None:
+        like, size = views[0], self.partial_bytes
+        scratch = like.kind.scratch((size,), BYTE, like) if size else like
+        self.call.run(
+            [view.address for view in views], scalars, scratch.address, self.thread_count()
+        )
 
     def thread_count(self) -> int:
-        return _at_most(self.threads)
-
-
-def prepare_gemm(kernel: GemmKernel, place: None, options: Options) -> GemmLaunch:
-    ((problem, jobs),) = kernel.passes
-    run = _native.HostGemm(f"{instruction_set(options)}/{kernel.name}", problem).run
-    threads = min(options.threads or jobs, jobs)
-
-    def launch(views: Sequence[View], addresses: Sequence[int], scalars: bytes) -> None:
-        first = addresses[0]
-        offsets = GEMM_OFFSETS.pack(*[address - first for address in addresses])
-        run(first, offsets + scalars, _at_most(threads))
-
-    return launch
+        """Affinity can change between calls."""
+        return 1 if self.threads == 1 else min(self.threads, default_threads())

@@ -8,14 +8,12 @@ from typing import Any
 import dpreduce
 from dpreduce._bench.fused import NAN_SUMMARY, SUMMARY, Fused, FusedReference
 from dpreduce._bench.measure import (
-    LABEL_WIDTH,
     OURS,
     Record,
-    Timing,
     compare,
+    print_times,
     print_title,
     timings_record,
-    verdict,
 )
 from dpreduce._bench.targets import Call, Target, torch_call
 
@@ -31,18 +29,8 @@ def table(target: Target, jobs: Sequence[Fused], *, quick: bool) -> list[Record]
         unchecked = {"one sum"}
         timings = compare(calls, reference.accepts, target, quick=quick, unchecked=unchecked)
         records.append(timings_record(job.label, timings))
-        ours = timings.pop(OURS)
-        cells = "".join(_cell(name, timing, ours) for name, timing in timings.items())
-        print(
-            f"{job.label:<{LABEL_WIDTH}}{ours.seconds * 1e3:9.3f}{cells}{verdict(ours.right)}",
-            flush=True,
-        )
+        print_times(job.label, timings)
     return records
-
-
-def _cell(name: str, peer: Timing, ours: Timing) -> str:
-    mark = "" if peer.right else "*"
-    return f" | {name} {peer.seconds * 1e3:.3f}{mark} ({peer.seconds / ours.seconds:.2f}x)"
 
 
 def _peers(job: Fused, arrays: Sequence[Any], target: Target) -> dict[str, Call]:

@@ -11,7 +11,7 @@ from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import Call, Target, our_call, to_numpy
 
 OURS = "dpreduce"
-LABEL_WIDTH = 44
+LABEL_WIDTH = 46
 # A GPU is given several calls before each wait, as a program would.
 CALLS_PER_WAIT_ON_GPU = 10
 
@@ -60,6 +60,20 @@ def print_title(target: Target, subject: str) -> None:
 
 def verdict(right: bool) -> str:
     return "" if right else "  WRONG ANSWER"
+
+
+def print_times(label: str, timings: Mapping[str, Timing], ending: str = "") -> None:
+    """Ours, then each peer's with its ratio to that. A peer's wrong answer gets a star."""
+    ours = timings[OURS]
+    cells = "".join(
+        f" | {name} {seconds * 1e3:.3f}{'' if right else '*'} ({seconds / ours.seconds:.2f}x)"
+        for name, (seconds, right) in timings.items()
+        if name != OURS
+    )
+    print(
+        f"{label:<{LABEL_WIDTH}}{ours.seconds * 1e3:9.3f}{cells}{ending}{verdict(ours.right)}",
+        flush=True,
+    )
 
 
 def timings_record(label: str, timings: Mapping[str, Timing]) -> Record:

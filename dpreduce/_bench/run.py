@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from dpreduce._bench import (
     fused_table,
     gemm_table,
+    general_table,
     rows_table,
     small_table,
     sweep_table,
@@ -13,14 +14,15 @@ from dpreduce._bench import (
 )
 from dpreduce._bench.ceiling import measure_ceiling
 from dpreduce._bench.fused import FUSED, Fused
+from dpreduce._bench.general import GENERAL, General
 from dpreduce._bench.jobs import JOBS, Job
 from dpreduce._bench.measure import Record
 from dpreduce._bench.rows import ROWS, Row
 from dpreduce._bench.sweep import POINTS, SIZE, Point
 from dpreduce._bench.targets import Target
 
-TABLES = ("rows", "fused", "gemm", "sweep", "small", "threads")
-USUAL_TABLES = TABLES[:3]
+TABLES = ("rows", "fused", "gemm", "general", "sweep", "small", "threads")
+USUAL_TABLES = TABLES[:4]
 GPU_SCALE = 8
 QUICK_SCALE = 1 / 64
 
@@ -31,6 +33,7 @@ class Selection(NamedTuple):
     rows: Sequence[Row]
     fused: Sequence[Fused]
     gemm: Sequence[Job]
+    general: Sequence[General]
     sweep: Sequence[Point]
     small: Sequence[Row]
     threads: Sequence[Row]
@@ -41,14 +44,22 @@ class Selection(NamedTuple):
 
 
 def select(tables: Collection[str], only: str = "") -> Selection:
-    everything: list[Sequence[Any]] = [ROWS, FUSED, JOBS, POINTS, small_table.SMALL_ROWS, ROWS]
+    everything: list[Sequence[Any]] = [
+        ROWS,
+        FUSED,
+        JOBS,
+        GENERAL,
+        POINTS,
+        small_table.SMALL_ROWS,
+        ROWS,
+    ]
     return Selection._make(
         [entry for entry in entries if name in tables and only in _label(entry)]
         for name, entries in zip(TABLES, everything, strict=True)
     )
 
 
-def _label(entry: Row | Fused | Job | Point) -> str:
+def _label(entry: Row | Fused | Job | General | Point) -> str:
     return f"{entry.label(SIZE)} ({entry.group})" if isinstance(entry, Point) else entry.label
 
 
@@ -60,7 +71,7 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
     scale = scale_for(target, factor, quick=quick)
     tables: dict[str, list[Record]] = {}
     section: Record = {"backend": target.backend, "device": target.device, "tables": tables}
-    if chosen.rows or chosen.sweep:
+    if chosen.rows or chosen.general or chosen.sweep:
         ceiling = measure_ceiling(target, scale, quick=quick)
         section["ceiling"] = {
             "gigabytes_per_second": ceiling.gigabytes_per_second,
@@ -75,10 +86,14 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
     if chosen.gemm:
         jobs = [job.scaled(scale) for job in chosen.gemm]
         tables["gemm"] = gemm_table.table(target, jobs, quick=quick)
+    if chosen.general:
+        general = [job.scaled(scale) for job in chosen.general]
+        tables["general"] = general_table.table(target, general, ceiling, quick=quick)
     if chosen.sweep:
         tables["sweep"] = sweep_table.table(target, chosen.sweep, scale, ceiling, quick=quick)
     if chosen.small:
         tables["small"] = small_table.table(target, chosen.small, quick=quick)
+        tables["keywords"] = small_table.keyword_table(target, quick=quick)
         functions = list(dict.fromkeys(row.function for row in chosen.small))
         tables["start"] = small_table.start_table(target, functions, quick=quick)
     if chosen.threads and target.backend == "host":

@@ -1,23 +1,29 @@
 """The table of small calls, beside the array's own library, and the costs of starting."""
 
+import functools
 import os
 import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
 
+import numpy as np
+
+import dpreduce
 from dpreduce._bench.measure import (
     LABEL_WIDTH,
     OURS,
     Pace,
     Record,
+    Timing,
     compare,
     print_title,
+    time_in_turns,
     timings_record,
     verdict,
 )
 from dpreduce._bench.rows import Reference, Row
-from dpreduce._bench.targets import Target, our_call
+from dpreduce._bench.targets import Call, Target, our_call, to_numpy
 
 SMALL_ROWS = tuple(
     Row(function, "float32", (round(10 ** (step / 2)),), None)
@@ -38,9 +44,10 @@ import sys, time, numpy, dpreduce
 from dpreduce._bench.targets import find_target
 target = find_target(sys.argv[1])
 x = target.put(numpy.ones(1000, "f4"))
+keywords = {name: target.put(numpy.ones(1000, bool)) for name in sys.argv[3:]}
 target.wait()
 start = time.perf_counter()
-getattr(dpreduce, sys.argv[2])(x)
+getattr(dpreduce, sys.argv[2])(x, **keywords)
 target.wait()
 print(time.perf_counter() - start)
 """
@@ -65,10 +72,43 @@ def table(target: Target, rows: Sequence[Row], *, quick: bool) -> list[Record]:
     return records
 
 
+def keyword_table(target: Target, *, quick: bool) -> list[Record]:
+    """The smallest sum in other forms. On the host they stand beside NumPy's."""
+    print_title(target, "microseconds for a call and its wait, median")
+    data, total = SMALL_ROWS[0].data(), dpreduce.Accumulator("sum")
+    x, accepts = target.put(data), Reference(SMALL_ROWS[0], data).accepts
+    forms = {
+        "out": target.put(np.zeros((), data.dtype)),
+        "where": target.put(np.ones(data.size, bool)),
+    }
+    libraries = {OURS: dpreduce} | ({"NumPy": np} if target.backend == "host" else {})
+    jobs: dict[str, dict[str, Call]] = {
+        f"sum of {data.size} with {form}=": {
+            name: functools.partial(library.sum, x, **{form: array})
+            for name, library in libraries.items()
+        }
+        for form, array in forms.items()
+    }
+    timings = {
+        label: compare(calls, accepts, target, quick=quick, pace=PACE)
+        for label, calls in jobs.items()
+    }
+    right = accepts(to_numpy(total.update(x).result()))
+    seconds = time_in_turns(
+        {OURS: functools.partial(total.update, x)}, target, quick=quick, pace=PACE
+    )
+    timings[f"Accumulator.update of {data.size}"] = {OURS: Timing(seconds[OURS], right)}
+    for label, own in timings.items():
+        cells = "".join(f"{name:>10}{timing.seconds * 1e6:8.1f}" for name, timing in own.items())
+        print(f"{label:<{LABEL_WIDTH}}{cells}{verdict(own[OURS].right)}", flush=True)
+    return [timings_record(label, own) for label, own in timings.items()]
+
+
 def start_table(target: Target, functions: Sequence[str], *, quick: bool) -> list[Record]:
     print_title(target, "milliseconds in a new process, median")
     programs = {"import dpreduce, after NumPy": [_IMPORT]}
     programs |= {f"the first {name}": [_FIRST_CALL, target.backend, name] for name in functions}
+    programs["the first sum with where="] = [_FIRST_CALL, target.backend, "sum", "where"]
     # Otherwise a driver would load what an earlier process had built.
     uncached = os.environ | {
         "CUDA_CACHE_DISABLE": "1",

@@ -10,8 +10,8 @@ import numpy as np
 
 from dpreduce._bench.rows import spelled
 from dpreduce._bench.targets import to_numpy as to_host
+from dpreduce._core.codes import BFLOAT, ELEMENTS
 from dpreduce._core.dtypes import dtype_of, name_of, to_numpy
-from dpreduce._kernels.catalogue import BFLOAT, ELEMENTS
 
 FUNCTIONS = ("sum", "max", "argmax", "var")
 SIZE = 128 << 20  # bytes

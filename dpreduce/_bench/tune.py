@@ -14,7 +14,7 @@ from dpreduce._core import tuning
 from dpreduce._core.devices import CHOICES, GPU_THRESHOLDS, Device, Thresholds
 from dpreduce._core.options import Options, override
 from dpreduce._runtime.arguments import view_of
-from dpreduce._runtime.engine import forget_plans
+from dpreduce._runtime.repeat import forget_plans
 
 MOST_PASSES = 3
 PACE = Pace(rounds=3, seconds_per_round=0.005, settle_seconds=0)

@@ -1,4 +1,4 @@
-"""What the planner knows about a device, and its thresholds for each family of devices."""
+"""What the planner knows about a device, and its thresholds for each architecture."""
 
 from typing import NamedTuple
 
@@ -8,13 +8,13 @@ MAX_GROUP_SIZE = 256  # kMaxGroupSize; the cooperative kernels need exactly this
 class RowShape(NamedTuple):
     """One way to run a normalisation."""
 
-    held_bytes: int  # of a row, by each item; one of the registry's HELD_BYTES
+    held_bytes: int  # of a row, by each item; one of the catalogue's HELD_BYTES
     group_size: int
     items_per_unit: int
 
 
-class Family(NamedTuple):
-    """What follows from how a family's kernels are built."""
+class Architecture(NamedTuple):
+    """What follows from how an architecture's kernels are built."""
 
     sub_group_size: int  # fixed in target/
     items_per_unit: int  # work-items that run at once on one compute unit
@@ -72,11 +72,11 @@ _NVIDIA_ROWS = (
     RowShape(128, 128, 640),
     RowShape(128, 256, 768),
 )
-FAMILIES = {
+ARCHITECTURES = {
     # Measured on an H100 and an H200, by varying each over the rows of `dpreduce bench`.
-    "nvidia": Family(32, 768, 512, 1280, _NVIDIA_ROWS),
+    "nvidia": Architecture(32, 768, 512, 1280, _NVIDIA_ROWS),
     # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Family(16, 128, 128, 128, (RowShape(32, 256, 128),)),
+    "intel": Architecture(16, 128, 128, 128, (RowShape(32, 256, 128),)),
 }
 GPU_THRESHOLDS = {
     "nvidia": GpuThresholds(256, 1, 1, 32, 16, 512, 16),  # from `bench --tune` on an H100
@@ -94,7 +94,7 @@ CPU_THRESHOLDS = {
 
 class Device(NamedTuple):
     name: str
-    family: str  # "cpu", or a key of FAMILIES
+    architecture: str  # "cpu", or a key of ARCHITECTURES
     compute_units: int
     fp64: bool = True
     max_group_size: int = 256
@@ -105,18 +105,18 @@ class Device(NamedTuple):
     tuned_by: str | None = None  # the file that they came from
 
     @property
-    def _gpu_family(self) -> str:
+    def _gpu_architecture(self) -> str:
         """A SYCL CPU device runs the Intel GPU kernels when an option asks for them."""
-        return "intel" if self.family == "cpu" else self.family
+        return "intel" if self.architecture == "cpu" else self.architecture
 
     @property
-    def kernels(self) -> Family:
-        return FAMILIES[self._gpu_family]
+    def kernels(self) -> Architecture:
+        return ARCHITECTURES[self._gpu_architecture]
 
     @property
     def gpu(self) -> GpuThresholds:
         tuned = self.tuned
-        return tuned if isinstance(tuned, GpuThresholds) else GPU_THRESHOLDS[self._gpu_family]
+        return tuned if isinstance(tuned, GpuThresholds) else GPU_THRESHOLDS[self._gpu_architecture]
 
     @property
     def cpu(self) -> CpuThresholds:
@@ -126,7 +126,7 @@ class Device(NamedTuple):
     @property
     def thresholds(self) -> Thresholds:
         """Those that unforced calls follow."""
-        return self.cpu if self.family == "cpu" else self.gpu
+        return self.cpu if self.architecture == "cpu" else self.gpu
 
     @property
     def group_size(self) -> int:

@@ -1,10 +1,10 @@
-"""Between NumPy's dtypes and the registry's type codes, and how two types combine."""
+"""Between NumPy's dtypes and type codes, and how two types combine."""
 
 import sys
 
 import numpy as np
 
-from dpreduce._kernels.catalogue import BFLOAT, ELEMENTS
+from dpreduce._core.codes import BFLOAT, ELEMENTS
 
 # PyTorch has bfloat16 without ml_dtypes, so every library's is described by this stand-in.
 BFLOAT16 = np.dtype([("bfloat16", "u2")])

@@ -16,7 +16,7 @@ def uses_work_groups(backend: str, device: Device, options: Options, demand: str
             f"finish='cluster' needs thread block clusters, which {device.name} lacks. NVIDIA GPUs "
             "have them from compute capability 9.0"
         )
-    if device.family != "cpu":
+    if device.architecture != "cpu":
         return True
     for name in ("barrier", "finish", "strategy"):
         if (value := getattr(options, name)) not in (None, "item", "two_pass"):
@@ -42,4 +42,4 @@ def cooperative_barrier(device: Device, options: Options) -> str:
             f"allows {device.max_group_size}"
         )
     # Intel's named barriers have been compiled, but never run, so they must be asked for.
-    return options.barrier or ("named" if device.family == "nvidia" else "work_group")
+    return options.barrier or ("named" if device.architecture == "nvidia" else "work_group")

@@ -3,31 +3,50 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple, SupportsIndex
 
+import numpy as np
 from numpy.exceptions import AxisError
 
 Axis = SupportsIndex | Sequence[SupportsIndex] | None  # as users give it
+
+
+class Description(NamedTuple):
+    """An array, less its data."""
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    misalignment: int  # its address modulo 16, or a multiple of that
+
+    @property
+    def aligned(self) -> bool:
+        used = (stride for size, stride in zip(self.shape, self.strides, strict=True) if size > 1)
+        unit = self.dtype.itemsize // (2 if self.dtype.kind == "c" else 1)
+        return all(offset % unit == 0 for offset in (self.misalignment, *used))
 
 
 class Dim(NamedTuple):
     size: int
     stride: int  # bytes of input
     step: int  # bytes of output for a kept dimension, logical index for a reduced one
-    other_stride: int = 0
-    mask_stride: int = 0
+    others: tuple[int, ...] = ()  # bytes of each further input
 
-    def times(self, factor: int) -> tuple[int, ...]:
-        """How far so many elements reach in each array."""
-        return tuple(factor * step for step in self[1:])
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.stride, *self.others
+
+    def times(self, factor: int) -> "Dim":
+        """With steps over so many elements."""
+        others = tuple(factor * stride for stride in self.others)
+        return Dim(self.size, factor * self.stride, factor * self.step, others)
 
 
 class Shifts(NamedTuple):
     """Bytes from each array's first element to where the kernel starts."""
 
-    input: int
-    other: int
-    mask: int
+    inputs: tuple[int, ...]
     output: int
 
 
@@ -97,27 +116,32 @@ def broadcast_strides(shape: Sequence[int], strides: Sequence[int], rank: int) -
     return (*[0] * (rank - len(own)), *own)
 
 
-def normalise(
+def require_one_axis(name: str, axis: int | tuple[int, ...] | None) -> None:
+    if isinstance(axis, tuple):
+        raise TypeError(f"{name} takes one integer axis or None, not {axis}")
+
+
+def require_out_shape(out: Description, shape: tuple[int, ...]) -> None:
+    if out.shape != shape:
+        raise ValueError(f"out= has shape {out.shape}, but the result has shape {shape}")
+
+
+def in_memory_order(
     shape: Sequence[int],
-    strides: Sequence[int],
+    input_strides: Sequence[Sequence[int]],
     axes: frozenset[int],
     output_strides: Sequence[int],
     *,
     item_size: int,
     indexed: bool,
-    other_strides: Sequence[int] | None = None,
-    mask_strides: Sequence[int] | None = None,
 ) -> Layout:
-    """`output_strides` has one entry for each kept axis."""
+    """It follows the first input. `output_strides` has one entry for each kept axis."""
+    first, *others = input_strides
+    still = (0,) * len(others)
 
     def dims(numbers: Sequence[int], steps: Sequence[int]) -> list[Dim]:
         return [
-            Dim(
-                shape[d],
-                strides[d],
-                step,
-                *(x[d] if x else 0 for x in (other_strides, mask_strides)),
-            )
+            Dim(shape[d], first[d], step, tuple(strides[d] for strides in others))
             for d, step in zip(numbers, steps, strict=True)
         ]
 
@@ -125,16 +149,34 @@ def normalise(
     ordered = sorted(axes)
     reduced = dims(ordered, contiguous_strides([shape[d] for d in ordered], 1 if indexed else 0))
     if any(dim.size == 0 for dim in reduced):
-        reduced = [Dim(0, item_size, 0)]
+        reduced = [Dim(0, item_size, 0, still)]
 
     # An indexed operator needs indices that rise as it reads, so it keeps a view's direction.
     turned = [dim for dim in (kept if indexed else kept + reduced) if dim.stride < 0]
-    reaches = [(0, 0, 0, 0), *(dim.times(dim.size - 1) for dim in turned)]
-    in_input, in_output, in_other, in_mask = map(sum, zip(*reaches, strict=True))
+    reaches = [Dim(1, 0, 0, still), *(dim.times(dim.size - 1) for dim in turned)]
+    starts = tuple(map(sum, zip(*(reach.strides for reach in reaches), strict=True)))
     return Layout(
-        _merged(map(_forwards, kept)) or (Dim(1, 0, 0),),
-        _merged(reduced if indexed else map(_forwards, reduced)) or (Dim(1, item_size, 1),),
-        Shifts(in_input, in_other, in_mask, in_output),
+        _merged(map(_forwards, kept)) or (Dim(1, 0, 0, still),),
+        _merged(reduced if indexed else map(_forwards, reduced)) or (Dim(1, item_size, 1, still),),
+        Shifts(starts, sum(reach.step for reach in reaches)),
+    )
+
+
+def as_one_array(layout: Layout, item_size: int) -> tuple[Layout, tuple[Dim, ...]]:
+    """The layout of a contiguous array in the inputs' order, which a loader can stand for. With it
+    come the inputs' own dimensions in that order, merged as far as they allow."""
+    dims = [*layout.kept, *layout.reduced]
+    order = sorted(range(len(dims)), key=lambda d: (dims[d].size <= 1, _distance(dims[d])))
+    sizes = (max(dims[d].size, 1) for d in order)
+    strides = dict(zip(order, accumulate(sizes, operator.mul, initial=item_size), strict=False))
+    packed = tuple(
+        Dim(dim.size, strides[d] if dim.size > 1 else item_size, dim.step)
+        for d, dim in enumerate(dims)
+    )
+    real = _merged(dims[d]._replace(step=0) for d in order if dims[d].size)
+    split = len(layout.kept)
+    return Layout(packed[:split], packed[split:], layout.shifts), real or (
+        dims[-1]._replace(size=1),
     )
 
 
@@ -156,11 +198,11 @@ def longest_first(dims: tuple[Dim, ...]) -> tuple[Dim, ...]:
 
 def _distance(dim: Dim) -> float:
     # A broadcast dimension goes outermost, so that the inner one can be dense.
-    return abs(dim.stride) or abs(dim.other_stride) or abs(dim.mask_stride) or math.inf
+    return next((abs(stride) for stride in dim.strides if stride), math.inf)
 
 
 def _forwards(dim: Dim) -> Dim:
-    return Dim(dim.size, *dim.times(-1)) if dim.stride < 0 else dim
+    return dim.times(-1) if dim.stride < 0 else dim
 
 
 def _merged(dims: Iterable[Dim]) -> tuple[Dim, ...]:
@@ -168,7 +210,7 @@ def _merged(dims: Iterable[Dim]) -> tuple[Dim, ...]:
     proper = (dim for dim in dims if dim.size != 1)
     for dim in sorted(proper, key=lambda dim: (_distance(dim), abs(dim.step))):
         last = merged[-1] if merged else None
-        if last and dim.times(1) == last.times(last.size):
+        if last and dim[1:] == last.times(last.size)[1:]:
             merged[-1] = last._replace(size=last.size * dim.size)
         else:
             merged.append(dim)

@@ -11,7 +11,6 @@ from dpreduce._core.devices import Device
 STRATEGIES = ("item", "sub_group", "work_group", "tree", "cooperative")
 FINISHES = ("two_pass", "last_group", "atomic", "cluster")
 BARRIERS = ("named", "work_group")
-COLLECT, FINISH = "collect", "finish"
 
 
 class Options(NamedTuple):
@@ -22,9 +21,13 @@ class Options(NamedTuple):
     # The rest are not public.
     lines: str | None = None
     instruction_set: str | None = None
+    loaded: bool = False  # use a loader even where a ready-made kernel would do
     device: Device | None = None  # plan as if for this one
     explain: bool = False  # return the plan, and run nothing
-    states: str | None = None  # COLLECT or FINISH; see _states.py
+
+    def unforced(self) -> "Options":
+        """For work on the host amid that of a device, where forced options have no meaning."""
+        return Options(threads=self.threads)
 
 
 current: ContextVar[Options] = ContextVar("dpreduce_options", default=Options())  # noqa: B039

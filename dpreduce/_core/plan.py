@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dpreduce._core.codes import Types
 from dpreduce._core.layout import Layout
-from dpreduce._kernels.catalogue import Types
 
 # Scratch that a device queue or stream keeps. A call that needs more gets its own.
 POOLED_QUEUES = 16
@@ -20,10 +20,11 @@ class Task(NamedTuple):
     layout: Layout
     item_size: int
     misalignment: int  # where the kernel starts reading, modulo 16
+    loaded: bool = False  # the layout is that of the array which a loader stands for
 
 
 class GroupSchedule(NamedTuple):
-    """The struct of that name in job.hpp."""
+    """The struct of that name in reduce/job.hpp."""
 
     tiles: int
     lines_per_row: int
@@ -33,12 +34,11 @@ class GroupSchedule(NamedTuple):
     outer_log2: int
     column_spacing_log2: int
     tree: bool
-    named_barriers: bool
     cluster_log2: int
 
 
 class RowSchedule(NamedTuple):
-    """The struct of that name in rows/group_rows.hpp."""
+    """The struct of that name in normalise/group_rows.hpp."""
 
     tiles: int
     rows: int
@@ -52,7 +52,7 @@ class RowSchedule(NamedTuple):
 
 
 class ShortRowSchedule(NamedTuple):
-    """The struct of that name in short_rows.hpp."""
+    """The struct of that name in reduce/short_rows.hpp."""
 
     tiles_per_row: int
     tile_bytes: int
@@ -79,6 +79,19 @@ class SimdSchedule(NamedTuple):
     quarters: bool = False
 
 
+class Workspace(NamedTuple):
+    """A kernel's memory for partial states, and for tickets and cells that are kept at zero."""
+
+    partial_bytes: int = 0
+    zeroed_bytes: int = 0
+
+    @property
+    def fits_pool(self) -> bool:
+        return (
+            self.partial_bytes <= POOLED_PARTIAL_BYTES and self.zeroed_bytes <= POOLED_ZEROED_BYTES
+        )
+
+
 class Geometry(NamedTuple):
     """The part of a plan that only a back end reads."""
 
@@ -91,14 +104,11 @@ class Geometry(NamedTuple):
     zeroed_bytes: int = 0
     cluster: int = 1  # work-groups
     normalises: bool = False
-    reads_states: bool = False  # in place of elements; only on the host
     items_per_unit: int | None = None  # that the plan counts on, if not the usual number
 
     @property
-    def fits_pool(self) -> bool:
-        return (
-            self.partial_bytes <= POOLED_PARTIAL_BYTES and self.zeroed_bytes <= POOLED_ZEROED_BYTES
-        )
+    def workspace(self) -> Workspace:
+        return Workspace(self.partial_bytes, self.zeroed_bytes)
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _read(path: str, backend: str, device: Device) -> Thresholds:
 def _identity(backend: str, device: Device) -> dict[str, Any]:
     name = f"{_processor()}, {device.name}" if backend == "host" else device.name
     # A CPU's count follows the affinity mask. A GPU's tells a slice of it from the whole.
-    units = {} if device.family == "cpu" else {"compute_units": device.compute_units}
+    units = {} if device.architecture == "cpu" else {"compute_units": device.compute_units}
     return {"backend": backend, "device": name, **units}
 
 

@@ -1,8 +1,8 @@
-"""Packs a plan into the structs of problem.hpp, which every back end hands to its kernel."""
+"""Packs the plan of a reduction or a normalisation into the structs of problem.hpp."""
 
+import functools
 import math
-import struct
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from dpreduce._core.layout import Dim
 from dpreduce._core.plan import (
@@ -12,70 +12,89 @@ from dpreduce._core.plan import (
     ShortRowSchedule,
     SimdSchedule,
 )
+from dpreduce._kernels import structs
+from dpreduce._kernels.dispatch import Dispatch, Pass, in_launches
+from dpreduce._kernels.loader import Loader
 
-# Keeps global ids below 2^31, which SYCL runtimes may assume.
-MAX_GROUPS = 1 << 22
-
-SHIFTS = struct.Struct("=4q")
-_DIM = struct.Struct("=5q")
-_DIMS_TAIL = struct.Struct("=q2i")
-_FIRST_JOB = struct.Struct("=q")
-_PROBLEM_TAIL = struct.Struct("=4I")
 _SCHEDULES = {
-    GroupSchedule: "=3q7I4x",
-    RowSchedule: "=3q6I",
-    ShortRowSchedule: "=q7I4x",
-    SimdSchedule: "=5q5i4x",
+    GroupSchedule: structs.GROUP_SCHEDULE,
+    RowSchedule: structs.ROW_SCHEDULE,
+    ShortRowSchedule: structs.SHORT_ROW_SCHEDULE,
+    SimdSchedule: structs.SIMD_SCHEDULE,
 }
-_FINISHES = {"none": 0, "two_pass": 1, "last_group": 3, "atomic": 4}
-_SECOND_PASS, _APPLY = 2, 5
+STATES_WORTH_THREADS = 4096
 
 
-class Pass(NamedTuple):
-    problem: bytes
-    groups: int
-
-
-class Packed(NamedTuple):
-    passes: tuple[Pass, ...]  # to be launched in order
-    schedule: bytes
-    table: bytes
-
-
-def pack(plan: ReductionPlan, settings: bytes) -> Packed:
-    """`settings` is the call's Scaling, Recipe and Output."""
+def dispatch_of(
+    plan: ReductionPlan,
+    shifts: tuple[int, ...],
+    settings: Mapping[str, bytes],
+    loader: Loader | None = None,
+    words: tuple[int, ...] = (),
+) -> Dispatch:
+    """`settings` holds the call's scaling and output."""
     geometry = plan._geometry
-    kept, reduced = geometry.layout.kept, geometry.layout.reduced
-    dims = _pack_dims(kept, 0) + _pack_dims(reduced, len(kept[2:-1]))
+    kept, reduced, schedule = geometry.layout.kept, geometry.layout.reduced, geometry.schedule
+    work_groups = not isinstance(schedule, SimdSchedule)
 
-    def problem(finish: int, first_job: int) -> bytes:
-        tail = _PROBLEM_TAIL.pack(
-            geometry.inner_splits, geometry.outer_splits, finish, geometry.dense
-        )
-        return dims + _FIRST_JOB.pack(first_job) + settings + tail
+    def work(finish: str, first_job: int) -> bytes:
+        return structs.PROBLEM.pack(
+            kept=_pack_dims(kept, 0),
+            reduced=_pack_dims(reduced, len(kept[2:-1])),
+            first_job=first_job,
+            **settings,
+            inner_splits=geometry.inner_splits,
+            outer_splits=geometry.outer_splits,
+            finish=structs.member("Finish", finish),
+            dense=geometry.dense,
+            loaded=loader is not None,
+        ) + _SCHEDULES[type(schedule)].pack(**schedule._asdict())
 
-    finish = plan.finish
-    if finish == "cluster":  # the schedule says so; what is left is how clusters meet
-        finish = "last_group" if plan.splits > geometry.cluster else "none"
-    stages = [(_FINISHES[finish], plan.groups)]
-    if geometry.reads_states:
-        stages = [(_SECOND_PASS, plan.groups)]
-    elif finish == "two_pass" and geometry.normalises:
-        stages.append((_APPLY, plan.groups))
-    elif finish == "two_pass":
-        stages.append((_SECOND_PASS, max(plan.groups // plan.splits, 1)))
-    passes = tuple(
-        Pass(problem(finish, first_job), min(groups - first_job, MAX_GROUPS))
-        for finish, groups in stages
-        for first_job in range(0, groups, MAX_GROUPS)
+    passes: list[Pass] = []
+    for finish, groups in _stages(plan):
+        if work_groups:
+            passes += in_launches(functools.partial(work, finish), groups)
+        else:
+            light = finish == "second_pass" and plan.splits * plan.results < STATES_WORTH_THREADS
+            passes.append(Pass(work(finish, 0), groups, light))
+    table = b"".join(map(_pack_dim, kept[2:-1] + reduced[2:-1]))
+    return Dispatch(
+        plan.kernel,
+        shifts,
+        tuple(passes),
+        plan.group_size if work_groups else None,
+        geometry.workspace,
+        table,
+        loader and loader._replace(table_start=len(table) // 8),
+        words,
+        plan.barrier == "named",
+        geometry.cluster,
+        geometry.items_per_unit,
+        may_start_early=True,
     )
-    schedule = struct.pack(_SCHEDULES[type(geometry.schedule)], *geometry.schedule)
-    table = b"".join(_DIM.pack(*dim) for dim in kept[2:-1] + reduced[2:-1])
-    return Packed(passes, schedule, table)
+
+
+def _stages(plan: ReductionPlan) -> list[tuple[str, int]]:
+    """Each Finish, and its work-groups."""
+    if plan.finish == "cluster":  # the schedule says so; what is left is how clusters meet
+        return [("last_group" if plan.splits > plan._geometry.cluster else "none", plan.groups)]
+    if plan.finish != "two_pass":
+        return [(plan.finish, plan.groups)]
+    if plan._geometry.normalises:
+        return [("first_pass", plan.groups), ("apply", plan.groups)]
+    return [("first_pass", plan.groups), ("second_pass", max(plan.groups // plan.splits, 1))]
+
+
+def _pack_dim(dim: Dim) -> bytes:
+    return structs.DIM.pack(size=dim.size, stride=dim.stride, step=dim.step)
 
 
 def _pack_dims(dims: tuple[Dim, ...], table_start: int) -> bytes:
-    inline = (dims[0], dims[1] if len(dims) > 1 else Dim(1, 0, 0), dims[-1])
-    outer_count = math.prod(dim.size for dim in dims[1:])
-    tail = _DIMS_TAIL.pack(outer_count, len(dims) - 1, table_start)
-    return b"".join(_DIM.pack(*dim) for dim in inline) + tail
+    return structs.DIMS.pack(
+        inner=_pack_dim(dims[0]),
+        second=_pack_dim(dims[1] if len(dims) > 1 else Dim(1, 0, 0)),
+        last=_pack_dim(dims[-1]),
+        outer_count=math.prod(dim.size for dim in dims[1:]),
+        outer_rank=len(dims) - 1,
+        table_start=table_start,
+    )

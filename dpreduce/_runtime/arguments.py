@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from dpreduce._algorithms.reduce.prepare import Initial
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._core.codes import is_inexact, part_of, size_of
 from dpreduce._core.dtypes import code_of, name_of
 from dpreduce._core.layout import as_axis, broadcast_strides, broadcasts
-from dpreduce._kernels.catalogue import is_inexact, part_of, size_of
 
 
 def view_of(array: Any) -> View:
-    return kind_of(array).view(array)
+    return array if type(array) is View else kind_of(array).view(array)
 
 
 def companion(name: str, value: Any, source: View) -> View:
@@ -130,13 +129,6 @@ def as_number(value: Any) -> complex | None:
     if isinstance(value, numbers.Real):
         return float(value)
     return complex(value) if isinstance(value, numbers.Complex) else None
-
-
-def as_initial(initial: Any) -> Initial:
-    number = as_number(initial)
-    if number is None:
-        raise TypeError(f"initial= must be one number, not {type(initial).__name__}")
-    return Initial(number, repr(number))
 
 
 def degrees(ddof: object, correction: object) -> float:

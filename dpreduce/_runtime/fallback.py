@@ -1,51 +1,41 @@
 """Moves a call to the host when its device cannot run a kernel."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
-from dpreduce._backends import KernelUnavailable, load_backend
 from dpreduce._core.options import Options
+from dpreduce._core.plan import Plan
 from dpreduce._core.warnings import warn
+from dpreduce._kernels.images import KernelUnavailable
+from dpreduce._runtime.program import Site
 
-# What a call was prepared as. It comes with the result, unless only a plan was asked for.
-P = TypeVar("P")
-Call = Callable[[Options, Mapping[str, View], View | None], tuple[P, View | None]]
+Outcome = tuple[Plan, list[View] | None]
 
 _warned_devices: set[str] = set()
 
 
-def where_it_can_run(
-    call: Call[P], options: Options, inputs: Mapping[str, View], target: View | None
-) -> tuple[P, View | None]:
-    try:
-        return call(options, inputs, target)
-    except KernelUnavailable as cause:
-        return _on_host(call, options, inputs, target, cause)
-
-
-def _on_host(
-    call: Call[P],
+def on_host(
+    run: Callable[[Options, Mapping[str, View], View | None], Outcome],
     options: Options,
     inputs: Mapping[str, View],
     target: View | None,
     cause: KernelUnavailable,
-) -> tuple[P, View | None]:
+) -> Outcome:
     """Makes the call on host copies, with the result types of the device, and copies it back."""
     source = next(iter(inputs.values()))
-    device = load_backend(source.backend).describe(source.place, options)
-    as_host = (options.device or device)._replace(
-        name=f"the host, as {cause}", family="cpu", named_barriers=False, cluster_size=0
+    device = Site(source.backend, source.place, options).device()
+    as_host = device._replace(
+        name=f"the host, as {cause}", architecture="cpu", named_barriers=False, cluster_size=0
     )
     # A plan needs no values.
     copy = _stand_in if options.explain else _copy
     copies = {name: copy(view) for name, view in inputs.items()}
-    plan, result = call(options._replace(device=as_host), copies, target and _stand_in(target))
+    plan, results = run(options._replace(device=as_host), copies, target and _stand_in(target))
     if not options.explain and device.name not in _warned_devices:
         warn(f"dpreduce is copying arrays from {device.name} to the host, as {cause}")
         _warned_devices.add(device.name)
-    return plan, result and source.kind.from_host(result.array, source)
+    return plan, results and [source.kind.from_host(result.array, source) for result in results]
 
 
 def _stand_in(view: View) -> View:

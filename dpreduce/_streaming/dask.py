@@ -12,22 +12,29 @@ import numpy as np
 from dask.array.utils import meta_from_array
 from numpy.exceptions import AxisError
 
-from dpreduce._algorithms.reduce import states as _states
-from dpreduce._core import options as _options
 from dpreduce._core.dtypes import from_numpy
 from dpreduce._core.layout import as_axis, reduced_axes
+from dpreduce._core.options import Options, current, override
 from dpreduce._runtime.arguments import as_number, core_axes, view_of, weighted_axes
-from dpreduce._streaming import partial as _partial
-from dpreduce._streaming.partial import COMPANIONS, Call, Partial
+from dpreduce._streaming.partial import (
+    COMPANIONS,
+    Partial,
+    Setup,
+    finished,
+    form_of,
+    merged,
+    of_chunk,
+    unforced,
+)
 
 
 def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if _options.current.get().explain:
+    if current.get().explain:
         raise TypeError("each chunk of a Dask array has a plan of its own; explain one chunk")
-    call, x, companions = _parsed(function, args, kwargs)
-    axes = tuple(sorted(reduced_axes(call.axis, x.ndim)))
-    examples = _examples(call, x, companions)
-    if call.axis is None and _gives_indices(call) and math.prod(x.numblocks[1:]) > 1:
+    setup, x, companions = _parsed(function, args, kwargs)
+    axes = tuple(sorted(reduced_axes(setup.axis, x.ndim)))
+    examples = _examples(setup, x, companions)
+    if setup.axis is None and _gives_indices(setup) and math.prod(x.numblocks[1:]) > 1:
         # Only chunks of whole rows follow each other in C order.
         rows = {} if math.isnan(x.shape[0]) else {0: "auto"}
         x = x.rechunk(rows | dict.fromkeys(range(1, x.ndim), -1))
@@ -35,7 +42,7 @@ def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
 
     index = tuple(range(x.ndim))
     partials = da.blockwise(
-        functools.partial(_reduce_chunk, call, tuple(companions), _options.current.get()),
+        functools.partial(_reduce_chunk, setup, tuple(companions), current.get()),
         index,
         *(part for array in (x, *others) for part in (array, index[: array.ndim])),
         token=f"dpreduce-{function.__name__}",
@@ -50,11 +57,11 @@ def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     results = da.reduction(
         partials,
         _unchanged,
-        functools.partial(_finish, call, None if isinstance(metas[0], np.ndarray) else metas[0]),
+        functools.partial(_finish, setup, None if isinstance(metas[0], np.ndarray) else metas[0]),
         axis=axes,
-        keepdims=bool(call.keywords.get("keepdims")),
+        keepdims=bool(setup.keywords.get("keepdims")),
         dtype=metas[0].dtype,
-        combine=_merge,
+        combine=functools.partial(_merge, setup),
         name=f"dpreduce-{function.__name__}",
         concatenate=False,
         meta=metas[0],
@@ -67,8 +74,8 @@ def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
 
 def _parsed(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Call, Any, dict[str, Any]]:
-    """The call, its array, and the other arrays with that one's shape."""
+) -> tuple[Setup, Any, dict[str, Any]]:
+    """The setup, its array, and the other arrays with that one's shape."""
     (_, x), *others = inspect.signature(function).bind(*args, **kwargs).arguments.items()
     x, keywords = _as_dask(x), dict(others)
     if not isinstance(keywords.get("names", ""), str) and isinstance(keywords["names"], Iterable):
@@ -91,7 +98,7 @@ def _parsed(
             companions[name] = _spread(name, _as_dask(value), x, axis)
     if isinstance(keywords.get("initial"), da.Array):
         keywords["initial"] = as_number(keywords["initial"].compute())
-    return Call(function, axis, keywords), x, companions
+    return Setup(function, axis, keywords), x, companions
 
 
 def _as_dask(value: Any) -> Any:
@@ -127,24 +134,26 @@ def _spread(name: str, array: Any, x: Any, axis: int | tuple[int, ...] | None) -
     return da.broadcast_to(array, x.shape)
 
 
-def _examples(call: Call, x: Any, companions: Mapping[str, Any]) -> Any:
+def _examples(setup: Setup, x: Any, companions: Mapping[str, Any]) -> Any:
     """Results with the right types and ranks. Bad arguments raise now, and not in a worker."""
     dtypes = {name: from_numpy(array.dtype) for name, array in companions.items()}
-    form = _partial.form_of(call, from_numpy(x.dtype), x.shape, dtypes)
-    with _states.unforced():
-        return call.on_stand_ins(form, tuple(0 if size == 0 else 1 for size in x.shape))
+    form, _ = form_of(setup, from_numpy(x.dtype), x.shape, dtypes)
+    with unforced():
+        return setup.on_stand_ins(
+            setup.function, form, tuple(0 if size == 0 else 1 for size in x.shape)
+        )
 
 
-def _gives_indices(call: Call) -> bool:
-    names = call.keywords.get("names", call.function.__name__)
+def _gives_indices(setup: Setup) -> bool:
+    names = setup.keywords.get("names", setup.function.__name__)
     return any("arg" in name for name in ([names] if isinstance(names, str) else names))
 
 
 def _reduce_chunk(
-    call: Call, names: tuple[str, ...], options: _options.Options, chunk: Any, *others: Any
+    setup: Setup, names: tuple[str, ...], options: Options, chunk: Any, *others: Any
 ) -> Partial:
-    with _options.override(**options._asdict()):
-        return _partial.of_chunk(call, chunk, dict(zip(names, others, strict=True)))
+    with override(**options._asdict()):
+        return of_chunk(setup, chunk, dict(zip(names, others, strict=True)))
 
 
 def _unchanged(partial: Any, computing_meta: bool = False, **_: Any) -> Any:
@@ -160,18 +169,16 @@ def _flattened(nested: Any) -> Iterator[Partial]:
         yield nested
 
 
-def _merge(partials: Any, computing_meta: bool = False, **_: Any) -> Any:
+def _merge(setup: Setup, partials: Any, computing_meta: bool = False, **_: Any) -> Any:
     if computing_meta:
         return partials
-    return functools.reduce(
-        functools.partial(_partial.merged, name="a chunk"), _flattened(partials)
-    )
+    return functools.reduce(functools.partial(merged, setup, name="a chunk"), _flattened(partials))
 
 
-def _finish(call: Call, meta: Any, partials: Any, computing_meta: bool = False, **_: Any) -> Any:
+def _finish(setup: Setup, meta: Any, partials: Any, computing_meta: bool = False, **_: Any) -> Any:
     if computing_meta:
         return partials
-    partial = _merge(partials)
+    partial = _merge(setup, partials)
     if meta is not None and partial.like is None:  # it came from another process
         partial = partial._replace(like=view_of(meta))
-    return _partial.finished(call, partial)
+    return finished(setup, partial)

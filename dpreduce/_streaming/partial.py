@@ -1,39 +1,47 @@
-"""A reduction of part of the data: made from a chunk, merged with a later one, and finished.
+"""A reduction of part of the data: made from a chunk, merged with a later one, and finished."""
 
-It calls the public function itself, so that its checks, types and results are that function's.
-"""
-
+import functools
 import math
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpreduce._algorithms.reduce import states as _states
-from dpreduce._algorithms.reduce.states import States
 from dpreduce._arrays.base import View
+from dpreduce._core import options
 from dpreduce._core.dtypes import BYTE, name_of
 from dpreduce._core.layout import reduced_axes
 from dpreduce._runtime.arguments import mask_view, view_of
+from dpreduce._streaming.stages import Stages
 
 # The arguments that go with each chunk. The first two must have its shape in a stand-in.
 COMPANIONS = ("x2", "weights", "where", "mean")
 
 
-class Call(NamedTuple):
-    function: Callable[..., Any]
+class Setup(NamedTuple):
+    """A public function, and those of its arguments that hold for every chunk."""
+
+    function: Any
     axis: int | tuple[int, ...] | None
     keywords: Mapping[str, Any]
 
-    def on(self, x: Any, companions: Mapping[str, Any]) -> Any:
+    @property
+    def stages(self) -> Stages:
+        stages: Stages = self.function._stages
+        return stages
+
+    def on(self, function: Callable[..., Any], x: Any, companions: Mapping[str, Any]) -> Any:
+        """`function` is the public one, or its `describe`."""
         named = {**self.keywords, **companions}
         arrays = [x, named.pop("x2")] if "x2" in named else [x]
         if len(arrays) == 2:
             named["order"] = "C"  # as the states are
-        return self.function(*arrays, axis=self.axis, **named)
+        return function(*arrays, axis=self.axis, **named)
 
-    def on_stand_ins(self, form: "Form", shape: tuple[int, ...]) -> Any:
+    def on_stand_ins(
+        self, function: Callable[..., Any], form: "Form", shape: tuple[int, ...]
+    ) -> Any:
         """On host arrays of ones that take no memory."""
 
         def ones(dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
@@ -45,7 +53,7 @@ class Call(NamedTuple):
         }
         # 0-d chunks lie along an axis that the result must not keep.
         flat = {"keepdims": False} if not form.shape and "keepdims" in self.keywords else {}
-        return self.on(ones(form.dtype, shape), companions | flat)
+        return self.on(function, ones(form.dtype, shape), companions | flat)
 
 
 class Form(NamedTuple):
@@ -78,7 +86,7 @@ class Form(NamedTuple):
 class Partial(NamedTuple):
     form: Form
     length: int  # elements behind each result
-    states: tuple[States, ...]  # none if there are no elements
+    states: tuple[Any, ...]  # none if there are no elements
     like: View | None  # the result goes beside this array
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -89,62 +97,82 @@ Form.__module__ = Partial.__module__ = "dpreduce._partial"  # as stored pickles 
 
 
 def form_of(
-    call: Call, dtype: np.dtype, shape: tuple[int, ...], companions: Mapping[str, np.dtype]
-) -> Form:
-    axes = reduced_axes(call.axis, len(shape))
-    kept = tuple(None if d in axes else size for d, size in enumerate(shape))
-    if call.axis is None and not call.keywords.get("keepdims"):
-        kept = (None,)  # chunks of any rank follow each other
+    setup: Setup, dtype: np.dtype, shape: tuple[int, ...], companions: Mapping[str, np.dtype]
+) -> tuple[Form, int]:
+    """And the elements behind each result."""
+    keeps_rank = setup.axis is not None or bool(setup.keywords.get("keepdims"))
+    return _form(setup.axis, keeps_rank, dtype, shape, *companions.items())
+
+
+@functools.lru_cache(maxsize=256)
+def _form(
+    axis: int | tuple[int, ...] | None,
+    keeps_rank: bool,
+    dtype: np.dtype,
+    shape: tuple[int, ...],
+    *companions: tuple[str, np.dtype],
+) -> tuple[Form, int]:
+    axes = reduced_axes(axis, len(shape))
+    # Otherwise chunks of any rank follow each other.
+    kept = tuple(None if d in axes else n for d, n in enumerate(shape)) if keeps_rank else (None,)
     others = sorted(
         (name, np.dtype(bool) if name == "where" else _native_order(own))
-        for name, own in companions.items()
+        for name, own in companions
     )
-    return Form(_native_order(dtype), kept, tuple(others))
+    return Form(_native_order(dtype), kept, tuple(others)), math.prod(shape[d] for d in axes)
 
 
-def of_chunk(call: Call, chunk: Any, companions: Mapping[str, Any]) -> Partial:
-    source = view_of(chunk)
+def unforced() -> AbstractContextManager[None]:
+    return options.override(**options.current.get().unforced()._asdict())
+
+
+def of_chunk(
+    setup: Setup, chunk: Any, companions: Mapping[str, Any], like: View | None = None
+) -> Partial:
+    source, (describe, collect, _, _) = view_of(chunk), setup.stages
     views = {name: view_of(value) for name, value in companions.items()}
     if "x2" in views and views["x2"].shape != source.shape:
         raise ValueError(f"x1 has shape {source.shape} and x2 {views['x2'].shape}; they must match")
-    form = form_of(call, source.dtype, source.shape, {name: x.dtype for name, x in views.items()})
-    length = math.prod(source.shape[d] for d in reduced_axes(call.axis, len(source.shape)))
-    with _states.unforced(), _states.collecting(dry=True) as wanted:
-        call.on_stand_ins(form, form.with_length(1))
-    like = source.kind.empty((0,), BYTE, source)
+    dtypes = {name: view.dtype for name, view in views.items()}
+    form, length = form_of(setup, source.dtype, source.shape, dtypes)
+    like = like or source.kind.empty((0,), BYTE, source)
+
+    def example() -> Any:
+        return setup.on_stand_ins(describe, form, form.with_length(1))
+
     if not length:
+        # These raise as the function would.
+        with unforced():
+            collect(example(), example)
         if "where" in companions:
-            mask_view(companions["where"], source)  # it raises as the function would
+            mask_view(companions["where"], source)
         return Partial(form, 0, (), like)
-
-    with _states.collecting(dry=True) as planned:
-        call.on(chunk, companions)
-    alike = [states.kind for states in planned] == [states.kind for states in wanted]
-    if not alike:
-        # Irregular memory, or a device without float64, would get another operator.
-        chunk, companions = _on_host(source), {name: _on_host(view) for name, view in views.items()}
-    with nullcontext() if alike else _states.unforced(), _states.collecting() as found:
-        call.on(chunk, companions)
-    return Partial(form, length, tuple(found), like)
+    states = collect(setup.on(describe, source, companions), example)
+    if states is None:
+        copies = {name: view.kind.to_host(view) for name, view in views.items()}
+        with unforced():
+            states = collect(setup.on(describe, source.kind.to_host(source), copies), example)
+    assert states
+    return Partial(form, length, states, like)
 
 
-def merged(early: Partial, late: Partial, name: str) -> Partial:
-    early.form.require(late.form, name)
+def merged(setup: Setup, early: Partial, late: Partial, name: str) -> Partial:
+    if late.form is not early.form:
+        early.form.require(late.form, name)
     states = early.states or late.states
     if early.states and late.states:
-        pairs = zip(early.states, late.states, strict=True)
-        states = tuple(_states.merged(*pair, early.length) for pair in pairs)
+        states = setup.stages.merge(early.states, late.states, early.length)
     return Partial(early.form, early.length + late.length, states, early.like or late.like)
 
 
-def finished(call: Call, partial: Partial) -> Any:
-    shape = partial.form.with_length(partial.length)
+def finished(setup: Setup, partial: Partial) -> Any:
+    form, stages = partial.form, setup.stages
+    shape = form.with_length(partial.length)
     if partial.length:
-        with _states.finishing(partial.states):
-            result = call.on_stand_ins(partial.form, shape)
+        result = stages.finish(setup.on_stand_ins(stages.describe, form, shape), partial.states)
     else:
-        with _states.unforced():
-            result = call.on_stand_ins(partial.form, shape)
+        with unforced():
+            result = setup.on_stand_ins(setup.function, form, shape)
     return _beside(result, partial.like) if partial.like else result
 
 
@@ -157,8 +185,3 @@ def _beside(result: Any, like: View) -> Any:
 
 def _native_order(dtype: np.dtype) -> np.dtype:
     return dtype.newbyteorder("=") if not dtype.isnative else dtype
-
-
-def _on_host(view: View) -> np.ndarray:
-    array = view.kind.to_host(view)
-    return array.astype(_native_order(array.dtype), copy=False)

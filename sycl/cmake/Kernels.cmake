@@ -43,17 +43,18 @@ endif()
 set(archives)
 if(icpx)
   message(STATUS "dpreduce: building kernels with ${icpx}")
-  foreach(name ${SOURCE_NAMES})
-    foreach(family spirv xe ptx simd)
-      set(source ${GENERATED}/${name}_${family}.cpp)
-      set(archive ${GENERATED}/${name}_${family}.zip)
+  foreach(target ptx spirv simd xe)
+    generate_sources(${target} sources)
+    foreach(source ${sources})
+      cmake_path(GET source STEM name)
+      set(archive ${GENERATED}/${target}/${name}.zip)
       with_their_headers(inputs ${source})
       add_custom_command(
         OUTPUT ${archive}
         COMMAND ${Python_EXECUTABLE} ${scripts}/compile_images.py
-                ${icpx} ${family} ${source} ${archive} -I${headers} -I${entries}
+                ${icpx} ${target} ${source} ${archive} -I${headers} -I${entries}
         DEPENDS ${inputs} ${scripts}/compile_images.py
-        COMMENT "Compiling the ${family} kernels of ${name}"
+        COMMENT "Compiling the ${target} kernels of ${name}"
         VERBATIM)
       list(APPEND archives ${archive})
     endforeach()

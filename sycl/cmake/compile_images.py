@@ -1,7 +1,9 @@
-"""Compiles one source file for a device, into a zip file with one module for each kernel."""
+"""Compiles one source file for a device, into a zip file with one module for each kernel.
+
+A ready-made kernel becomes SPIR-V or PTX. The body of one that is linked at first use stays bitcode.
+"""
 
 import argparse
-import array
 import re
 import subprocess
 import sys
@@ -13,11 +15,6 @@ KERNEL_PREFIX = "__sycl_kernel_"
 PTX_ARCH, PTX_VERSION = "sm_70", "+ptx70"
 # Strength reduction gives each unrolled load an address of its own, and doubles the registers.
 LLC_FLAGS = ["-O2", f"-mcpu={PTX_ARCH}", f"-mattr={PTX_VERSION}", "-disable-lsr"]
-# When a store takes the low bits of a register that holds a double, ptxas 13.0 converts the value
-# to an integer instead. Narrowing it in an instruction of its own is compiled rightly.
-NARROWING_STORE = re.compile(rb"\b(st\.[\w.]*[bu](?:8|16|32)\s+\[[^]]*\],) (%rd\d+);")
-SPIRV_HEADER_WORDS, OP_EXECUTION_MODE = 5, 16
-FLOAT4_HINT = (30, 4 << 16 | 5)  # the mode VecTypeHint, and its operand
 COMMON_FLAGS = [
     "-std=c++17",
     "-O2",
@@ -29,6 +26,8 @@ COMMON_FLAGS = [
     "-Wall",
     "-Wno-psabi",
 ]
+# Vectors of narrow integers gain a GPU nothing, and not every back end can emit them.
+LINKED_FLAGS = ["-fno-slp-vectorize"]
 SPIRV_FLAGS = ["-fno-sycl-instrument-device-code"]
 PTX_FLAGS = [
     "-fsycl-targets=nvptx64-nvidia-cuda",
@@ -37,7 +36,7 @@ PTX_FLAGS = [
     "-fno-sycl-libspirv",
     "-nocudalib",
 ]
-FAMILY_FLAGS = {
+TARGET_FLAGS = {
     "spirv": SPIRV_FLAGS,
     "xe": [*SPIRV_FLAGS, "-DDPREDUCE_XE_NAMED_BARRIERS"],
     "simd": SPIRV_FLAGS,
@@ -45,70 +44,66 @@ FAMILY_FLAGS = {
 }
 
 
-def run(*command: str | Path) -> None:
-    if subprocess.run(command, check=False).returncode:
-        sys.exit(f"the kernel build failed at: {' '.join(map(str, command))}")
+def run(*command: str | Path, quiet: bool = False) -> None:
+    done = subprocess.run(command, check=False, capture_output=quiet, text=True)
+    if done.returncode:
+        sys.exit(f"{done.stderr or ''}the kernel build failed at: {' '.join(map(str, command))}")
 
 
-def with_vector_hint(module: bytes) -> bytes:
-    """Tells the CPU device that a kernel is already vectorised. Its driver would spend up to half
-    of the build on a variant across work-items, which groups of one never run."""
-    words, at = array.array("I", module), SPIRV_HEADER_WORDS
-    while words[at] & 0xFFFF != OP_EXECUTION_MODE:
-        at += words[at] >> 16
-    words[at:at] = array.array("I", [4 << 16 | OP_EXECUTION_MODE, words[at + 1], *FLOAT4_HINT])
-    return words.tobytes()
-
-
-def translate(tools: Path, module: Path, family: str) -> bytes:
+def translate(tools: Path, module: Path, target: str) -> bytes:
     image = module.with_suffix(".image")
-    if family != "ptx":
+    if target != "ptx":
         extensions = "--spirv-ext=-all,+SPV_INTEL_subgroups"
-        if family == "xe":
+        if target == "xe":
             extensions += ",+SPV_INTEL_inline_assembly"
         flags = ["--spirv-max-version=1.4", extensions]
-        if family == "simd":
+        if target == "simd":
             flags.append("--spirv-allow-unknown-intrinsics=llvm.prefetch")
         run(tools / "llvm-spirv", *flags, module, "-o", image)
-        return with_vector_hint(image.read_bytes()) if family == "simd" else image.read_bytes()
+        return image.read_bytes()
     run(tools / "llc", *LLC_FLAGS, module, "-o", image)
     text = image.read_bytes()
     if undefined := re.search(rb"\.extern[^;]*;", text):
         sys.exit(f"the PTX target layer lacks a built-in: {undefined[0].decode()}")
-    return NARROWING_STORE.sub(rb"{ .reg .b32 low; cvt.u32.u64 low, \2; \1 low; }", text)
+    return text
 
 
-def compile_source(arguments: argparse.Namespace) -> dict[str, bytes]:
-    tools, family = arguments.icpx.resolve().parent / "compiler", arguments.family
+def compile_source(arguments: argparse.Namespace, linked: bool) -> dict[str, bytes]:
+    tools, target = arguments.icpx.resolve().parent / "compiler", arguments.target
     with tempfile.TemporaryDirectory() as name:
         whole, table = Path(name, "all.bc"), Path(name, "kernel.table")
-        flags = [*COMMON_FLAGS, *FAMILY_FLAGS[family], *arguments.flags]
+        flags = [*COMMON_FLAGS, *TARGET_FLAGS[target], *LINKED_FLAGS * linked, *arguments.flags]
         run(arguments.icpx, *flags, arguments.source, "-o", whole)
-        split = ["-split=kernel", "-symbols", "-emit-only-kernels-as-entry-points"]
-        run(tools / "sycl-post-link", *split, "-o", table, whole)
+        split = ["-split=kernel", "-symbols"] + ["-emit-only-kernels-as-entry-points"] * (
+            not linked
+        )
+        # It warns of each function that a loader is yet to define.
+        run(tools / "sycl-post-link", *split, "-o", table, whole, quiet=linked)
         images = {}
         for symbols in Path(name).glob("kernel_*.sym"):
-            kernel = symbols.read_text().strip().removeprefix(KERNEL_PREFIX)
-            images[kernel] = translate(tools, symbols.with_suffix(".bc"), family)
+            if not (kernel := symbols.read_text().strip().removeprefix(KERNEL_PREFIX)):
+                continue  # the source holds only assertions
+            module = symbols.with_suffix(".bc")
+            images[kernel] = module.read_bytes() if linked else translate(tools, module, target)
     return images
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("icpx", type=Path)
-    parser.add_argument("family", choices=FAMILY_FLAGS)
+    parser.add_argument("target", choices=TARGET_FLAGS)
     parser.add_argument("source", type=Path)
     parser.add_argument("archive", type=Path)
     parser.add_argument("flags", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
 
     expected = set(re.findall(r"_KERNEL\((\w+),", arguments.source.read_text()))
-    images = compile_source(arguments) if expected else {}
+    images = compile_source(arguments, linked=any("_loaded_" in name for name in expected))
     if set(images) != expected:
         sys.exit(f"{arguments.source} did not yield one module for each kernel")
     with zipfile.ZipFile(arguments.archive, "w") as archive:
         for kernel, image in sorted(images.items()):
-            archive.writestr(f"{arguments.family}/{kernel}", image)
+            archive.writestr(f"{arguments.target}/{kernel}", image)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""Writes the source file that puts the kernel images, each compressed alone, in the extension."""
+"""Writes the source file that puts the kernel images in the extension."""
 
 import argparse
+import itertools
+import lzma
 import zipfile
-import zlib
 from pathlib import Path
 
 EMBEDDED = r"""
@@ -11,14 +12,13 @@ asm(".pushsection .rodata\n.hidden dpreduce_images\ndpreduce_images:\n"
 extern "C" const char dpreduce_images[];
 const char* catalog::image_bytes() {{ return dpreduce_images; }}
 """
+PRESET = 2  # the next ones take several times as long, for a tenth less
 ABSENT = "const char* catalog::image_bytes() { return nullptr; }\n"
 
 
-def compressed(name: str, image: bytes) -> bytes:
-    """SPIR-V packs about 7% smaller when split into four planes, one for each byte of a word."""
-    if not name.startswith("ptx/"):
-        image = b"".join(image[byte::4] for byte in range(4))
-    return zlib.compress(image)
+def block_of(name: str) -> tuple[str, bool]:
+    """An operator's kernels are much alike, and all of them still unpack in a few milliseconds."""
+    return name.partition("_")[0], "_loaded_" in name
 
 
 def main() -> None:
@@ -31,12 +31,18 @@ def main() -> None:
     with blob_path.open("wb") as blob:
         for path in arguments.archives:
             with zipfile.ZipFile(path) as archive:
-                for name in archive.namelist():
-                    offset, size = blob.tell(), blob.write(compressed(name, archive.read(name)))
-                    rows.append(f'{{"{name}", {offset}, {size}}},\n')
+                for _, group in itertools.groupby(
+                    sorted(archive.namelist(), key=block_of), block_of
+                ):
+                    images = {name: archive.read(name) for name in group}
+                    place, start = blob.tell(), 0
+                    size = blob.write(lzma.compress(b"".join(images.values()), preset=PRESET))
+                    for name, image in images.items():
+                        rows.append(f'{{"{name}", {place}, {size}, {start}, {len(image)}}},\n')
+                        start += len(image)
     arguments.source.write_text(
         '#include "catalog.hpp"\n'
-        f"const catalog::Image catalog::kImages[] = {{\n{''.join(rows)}{{nullptr, 0, 0}}}};\n"
+        f"const catalog::Image catalog::kImages[] = {{\n{''.join(rows)}{{nullptr, 0, 0, 0, 0}}}};\n"
         + (EMBEDDED.format(blob=blob_path.as_posix()) if rows else ABSENT)
     )
 

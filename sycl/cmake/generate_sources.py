@@ -1,15 +1,24 @@
-"""Writes the kernels' source files, NAME_FAMILY.cpp, and prints their names.
+"""Writes the kernels' source files, TARGET/NAME.cpp, from the package's catalogue.
 
-NAME is an operators' header, or "gemm". Each kernel is one line that calls a macro of the family's
-entry header, so the same templates become GPU kernels, CPU-device kernels and host loops.
+Each kernel is one line that calls a macro of the target's entry header, so the same templates become
+GPU kernels, CPU-device kernels and host loops. Assertions beside them check the catalogue's claims.
 """
 
 import argparse
-import runpy
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from string import ascii_lowercase
-from typing import Any
+from types import ModuleType
+
+if __name__ == "__main__":
+    # The package's own __init__ needs the extension that is yet to be built.
+    sys.modules["dpreduce"] = ModuleType("dpreduce")
+    sys.modules["dpreduce"].__path__ = [str(Path(__file__).parents[2] / "dpreduce")]
+
+from dpreduce._kernels import catalogue, structs
+from dpreduce._kernels.catalogue import DEVICE_TARGETS, LINES, Kernel, is_cpu
+from dpreduce._kernels.operators import NORMALISERS, OPERATORS
 
 CPP_TYPES = {
     "b1": "Bool",
@@ -18,98 +27,100 @@ CPP_TYPES = {
     "f4": "float",
     "f8": "double",
     "mixed": "Mixed",
+    "loaded": "Loaded",
 }
-# For each family, the entry headers of the reductions and of gemm.
-ENTRIES = {
-    "spirv": (("group.hpp", "cooperative.hpp"), "gemm_group.hpp"),
-    "ptx": (("group.hpp", "cooperative.hpp"), "gemm_group.hpp"),
-    "xe": (("cooperative.hpp",), "gemm_group.hpp"),
-    "simd": (("simd.hpp",), "gemm_simd.hpp"),
-    "host": (("loops.hpp",), "gemm_loops.hpp"),
-}
+# Every file pays for parsing the headers, and a long one for being cut into its kernels.
+KERNELS_PER_FILE = 50
+STRUCT_HEADERS = (
+    "gemm/problem",
+    "normalise/group_rows",
+    "reduce/job",
+    "reduce/short_rows",
+    "reduce/states",
+    "simd/schedule",
+)
 
 
 def cpp_type(code: str) -> str:
     return CPP_TYPES.get(code) or f"{code[0]}{8 * int(code[1:])}"
 
 
-def reduction_lines(header: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
-    yield from (f'#include "{entry}"' for entry in ENTRIES[family][0])
-    if family in registry["CPU_FAMILIES"]:
+def cpu_entry(target: str) -> str:
+    return "simd.hpp" if target == "simd" else "loops.hpp"
+
+
+def reduction_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
+    if target == "simd" and kernels[0].is_linked:
+        yield "#define DPREDUCE_LINKED"
+    yield f'#include "{cpu_entry(target) if is_cpu(target) else "group.hpp"}"'
+    if is_cpu(target):
         yield "#include <dpreduce/reduce/simd.hpp>"
-    yield f"#include <dpreduce/ops/{header}>"
+    headers = dict.fromkeys(OPERATORS[kernel.operator].header for kernel in kernels)
+    yield from (f"#include <dpreduce/ops/{header}>" for header in headers)
     yield "using namespace dpreduce;"
-    for name, operator in registry["OPERATORS"].items():
-        if operator.header == header:
-            yield from operator_lines(name, family, registry)
+    for kernel in kernels:
+        name, (element, value), kind = kernel
+        op = f"{OPERATORS[name].template}<{cpp_type(value)}>"
+        read = cpp_type(value if kernel.is_linked and is_cpu(target) else element)
+        lines = f"Lines::k{kind.title()}"
+        if kind == LINES[0]:
+            yield from claims(kernel, op, read, target)
+        if kind in (catalogue.MERGE, catalogue.FINISH):
+            yield f"DPREDUCE_{kind.upper()}_KERNEL({kernel.name}, {op})"
+        elif is_cpu(target):
+            yield f"DPREDUCE_CPU_KERNEL({kernel.name}, simd::Reduction<{op}, {read}, {lines}>)"
+        elif kind in LINES:
+            linked = "_LINKED" * kernel.is_linked
+            yield f"DPREDUCE{linked}_KERNEL({kernel.name}, {op}, {read}, {lines})"
+        else:
+            yield f"DPREDUCE_{kind.upper()}_KERNEL({kernel.name}, {op}, {read})"
 
 
-def normaliser_lines(family: str, registry: dict[str, Any]) -> Iterator[str]:
-    on_cpu = family in registry["CPU_FAMILIES"]
-    yield f'#include "{ENTRIES[family][0][0] if on_cpu else "group_rows.hpp"}"'
-    if on_cpu:
+def claims(kernel: Kernel, op: str, element: str, target: str) -> Iterator[str]:
+    name, types, _ = kernel
+    row = OPERATORS[name]
+    facts = {
+        "state_bytes": f"sizeof(StateOf<{op}>) <= {row.state_bytes}",
+        "indexed": f"kIndexed<{op}> == {row.indexed:d}",
+        "atomic": f"kHasAtomic<{op}> == {row.atomic:d}",
+        "complex": f"PartsOf<SampleOf<{op}>>::kComplex == {row.complex:d}",
+        "weighted": f"PartsOf<SampleOf<{op}>>::kWeighted == {row.weighted:d}",
+    }
+    if is_cpu(target):
+        lane = f"simd::Reader<{op}, {element}>::Value"
+        facts["digests"] = f"sizeof({lane}) == {catalogue.lane_bytes(name, types)}"
+    else:
+        columns = catalogue.most_columns(name, types, catalogue.SUB_GROUP_SIZES[target])
+        facts["most_columns"] = f"read_budget<{op}, {element}>().columns == {columns}"
+    for subject, fact in facts.items():
+        yield f'static_assert({fact}, "the catalogue is wrong about {subject} of {name}");'
+
+
+def normaliser_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
+    yield f'#include "{cpu_entry(target) if is_cpu(target) else "group_rows.hpp"}"'
+    if is_cpu(target):
         yield "#include <dpreduce/normalise/simd_rows.hpp>"
     yield "using namespace dpreduce;"
-    for name, operator in registry["NORMALISERS"].items():
-        for types in operator.kernels:
-            op = f"{operator.template}<{cpp_type(types.value)}>"
-            yield f"static_assert(sizeof(StateOf<{op}>) <= {operator.state_bytes});"
-            for kind in registry["normaliser_kinds"](family):
-                kernel = registry["kernel_name"](name, types, kind)
-                arguments = f"{op}, {cpp_type(types.element)}"
-                if on_cpu:
-                    jobs = f"simd::Normalisation<{arguments}, Lines::k{kind.title()}>"
-                    yield f"DPREDUCE_CPU_KERNEL({kernel}, {jobs})"
-                else:
-                    dense, held = kind.startswith("dense"), kind.lstrip(ascii_lowercase)
-                    yield f"DPREDUCE_ROWS_KERNEL({kernel}, {arguments}, {dense:d}, {held})"
-
-
-def operator_lines(name: str, family: str, registry: dict[str, Any]) -> Iterator[str]:
-    operator = registry["OPERATORS"][name]
-    for types in operator.kernels:
-        op = f"{operator.template}<{cpp_type(types.value)}>"
-        yield (
-            f"static_assert(sizeof(StateOf<{op}>) <= {operator.state_bytes}"
-            f" && kIndexed<{op}> == {operator.indexed:d}"
-            f" && kHasAtomic<{op}> == {operator.atomic:d},"
-            f' "the registry row of {name} disagrees with its header");'
-        )
-        if family in registry["CPU_FAMILIES"]:
-            lane = f"simd::Reader<{op}, {cpp_type(types.element)}>::Value"
-            yield (
-                f"static_assert(sizeof({lane}) == {registry['lane_bytes'](name, types)},"
-                f' "the registry row of {name} disagrees with its header about digests");'
-            )
+    for kernel in kernels:
+        row, (element, value), kind = NORMALISERS[kernel.operator], kernel.types, kernel.kind
+        op = f"{row.template}<{cpp_type(value)}>"
+        yield f"static_assert(sizeof(StateOf<{op}>) <= {row.state_bytes});"
+        arguments = f"{op}, {cpp_type(element)}"
+        if is_cpu(target):
+            jobs = f"simd::Normalisation<{arguments}, Lines::k{kind.title()}>"
+            yield f"DPREDUCE_CPU_ROWS_KERNEL({kernel.name}, {jobs})"
         else:
-            most = registry["most_columns"](name, types.value, 32 if family == "ptx" else 16)
-            columns = min(most, registry["widest_line"](types.element))
-            budget = f"read_budget<{op}, {cpp_type(types.element)}>()"
-            yield (
-                f"static_assert({budget}.columns == {columns},"
-                f' "most_columns disagrees with read_budget.hpp about {name}");'
-            )
-        for kind in registry["reduction_kinds"](family, types):
-            kernel = registry["kernel_name"](name, types, kind)
-            arguments = f"{kernel}, {op}, {cpp_type(types.element)}"
-            if family in registry["CPU_FAMILIES"]:
-                jobs = f"simd::Reduction<{op}, {cpp_type(types.element)}, Lines::k{kind.title()}>"
-                yield f"DPREDUCE_CPU_KERNEL({kernel}, {jobs})"
-            elif kind in registry["LINES"]:
-                yield f"DPREDUCE_KERNEL({arguments}, Lines::k{kind.title()})"
-            elif kind == registry["GENERAL"]:
-                yield f"DPREDUCE_KERNEL({arguments}, Lines::kPerpendicular)"
-            else:
-                yield f"DPREDUCE_{kind.upper()}_KERNEL({arguments})"
+            dense, held = kind.startswith("dense"), kind.lstrip(ascii_lowercase)
+            yield f"DPREDUCE_ROWS_KERNEL({kernel.name}, {arguments}, {dense:d}, {held})"
 
 
-def gemm_lines(family: str, registry: dict[str, Any]) -> Iterator[str]:
-    yield f'#include "{ENTRIES[family][1]}"'
+def gemm_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
+    way = "group" if not is_cpu(target) else "simd" if target == "simd" else "loops"
+    yield f'#include "gemm_{way}.hpp"'
     yield "using namespace dpreduce;"
-    for types, kind in registry["gemm_kernels"](family):
-        kernel = registry["kernel_name"]("gemm", types, kind)
-        element, value = map(cpp_type, types)
-        if family in registry["CPU_FAMILIES"]:
+    for kernel in kernels:
+        (element, value), kind = map(cpp_type, kernel.types), kernel.kind
+        if is_cpu(target):
             role = {"epilogue": "StoredTiles", "merge": "Merge"}.get(kind, "Product")
             template = f"Simd{role}<{value}>"
         elif kind == "epilogue":
@@ -118,34 +129,70 @@ def gemm_lines(family: str, registry: dict[str, Any]) -> Iterator[str]:
             template = f"GroupMerge<{value}>"
         else:
             template = f"GroupProduct<{element}, {value}, {kind.removeprefix('teams')}>"
-        yield f"DPREDUCE_GEMM_KERNEL({kernel}, gemm::{template})"
+        yield f"DPREDUCE_GEMM_KERNEL({kernel.name}, gemm::{template})"
+
+
+def struct_lines(on_device: bool) -> Iterator[str]:
+    """The GPU's structs are in headers that only DPC++ can read."""
+    gpu_only = () if on_device else ("GroupSchedule", "RowSchedule", "ShortRowSchedule")
+    yield from (
+        f"#include <dpreduce/{header}.hpp>"
+        for header in STRUCT_HEADERS
+        if on_device or not header.endswith(("rows", "job"))
+    )
+    yield "#include <dpreduce/loader.hpp>\n#include <cstddef>\nusing namespace dpreduce;"
+    for struct in (struct for struct in structs.STRUCTS if struct.name not in gpu_only):
+        yield f"static_assert(sizeof({struct.name}) == {struct.size});"
+        for field, offset in struct.offsets.items():
+            yield f"static_assert(offsetof({struct.name}, {field}) == {offset});"
+            yield f"static_assert(sizeof({struct.name}::{field}) == {struct.sizes[field]});"
+    for enum, members in structs.ENUMS.items():
+        for number, member in enumerate(members.split()):
+            yield f"static_assert(int({enum}::k{member}) == {number});"
+    yield from (f"static_assert({name} == {value});" for name, value in structs.CONSTANTS.items())
+
+
+def reduction_files(target: str) -> Iterator[list[Kernel]]:
+    """An operator's kernels stay together, as they are compressed together."""
+    for linked in False, True:
+        kernels: list[Kernel] = []
+        for name in OPERATORS:
+            kernels += (
+                x for x in catalogue.reduction_kernels(name, target) if x.is_linked == linked
+            )
+            if len(kernels) >= KERNELS_PER_FILE:
+                yield kernels
+                kernels = []
+        if kernels:
+            yield kernels
+
+
+def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
+    yield "gemm", gemm_lines(list(catalogue.gemm_kernels(target)), target)
+    if kernels := list(catalogue.normaliser_kernels(target)):
+        yield "normalise", normaliser_lines(kernels, target)
+    for kernels in reduction_files(target):
+        name = f"{'linked' if kernels[0].is_linked else 'reduce'}_from_{kernels[0].operator}"
+        yield name, reduction_lines(kernels, target)
+    if target in ("baseline", "portable", "spirv"):
+        yield "structs", struct_lines(target in DEVICE_TARGETS)
 
 
 def main() -> None:
+    """Prints the paths, as a list of CMake's."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("registry")
+    parser.add_argument("target", choices=DEVICE_TARGETS + catalogue.HOST_TARGETS)
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
-    registry = runpy.run_path(arguments.registry)
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    names = [
-        "gemm",
-        "normalisers",
-        *dict.fromkeys(Path(row.header).stem for row in registry["OPERATORS"].values()),
-    ]
-    for family in ENTRIES:
-        for name in names:
-            if name == "gemm":
-                lines = gemm_lines(family, registry)
-            elif name == "normalisers":
-                lines = normaliser_lines(family, registry)
-            else:
-                lines = reduction_lines(f"{name}.hpp", family, registry)
-            path, text = arguments.folder / f"{name}_{family}.cpp", "\n".join(lines) + "\n"
-            # An untouched file keeps its time stamp, and is not compiled again.
-            if not path.exists() or path.read_text() != text:
-                path.write_text(text)
-    print(";".join(names), end="")
+    folder, paths = arguments.folder / arguments.target, []
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, lines in sources(arguments.target):
+        path, text = folder / f"{name}.cpp", "\n".join(lines) + "\n"
+        # An untouched file keeps its time stamp, and is not compiled again.
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
+        paths.append(str(path))
+    print(";".join(paths), end="")
 
 
 if __name__ == "__main__":

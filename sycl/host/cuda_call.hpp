@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
-namespace cuda {
+#include "arguments.hpp"
+
+namespace dpreduce::cuda {
 
 using Handle = std::uintptr_t;
 
@@ -16,7 +18,7 @@ struct Attribute {
   int id;
   alignas(8) int value[16];
 };
-// CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION: see _backends/hopper.py.
+// CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION: see _kernels/ptx.py.
 constexpr Attribute kStartEarly{6, {1}};
 
 // CUlaunchConfig.
@@ -37,19 +39,22 @@ struct Driver {
 
 class Call {
  public:
-  using Pass = std::pair<std::string, unsigned>;  // a Problem, and its work-groups
   static constexpr int kOtherContext = -1, kCapturing = -2, kFailed = -3;
 
-  Call(const Driver& driver, Handle context, Handle kernel, unsigned group_size, bool starts_early,
-       std::string shifts, std::string schedule, std::vector<Pass> passes)
-      : driver_(driver),
-        context_(context),
+  // `words` are a loader's, and empty without one.
+  Call(const nb::bytes& driver, Handle context, Handle kernel, unsigned group_size,
+       bool starts_early, const nb::bytes& shifts, const nb::tuple& passes, const nb::bytes& words)
+      : context_(context),
         kernel_(kernel),
         group_size_(group_size),
         starts_early_(starts_early),
-        shifts_(std::move(shifts)),
-        schedule_(std::move(schedule)),
-        passes_(std::move(passes)) {}
+        shifts_(own(shifts)),
+        words_(own(words)),
+        passes_(passes_of(passes)) {
+    if (driver.size() != sizeof driver_)
+      throw std::invalid_argument("the driver has other functions");
+    std::copy_n(driver.c_str(), sizeof driver_, reinterpret_cast<char*>(&driver_));
+  }
 
   // The stream's id, or one of the constants above.
   long long identify(Handle stream) const {
@@ -61,21 +66,30 @@ class Call {
     return driver_.stream_id(stream, &id) ? kFailed : static_cast<long long>(id);
   }
 
-  // A CUresult, or kOtherContext. The pointers are those of DPREDUCE_PARAMETERS.
-  int run(Handle stream, Handle in, Handle other, Handle mask, Handle out, Handle partials,
-          Handle zeroed, Handle table) const {
+  // A CUresult, kOtherContext, or kCapturing once it is in a graph. The pointers are the kernel's
+  // arrays, then any workspace.
+  int run(Handle stream, const Addresses& arrays, const Addresses& workspace,
+          std::string_view scalars) const {
     if (!in_context()) return kOtherContext;
-    // Graphs take such launches only from CUDA 12.3 on.
     int capturing = 0;
-    const bool early = starts_early_ && !driver_.is_capturing(stream, &capturing) && !capturing;
+    if (const int status = driver_.is_capturing(stream, &capturing)) return status;
+    // Graphs take such launches only from CUDA 12.3 on.
+    const bool early = starts_early_ && !capturing;
     Configuration launch{{0, 1, 1}, {group_size_, 1, 1}, 0, stream, &kStartEarly, early};
-    for (const auto& [problem, groups] : passes_) {
-      const void* arguments[] = {&in,     &other, &mask,          &out,           &partials,
-                                 &zeroed, &table, shifts_.data(), problem.data(), schedule_.data()};
-      launch.groups[0] = groups;
+    const void* arguments[Addresses::kMost + 6];
+    int count = 0;
+    for (const Addresses* some : {&arrays, &workspace}) {
+      for (int i = 0; i < some->count; ++i) arguments[count++] = &some->values[i];
+    }
+    const std::string call = scalars.empty() ? std::string() : shifts_ + std::string(scalars);
+    arguments[count] = scalars.empty() ? shifts_.data() : call.data();
+    arguments[count + 2] = words_.data();
+    for (const Pass& pass : passes_) {
+      arguments[count + 1] = pass.work.data();
+      launch.groups[0] = pass.groups;
       if (const int status = driver_.launch(&launch, kernel_, arguments, nullptr)) return status;
     }
-    return 0;
+    return capturing ? kCapturing : 0;
   }
 
  private:
@@ -88,8 +102,8 @@ class Call {
   Handle context_, kernel_;
   unsigned group_size_;
   bool starts_early_;
-  std::string shifts_, schedule_;
+  std::string shifts_, words_;
   std::vector<Pass> passes_;
 };
 
-}  // namespace cuda
+}  // namespace dpreduce::cuda

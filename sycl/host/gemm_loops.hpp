@@ -8,12 +8,15 @@
 #include "catalog.hpp"
 
 template <class Kernel>
-void run_gemm_job(const void* buffers, const void* call, const void* problem, std::int64_t job) {
+DPREDUCE_NOINLINE void run_gemm_job(char* const* pointers, const char* scalars, const char* packed,
+                                    std::int64_t job) {
+  using namespace dpreduce;
   using Memory = typename Kernel::Memory;
   static thread_local const std::unique_ptr<Memory> memory(new Memory);
-  Kernel::run(*static_cast<const dpreduce::gemm::Buffers*>(buffers),
-              *static_cast<const dpreduce::gemm::Call*>(call),
-              *static_cast<const dpreduce::gemm::Problem*>(problem), job, *memory);
+  // The host's pointers are already shifted.
+  const gemm::Call call{0, 0, 0, 0, 0, load<u64>(scalars), load<u64>(scalars + sizeof(u64))};
+  Kernel::run({pointers[0], pointers[1], pointers[2], pointers[3], pointers[4]}, call,
+              load<gemm::Problem>(packed), job, *memory);
 }
 
 #define DPREDUCE_GEMM_KERNEL(name, ...) \

@@ -1,28 +1,18 @@
-// Runs a planned call in the host's loops and threads.
+// Runs a bound kernel in the host's loops and threads.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
-#include <cstring>
-#include <dpreduce/gemm/problem.hpp>
-#include <dpreduce/simd/schedule.hpp>
+#include <dpreduce/loader.hpp>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "arguments.hpp"
 #include "catalog.hpp"
-#include "gil.hpp"
 #include "threads.hpp"
 
 namespace dpreduce {
-
-namespace nb = nanobind;
-
-template <class T>
-T unpack(const nb::bytes& packed) {
-  if (packed.size() != sizeof(T)) throw std::invalid_argument("a packed struct has the wrong size");
-  return load<T>(packed.c_str());
-}
 
 inline const catalog::Entry& require_loop(const char* name) {
   const catalog::Entry* const entry = catalog::find_loop(name);
@@ -30,71 +20,60 @@ inline const catalog::Entry& require_loop(const char* name) {
   return *entry;
 }
 
-// One planned reduction, ready to run on any arrays with its layout.
+// Ready to run on any arrays with the layout that it was planned for.
 class HostCall {
  public:
-  HostCall(const char* loop, const nb::bytes& problem, const nb::bytes& schedule,
-           const nb::bytes& table, const nb::bytes& shifts, bool normalises)
+  // `code` keeps the loader's machine code alive.
+  HostCall(const char* loop, const nb::tuple& shifts, const nb::tuple& passes,
+           const nb::bytes& table, std::uintptr_t loader, const nb::bytes& words, nb::object code)
       : loop_(require_loop(loop).loop),
-        problem_(unpack<Problem>(problem)),
-        schedule_(unpack<simd::Schedule>(schedule)),
-        table_(table.size() / sizeof(Dim)),
-        shifts_(unpack<Shifts>(shifts)),
-        second_(normalises ? Finish::kApply : Finish::kSecondPass) {
-    if (!table_.empty()) std::memcpy(table_.data(), table.c_str(), table_.size() * sizeof(Dim));
-  }
+        shifts_(shifts),
+        passes_(passes_of(passes)),
+        table_(words_of(table)),
+        words_(words_of(words)),
+        loader_(reinterpret_cast<LoadRows*>(loader)),
+        code_(std::move(code)) {}
 
-  void run(std::uintptr_t in, std::uintptr_t other, std::uintptr_t mask, std::uintptr_t out,
-           std::uintptr_t partials, int thread_count) const {
-    const auto at = [](std::uintptr_t address) { return reinterpret_cast<char*>(address); };
-    const Buffers buffers{{at(in + shifts_.in), at(other + shifts_.other), at(mask + shifts_.mask)},
-                          at(out + shifts_.out),
-                          at(partials),
-                          nullptr,
-                          table_.data()};
-    Problem problem = problem_;
-    const auto pass = [&](int count) {
-      threads::run(schedule_.jobs(problem), count,
-                   [&](i64 job) { loop_(&buffers, &problem, &schedule_, job); });
-    };
-    pass(thread_count);
-    if (problem.finish == Finish::kFirstPass) {
-      problem.finish = second_;
-      const i64 states = problem.splits() * problem.kept.outer_count * problem.kept.inner.size;
-      pass(second_ == Finish::kSecondPass && states < kStatesWorthThreads ? 1 : thread_count);
+  void run(const Addresses& arrays, const char* scalars, std::uintptr_t partials,
+           int thread_count) const {
+    if (arrays.count != shifts_.count) throw std::invalid_argument("the count of arrays is wrong");
+    char* all[Addresses::kMost + 3];
+    int count = 0;
+    for (; count < arrays.count; ++count) {
+      all[count] = reinterpret_cast<char*>(arrays.values[count] + shifts_.values[count]);
+    }
+    all[count] = reinterpret_cast<char*>(partials);
+    all[count + 1] = nullptr;
+    all[count + 2] = reinterpret_cast<char*>(const_cast<i64*>(table_.data()));
+    // To the loop, all that a loader reads is one input.
+    char** pointers = all;
+    HostInputs inputs;
+    if (loader_) {
+      inputs.load_rows = loader_;
+      inputs.words = words_.data();
+      std::copy(all, all + count - 1, inputs.arrays);
+      pointers = all + count - 2;
+      pointers[0] = reinterpret_cast<char*>(&inputs);
+    }
+    for (const Pass& pass : passes_) {
+      const auto job = [&](i64 number) { loop_(pointers, scalars, pass.work.data(), number); };
+      threads::run(pass.groups, pass.light ? 1 : thread_count, std::cref(job));
     }
   }
 
  private:
-  static constexpr i64 kStatesWorthThreads = 4096;
-
-  catalog::Loop loop_;
-  Problem problem_;
-  simd::Schedule schedule_;
-  std::vector<Dim> table_;
-  Shifts shifts_;
-  Finish second_;
-};
-
-// One step of a planned product.
-class HostGemm {
- public:
-  HostGemm(const char* loop, const nb::bytes& problem)
-      : loop_(require_loop(loop).loop), problem_(unpack<gemm::Problem>(problem)) {}
-
-  // The call's offsets count from its first operand.
-  void run(std::uintptr_t first_operand, const nb::bytes& packed_call, int thread_count) const {
-    const auto call = unpack<gemm::Call>(packed_call);
-    char* const base = reinterpret_cast<char*>(first_operand);
-    const gemm::Buffers buffers{base, base, base, base, base};
-    const WithoutGil released;
-    threads::run(problem_.jobs, thread_count,
-                 [&](i64 job) { loop_(&buffers, &call, &problem_, job); });
+  static std::vector<i64> words_of(const nb::bytes& packed) {
+    std::vector<i64> words(packed.size() / sizeof(i64));
+    std::copy_n(packed.c_str(), packed.size(), reinterpret_cast<char*>(words.data()));
+    return words;
   }
 
- private:
   catalog::Loop loop_;
-  gemm::Problem problem_;
+  Addresses shifts_;
+  std::vector<Pass> passes_;
+  std::vector<i64> table_, words_;
+  LoadRows* loader_;
+  nb::object code_;
 };
 
 }  // namespace dpreduce

@@ -17,16 +17,20 @@ using namespace dpreduce;
 
 namespace {
 
-void make_cuda_call(cuda::Call* call, const nb::bytes& driver, cuda::Handle context,
-                    cuda::Handle kernel, unsigned group_size, bool starts_early,
-                    const nb::bytes& shifts, const nb::bytes& schedule, const nb::tuple& passes) {
-  const auto own = [](const nb::bytes& bytes) { return std::string(bytes.c_str(), bytes.size()); };
-  std::vector<cuda::Call::Pass> copies;
-  for (const nb::handle pass : passes) {
-    copies.emplace_back(own(nb::cast<nb::bytes>(pass[0])), nb::cast<unsigned>(pass[1]));
-  }
-  new (call) cuda::Call(unpack<cuda::Driver>(driver), context, kernel, group_size, starts_early,
-                        own(shifts), own(schedule), std::move(copies));
+void run_on_host(const HostCall& call, nb::handle addresses, const nb::bytes& scalars,
+                 std::uintptr_t partials, int thread_count) {
+  const Addresses arrays(addresses);
+  const char* const values = scalars.c_str();
+  const WithoutGil released;
+  call.run(arrays, values, partials, thread_count);
+}
+
+int run_on_gpu(const cuda::Call& call, cuda::Handle stream, nb::handle addresses, nb::handle memory,
+               const nb::bytes& scalars) {
+  const Addresses arrays(addresses), workspace(memory);
+  const std::string_view values(scalars.c_str(), scalars.size());
+  const WithoutGil released;
+  return call.run(stream, arrays, workspace, values);
 }
 
 // Those that this processor can run, best first.
@@ -47,7 +51,8 @@ nb::list instruction_sets() {
 nb::object image(const char* name) {
   for (const catalog::Image* entry = catalog::kImages; entry->name; ++entry) {
     if (std::strcmp(entry->name, name) == 0) {
-      return nb::bytes(catalog::image_bytes() + entry->offset, entry->size);
+      const nb::bytes block(catalog::image_bytes() + entry->block_start, entry->block_size);
+      return nb::make_tuple(block, entry->start, entry->size);
     }
   }
   return nb::none();
@@ -77,26 +82,30 @@ NB_MODULE(_native, module) {
   // Cached calls live until the interpreter is gone.
   nb::set_leak_warnings(false);
   nb::class_<HostCall>(module, "HostCall")
-      .def(nb::init<const char*, const nb::bytes&, const nb::bytes&, const nb::bytes&,
-                    const nb::bytes&, bool>())
-      .def("run", &HostCall::run, nb::call_guard<WithoutGil>());
+      .def(nb::init<const char*, const nb::tuple&, const nb::tuple&, const nb::bytes&,
+                    std::uintptr_t, const nb::bytes&, nb::object>())
+      .def("run", run_on_host);
   nb::class_<NumpyCalls>(module, "NumpyCalls")
       .def(nb::init<nb::callable>())
-      .def("run", &NumpyCalls::run)
+      .def("run", &NumpyCalls::run, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("cache_clear", &NumpyCalls::clear);
   nb::class_<cuda::Call>(module, "CudaCall")
-      .def("__init__", make_cuda_call)
+      .def(nb::init<const nb::bytes&, cuda::Handle, cuda::Handle, unsigned, bool, const nb::bytes&,
+                    const nb::tuple&, const nb::bytes&>())
       .def("identify", &cuda::Call::identify)
-      .def("run", &cuda::Call::run, nb::call_guard<WithoutGil>());
-  nb::class_<HostGemm>(module, "HostGemm")
-      .def(nb::init<const char*, const nb::bytes&>())
-      .def("run", &HostGemm::run);
+      .def("run", run_on_gpu);
   module.def("instruction_sets", instruction_sets);
   module.def("available_threads", threads::available);
+  module.def("has_loop", [](const char* loop) { return catalog::find_loop(loop) != nullptr; });
   module.def("state_bytes", [](const char* loop) { return require_loop(loop).state_bytes; });
   module.def("image", image);
   module.def("image_names", image_names);
   module.def("address", [](nb::handle array) { return address(as_array(array)); });
   module.def("prefer_huge_pages", prefer_huge_pages);
+#if defined(DPREDUCE_X86_VARIANTS)
+  module.attr("baseline_target") = "baseline";
+#else
+  module.attr("baseline_target") = "portable";
+#endif
   module.attr("has_kernels") = catalog::kImages[0].name != nullptr;
 }

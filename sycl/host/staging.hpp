@@ -1,7 +1,7 @@
 // Staging does not depend on the operator, so the host compiles it once for each instruction set.
 #pragma once
 
-#include <dpreduce/simd/general.hpp>
+#include <dpreduce/simd/source.hpp>
 
 #ifndef DPREDUCE_STAGING
 #define DPREDUCE_STAGING extern
@@ -13,9 +13,9 @@ DPREDUCE_STAGING template void gather_words<u8>(char*, i64, Block);
 DPREDUCE_STAGING template void gather_words<u16>(char*, i64, Block);
 DPREDUCE_STAGING template void gather_words<u32>(char*, i64, Block);
 DPREDUCE_STAGING template void gather_words<u64>(char*, i64, Block);
-DPREDUCE_STAGING template Rows load_plane(char*, char*, Block, int, Format, float);
-DPREDUCE_STAGING template Rows load_plane(char*, char*, Block, int, Format, double);
-DPREDUCE_STAGING template Rows load_plane(char*, char*, Block, int, Format, i64);
-DPREDUCE_STAGING template Rows load_plane(char*, char*, Block, int, Format, u64);
+DPREDUCE_STAGING template void load_columns<u8>(char*, i64, int, const char*, const Patch&, i64);
+DPREDUCE_STAGING template void load_columns<u16>(char*, i64, int, const char*, const Patch&, i64);
+DPREDUCE_STAGING template void load_columns<u32>(char*, i64, int, const char*, const Patch&, i64);
+DPREDUCE_STAGING template void load_columns<u64>(char*, i64, int, const char*, const Patch&, i64);
 
 }  // namespace dpreduce::simd::detail

@@ -12,11 +12,30 @@
 
 #include "entry.hpp"
 
-#define DPREDUCE_CPU_KERNEL(name, ...)                                                \
-  DPREDUCE_ENTRY(sx::work_group_size<1>)                                              \
-  name(DPREDUCE_PARAMETERS(dpreduce::simd::Schedule)) {                               \
-    for (dpreduce::i64 job = dpreduce::target::group(); job < schedule.jobs(problem); \
-         job += dpreduce::target::groups()) {                                         \
-      __VA_ARGS__::run(DPREDUCE_BUFFERS, problem, schedule, job);                     \
-    }                                                                                 \
+template <class Jobs, class Buffers>
+DPREDUCE_INLINE void run_jobs(const Buffers& buffers,
+                              const dpreduce::Work<dpreduce::simd::Schedule>& work) {
+  using namespace dpreduce;
+  for (i64 job = target::group(); job < work.schedule.jobs(work.problem); job += target::groups()) {
+    Jobs::run(buffers, work.problem, work.schedule, job);
+  }
+}
+
+#if defined(DPREDUCE_LINKED)
+#define DPREDUCE_CPU_KERNEL(name, ...)                  \
+  DPREDUCE_BODY(name, dpreduce::simd::Schedule) {       \
+    run_jobs<__VA_ARGS__>(DPREDUCE_BODY_BUFFERS, work); \
+  }
+#else
+#define DPREDUCE_CPU_KERNEL(name, ...)                  \
+  DPREDUCE_ENTRY(sx::work_group_size<1>)                \
+  name(DPREDUCE_PARAMETERS(dpreduce::simd::Schedule)) { \
+    run_jobs<__VA_ARGS__>(DPREDUCE_BUFFERS, work);      \
+  }
+#endif
+
+#define DPREDUCE_CPU_ROWS_KERNEL(name, ...)                 \
+  DPREDUCE_ENTRY(sx::work_group_size<1>)                    \
+  name(DPREDUCE_ROW_PARAMETERS(dpreduce::simd::Schedule)) { \
+    run_jobs<__VA_ARGS__>(DPREDUCE_ROW_BUFFERS, work);      \
   }

@@ -2,13 +2,21 @@
 
 import numbers
 import operator
+from collections.abc import Mapping
 from typing import Any, SupportsIndex
 
-from dpreduce._algorithms.gemm.engine import run
-from dpreduce._algorithms.gemm.planner.task import ACTIVATIONS, COMBINERS, REDUCERS
-from dpreduce._algorithms.gemm.request import Request
+import numpy as np
+
+from dpreduce._algorithms.gemm.checks import Arguments
+from dpreduce._algorithms.gemm.planner.task import ACTIVATIONS, ALIGNMENT, COMBINERS, REDUCERS
+from dpreduce._algorithms.gemm.prepare import GemmRequest
+from dpreduce._algorithms.gemm.problem import pack_scalars
+from dpreduce._algorithms.gemm.vendor import find_vendor
+from dpreduce._arrays.base import View
 from dpreduce._core.layout import Axis, as_axis
 from dpreduce._core.options import current
+from dpreduce._runtime import engine
+from dpreduce._runtime.arguments import beside, view_of
 
 
 def gemm(
@@ -45,8 +53,8 @@ def gemm(
         if isinstance(split_k, bool) or not hasattr(split_k, "__index__"):
             raise TypeError(f"split_k must be an integer, not {type(split_k).__name__}")
         split_k = operator.index(split_k)
-    request = _request(None, alpha, beta, activation, reduce, axis, keepdims, split_k)
-    return run(request, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta)
+    arguments = _arguments(None, alpha, beta, activation, reduce, axis, keepdims, split_k)
+    return _run(arguments, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta)
 
 
 def cooperative_reduce(
@@ -70,11 +78,44 @@ def cooperative_reduce(
     """
     _require_known("op", op, COMBINERS)
     alpha = _real("alpha", alpha)
-    request = _request(op, alpha, 0, activation, reduce, axis, keepdims, None)
-    return run(request, {"tiles": tiles}, {"bias": bias}, out, alpha, 0)
+    arguments = _arguments(op, alpha, 0, activation, reduce, axis, keepdims, None)
+    return _run(arguments, {"tiles": tiles}, {"bias": bias}, out, alpha, 0)
 
 
-def _request(
+def _run(
+    arguments: Arguments,
+    operands: Mapping[str, Any],
+    terms: Mapping[str, Any],
+    out: Any,
+    alpha: float,
+    beta: float,
+) -> Any:
+    arrays = _views({**operands, **{name: x for name, x in terms.items() if x is not None}})
+    first = next(iter(arrays.values()))
+    target = None if out is None else first.kind.view_out(out, first)
+    request = GemmRequest(arguments, None if arguments.combiner else find_vendor(first))
+    scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
+    plan, results = engine.run(
+        request, current.get(), arrays, target, scalars=scalars, alignment=ALIGNMENT
+    )
+    return first.kind.deliver(results[0], target, out) if results else plan
+
+
+def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
+    (first_name, array), *others = arrays.items()
+    first = view_of(array)
+    views = {first_name: first}
+    for name, other in others:
+        if isinstance(other, int | float | list | tuple) and first.dtype.kind == "f":
+            # Python's numbers have no type or place of their own.
+            other = first.kind.from_host(
+                np.asarray(other, first.dtype.newbyteorder("=")), first
+            ).array
+        views[name] = beside(name, other, first_name, first)
+    return views
+
+
+def _arguments(
     combiner: str | None,
     alpha: float,
     beta: float,
@@ -83,7 +124,7 @@ def _request(
     axis: Any,
     keepdims: bool,
     split_k: int | None,
-) -> Request:
+) -> Arguments:
     if activation is not None:
         _require_known("activation", activation, ACTIVATIONS)
     if reduce is not None:
@@ -91,16 +132,8 @@ def _request(
     elif axis is not None:
         raise ValueError(f"axis={axis} says what reduce= runs over, but no reduce= was given")
     axis = None if axis is None else as_axis(axis)
-    return Request(
-        combiner,
-        alpha != 1,
-        beta != 0,
-        activation,
-        reduce,
-        axis,
-        bool(keepdims),
-        split_k,
-        current.get(),
+    return Arguments(
+        combiner, alpha != 1, beta != 0, activation, reduce, axis, bool(keepdims), split_k
     )
 
 

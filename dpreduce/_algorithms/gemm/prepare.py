@@ -1,68 +1,64 @@
 """Everything about a call that does not depend on the data: checks, plan and steps."""
 
-import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
+from dpreduce._algorithms.gemm.checks import Arguments, check
 from dpreduce._algorithms.gemm.planner.route import choose_route
-from dpreduce._algorithms.gemm.planner.task import DEPTH, ROWS, Sizes
+from dpreduce._algorithms.gemm.planner.task import DEPTH, ROWS
 from dpreduce._algorithms.gemm.planner.vendor import Vendor
-from dpreduce._algorithms.gemm.program import Program
-from dpreduce._algorithms.gemm.request import Request, check
-from dpreduce._algorithms.gemm.steps import Site, Step
-from dpreduce._algorithms.reduce.prepare import Description
-from dpreduce._backends import load_backend
+from dpreduce._algorithms.gemm.sequence import StepSequence
+from dpreduce._algorithms.gemm.vendor import BLAS
 from dpreduce._core.devices import MAX_GROUP_SIZE, Device
+from dpreduce._core.layout import Description
 from dpreduce._core.plan import GemmPlan
 from dpreduce._kernels.catalogue import COOPERATIVE
+from dpreduce._runtime.program import OUT, Program, Site
 
 
-class Prepared(NamedTuple):
-    plan: GemmPlan
-    steps: tuple[Step, ...]
-    scratch: dict[str, tuple[int, np.dtype]]
-    shape: Sizes
-    dtype: np.dtype
-    value: str
-    writes_out: bool
+class GemmRequest(NamedTuple):
+    arguments: Arguments
+    vendor: Vendor | None
+
+    def prepare(
+        self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
+    ) -> Program:
+        arrays = {**inputs, OUT: out} if out else inputs
+        task, shape, writes_out = check(self.arguments, arrays, overlaps)
+        # A device's library cannot serve a call that has fallen back to the host.
+        vendor = self.vendor if site.backend != "host" or self.vendor is BLAS else None
+        device = site.device()
+        route = choose_route(
+            task, site.backend, device, site.options, self.arguments.split_k, vendor
+        )
+        sequence = StepSequence(route, site, device)
+        scratch = tuple(
+            (name, (count,), dtype) for name, (count, dtype) in sequence.scratch.items()
+        )
+        return Program(
+            _plan(sequence, device),
+            tuple(sequence.steps),
+            shape,
+            task.out.dtype,
+            writes_out,
+            scratch,
+        )
 
 
-@functools.lru_cache(maxsize=256)
-def prepare(
-    request: Request,
-    backend: str,
-    place: Hashable,
-    arrays: tuple[tuple[str, Description], ...],
-    out_overlaps: bool,
-    vendor: Vendor | None,
-) -> Prepared:
-    options = request.options
-    task, shape, writes_out = check(request, dict(arrays), out_overlaps)
-    device = options.device or load_backend(backend).describe(place, options)
-    route = choose_route(task, backend, device, options, request.split_k, vendor)
-    program = Program(route, Site(backend, place, options, route.work_groups), device)
-    plan = _plan(program, device)
-    return Prepared(
-        plan, tuple(program.steps), program.scratch, shape, task.out.dtype, task.value, writes_out
-    )
-
-
-def _plan(program: Program, device: Device) -> GemmPlan:
+def _plan(sequence: StepSequence, device: Device) -> GemmPlan:
     """It describes the step that does most of the work."""
-    route, task = program.route, program.task
-    tiling = route.tiling or program.tiling
-    jobs = math.prod(program.panel[: ROWS + 1]) * math.prod(tiling.jobs((*program.panel, 1)))
+    route, task = sequence.route, sequence.task
+    tiling = route.tiling or sequence.tiling
+    jobs = math.prod(sequence.panel[: ROWS + 1]) * math.prod(tiling.jobs((*sequence.panel, 1)))
     strategy = COOPERATIVE if tiling.teams > 1 else "work_group" if route.work_groups else "item"
     plan = GemmPlan(
-        backend=program.site.backend,
+        backend=sequence.site.backend,
         device=device.name,
-        kernel=program.kernel or "none",
+        kernel=sequence.kernel or "none",
         strategy="vendor" if route.vendor else strategy,
-        finish="two_pass" if route.copies > 1 or program.states.needed else "none",
+        finish="two_pass" if route.copies > 1 or sequence.slots.needed else "none",
         lines="parallel" if route.work_groups else "perpendicular",
         results=task.results,
         length=task.length,
@@ -71,15 +67,15 @@ def _plan(program: Program, device: Device) -> GemmPlan:
         if route.vendor and route.in_place and not task.has_epilogue
         else jobs * route.copies,
         group_size=MAX_GROUP_SIZE if route.work_groups else 1,
-        scratch_bytes=program.scratch_bytes,
+        scratch_bytes=sequence.scratch_bytes,
         why=route.why,
         barrier=route.barrier,
         teams=tiling.teams,
         depth=task.sizes[DEPTH],
         vendor=route.vendor,
-        panels=program.panels,
+        panels=sequence.panels,
     )
-    if task.b or not program.reduction:
+    if task.b or not sequence.reduction:
         return plan
     shared = ("strategy", "finish", "lines", "splits", "groups", "group_size", "barrier", "teams")
-    return replace(plan, **{name: getattr(program.reduction, name) for name in shared})
+    return replace(plan, **{name: getattr(sequence.reduction, name) for name in shared})

@@ -4,38 +4,20 @@ import math
 import struct
 from enum import IntEnum
 
-import numpy as np
-
-from dpreduce._algorithms.gemm.planner.task import (
-    ACTIVATIONS,
-    COLUMNS,
-    DEPTH,
-    ROWS,
-    GemmTask,
-    Operand,
-)
+from dpreduce._algorithms.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand
 from dpreduce._algorithms.gemm.planner.tiles import Tiling
-from dpreduce._kernels.problem import MAX_GROUPS, Pass
+from dpreduce._core.dtypes import rounded
+from dpreduce._kernels import structs
+from dpreduce._kernels.dispatch import Pass, in_launches
 
-_OPERAND = struct.Struct("=4q4B2H")
-_TAIL = struct.Struct("=18qQ2I8x6I")
-_REDUCERS = {
-    None: 0,
-    "sum": 1,
-    "mean": 1,
-    "max": 2,
-    "min": 2,
-    "argmax": 3,
-    "argmin": 3,
-    "logsumexp": 4,
-}
-_FLOAT = 3
+# min and argmin negate their values, and mean divides.
+_REDUCERS = {None: "none", "mean": "sum", "min": "max", "argmin": "argmax"}
 
 
 class Writes(IntEnum):
-    RESULTS = 0
-    STATES = 1
-    MERGED_STATES = 2
+    RESULTS = structs.member("gemm::Writes", "results")
+    STATES = structs.member("gemm::Writes", "states")
+    MERGED_STATES = structs.member("gemm::Writes", "merged_states")
 
 
 def pack_scalars(value: str, alpha: float, beta: float) -> bytes:
@@ -47,46 +29,74 @@ def pack_scalars(value: str, alpha: float, beta: float) -> bytes:
 
 
 def pack(
-    block: GemmTask, tiling: Tiling, *, length: int, writes: Writes, named: bool, one_pass: bool
+    block: GemmTask, tiling: Tiling, *, length: int, writes: Writes, named: bool, work_groups: bool
 ) -> tuple[Pass, ...]:
     """`block` has two batch dimensions that count, and `length` elements are behind each result."""
     *_, outer, inner, rows, columns, depth = block.sizes
     row_jobs, column_jobs = tiling.jobs(block.sizes)
     jobs = outer * inner * row_jobs * column_jobs * tiling.depth_jobs
     stored = block.b is None
-    operands = (
-        _pack_operand(block.a, ROWS, COLUMNS if stored else DEPTH, tiling, depth)
-        + _pack_operand(block.b, COLUMNS, DEPTH, tiling, depth)
-        + b"".join(
-            _pack_operand(x, ROWS, COLUMNS, tiling, depth) for x in (block.c, block.bias, block.out)
-        )
-    )
-    divisor = np.array(length or math.nan, block.value).tobytes()
+    operands = {
+        "a": _pack_operand(block.a, ROWS, COLUMNS if stored else DEPTH, tiling, depth),
+        "b": _pack_operand(block.b, COLUMNS, DEPTH, tiling, depth),
+        **{
+            x: _pack_operand(getattr(block, x), ROWS, COLUMNS, tiling, depth)
+            for x in ("c", "bias", "out")
+        },
+    }
+    divisor = rounded(length or math.nan, block.value).tobytes()
 
     def problem(first_job: int) -> bytes:
-        return operands + _TAIL.pack(
-            (block.a if stored else block.out).strides[DEPTH],
-            *(rows, columns, depth, inner),
-            *(tiling.rows, tiling.columns, tiling.job_depth(depth)),
-            *(row_jobs, column_jobs, tiling.depth_jobs),
-            *(first_job, jobs),
-            *(block.numbering.offset, *block.numbering.strides[ROWS - 2 : DEPTH]),
-            *(int.from_bytes(divisor, "little"), block.reducer == "mean", False),
-            ACTIVATIONS.index(block.activation) + 1 if block.activation else 0,
-            _REDUCERS[block.reducer],
-            *(block.reducer in ("min", "argmin"), block.over_rows, writes, named),
+        return structs.GEMM_PROBLEM.pack(
+            **operands,
+            copy_stride=(block.a if stored else block.out).strides[DEPTH],
+            rows=rows,
+            columns=columns,
+            depth=depth,
+            inner_batches=inner,
+            job_rows=tiling.rows,
+            job_columns=tiling.columns,
+            job_depth=tiling.job_depth(depth),
+            row_jobs=row_jobs,
+            column_jobs=column_jobs,
+            depth_jobs=tiling.depth_jobs,
+            first_job=first_job,
+            jobs=jobs,
+            index_origin=block.numbering.offset,
+            index=_pack_strides(block.numbering, ROWS, COLUMNS),
+            scaling=structs.SCALING.pack(divisor_bits=divisor, divide=block.reducer == "mean"),
+            activation=structs.member("gemm::Activation", block.activation or "none"),
+            reducer=structs.member(
+                "gemm::Reducer", _REDUCERS.get(block.reducer, str(block.reducer))
+            ),
+            negated=block.reducer in ("min", "argmin"),
+            whole=block.over_rows,
+            writes=writes,
+            named_barriers=named,
         )
 
-    starts = range(0, jobs, max(jobs, 1) if one_pass else MAX_GROUPS)
-    return tuple(Pass(problem(first), min(jobs - first, MAX_GROUPS)) for first in starts)
+    if work_groups or not jobs:
+        return tuple(in_launches(problem, jobs))
+    return (Pass(problem(0), jobs),)
+
+
+def _pack_strides(x: Operand, down: int, across: int) -> bytes:
+    outer, inner = x.strides[ROWS - 2 : ROWS]
+    return structs.GEMM_STRIDES.pack(
+        outer_batch=outer, inner_batch=inner, row=x.strides[down], column=x.strides[across]
+    )
 
 
 def _pack_operand(x: Operand | None, down: int, across: int, tiling: Tiling, depth: int) -> bytes:
     if x is None:
-        return bytes(_OPERAND.size)
+        return structs.GEMM_OPERAND.pack()
     closer, size = x.closer(down, across), x.dtype.itemsize
     dense = x.strides[closer] == size and x.aligned_to(4 * size, ignoring=closer)
     if closer == DEPTH and tiling.depth_jobs > 1:
         dense &= tiling.job_depth(depth) % 4 == 0
-    strides = (*x.strides[ROWS - 2 : ROWS], x.strides[down], x.strides[across])
-    return _OPERAND.pack(*strides, _FLOAT, size, not x.dtype.isnative, 0, closer == down, dense)
+    return structs.GEMM_OPERAND.pack(
+        strides=_pack_strides(x, down, across),
+        format=structs.pack_format(f"f{size}", not x.dtype.isnative),
+        rows_are_closer=closer == down,
+        dense=dense,
+    )

@@ -15,7 +15,7 @@ STATE_BYTES = 24  # kStateBytes
 CPU_STATES_PER_JOB = 1 << 14
 
 
-class States:
+class Slots:
     def __init__(self, task: GemmTask, panel: Sizes, tiling: Tiling) -> None:
         self.task = task
         first = [min(size, most) for size, most in zip(task.sizes, panel, strict=False)]

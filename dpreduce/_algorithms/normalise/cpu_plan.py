@@ -1,6 +1,7 @@
 """Plans for normalisations on a CPU: the tiles of rows, and the pieces that are swept."""
 
 from dpreduce._algorithms.reduce.planner.cpu import MAX_JOBS, simd_plan
+from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.layout import longest_first
 from dpreduce._core.options import Options
@@ -12,9 +13,9 @@ from dpreduce._core.plan import (
     ceil_div,
     power_below,
 )
-from dpreduce._kernels.catalogue import NORMALISERS, size_of
+from dpreduce._kernels.operators import NORMALISERS
 
-# Limits of rows/simd_rows.hpp.
+# Limits of normalise/simd_rows.hpp.
 BUFFER_BYTES = 32 << 10
 TILE_BYTES = 512
 TILE_STATE_BYTES = 5 * TILE_BYTES

@@ -4,18 +4,22 @@ import math
 import numbers
 from typing import Any
 
-from dpreduce._algorithms.normalise.engine import normalise
-from dpreduce._core.layout import Axis
+from dpreduce._algorithms.normalise.prepare import RowRequest, row_axes
+from dpreduce._arrays.base import View
+from dpreduce._core.layout import Axis, as_axis
+from dpreduce._core.options import current
+from dpreduce._runtime import engine
+from dpreduce._runtime.arguments import broadcast, companion, view_of
 
 
 def softmax(x: Any, axis: Axis = -1, *, out: Any = None) -> Any:
     """exp(x) / sum(exp(x)) along the axis. -inf gets 0, and a row of -inf alone is NaN."""
-    return normalise("softmax", x, axis, out)
+    return _normalise("softmax", x, axis, out)
 
 
 def log_softmax(x: Any, axis: Axis = -1, *, out: Any = None) -> Any:
     """x - logsumexp(x) along the axis."""
-    return normalise("log_softmax", x, axis, out)
+    return _normalise("log_softmax", x, axis, out)
 
 
 def layer_norm(
@@ -31,17 +35,36 @@ def layer_norm(
 
     `weight` and `bias` have one value for each position along it.
     """
-    return normalise("layer_norm", x, axis, out, _checked(eps), weight=weight, bias=bias)
+    return _normalise("layer_norm", x, axis, out, _checked(eps), weight=weight, bias=bias)
 
 
 def rms_norm(
     x: Any, weight: Any = None, *, axis: Axis = -1, eps: float = 1e-5, out: Any = None
 ) -> Any:
     """x / sqrt(mean(x**2) + eps) * weight along the axis."""
-    return normalise("rms_norm", x, axis, out, _checked(eps), weight=weight)
+    return _normalise("rms_norm", x, axis, out, _checked(eps), weight=weight)
 
 
 NORMALISATIONS = (softmax, log_softmax, layer_norm, rms_norm)
+
+
+def _normalise(name: str, x: Any, axis: Any, out: Any, eps: float = 0.0, **terms: Any) -> Any:
+    source = view_of(x)
+    target = None if out is None else source.kind.view_out(out, source)
+    axes = row_axes(axis if axis is None or type(axis) is int else as_axis(axis), len(source.shape))
+    inputs = {"x": source}
+    for role, term in terms.items():
+        if term is not None:
+            inputs[role] = _along_row(role, companion(role, term, source), source.shape, axes)
+    request = RowRequest(name, axes, eps)
+    plan, results = engine.run(request, current.get(), inputs, target, in_place=True)
+    return source.kind.deliver(results[0], target, out) if results else plan
+
+
+def _along_row(role: str, term: View, shape: tuple[int, ...], axes: range) -> View:
+    if len(term.shape) == len(shape) and all(n == 1 or d in axes for d, n in enumerate(term.shape)):
+        term = term.permuted(axes)  # it broadcasts against x itself
+    return broadcast(role, term, shape[axes.start : axes.stop])
 
 
 def _checked(eps: object) -> float:

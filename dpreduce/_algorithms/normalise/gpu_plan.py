@@ -1,5 +1,6 @@
 """Plans for normalisations on a GPU: who holds a row, and how its holders meet."""
 
+from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.options import Options
 from dpreduce._core.plan import (
@@ -12,7 +13,8 @@ from dpreduce._core.plan import (
     power_above,
     power_below,
 )
-from dpreduce._kernels.catalogue import NORMALISERS, kernel_name, size_of
+from dpreduce._kernels.catalogue import kernel_name
+from dpreduce._kernels.operators import NORMALISERS
 
 LINE_BYTES = 16
 # Measured on an H100 and an H200.
@@ -27,7 +29,7 @@ def plan_rows_for_gpu(
     task: Task, backend: str, device: Device, options: Options, wide_terms: bool
 ) -> ReductionPlan:
     _refuse_others(options)
-    layout, family = task.layout, device.kernels
+    layout, architecture = task.layout, device.kernels
     parallel = options.lines == "parallel" if options.lines else not layout.kept_is_closer
     dense = parallel and _has_whole_lines(task)
     turn = LINE_BYTES // task.item_size if dense else 1
@@ -36,7 +38,7 @@ def plan_rows_for_gpu(
     team, spacing = _team(task, device, options.strategy, parallel, held, turn)
 
     # The smallest work-group that holds a team.
-    shapes = [shape for shape in family.row_shapes if shape.held_bytes == held_bytes]
+    shapes = [shape for shape in architecture.row_shapes if shape.held_bytes == held_bytes]
     shape = next(shape for shape in shapes if shape.group_size >= team * spacing)
     group_size = min(shape.group_size, device.group_size)
     resident = device.compute_units * shape.items_per_unit // group_size
@@ -59,7 +61,7 @@ def plan_rows_for_gpu(
     )
     states = tiles * splits * (group_size // team) if finish == "two_pass" else 0
     scratch = states * NORMALISERS[task.operator].state_bytes
-    whole_group = team * spacing > family.sub_group_size
+    whole_group = team * spacing > architecture.sub_group_size
     strategy = "work_group" if whole_group else "sub_group" if team > 1 else "item"
     kind = ("dense" if dense else "strided") + str(held_bytes)
     return ReductionPlan(
@@ -140,10 +142,10 @@ def _team(
     turn: int,
 ) -> tuple[int, int]:
     """How many items of a work-group share a row, and how far apart they sit."""
-    layout, family, group_size = task.layout, device.kernels, device.group_size
+    layout, architecture, group_size = task.layout, device.kernels, device.group_size
     length, spacing = layout.length, 1
     if not parallel:
-        spacing = min(power_above(layout.kept[0].size), family.sub_group_size)
+        spacing = min(power_above(layout.kept[0].size), architecture.sub_group_size)
         # Fewer rows side by side leave more registers for each.
         on_chip = held * group_size * max(device.cluster_size, 1)
         while length * spacing > on_chip and spacing * task.item_size > SEGMENT_BYTES:
@@ -151,12 +153,12 @@ def _team(
     if strategy == "item":
         return 1, 1
     if strategy:
-        spacing = min(spacing, family.sub_group_size // 4)
+        spacing = min(spacing, architecture.sub_group_size // 4)
         return (
-            family.sub_group_size if strategy == "sub_group" else group_size
+            architecture.sub_group_size if strategy == "sub_group" else group_size
         ) // spacing, spacing
     coalescing = SECTOR_BYTES // (turn * task.item_size) if parallel else 1
-    filling = ceil_div(device.compute_units * family.items_per_unit, max(layout.results, 1))
+    filling = ceil_div(device.compute_units * architecture.items_per_unit, max(layout.results, 1))
     wanted = min(power_above(max(coalescing, filling)), power_below(length // max(turn, 4)))
     return min(max(power_above(ceil_div(length, held)), wanted), group_size // spacing), spacing
 

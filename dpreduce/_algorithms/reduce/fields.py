@@ -3,14 +3,11 @@
 import functools
 
 from dpreduce._algorithms.reduce.rules import Given, Rule, Typed
+from dpreduce._core.codes import is_float
 from dpreduce._core.dtypes import on_device
-from dpreduce._kernels.catalogue import is_float
+from dpreduce._kernels.structs import ENUMS
 
-# The enum Field in ops/contract.hpp.
-FIELDS = (
-    *("sum", "mean", "var", "std", "min", "max", "ptp", "argmin", "argmax", "count_nonzero"),
-    *("nansum", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax", "nanargmin", "nanargmax"),
-)
+FIELDS = tuple(ENUMS["Field"].lower().replace("countn", "count_n").split())
 EXTREMES = frozenset(name for name in FIELDS if name.endswith(("min", "max", "ptp")))
 # For plain floats, the leanest first.
 _SHORTCUTS = {"summary": FIELDS[:7], "nansummary": FIELDS[10:16], "plaincensus": FIELDS}
@@ -30,10 +27,11 @@ def field_rule(fields: tuple[str, ...], one_axis: bool) -> Rule:
 
 
 def _types(fields: tuple[str, ...], operator: str, given: Given) -> Typed:
-    element, shortcuts = given.element, []
+    element, shortcut = given.element, None
     if is_float(element):
         real, total, value = element, element, "f8" if element == "f8" else "f4"
-        shortcuts = [name for name, known in _SHORTCUTS.items() if set(fields) <= set(known)]
+        name = next(name for name, known in _SHORTCUTS.items() if set(fields) <= set(known))
+        shortcut = (name, value) if element == value or name == "summary" else None
     else:
         if element == "b1" and "ptp" in fields:
             raise TypeError("ptp cannot subtract booleans; ask for min and max")
@@ -51,7 +49,7 @@ def _types(fields: tuple[str, ...], operator: str, given: Given) -> Typed:
         value,
         real,
         real,
-        shortcuts=tuple(shortcuts),
+        shortcut=shortcut,
         takes_parameter=True,
         planes=tuple(map(type_of, fields)),
         fields=sum(1 << FIELDS.index(field) for field in fields),

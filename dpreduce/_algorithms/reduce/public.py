@@ -4,7 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+from dpreduce._algorithms.reduce.call import Call, collect, finish, merge, run
 from dpreduce._arrays import LazyArray
+from dpreduce._streaming.stages import Stages
 
 P = ParamSpec("P")
 
@@ -12,24 +14,26 @@ P = ParamSpec("P")
 REDUCTIONS: dict[str, Callable[..., Any]] = {}
 
 
-def takes_dask(function: Callable[P, Any]) -> Callable[P, Any]:
-    """A call that meets a Dask array starts again, and gives a lazy result."""
+def public(describe: Callable[P, Call]) -> Callable[P, Any]:
+    """The function that runs what `describe` returns. For a Dask array its result is lazy."""
+    describe.__annotations__["return"] = Any
 
-    @functools.wraps(function)
-    def eager_or_lazy(*args: P.args, **kwargs: P.kwargs) -> Any:
+    @functools.wraps(describe)
+    def function(*args: P.args, **kwargs: P.kwargs) -> Any:
         try:
-            return function(*args, **kwargs)
+            return run(describe(*args, **kwargs))
         except LazyArray:
             pass
         from dpreduce._streaming.dask import lazily
 
-        return lazily(eager_or_lazy, args, kwargs)
+        return lazily(function, args, kwargs)
 
-    return eager_or_lazy
+    function._stages = Stages(describe, collect, merge, finish)  # type: ignore[attr-defined]
+    return function
 
 
-def reduction(function: Callable[P, Any]) -> Callable[P, Any]:
-    return listed(takes_dask(function), function.__name__)
+def reduction(describe: Callable[P, Call]) -> Callable[P, Any]:
+    return listed(public(describe), describe.__name__)
 
 
 def listed(function: Callable[P, Any], path: str) -> Callable[P, Any]:

@@ -1,21 +1,14 @@
 """For each public function: its operator, its result type and the type it computes in."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import NamedTuple
 
+from dpreduce._algorithms.reduce import terms
+from dpreduce._core.codes import BFLOAT, COMPLEX, NARROW, is_float, is_inexact, part_of, size_of
 from dpreduce._core.dtypes import can_cast, dtype_of, name_of, on_device, promoted
-from dpreduce._kernels.catalogue import (
-    BFLOAT,
-    COMPLEX,
-    NARROW,
-    is_float,
-    is_inexact,
-    part_of,
-    size_of,
-)
 
 
 class Given(NamedTuple):
@@ -33,23 +26,15 @@ class Given(NamedTuple):
     has_initial: bool = False
 
 
-class Term(IntEnum):
-    """The enum of that name in recipe.hpp."""
-
-    VALUE = 0
-    MAGNITUDE = 1
-    PRODUCT = 2
-    SQUARED_DISTANCE = 3
-
-
 class Typed(NamedTuple):
     operator: str
     value: str
     result: str
     written: str  # what the kernel can write; a cast makes the result from it if they differ
-    term: Term = Term.VALUE
-    skips_nan: bool = False  # the recipe does, that is, and not the operator
-    shortcuts: tuple[str, ...] = ()  # operators that may have a kernel for the plain elements
+    term: terms.Term = terms.value
+    skips_nan: bool = False  # the loader does, that is, and not the operator
+    # An operator and its type that do the same for plain elements, with no loader.
+    shortcut: tuple[str, str] | None = None
     variant: int = 0
     weight: float = 1  # of each element that counts
     read_as: str | None = None  # elements of this type make up each of the input's
@@ -70,7 +55,6 @@ class Rule:
     divides: bool = False
     takes_root: bool = False
     skips_nan: bool = False
-    conjugates: str | None = None  # "first" or "other"
 
 
 # Beyond this a norm is the largest or smallest magnitude, to the last bit.
@@ -105,8 +89,9 @@ def _maybe_complex(operator: str, given: Given, result: str) -> Typed:
     return typed
 
 
-def _or_skipping_nan(typed: Typed, operator: str) -> Typed:
-    return typed._replace(shortcuts=(operator,)) if typed.skips_nan else typed
+def _or_skipping_nan(typed: Typed, given: Given, operator: str) -> Typed:
+    serves = typed.skips_nan and given.element == typed.value
+    return typed._replace(shortcut=(operator, typed.value)) if serves else typed
 
 
 def _widened_by_out(default: str, out: str | None) -> str:
@@ -122,7 +107,7 @@ def _default_float(given: Given) -> str:
 def _nonzero(operator: str, given: Given, result: str, least_bytes: int) -> Typed:
     element = given.element
     if is_inexact(element):
-        term = Term.MAGNITUDE if element in COMPLEX else Term.VALUE
+        term = terms.magnitude if element in COMPLEX else terms.value
         return Typed(operator, _widened(part_of(element)), result, result, term, given.skips_nan)
     return Typed(operator, f"u{max(size_of(element), least_bytes)}", result, result)
 
@@ -134,7 +119,7 @@ def _truth(operator: str, given: Given) -> Typed:
 def _count(operator: str, given: Given) -> Typed:
     if size_of(given.element) == 1:
         return Typed("sum", "u8", "i8", "i8", read_as="b1")
-    return _nonzero(operator, given, "i8", 4)
+    return _nonzero(operator, given, "i8", 8 if size_of(given.element) == 2 else 4)
 
 
 def _accumulation(operator: str, given: Given) -> Typed:
@@ -151,7 +136,7 @@ def _accumulation(operator: str, given: Given) -> Typed:
     if not is_inexact(result):
         return Typed(operator, "u8", result, result, skips_nan=given.skips_nan)
     typed = _maybe_complex(operator, given, result)
-    return _or_skipping_nan(typed, "nanmean") if operator == "sum" else typed
+    return _or_skipping_nan(typed, given, "nanmean") if operator == "sum" else typed
 
 
 def _ordered(operator: str, given: Given, result: str) -> Typed:
@@ -198,7 +183,7 @@ def _mean(operator: str, given: Given) -> Typed:
     if not given.masked and not given.skips_nan:
         return _maybe_complex(operator, given, result)
     typed = _maybe_complex("average", given, result)
-    return _or_skipping_nan(typed._replace(takes_parameter=True), "nanmean")
+    return _or_skipping_nan(typed._replace(takes_parameter=True), given, "nanmean")
 
 
 def _spread(operator: str, given: Given) -> Typed:
@@ -208,16 +193,18 @@ def _spread(operator: str, given: Given) -> Typed:
         default = on_device(promoted(default, given.other), given.fp64)
     typed = _floating(operator, given, given.dtype or _widened_by_out(part_of(default), given.out))
     if given.other:
-        return typed._replace(operator="average", term=Term.SQUARED_DISTANCE, takes_parameter=True)
+        return typed._replace(operator="average", term=terms.squared_distance, takes_parameter=True)
     if given.element in COMPLEX:
         gaps = given.masked or given.skips_nan
         return typed._replace(operator="cmaskedvar" if gaps else "cvar", takes_parameter=gaps)
     if given.masked or given.skips_nan:
         typed = _or_skipping_nan(
-            typed._replace(operator="maskedvar", takes_parameter=True), "nanvar"
+            typed._replace(operator="maskedvar", takes_parameter=True), given, "nanvar"
         )
     elif given.fp64 and given.element in NARROW:
-        typed = typed._replace(shortcuts=("bytevar", "shortvar"))
+        typed = typed._replace(
+            shortcut=("bytevar" if size_of(given.element) == 1 else "shortvar", "u8")
+        )
     # The operator subtracts 64-bit integers itself, as a float64 would drop their last digits.
     if given.fp64 and given.element in ("i8", "u8"):
         return typed._replace(value=given.element)
@@ -228,10 +215,10 @@ def _weighted(operator: str, given: Given) -> Typed:
     assert given.other
     result = on_device(promoted(_default_float(given), given.other), given.fp64)
     typed = _maybe_complex(operator, given, result)
-    return typed._replace(term=Term.PRODUCT, takes_parameter=True, planes=(typed.written,) * 2)
+    return typed._replace(term=terms.product, takes_parameter=True, planes=(typed.written,) * 2)
 
 
-def _products(operator: str, given: Given) -> Typed:
+def _products(term: terms.Term, operator: str, given: Given) -> Typed:
     assert given.other
     common = on_device(promoted(given.element, given.other), given.fp64)
     for name, code in ("dtype", given.dtype), ("out", given.out):
@@ -247,7 +234,7 @@ def _products(operator: str, given: Given) -> Typed:
         typed = _maybe_complex(operator, given, result if result != "b1" else common)
     else:
         typed = Typed(operator, "u8", result, "i8" if result == "b1" else result)
-    return typed._replace(result=result, term=Term.PRODUCT)
+    return typed._replace(result=result, term=term)
 
 
 def _real(operator: str, given: Given) -> Typed:
@@ -270,7 +257,7 @@ def _norm(operator: str, given: Given) -> Typed:
         return typed._replace(operator="hypot", read_as=part_of(given.element))
     limit = math.copysign(math.inf, order) if abs(order) > LARGEST_ORDER else order
     special = {1: "sum", math.inf: "max", -math.inf: "min"}.get(limit)
-    typed = typed._replace(operator=special or operator, term=Term.MAGNITUDE)
+    typed = typed._replace(operator=special or operator, term=terms.magnitude)
     return typed if special else typed._replace(takes_parameter=True, weight=order)
 
 
@@ -292,8 +279,8 @@ MEAN = Rule("mean", _mean, "sum", divides=True)
 VAR = Rule("var", _spread, "variance", divides=True)
 STD = Rule("std", _spread, "variance", divides=True, takes_root=True)
 AVERAGE = Rule("average", _weighted, "average", divides=True)
-VECDOT = Rule("vecdot", _products, "sum", conjugates="first")
-VECDOT_SWAPPED = Rule("vecdot", _products, "sum", conjugates="other")
+VECDOT = Rule("vecdot", functools.partial(_products, terms.inner_product), "sum")
+VECDOT_SWAPPED = Rule("vecdot", functools.partial(_products, terms.swapped_inner_product), "sum")
 LOGSUMEXP = Rule("logsumexp", _real, "logsumexp")
 REDUCE_HYPOT = Rule("reduce_hypot", _hypot, "hypot")
 VECTOR_NORM = Rule("vector_norm", _norm, "pnorm")

@@ -1,33 +1,30 @@
-"""An operator's states as bytes in the host's memory, which have one layout on every back end.
+"""An operator's states as bytes in the host's memory, which have one layout on every back end."""
 
-Under `collecting`, a public function leaves its states here in place of giving a result. Under
-`finishing` it reads no array, and makes its result from such states.
-"""
-
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+import functools
+import struct
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from dpreduce._algorithms.reduce import settings as _recipe
-from dpreduce._algorithms.reduce.planner.cpu import plan_for_states
-from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce import _native
 from dpreduce._backends import host
-from dpreduce._core import options as _options
-from dpreduce._core.layout import Dim, Layout, Shifts
-from dpreduce._core.options import COLLECT, FINISH, Options
-from dpreduce._core.plan import Task
-from dpreduce._kernels.catalogue import Types
-from dpreduce._kernels.problem import pack
+from dpreduce._core.codes import Types
+from dpreduce._core.options import Options, current
+from dpreduce._core.plan import ceil_div
+from dpreduce._kernels import structs
+from dpreduce._kernels.catalogue import MERGE, kernel_name
+from dpreduce._kernels.dispatch import Dispatch, Pass
+
+STATES_PER_JOB = 16384
+_OFFSET = struct.Struct("=q")
 
 
 class States(NamedTuple):
     """One state for each result, in C order."""
 
     operator: str
-    element: str
+    element: str  # what the first kernel read; nothing depends on it
     value: str
     data: np.ndarray
 
@@ -39,53 +36,33 @@ class States(NamedTuple):
 
 States.__module__ = "dpreduce._states"  # as stored pickles have it
 
-pending: ContextVar[list[States]] = ContextVar("dpreduce_states")
 
-
-@contextmanager
-def _exchanging(states: list[States], options: Options) -> Iterator[None]:
-    token = pending.set(states)
-    try:
-        with _options.override(**options._asdict()):
-            yield
-    finally:
-        pending.reset(token)
-
-
-@contextmanager
-def collecting(*, dry: bool = False) -> Iterator[list[States]]:
-    """A dry run reads nothing, and only tells which states there would be."""
-    found: list[States] = []
-    with _exchanging(found, _options.current.get()._replace(states=COLLECT, explain=dry)):
-        yield found
-
-
-@contextmanager
-def finishing(states: Iterable[States]) -> Iterator[None]:
-    with _exchanging(list(states), _on_host()._replace(states=FINISH)):
-        yield
-
-
-def unforced() -> AbstractContextManager[None]:
-    """For a call on the host amid the work of a device."""
-    return _options.override(**_on_host()._asdict())
+def state_dispatch(
+    kind: str, operator: str, value: str, count: int, step: int, settings: Mapping[str, bytes]
+) -> Dispatch:
+    problem = structs.PROBLEM.pack(**settings)
+    work = structs.STATE_WORK.pack(problem=problem, count=count, per_job=STATES_PER_JOB, step=step)
+    name, arrays = kernel_name(operator, Types(value, value), kind), 3 if kind == MERGE else 2
+    return Dispatch(name, (0,) * arrays, (Pass(work, max(ceil_div(count, STATES_PER_JOB), 1)),))
 
 
 def merged(early: States, late: States, offset: int) -> States:
     """`offset` is the index of the later states' first element."""
-    if not early.data.size:
-        return early
-    types, options = Types(early.element, early.value), _on_host()
-    size = host.state_bytes(early.operator, types)
-    kept = Dim(early.data.size // size, 0, size)
-    task = Task(early.operator, types, Layout((kept,), (Dim(1, 0, 0),), Shifts(0, 0, 0, 0)), 1, 0)
-    plan = plan_for_states(task, host.describe(None, options), options, copies=2)
-    launch = host.prepare(plan, pack(plan, _recipe.pack_merging(offset)), None, options)
-    both, result = np.concatenate([early.data, late.data]), np.empty_like(early.data)
-    launch(NUMPY.view(both), NUMPY.view(result), None, None)
-    return early._replace(data=result)
+    (operator, element, value, first), second = early, late.data
+    if (operator, value, first.size) != (late.operator, late.value, second.size):
+        raise ValueError(f"states of {late.operator} cannot merge into these of {operator}")
+    launch, total = (
+        _merging(operator, value, first.size, current.get().threads),
+        np.empty_like(first),
+    )
+    arrays = _native.address(first), _native.address(second), _native.address(total)
+    launch.call.run(arrays, _OFFSET.pack(offset), 0, launch.thread_count())
+    return States(operator, element, value, total)
 
 
-def _on_host() -> Options:
-    """Options that are forced on a device have no meaning for a merge."""
-    return Options(threads=_options.current.get().threads)
+@functools.lru_cache(maxsize=256)
+def _merging(operator: str, value: str, size: int, threads: int | None) -> host.HostLaunch:
+    count = size // host.state_bytes(operator, value)
+    return host.HostLaunch(
+        state_dispatch(MERGE, operator, value, count, 0, {}), Options(threads=threads)
+    )

@@ -10,7 +10,8 @@ namespace dpreduce {
 struct Half {};    // IEEE binary16
 struct BFloat {};  // the high half of a float
 struct Bool {};    // one byte; any value but zero is true
-struct Mixed {};   // any type, alignment and byte order, described at run time by a Format
+struct Mixed {
+};  // a product's operand: a float of any alignment and byte order, as its Format says
 
 struct Format {
   enum Kind : u8 { kBool, kSigned, kUnsigned, kFloat, kBFloat };
@@ -58,66 +59,19 @@ DPREDUCE_INLINE Vec<Stored<Element>, kLanes<V>> encode(V x) {
   }
 }
 
-template <class Element>
-constexpr Format::Kind kKindOf = std::is_same_v<Element, Bool>     ? Format::kBool
-                                 : std::is_same_v<Element, BFloat> ? Format::kBFloat
-                                 : !std::is_integral_v<Element>    ? Format::kFloat
-                                 : std::is_signed_v<Element>       ? Format::kSigned
-                                                                   : Format::kUnsigned;
-
-// Calls body(Element{}) for the one of these that the format describes, and says if there was one.
-template <class... Elements, class Body>
-DPREDUCE_INLINE bool with_element(Format format, Body body) {
-  return ((format.kind == kKindOf<Elements> && format.bytes == sizeof(Stored<Elements>) &&
-           (body(Elements{}), true)) ||
-          ...);
-}
-
-namespace detail {
-
-// A float's integer part modulo 2^64 (0 for inf), found without fp64 instructions.
-DPREDUCE_INLINE u64 truncate_float(u64 bits, int bytes, u64 for_nan) {
-  const int fraction_bits = bytes == 2 ? 10 : bytes == 4 ? 23 : 52;
-  const int top_exponent = (1 << (8 * bytes - 1 - fraction_bits)) - 1;
-  const int exponent = static_cast<int>(bits >> fraction_bits) & top_exponent;
-  const int shift = exponent - top_exponent / 2 - fraction_bits;
-  const u64 leading_one = u64{1} << fraction_bits;
-  if (exponent == top_exponent) return bits & (leading_one - 1) ? for_nan : 0;
-  if (shift >= 64 || shift < -fraction_bits) return 0;
-  const u64 mantissa = leading_one | (bits & (leading_one - 1));
-  const u64 magnitude = shift < 0 ? mantissa >> -shift : mantissa << shift;
-  return bits >> (8 * bytes - 1) ? 0 - magnitude : magnitude;
-}
-
-}  // namespace detail
-
-// A float64 element is only read as a double or an integer, so a float kernel holds no fp64.
+// A float64 element is only read as a double, so a float kernel holds no fp64.
 template <class T>
-DPREDUCE_NOINLINE T load_mixed(const char* address, Format format, T integer_nan = 0) {
+DPREDUCE_NOINLINE T load_mixed(const char* address, Format format) {
   u64 bits = 0;
   DPREDUCE_ROLLED
   for (int b = 0; b < format.bytes; ++b) {
     bits = bits << 8 | static_cast<u8>(address[format.swapped ? b : format.bytes - 1 - b]);
   }
-  if (format.kind == Format::kBool) return static_cast<T>(bits != 0);
-  if (format.kind == Format::kUnsigned) return static_cast<T>(bits);
-  if (format.kind == Format::kSigned) {
-    const int spare = 64 - 8 * format.bytes;
-    return static_cast<T>(static_cast<i64>(bits << spare) >> spare);
+  if constexpr (sizeof(T) == 8) {
+    if (format.bytes == 8) return bit_cast<double>(bits);
   }
-  if (format.kind == Format::kBFloat) {
-    bits <<= 16;
-    format.bytes = 4;
-  }
-  if constexpr (std::is_integral_v<T>) {
-    return static_cast<T>(detail::truncate_float(bits, format.bytes, integer_nan));
-  } else {
-    if constexpr (sizeof(T) == 8) {
-      if (format.bytes == 8) return bit_cast<double>(bits);
-    }
-    return format.bytes == 2 ? target::half_to_float(static_cast<u16>(bits))
-                             : bit_cast<float>(static_cast<u32>(bits));
-  }
+  return format.bytes == 2 ? target::half_to_float(static_cast<u16>(bits))
+                           : bit_cast<float>(static_cast<u32>(bits));
 }
 
 // CPUs access any address at full speed. A GPU told to expect that would go byte by byte.

@@ -5,9 +5,17 @@
 #include <type_traits>
 #include <utility>
 
+#if defined(DPREDUCE_FLATTENED) && !defined(__clang__)
+// GCC optimises a forced inline function again at each level of nesting. Inlining everything at
+// once, into the few functions that stay, halves the time that the host's loops take to build.
+#define DPREDUCE_INLINE inline
+#define DPREDUCE_NOINLINE __attribute__((noinline, flatten))
+#define DPREDUCE_LAMBDA
+#else
 #define DPREDUCE_INLINE inline __attribute__((always_inline))
 #define DPREDUCE_NOINLINE __attribute__((noinline))
 #define DPREDUCE_LAMBDA __attribute__((always_inline))
+#endif
 #if defined(__clang__)
 #define DPREDUCE_UNROLL _Pragma("unroll")
 #define DPREDUCE_ROLLED _Pragma("nounroll")

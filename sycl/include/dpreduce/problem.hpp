@@ -1,7 +1,8 @@
-// What a kernel is told about one call. dpreduce/_problem.py packs these structs.
+// What a kernel is told about one call. dpreduce/_kernels/structs.py packs these structs.
 #pragma once
 
-#include <dpreduce/recipe.hpp>
+#include <dpreduce/elements.hpp>
+#include <dpreduce/ops/contract.hpp>
 
 namespace dpreduce {
 
@@ -9,7 +10,6 @@ struct Dim {
   i64 size;
   i64 stride;  // bytes of input
   i64 step;    // bytes of output for a kept dimension, logical index for a reduced one
-  i64 other_stride, mask_stride;  // bytes of the arrays that only general kernels read
 };
 
 // The kept or the reduced dimensions: `inner` is walked, the others are found by division.
@@ -26,64 +26,50 @@ enum class Finish : u32 { kNone, kFirstPass, kSecondPass, kLastGroup, kAtomic, k
 
 struct Output {
   u64 initial_bits[2];  // real and imaginary
+  u64 initial_weight_bits;
   // Several results for each slice lie in planes of so many; zero if only the first is wanted.
   i64 plane_length;
   i64 origin;     // fields differ in size, so their steps count elements, and start from here
   Format format;  // of a result, or of each part of a complex one
   u32 has_initial;
-  u32 fields;  // a bit for each that is wanted
-  // Each state is written as it is, for an Accumulator. A CPU's second pass then counts the indices
-  // of all splits but the first from `origin`.
-  u32 keeps_state;
+  u32 fields;         // a bit for each that is wanted
+  u16 element_bytes;  // of the fields that have the input's type
+  u16 keeps_state;    // each state is written as it is, for an Accumulator
 };
 
 struct Problem {
   Dims kept, reduced;
   i64 first_job;  // a GPU gets very many jobs in several launches
   Scaling scaling;
-  Recipe recipe;
   Output output;
   // Several jobs may share a result: its inner dimension is dealt to inner_splits of them, and
   // its outer runs to outer_splits.
   u32 inner_splits, outer_splits;
   Finish finish;
-  u32 dense;  // lines may be read with vector loads
+  u16 dense;   // lines may be read with vector loads
+  u16 loaded;  // the input is a loader's; only the host's loops ask
 
   DPREDUCE_INLINE u32 splits() const { return inner_splits * outer_splits; }
 };
 
+// A kernel's one constant argument.
+template <class Schedule>
+struct Work {
+  Problem problem;
+  Schedule schedule;
+};
+
 struct Offsets {
-  i64 input, step, other, mask;
+  i64 input, step;
 
   DPREDUCE_INLINE void advance(const Dim& dim, i64 count) {
     input += count * dim.stride;
     step += count * dim.step;
-    other += count * dim.other_stride;
-    mask += count * dim.mask_stride;
   }
-};
-
-// One position in all the arrays that a kernel reads.
-struct Cursor {
-  const char *in, *other, *mask;
-
-  DPREDUCE_INLINE Cursor moved(const Offsets& by) const {
-    return {in + by.input, other + by.other, mask + by.mask};
-  }
-  DPREDUCE_INLINE Cursor along(const Dim& dim, i64 count) const {
-    Offsets offsets{};
-    offsets.advance(dim, count);
-    return moved(offsets);
-  }
-};
-
-// Bytes from the pointer that a kernel is given to where it starts, for each array.
-struct Shifts {
-  i64 in, other, mask, out;
 };
 
 struct Buffers {
-  Cursor start;
+  const char* in;  // the array, or what a loader needs to find its arrays
   char* out;
   char* partials;  // one state for each split of each result
   char* zeroed;    // tickets and atomic cells; zero before a kernel, and again after it

@@ -3,8 +3,8 @@
 import math
 
 from dpreduce._algorithms.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Sizes
+from dpreduce._core.codes import size_of
 from dpreduce._core.plan import ceil_div
-from dpreduce._kernels.catalogue import size_of
 
 # Unreduced values are stored in panels of at most this size.
 PANEL_BYTES = 32 << 20

@@ -74,7 +74,9 @@ def choose_route(
         work = cpu_work(task.sizes, task.value)
 
     # A CPU's BLAS has threads of its own, and does not share a long K among them.
-    stays_own = forced or (device.family == "cpu" and (options.threads or tiling.depth_jobs > 1))
+    stays_own = forced or (
+        device.architecture == "cpu" and (options.threads or tiling.depth_jobs > 1)
+    )
     if vendor and not stays_own:
         in_place = can_store_in_result(task, packed=True)
         if in_place:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-# In the order of Activation in activation.hpp.
 ACTIVATIONS = ("relu", "gelu", "sigmoid", "tanh", "silu")
 REDUCERS = ("sum", "mean", "max", "min", "argmax", "argmin", "logsumexp")
 COMBINERS = ("sum", "prod", "max", "min")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from dpreduce._algorithms.gemm.planner.task import ROWS, Sizes
 from dpreduce._algorithms.reduce.planner.cpu import MAX_PIECE
+from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.plan import ceil_div
-from dpreduce._kernels.catalogue import size_of
 
 # Limits of the kernels.
 TEAM_DEPTH = 8  # GroupProduct::kTeamDepth

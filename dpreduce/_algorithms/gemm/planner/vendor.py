@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from dpreduce._algorithms.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
+from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.plan import ceil_div
-from dpreduce._kernels.catalogue import size_of
 
 
 class Vendor(NamedTuple):
@@ -54,7 +54,7 @@ def vendor_can_serve(task: GemmTask, vendor: Vendor, panel: Sizes) -> bool:
 
 def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_work: float) -> bool:
     """`own_work` is the fused kernel's multiplications, with its padding and overheads."""
-    speeds, size = SPEEDS[device.family], task.a.dtype.itemsize
+    speeds, size = SPEEDS[device.architecture], task.a.dtype.itemsize
     rows, columns, depth = task.sizes[ROWS:]
     if depth < speeds.least_depth:
         return False

@@ -1,17 +1,16 @@
 """average: a mean, with or without weights."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from dpreduce._algorithms.reduce import rules
-from dpreduce._algorithms.reduce.prepare import Request
+from dpreduce._algorithms.reduce.call import Call, Extras, summary
 from dpreduce._algorithms.reduce.public import reduction
 from dpreduce._arrays.base import View
-from dpreduce._core import options as _options
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
 from dpreduce._runtime.arguments import broadcast, companion, view_of, weighted_axes
-from dpreduce._runtime.engine import compute, compute_planes, summary
 
 
 @reduction
@@ -22,7 +21,7 @@ def average(
     returned: bool = False,
     *,
     keepdims: bool = False,
-) -> Any:
+) -> Call:
     """sum(a * weights) / sum(weights) over the given axes, and with `returned` that divisor too.
 
     `weights` has the shape of `a`, or of the axes in the order that they are listed, or as many
@@ -31,28 +30,30 @@ def average(
     source = view_of(a)
     kind = source.kind
     listed = None if axis is None else as_axis(axis)
-    reduced_axes(listed, len(source.shape))  # a bad axis comes before what it does to weights
-    other = (
-        None if weights is None else _spread(companion("weights", weights, source), source, listed)
-    )
-    rule = rules.AVERAGE if other else rules.MEAN
-    request = Request(rule, listed, None, bool(keepdims), 0.0, _options.current.get())
-    if other:
-        plan, planes = compute_planes(request, source, other, None)
-        if planes is None:
-            return plan
-        result, totals = planes
-        if not summary(rules.ALL, totals):
-            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    else:
-        prepared, mean = compute(request, source, None, None, None)
-        if mean is None:
-            return prepared.plan
-        result = totals = mean
-        if returned:
-            totals = kind.empty(mean.shape, mean.dtype, mean)
-            kind.assign(totals, kind.from_host(np.array(prepared.plan.length), mean))
-    return (kind.present(result), kind.present(totals)) if returned else kind.present(result)
+    axes = reduced_axes(
+        listed, len(source.shape)
+    )  # a bad axis comes before what it does to weights
+
+    def present(results: list[View]) -> Any:
+        mean, totals = results[0], results[-1]
+        if returned and weights is None:
+            totals, length = (
+                kind.empty(mean.shape, mean.dtype, mean),
+                math.prod(source.shape[d] for d in axes),
+            )
+            kind.assign(totals, kind.from_host(np.array(length), mean))
+        return (kind.present(mean), kind.present(totals)) if returned else kind.present(mean)
+
+    rule, extras = rules.MEAN, Extras(present=present)
+    if weights is not None:
+        other = _spread(companion("weights", weights, source), source, listed)
+        rule, extras = rules.AVERAGE, Extras((other,), check=_require_weight, present=present)
+    return Call(rule, source, listed, None, None, keepdims, extras=extras)
+
+
+def _require_weight(results: list[View]) -> None:
+    if not summary(rules.ALL, results[1]):
+        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
 
 
 def _spread(weights: View, source: View, axis: int | tuple[int, ...] | None) -> View:

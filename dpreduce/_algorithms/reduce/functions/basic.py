@@ -3,11 +3,11 @@
 from typing import Any, SupportsIndex
 
 from dpreduce._algorithms.reduce import rules
+from dpreduce._algorithms.reduce.call import Call, Extras, summary
 from dpreduce._algorithms.reduce.public import listed, reduction
 from dpreduce._arrays.base import View
 from dpreduce._core.layout import Axis
 from dpreduce._runtime.arguments import degrees, mean_view, view_of
-from dpreduce._runtime.engine import reduce, summary
 
 
 @reduction
@@ -19,9 +19,9 @@ def sum(
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
-) -> Any:
+) -> Call:
     """The sum over the given axes. Integers give 64-bit results unless `dtype` says otherwise."""
-    return reduce(rules.SUM, a, axis, dtype, out, keepdims, initial=initial, where=where)
+    return Call(rules.SUM, a, axis, dtype, out, keepdims, where, initial)
 
 
 @reduction
@@ -33,9 +33,9 @@ def prod(
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
-) -> Any:
+) -> Call:
     """The product over the given axes. Floats overflow only if the final product does."""
-    return reduce(rules.PROD, a, axis, dtype, out, keepdims, initial=initial, where=where)
+    return Call(rules.PROD, a, axis, dtype, out, keepdims, where, initial)
 
 
 @reduction
@@ -46,9 +46,9 @@ def max(
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
-) -> Any:
+) -> Call:
     """The largest element over the given axes, or NaN if there is one."""
-    return reduce(rules.MAX, a, axis, None, out, keepdims, initial=initial, where=where)
+    return Call(rules.MAX, a, axis, None, out, keepdims, where, initial)
 
 
 @reduction
@@ -59,56 +59,56 @@ def min(
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
-) -> Any:
+) -> Call:
     """The smallest element over the given axes, or NaN if there is one."""
-    return reduce(rules.MIN, a, axis, None, out, keepdims, initial=initial, where=where)
+    return Call(rules.MIN, a, axis, None, out, keepdims, where, initial)
 
 
 amax, amin = listed(max, "amax"), listed(min, "amin")
 
 
 @reduction
-def ptp(a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
+def ptp(a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Call:
     """`max` less `min`, in the input's type: a signed integer's range can wrap."""
-    return reduce(rules.PTP, a, axis, None, out, keepdims)
+    return Call(rules.PTP, a, axis, None, out, keepdims)
 
 
 @reduction
 def argmax(
     a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
-) -> Any:
+) -> Call:
     """The index of the first NaN or first largest element, along an axis or in C order."""
-    return reduce(rules.ARGMAX, a, axis, None, out, keepdims)
+    return Call(rules.ARGMAX, a, axis, None, out, keepdims)
 
 
 @reduction
 def argmin(
     a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
-) -> Any:
+) -> Call:
     """The index of the first NaN or first smallest element, along an axis or in C order."""
-    return reduce(rules.ARGMIN, a, axis, None, out, keepdims)
+    return Call(rules.ARGMIN, a, axis, None, out, keepdims)
 
 
 @reduction
 def any(
     a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Any = True
-) -> Any:
+) -> Call:
     """Whether any element over the given axes is non-zero. NaN counts as non-zero."""
-    return reduce(rules.ANY, a, axis, None, out, keepdims, where=where)
+    return Call(rules.ANY, a, axis, None, out, keepdims, where)
 
 
 @reduction
 def all(
     a: Any, /, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Any = True
-) -> Any:
+) -> Call:
     """Whether every element over the given axes is non-zero. NaN counts as non-zero."""
-    return reduce(rules.ALL, a, axis, None, out, keepdims, where=where)
+    return Call(rules.ALL, a, axis, None, out, keepdims, where)
 
 
 @reduction
-def count_nonzero(a: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
+def count_nonzero(a: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Call:
     """How many elements over the given axes are non-zero. NaN counts as non-zero."""
-    return reduce(rules.COUNT_NONZERO, a, axis, None, out, keepdims)
+    return Call(rules.COUNT_NONZERO, a, axis, None, out, keepdims)
 
 
 @reduction
@@ -121,9 +121,9 @@ def mean(
     keepdims: bool = False,
     *,
     where: Any = True,
-) -> Any:
+) -> Call:
     """The arithmetic mean over the given axes; NaN for no elements."""
-    return reduce(rules.MEAN, a, axis, dtype, out, keepdims, where=where)
+    return Call(rules.MEAN, a, axis, dtype, out, keepdims, where)
 
 
 @reduction
@@ -138,7 +138,7 @@ def var(
     where: Any = True,
     mean: Any = None,
     correction: float | None = None,
-) -> Any:
+) -> Call:
     """The sum of squared deviations divided by n - ddof; NaN unless that is positive.
 
     `correction` is the array API's name for `ddof`. Deviations are taken from `mean` if it is
@@ -159,7 +159,7 @@ def std(
     where: Any = True,
     mean: Any = None,
     correction: float | None = None,
-) -> Any:
+) -> Call:
     """The square root of `var`, with the same arguments."""
     return spread(rules.STD, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
@@ -175,15 +175,15 @@ def spread(
     correction: object,
     where: Any,
     mean: Any,
-) -> Any:
+) -> Call:
     ddof = degrees(ddof, correction)
     if mean is None:
-        return reduce(rule, a, axis, dtype, out, keepdims, ddof, where=where)
+        return Call(rule, a, axis, dtype, out, keepdims, where, None, ddof)
     source = view_of(a)
     other = mean_view(mean, source)
     if other.dtype.kind in "iu" and source.dtype.kind in "iu":
         _require_exact_as_float(view_of(other.array))
-    return reduce(rule, source, axis, dtype, out, keepdims, ddof, where=where, other=other)
+    return Call(rule, source, axis, dtype, out, keepdims, where, None, ddof, Extras((other,)))
 
 
 def _require_exact_as_float(mean: View) -> None:

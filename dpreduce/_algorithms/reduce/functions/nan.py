@@ -1,17 +1,16 @@
 """The reductions that leave NaN out. A complex number is NaN if either part is."""
 
 import cmath
-import functools
 from typing import Any, SupportsIndex
 
 from dpreduce._algorithms.reduce import rules
+from dpreduce._algorithms.reduce.call import Call, Extras, summary
 from dpreduce._algorithms.reduce.functions.basic import spread
 from dpreduce._algorithms.reduce.public import reduction
 from dpreduce._arrays.base import View
 from dpreduce._core.layout import Axis
 from dpreduce._core.warnings import warn
 from dpreduce._runtime.arguments import view_of
-from dpreduce._runtime.engine import reduce, summary
 
 
 @reduction
@@ -23,9 +22,9 @@ def nansum(
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
-) -> Any:
+) -> Call:
     """`sum`, with NaN taken for zero."""
-    return reduce(rules.NANSUM, a, axis, dtype, out, keepdims, initial=initial, where=where)
+    return Call(rules.NANSUM, a, axis, dtype, out, keepdims, where, initial)
 
 
 @reduction
@@ -37,9 +36,9 @@ def nanprod(
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
-) -> Any:
+) -> Call:
     """`prod`, with NaN taken for one."""
-    return reduce(rules.NANPROD, a, axis, dtype, out, keepdims, initial=initial, where=where)
+    return Call(rules.NANPROD, a, axis, dtype, out, keepdims, where, initial)
 
 
 @reduction
@@ -50,9 +49,9 @@ def nanmax(
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
-) -> Any:
+) -> Call:
     """The largest number. A slice of NaN alone gives NaN, and on the host a RuntimeWarning."""
-    return _extreme(rules.NANMAX, a, axis, out, keepdims, initial=initial, where=where)
+    return _extreme(rules.NANMAX, a, axis, out, keepdims, where, initial)
 
 
 @reduction
@@ -63,15 +62,15 @@ def nanmin(
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
-) -> Any:
+) -> Call:
     """The smallest number. A slice of NaN alone gives NaN, and on the host a RuntimeWarning."""
-    return _extreme(rules.NANMIN, a, axis, out, keepdims, initial=initial, where=where)
+    return _extreme(rules.NANMIN, a, axis, out, keepdims, where, initial)
 
 
 @reduction
 def nanargmax(
     a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
-) -> Any:
+) -> Call:
     """The index of the first largest number. A slice of NaN alone raises ValueError."""
     return _position(rules.NANARGMAX, a, axis, out, keepdims)
 
@@ -79,7 +78,7 @@ def nanargmax(
 @reduction
 def nanargmin(
     a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
-) -> Any:
+) -> Call:
     """The index of the first smallest number. A slice of NaN alone raises ValueError."""
     return _position(rules.NANARGMIN, a, axis, out, keepdims)
 
@@ -93,9 +92,9 @@ def nanmean(
     keepdims: bool = False,
     *,
     where: Any = True,
-) -> Any:
+) -> Call:
     """The mean of the numbers; NaN if there are none."""
-    return reduce(rules.NANMEAN, a, axis, dtype, out, keepdims, where=where)
+    return Call(rules.NANMEAN, a, axis, dtype, out, keepdims, where)
 
 
 @reduction
@@ -110,7 +109,7 @@ def nanvar(
     where: Any = True,
     mean: Any = None,
     correction: float | None = None,
-) -> Any:
+) -> Call:
     """`var` of the numbers."""
     return spread(rules.NANVAR, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
@@ -127,7 +126,7 @@ def nanstd(
     where: Any = True,
     mean: Any = None,
     correction: float | None = None,
-) -> Any:
+) -> Call:
     """`std` of the numbers."""
     return spread(rules.NANSTD, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
@@ -146,14 +145,20 @@ def _may_hold_nan(view: View) -> bool:
     return view.dtype.kind not in "biu" and 0 not in view.shape
 
 
-def _extreme(rule: rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool, **rest: Any) -> Any:
+def _extreme(
+    rule: rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool, where: Any, initial: Any
+) -> Call:
     source = view_of(a)
     # A warning is not worth waiting for a device.
-    check = warn_of_all_nan if source.backend == "host" else None
-    return reduce(rule, source, axis, None, out, keepdims, check=check, **rest)
+    extras = (
+        Extras(check=lambda found: warn_of_all_nan(found[0])) if source.backend == "host" else None
+    )
+    return Call(rule, source, axis, None, out, keepdims, where, initial, extras=extras)
 
 
-def _position(rule: rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool) -> Any:
+def _position(rule: rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool) -> Call:
     source = view_of(a)
-    check = functools.partial(require_numbers, rule.name) if _may_hold_nan(source) else None
-    return reduce(rule, source, axis, None, out, keepdims, check=check)
+    extras = Extras(check=lambda found: require_numbers(rule.name, found[0]))
+    return Call(
+        rule, source, axis, None, out, keepdims, extras=extras if _may_hold_nan(source) else None
+    )

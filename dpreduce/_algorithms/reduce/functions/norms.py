@@ -4,32 +4,32 @@ import math
 from typing import Any
 
 from dpreduce._algorithms.reduce import rules
-from dpreduce._algorithms.reduce.public import reduction, takes_dask
+from dpreduce._algorithms.reduce.call import Call
+from dpreduce._algorithms.reduce.public import public, reduction
 from dpreduce._core.layout import Axis
 from dpreduce._runtime.arguments import as_number
-from dpreduce._runtime.engine import reduce
 
 
 @reduction
 def logsumexp(
     x: Any, /, *, axis: Axis = None, dtype: Any = None, keepdims: bool = False, out: Any = None
-) -> Any:
+) -> Call:
     """log(sum(exp(x))) over the given axes; -inf for no elements."""
-    return reduce(rules.LOGSUMEXP, x, axis, dtype, out, keepdims)
+    return Call(rules.LOGSUMEXP, x, axis, dtype, out, keepdims)
 
 
 @reduction
 def reduce_hypot(
     x: Any, /, *, axis: Axis = None, dtype: Any = None, keepdims: bool = False, out: Any = None
-) -> Any:
+) -> Call:
     """sqrt(sum(x**2)) over the given axes. As in `hypot`, an infinity wins over NaN."""
-    return reduce(rules.REDUCE_HYPOT, x, axis, dtype, out, keepdims)
+    return Call(rules.REDUCE_HYPOT, x, axis, dtype, out, keepdims)
 
 
-@takes_dask
+@public
 def vector_norm(
     x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: float | None = 2
-) -> Any:
+) -> Call:
     """sum(abs(x)**ord)**(1/ord) over the given axes.
 
     `ord` may be any real number: 0 counts the non-zero elements, and inf and -inf give the largest
@@ -40,4 +40,4 @@ def vector_norm(
         raise ValueError(f"Invalid norm order {ord!r} for vectors; it must be a real number")
     rule = rules.SMALLEST_MAGNITUDE if order == -math.inf else rules.VECTOR_NORM
     initial = 0 if order > rules.LARGEST_ORDER else None
-    return reduce(rule, x, axis, None, None, keepdims, float(order), initial=initial)
+    return Call(rule, x, axis, None, None, keepdims, True, initial, float(order))

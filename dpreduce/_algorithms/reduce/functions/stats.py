@@ -7,19 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from dpreduce._algorithms.reduce import rules
+from dpreduce._algorithms.reduce.call import Call, Extras, summary
 from dpreduce._algorithms.reduce.fields import EXTREMES, FIELDS, field_rule
 from dpreduce._algorithms.reduce.functions.nan import require_numbers, warn_of_all_nan
-from dpreduce._algorithms.reduce.prepare import Request
-from dpreduce._algorithms.reduce.public import takes_dask
+from dpreduce._algorithms.reduce.public import public
 from dpreduce._arrays.base import View
-from dpreduce._core import options as _options
-from dpreduce._core.layout import Axis, as_axis
-from dpreduce._core.plan import Plan
+from dpreduce._core.layout import Axis
 from dpreduce._runtime.arguments import degrees, mask_view, view_of
-from dpreduce._runtime.engine import compute, compute_planes, summary
 
 
-@takes_dask
+@public
 def stats(
     x: Any,
     names: Sequence[str],
@@ -28,7 +25,7 @@ def stats(
     keepdims: bool = False,
     where: Any = True,
     ddof: float = 0,
-) -> Any:
+) -> Call:
     """The named reductions of `x`, as a named tuple in that order, from one pass over it.
 
     The names are sum, mean, var, std, min, max, argmin and argmax, each also with "nan" before it,
@@ -43,30 +40,26 @@ def stats(
     # An index is -1 where a slice has no element.
     witness = ["argmax"] if mask and may_lack else []
     fields = tuple(name for name in FIELDS if name in (*asked, *witness))
-    request = Request(
-        field_rule(fields, any("arg" in name for name in asked)),
-        None if axis is None else as_axis(axis),
-        None,
-        bool(keepdims),
-        degrees(ddof, None),
-        _options.current.get(),
-    )
+    one_axis, ddof = any("arg" in name for name in asked), degrees(ddof, None)
+    passes = [(field_rule(fields, one_axis), ddof)]
     if source.dtype.kind == "c":
-        plan, planes = _one_by_one(fields, request, source, mask)
-    else:
-        plan, planes = compute_planes(request, source, None, mask)
-    if planes is None:
-        return plan
+        # The states of all the complex operators together would not fit a GPU's local memory.
+        passes = [(_single_rule(x, one_axis), ddof * x.endswith(("var", "std"))) for x in fields]
 
-    results = dict(zip(fields, planes, strict=True))
-    if witness and 0 not in planes[0].shape and summary(rules.MIN, results["argmax"]) < 0:
-        raise ValueError(f"where= leaves a slice empty, which has no {min(may_lack)}")
-    for name in () if exact else asked:
-        if name.startswith("nanarg"):
-            require_numbers(name, results[name])
-        elif name in ("nanmin", "nanmax") and source.backend == "host":
-            warn_of_all_nan(results[name])
-    return named_tuple(asked, *(source.kind.present(results[name]) for name in asked))
+    def present(planes: list[View]) -> Any:
+        results = dict(zip(fields, planes, strict=True))
+        if witness and 0 not in planes[0].shape and summary(rules.MIN, results["argmax"]) < 0:
+            raise ValueError(f"where= leaves a slice empty, which has no {min(may_lack)}")
+        for name in () if exact else asked:
+            if name.startswith("nanarg"):
+                require_numbers(name, results[name])
+            elif name in ("nanmin", "nanmax") and source.backend == "host":
+                warn_of_all_nan(results[name])
+        return named_tuple(asked, *(source.kind.present(results[name]) for name in asked))
+
+    (rule, parameter), *others = passes
+    extras = Extras(present=present, passes=tuple(others))
+    return Call(rule, source, axis, None, None, keepdims, mask or True, None, parameter, extras)
 
 
 def checked_names(names: Iterable[str]) -> tuple[str, ...]:
@@ -94,20 +87,6 @@ def _tuple_class(names: tuple[str, ...]) -> Any:
     # pickle cannot find a class that is made at run time.
     members = {"__slots__": (), "__reduce__": lambda self: (named_tuple, (names, *self))}
     return type("Stats", (namedtuple("Stats", names),), members)
-
-
-def _one_by_one(
-    fields: Sequence[str], request: Request, source: View, mask: View | None
-) -> tuple[Plan, list[View] | None]:
-    """The states of all the complex operators together would not fit a GPU's local memory."""
-    results = []
-    for name in fields:
-        spreads = name.endswith(("var", "std"))
-        rule = _single_rule(name, request.rule.one_axis)
-        alone = request._replace(rule=rule, parameter=request.parameter * spreads)
-        prepared, result = compute(alone, source, None, mask, None)
-        results += [result] if result else []
-    return prepared.plan, results or None
 
 
 @functools.cache

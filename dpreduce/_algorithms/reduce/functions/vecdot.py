@@ -6,13 +6,11 @@ from typing import Any, SupportsIndex
 from numpy.exceptions import AxisError
 
 from dpreduce._algorithms.reduce import rules
-from dpreduce._algorithms.reduce.prepare import Request
+from dpreduce._algorithms.reduce.call import Call, Extras
 from dpreduce._algorithms.reduce.public import reduction
 from dpreduce._arrays.base import View
-from dpreduce._core import options as _options
 from dpreduce._core.layout import contiguous_strides
 from dpreduce._runtime.arguments import beside, broadcast, companion, core_axes, view_of
-from dpreduce._runtime.engine import compute
 
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
@@ -31,7 +29,7 @@ def vecdot(
     signature: Any = None,
     axes: Any = None,
     axis: SupportsIndex | None = None,
-) -> Any:
+) -> Call:
     """sum(conj(x1) * x2) along `axis`, which is the last by default; the other axes broadcast.
 
     `axes` names an axis for each input instead. `casting` says what `dtype` and `out` may be, and
@@ -63,12 +61,13 @@ def vecdot(
     rule = rules.VECDOT
     if _distinct_bytes(second) > _distinct_bytes(first):
         rule, first, second = rules.VECDOT_SWAPPED, second, first
-    dtype = None if dtype is None else kind.as_dtype(dtype)
-    request = Request(rule, -1, dtype, False, 0.0, _options.current.get(), casting=casting)
-    prepared, result = compute(request, first, second, None, target)
-    if result is None:
-        return prepared.plan
-    return kind.deliver(kind.reversed_axes(result) if reverses else result, target, out)
+    extras = Extras((second,), casting, present=_in_fortran_order if reverses else None)
+    return Call(rule, first, -1, dtype, out, False, extras=extras)
+
+
+def _in_fortran_order(results: list[View]) -> Any:
+    kind = results[0].kind
+    return kind.present(kind.reversed_axes(results[0]))
 
 
 def _aligned(

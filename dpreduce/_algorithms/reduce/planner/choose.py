@@ -1,4 +1,4 @@
-"""Picks the family of kernels, and refuses forced options that cannot serve the call."""
+"""Picks the CPU's loops or the GPU's kernels, and refuses forced options that cannot serve the call."""
 
 from dataclasses import replace
 
@@ -9,16 +9,21 @@ from dpreduce._core.devices import Device
 from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.options import Options
 from dpreduce._core.plan import ReductionPlan, Task
-from dpreduce._kernels.catalogue import COOPERATIVE, OPERATORS
+from dpreduce._kernels.catalogue import COOPERATIVE
+from dpreduce._kernels.operators import OPERATORS
 
 
 def choose_plan(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
     work_groups = uses_work_groups(backend, device, options)
     plan = _plan(task, backend, device, options, work_groups)
     # A CPU device's table is for its SIMD loops.
-    if device.tuned_by and work_groups != (device.family == "cpu"):
+    if device.tuned_by and work_groups != (device.architecture == "cpu"):
         return replace(plan, tuning=device.tuned_by)
     return plan
+
+
+def is_cooperative(options: Options) -> bool:
+    return options.strategy == COOPERATIVE or (options.barrier == "named" and not options.strategy)
 
 
 def _plan(
@@ -36,7 +41,7 @@ def _plan(
             f"barrier='named' cannot serve strategy={options.strategy!r}, in which the whole "
             "work-group meets. Use strategy='cooperative'"
         )
-    if options.barrier == "named" and not options.strategy:
+    if is_cooperative(options):
         options = options._replace(strategy=COOPERATIVE)
     if options.finish == "cluster" and options.strategy == COOPERATIVE:
         raise ValueError(

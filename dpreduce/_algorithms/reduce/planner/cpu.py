@@ -6,7 +6,7 @@ Jobs are cut by size and never by the number of threads, so threads cannot chang
 import math
 
 from dpreduce._core.devices import CpuThresholds, Device
-from dpreduce._core.layout import Dim, Layout, longest_first, with_cells
+from dpreduce._core.layout import Layout, longest_first, with_cells
 from dpreduce._core.options import Options
 from dpreduce._core.plan import (
     POOLED_PARTIAL_BYTES,
@@ -16,7 +16,8 @@ from dpreduce._core.plan import (
     Task,
     ceil_div,
 )
-from dpreduce._kernels.catalogue import MIXED, OPERATORS, kernel_name, lane_bytes, size_of
+from dpreduce._kernels.catalogue import kernel_name, lane_bytes
+from dpreduce._kernels.operators import OPERATORS
 
 # Limits of the kernels: kTileBytes and kMaxPiece.
 TILE_BYTES = 4096
@@ -29,12 +30,10 @@ LONG_STREAM_BYTES = 64 << 10  # a shorter row is not worth reading in quarters
 LARGEST_PREFETCHED_TILE_BYTES = 64 << 10
 CACHED_BYTES = 1 << 20  # up to here, streams and prefetches only cost instructions
 ROW_LOOKAHEAD_BYTES = 1024  # in each of a batch's rows
-COMPLEX_ROW_LOOKAHEAD_BYTES = 4096  # as 1024 of each are staged at once
-GENERAL_ROW_VECTORS = 8  # what a plane holds of a batch's rows
+LOADED_ROW_VECTORS = 8  # what a loader's plane holds of a batch's rows
 ROWS_PER_SPLIT = 512  # fewer, and merging a wide tile's partial states shows
 ENOUGH_TILES = 64
 MAX_JOBS = 1 << 16
-STATES_PER_TILE, STATES_PER_JOB = 256, 16384
 
 
 def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
@@ -46,7 +45,7 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         why = "the matrices are small, so several are staged side by side"
     kept, reduced = layout.kept[0], layout.reduced[0]
     walked = reduced if parallel else kept
-    dense = task.types.element != MIXED and cell == 1 and walked.stride == task.item_size
+    dense = not task.loaded and cell == 1 and walked.stride == task.item_size
 
     result_bytes = max(layout.length, 1) * task.item_size
     job_bytes = max(limits.job_bytes, layout.results * result_bytes // MAX_JOBS)
@@ -93,17 +92,6 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     scratch = splits * split_bytes if splits > 1 else 0
     geometry = Geometry(layout, schedule, inner_splits, outer_splits, dense, scratch)
     return simd_plan(task, backend, device, options, geometry, lines, why)
-
-
-def plan_for_states(task: Task, device: Device, options: Options, *, copies: int) -> ReductionPlan:
-    """Only a second pass, over so many sets of states that lie end to end."""
-    size = max(task.layout.kept[0].size, 1)
-    tiles_per_row = ceil_div(size, STATES_PER_TILE)
-    tiles = tiles_per_row * (task.layout.results // size)
-    columns = min(size, STATES_PER_TILE)
-    schedule = SimdSchedule(tiles, tiles_per_row, STATES_PER_JOB // columns, 1, 1, columns, 1)
-    geometry = Geometry(task.layout, schedule, copies, reads_states=True)
-    return simd_plan(task, "host", device, options, geometry, "parallel", "it merges states")
 
 
 def simd_plan(
@@ -171,8 +159,8 @@ def _direction(task: Task, limits: CpuThresholds, forced: str | None) -> tuple[s
 
 def _rows_are_short(task: Task, limits: CpuThresholds) -> bool:
     layout, lanes = task.layout, _lanes(task)
-    # Only a plain kernel's contiguous rows are transposed in whole vectors.
-    quick = task.types.element != MIXED and abs(layout.reduced[0].stride) == task.item_size
+    # Only contiguous rows are transposed in whole vectors, and a plane holds few of them.
+    quick = not task.loaded and abs(layout.reduced[0].stride) == task.item_size
     vectors = limits.short_row_vectors if quick and layout.results >= 4 * lanes else 8
     return layout.length < vectors * lanes
 
@@ -181,7 +169,7 @@ def _side_by_side(task: Task, limits: CpuThresholds) -> Layout | None:
     """For the columns of many small matrices, each of which would make a poor tile."""
     layout = task.layout
     width = layout.kept[0].size * task.item_size
-    if task.types.element == MIXED or not layout.kept_is_closer or len(layout.reduced) > 1:
+    if OPERATORS[task.operator].parts > 1 or not layout.kept_is_closer or len(layout.reduced) > 1:
         return None
     if width * layout.length > limits.slab_bytes:
         return None
@@ -192,14 +180,10 @@ def _can_fold(task: Task, layout: Layout) -> bool:
     kept = layout.kept[0]
     if len(layout.reduced) > 1 or kept.stride != task.item_size:
         return False
-    # A plain kernel can also stage narrow rows that do not follow each other.
-    return _strides(layout.reduced[0], 1) == _strides(kept, kept.size) or (
-        task.types.element != MIXED and kept.size * task.item_size < VECTOR_BYTES
+    # Narrow rows that do not follow each other can be staged, unless they come from a loader.
+    return layout.reduced[0].stride == kept.size * kept.stride or (
+        not task.loaded and kept.size * task.item_size < VECTOR_BYTES
     )
-
-
-def _strides(dim: Dim, factor: int) -> tuple[int, ...]:
-    return factor * dim.stride, factor * dim.other_stride, factor * dim.mask_stride
 
 
 def _stream_shape(task: Task, layout: Layout, per_job: int) -> tuple[int, int]:
@@ -228,10 +212,10 @@ def _tile_shape(task: Task, layout: Layout, cell: int, limits: CpuThresholds) ->
     if not _can_fold(task, layout):
         return min(size, most), 1
     fold = min(limits.folded_row_bytes // task.item_size, most) // size
-    if task.types.element == MIXED:
-        # A general kernel must gather rows that are not whole vectors, and pays for each block.
+    if task.loaded:
+        # Rows of whole vectors that follow each other are one line to a loader.
         unit = 2 * _lanes(task) // math.gcd(2 * _lanes(task), size)
-        whole = unit * max(GENERAL_ROW_VECTORS * 2 * _lanes(task) // (unit * size), 1)
+        whole = unit * max(LOADED_ROW_VECTORS * 2 * _lanes(task) // (unit * size), 1)
         fold = whole if whole * size <= most else fold
     # Each folded column costs a scalar merge, which a short reduction does not repay. But a row
     # that is narrower than the widest vector must be staged.
@@ -239,15 +223,9 @@ def _tile_shape(task: Task, layout: Layout, cell: int, limits: CpuThresholds) ->
     return min(size, most), max(min(fold, repaid), 1)
 
 
-def _has_usual_size(task: Task) -> bool:
-    """A kernel prefetches at the pace of its kUsualSize."""
-    parts = 2 if OPERATORS[task.operator].takes_complex else 1
-    return task.types.element != MIXED or task.item_size == parts * size_of(task.types.value)
-
-
 def _run_lookahead(task: Task, layout: Layout, limits: CpuThresholds) -> int:
     """It may reach into the next run, and further only if the runs lie end to end."""
-    if layout.reduced[0].stride != task.item_size or not _has_usual_size(task):
+    if layout.reduced[0].stride != task.item_size:
         return 0
     run = layout.reduced[0].size * task.item_size
     packed = len(layout.reduced) == 1 and layout.kept[0].stride == run
@@ -270,12 +248,7 @@ def _tile_lookahead(
     whole = kept.stride == task.item_size and reduced.stride == columns * task.item_size
     if len(layout.reduced) > 1 or not (staged or whole):
         wide = kept.stride == task.item_size and columns * task.item_size >= ROW_LOOKAHEAD_BYTES
-        usual = _has_usual_size(task) and cell == fold == 1
-        if whole or not (one_stream and wide and usual):
-            return 0
-        if OPERATORS[task.operator].takes_complex:
-            return min(COMPLEX_ROW_LOOKAHEAD_BYTES, columns * task.item_size)
-        return ROW_LOOKAHEAD_BYTES
+        return ROW_LOOKAHEAD_BYTES if one_stream and wide and cell == fold == 1 and not whole else 0
     if columns * row <= LARGEST_PREFETCHED_TILE_BYTES:
         return max(columns * row, limits.lookahead_bytes)
     return BATCH * fold * reduced.stride + limits.lookahead_bytes if whole and one_stream else 0

@@ -1,6 +1,7 @@
 """Plans for the work-group kernels: who shares a result, and how often it is split."""
 
 from dpreduce._algorithms.reduce.planner.gpu_reading import READS_IN_FLIGHT, Reading, choose_reading
+from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.forced import cooperative_barrier
 from dpreduce._core.options import Options
@@ -15,14 +16,8 @@ from dpreduce._core.plan import (
     power_above,
     power_below,
 )
-from dpreduce._kernels.catalogue import (
-    COOPERATIVE,
-    GENERAL,
-    MIXED,
-    OPERATORS,
-    kernel_name,
-    size_of,
-)
+from dpreduce._kernels.catalogue import COOPERATIVE, kernel_name
+from dpreduce._kernels.operators import OPERATORS
 
 CELL_BYTES = 16
 READS_PER_EXTRA_WAVE = 32  # by each item
@@ -31,8 +26,6 @@ NARROWEST_SLICE = 16
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 # Measured on an H100.
 HEAVY_STATE_BYTES = 64  # in an item
-GENERAL_BATCH, SHORT_GENERAL_ROW = 8, 24  # elements
-GENERAL_GROUP_SIZE = 128
 
 
 def reduction_group_size(device: Device) -> int:
@@ -40,30 +33,14 @@ def reduction_group_size(device: Device) -> int:
 
 
 def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
-    size = device.group_size if options.strategy == COOPERATIVE else reduction_group_size(device)
-    plan = _plan(task, backend, device, options, size)
-    if task.types.element != MIXED or options.strategy or options.finish:
-        return plan
-    # A general kernel is not bound by memory, so it gains from every item that it keeps at work.
-    resident = device.compute_units * device.kernels.items_per_unit
-    items = min(plan.groups * size, resident)
-    if size <= GENERAL_GROUP_SIZE or 2 * items < resident:
-        return plan
-    finer = _plan(task, backend, device, options, GENERAL_GROUP_SIZE)
-    gain = min(finer.groups * finer.group_size, resident) - items
-    return finer if gain > 0 or (gain == 0 and finer.splits == 1) else plan
-
-
-def _plan(
-    task: Task, backend: str, device: Device, options: Options, group_size: int
-) -> ReductionPlan:
-    cooperative, general = options.strategy == COOPERATIVE, task.types.element == MIXED
+    cooperative = options.strategy == COOPERATIVE
+    group_size = device.group_size if cooperative else reduction_group_size(device)
     reading = choose_reading(task, device, "perpendicular" if cooperative else options.lines)
     layout, lines = reading.layout, reading.line_count
     items_per_unit = _items_per_unit(task, reading, device)
     resident = device.compute_units * items_per_unit
 
-    team, spacing = _team(reading, device, group_size, resident, options.strategy, general)
+    team, spacing = _team(reading, device, group_size, resident, options.strategy)
     inner_team = _inner_team(reading, team)
     outer_team = team // inner_team
     tiles = ceil_div(lines, group_size // team)
@@ -112,13 +89,13 @@ def _plan(
         outer_log2=log2(outer_team),
         column_spacing_log2=log2(reading.column_spacing),
         tree=strategy == "tree",
-        named_barriers=barrier == "named",
         cluster_log2=log2(cluster),
     )
     why = f"{reading.why}; {team} {'item reduces' if team == 1 else 'items share'} each result"
     if splits > 1:
         why += ", forced to split" if options.finish else ", split to fill the device"
-    kind = GENERAL if general else reading.lines
+    # With one column, a linked kernel reads across results as it does along them.
+    kind = "parallel" if task.loaded and reading.columns == 1 else reading.lines
     return ReductionPlan(
         backend=backend,
         device=device.name,
@@ -167,7 +144,6 @@ def _team(
     group_size: int,
     resident: int,
     strategy: str | None,
-    general: bool,
 ) -> tuple[int, int]:
     """How many items share a result, and how far apart they sit."""
     layout = reading.layout
@@ -191,11 +167,7 @@ def _team(
     if reading.lines == "parallel":
         # Two items reading side by side use whole 32-byte sectors.
         per_item = device.gpu.reads_per_item * (4 if layout.kept_is_closer else 1)  # scalar loads
-        alone = reads <= 2
-        if general:
-            # It takes a part of a batch one by one, so two gain only if each gets a whole batch.
-            alone = reads < SHORT_GENERAL_ROW and reads != 2 * GENERAL_BATCH
-        least = max(power_below(reads // per_item), 1 if alone else 2)
+        least = max(power_below(reads // per_item), 1 if reads <= 2 else 2)
         team = max(least, min(filling, power_below(reads // READS_IN_FLIGHT)))
     else:
         coalescing = device.kernels.sub_group_size // spacing if layout.kept_is_closer else 1

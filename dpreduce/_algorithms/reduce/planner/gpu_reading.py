@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dpreduce._core.devices import Device
 from dpreduce._core.layout import Layout, longest_first
 from dpreduce._core.plan import Task, ceil_div, power_above
-from dpreduce._kernels.catalogue import MIXED, most_columns, widest_line
+from dpreduce._kernels.catalogue import most_columns, widest_line
 
 LINE_BYTES = 16
 READS_IN_FLIGHT = 4
@@ -37,7 +37,6 @@ class Reading(NamedTuple):
 
 def choose_reading(task: Task, device: Device, forced: str | None) -> Reading:
     layout, size = task.layout, task.item_size
-    mixed = task.types.element == MIXED
     # Walking a very short dimension leaves an item with one read in flight.
     shortest = READS_IN_FLIGHT * (2 if layout.kept_is_closer else LINE_BYTES // size)
     if layout.reduced[0].size < shortest:
@@ -56,18 +55,16 @@ def choose_reading(task: Task, device: Device, forced: str | None) -> Reading:
 
     kept, reduced = layout.kept[0], layout.reduced[0]
     if lines == "parallel":
-        dense = not mixed and reduced.stride == size
+        dense = reduced.stride == size
         reads = ceil_div(reduced.size * size, LINE_BYTES) if dense else reduced.size
         return Reading(lines, layout, dense, 1, 1, reads, why)
 
-    widest = widest_line(task.types.element)
-    columns = min(
-        widest, most_columns(task.operator, task.types.value, device.kernels.sub_group_size)
-    )
+    widest = widest_line(task.operator, task.types)
+    columns = most_columns(task.operator, task.types, device.kernels.sub_group_size)
     offsets = [dim.stride for dim in layout.kept[1:] + layout.reduced if dim.size > 1]
     offsets += [task.misalignment, kept.size * size]
     aligned = all(offset % (columns * size) == 0 for offset in offsets)
-    dense = not mixed and kept.stride == size and aligned
+    dense = kept.stride == size and aligned
     spacing = (
         1
         if dense
@@ -83,7 +80,9 @@ def _reads_columns_singly(task: Task) -> bool:
     merging them if they are short. Neighbouring teams then share their sectors in the cache."""
     layout = task.layout
     width = layout.kept[0].size
-    if task.types.element == MIXED or task.item_size < 4 or width * task.item_size > NARROW_BYTES:
+    if task.item_size < 4 or width * task.item_size > NARROW_BYTES:
         return False
     many_short = layout.length <= SHORT_COLUMN and layout.results >= 64 * width
-    return layout.length >= 64 and (width < widest_line(task.types.element) - 1 or many_short)
+    return layout.length >= 64 and (
+        width < widest_line(task.operator, task.types) - 1 or many_short
+    )

@@ -13,7 +13,7 @@ from dpreduce._core.plan import (
     log2,
     power_above,
 )
-from dpreduce._kernels.catalogue import MIXED, SHORT_ROWS, kernel_name
+from dpreduce._kernels.catalogue import SHORT_ROWS, kernel_name
 
 LINES_PER_ITEM = 4  # kLinesPerItem
 FEWEST_SLABS = 4  # in a tile; with fewer, much of it could stay empty
@@ -22,7 +22,7 @@ FEWEST_SLABS = 4  # in a tile; with fewer, much of it could stay empty
 def plan_short_rows(task: Task, backend: str, device: Device) -> ReductionPlan | None:
     """None unless a tile of short reductions is one block of memory, or a few."""
     layout, group_size = task.layout, reduction_group_size(device)
-    if task.types.element == MIXED or len(layout.reduced) > 1 or not layout.length:
+    if task.loaded or len(layout.reduced) > 1 or not layout.length:
         return None
     found = _in_slabs(task, device) or _in_segments(task, device)
     if found is None:

@@ -1,7 +1,8 @@
 // How the items of a team share a tile on a GPU.
 #pragma once
 
-#include <dpreduce/reduce/item.hpp>
+#include <dpreduce/line.hpp>
+#include <dpreduce/registers.hpp>
 
 namespace dpreduce::gemm {
 

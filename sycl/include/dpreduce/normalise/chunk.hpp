@@ -1,9 +1,10 @@
 // One item's share of a chunk of a row, held in registers.
 #pragma once
 
+#include <dpreduce/line.hpp>
 #include <dpreduce/normalise/terms.hpp>
 #include <dpreduce/ops/normalisers.hpp>
-#include <dpreduce/reduce/item.hpp>
+#include <dpreduce/registers.hpp>
 #include <dpreduce/sub_group.hpp>
 
 namespace dpreduce {

@@ -28,7 +28,7 @@ class GroupRows {
     LocalStates<Brief> sub_groups, work_groups;
   };
 
-  static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
+  static DPREDUCE_INLINE void run(const RowBuffers& buffers, const Problem& problem,
                                   const RowSchedule& schedule, Memory& memory) {
     const Team team{1u << schedule.team_log2, 1u << schedule.spacing_log2};
     const u32 item = target::item(), member = item >> schedule.spacing_log2 & (team.size - 1);
@@ -46,14 +46,14 @@ class GroupRows {
     const Dim& along = problem.reduced.inner;
     Chunk<Norm, Element, Dense, HeldBytes / sizeof(T)> chunk(team, member, schedule.per_item);
     const auto load_round = [&](i64 round, auto again) DPREDUCE_LAMBDA {
-      chunk.template load<again>(buffers.start.in + start.input, along.stride,
-                                 round * splits + split, live ? along.size : 0);
+      chunk.template load<again>(buffers.in + start.input, along.stride, round * splits + split,
+                                 live ? along.size : 0);
     };
     // A cluster holds its multiprocessors through all its phases, so memory would often be idle.
     const i64 ahead = schedule.lookahead;
     if (Dense && ahead && item == 0 && position + ahead < problem.kept.inner.size) {
       const i64 size = i64{team.size} * schedule.per_item, first = split * size;
-      const char* const later = buffers.start.in + start.input + ahead * problem.kept.inner.stride;
+      const char* const later = buffers.in + start.input + ahead * problem.kept.inner.stride;
       if (first < along.size) {
         target::prefetch_block(later + first * along.stride,
                                lesser(size, along.size - first) * along.stride);

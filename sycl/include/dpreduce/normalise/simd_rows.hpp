@@ -19,9 +19,7 @@ class Normalisation {
   using State = typename Piece::State;
 
  public:
-  using Operator = Norm;
-
-  static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
+  static DPREDUCE_INLINE void run(const RowBuffers& buffers, const Problem& problem,
                                   const Schedule& schedule, i64 job) {
     const i64 split = schedule.split_of(job);
     const Dim& across = problem.kept.inner;
@@ -32,7 +30,7 @@ class Normalisation {
           for (int c = 0; c < (kAlongRow ? tile.count : 1); ++c, start.advance(across, 1)) {
             const i64 slot =
                 kAlongRow ? tile.row * across.size + tile.column + c : tile.number * kMostGroups;
-            const Rows rows{buffers.start.in + start.input, buffers.out + start.step,
+            const Rows rows{buffers.in + start.input, buffers.out + start.step,
                             kAlongRow ? 1 : tile.count, slot, split};
             normalise(rows, buffers, problem, schedule);
           }
@@ -54,7 +52,7 @@ class Normalisation {
     i64 slot, split;  // among the partial states
   };
 
-  static DPREDUCE_INLINE void normalise(const Rows& rows, const Buffers& buffers,
+  static DPREDUCE_INLINE void normalise(const Rows& rows, const RowBuffers& buffers,
                                         const Problem& problem, const Schedule& schedule) {
     const Dim &along = problem.reduced.inner, &across = problem.kept.inner;
     const int groups = kAlongRow ? 1 : (rows.count + kWidth - 1) / kWidth;

@@ -11,9 +11,12 @@ struct Terms {
   u32 present;
 };
 
-// They travel as a call's other array and its mask.
-DPREDUCE_INLINE Terms terms_of(const Buffers& buffers, const Problem& problem) {
-  return {buffers.start.other, buffers.start.mask, problem.scaling.variant};
+struct RowBuffers : Buffers {
+  const char *weight, *bias;
+};
+
+DPREDUCE_INLINE Terms terms_of(const RowBuffers& buffers, const Problem& problem) {
+  return {buffers.weight, buffers.bias, problem.scaling.variant};
 }
 
 }  // namespace dpreduce

@@ -13,7 +13,6 @@ struct PartSums {
   using Value = T;
   template <class V>
   using Sample = Shape<V>;
-  static constexpr bool kTakesPairs = true;
   static constexpr int kCount = kParts<Shape<T>>;
 
   template <class V>

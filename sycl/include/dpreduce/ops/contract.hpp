@@ -12,14 +12,13 @@
 // Elements and states arrive in any order. The rest is optional:
 //
 //   Sample<V>                        what absorb takes in place of V, from samples.hpp; only a
-//                                    general kernel can supply it. finish may return one too
+//                                    loader can supply it. finish may return one too
 //   each_field(state, scaling, f)    in place of finish: calls f(field, result) in Field's order
 //   kMostColumns                     the states that a GPU item may hold, if they are large
 //   kSharesCount                     the state's `count` is the same for all results
 //   Digest<Narrow>                   for integers of up to 16 bits on a CPU: an operator without
 //                                    merge or finish, in lanes twice their width, for kDigestRows
 //                                    rows; expand<V>(widened state, rows, at) makes a State of it
-//   kTakesPairs                      its general kernel can read a second array
 //   kTakesInitial                    a call's initial= is absorbed just before finish
 //   relocate(state, origin, step)    turns index i into origin + i * step; an operator that has
 //                                    it is given its elements' logical indices
@@ -104,11 +103,6 @@ template <class Op, class = void>
 constexpr bool kHasAtomic = false;
 template <class Op>
 constexpr bool kHasAtomic<Op, std::void_t<decltype(&Op::collect)>> = true;
-
-template <class Op, class = void>
-constexpr bool kTakesPairs = false;
-template <class Op>
-constexpr bool kTakesPairs<Op, std::enable_if_t<Op::kTakesPairs>> = true;
 
 template <class Op, class = void>
 constexpr bool kTakesInitial = false;

@@ -1,4 +1,4 @@
-// nansum, nanmean, nanvar and nanstd of plain floats, which then need no general kernel.
+// nansum, nanmean, nanvar and nanstd of plain floats, which then need no loader.
 #pragma once
 
 #include <dpreduce/ops/average.hpp>

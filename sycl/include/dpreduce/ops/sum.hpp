@@ -37,7 +37,7 @@ template <class T>
 struct Sum {
   static_assert(std::is_floating_point_v<T>, "integers of either sign are summed as u64");
   using Value = T;
-  static constexpr bool kTakesPairs = true, kTakesInitial = true;
+  static constexpr bool kTakesInitial = true;
   template <class V>
   using State = Compensated<V>;
   template <class Narrow>
@@ -83,7 +83,7 @@ struct Sum {
 template <>
 struct Sum<u64> {
   using Value = u64;
-  static constexpr bool kTakesPairs = true, kTakesInitial = true;
+  static constexpr bool kTakesInitial = true;
   template <class V>
   using State = Single<V>;
   template <class Narrow>

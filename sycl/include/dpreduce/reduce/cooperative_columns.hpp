@@ -29,7 +29,8 @@ class CooperativeColumns {
 
   // Needs work-groups of kMaxGroupSize.
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
-                                  const GroupSchedule& schedule, Memory& memory) {
+                                  const GroupSchedule& schedule, bool named_barriers,
+                                  Memory& memory) {
     const Cooperation cooperation;
     // A sub-group takes `spacing` lines. If that leaves it spare items, they take other rows.
     const Team sharers{kWidth >> schedule.spacing_log2, 1u << schedule.spacing_log2};
@@ -67,7 +68,7 @@ class CooperativeColumns {
         each_in_turn(own.values, [&](State& shared, int)
                                      DPREDUCE_LAMBDA { sub_group_reduce<Op>(shared, sharers); });
       }
-      cooperation(slice, own, memory.copies, 0, kFirstBarrierId, schedule.named_barriers);
+      cooperation(slice, own, memory.copies, 0, kFirstBarrierId, named_barriers);
       if (gathering || problem.finish == Finish::kNone) break;
 
       const Meeting meeting{buffers.zeroed, schedule.tiles};

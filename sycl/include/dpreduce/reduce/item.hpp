@@ -1,8 +1,8 @@
 // The item layer: one work-item reads its share of a run of elements into private state.
 #pragma once
 
-#include <algorithm>
-#include <dpreduce/general.hpp>
+#include <dpreduce/line.hpp>
+#include <dpreduce/loader.hpp>
 #include <dpreduce/reduce/read_budget.hpp>
 #include <dpreduce/target/group.hpp>
 
@@ -14,30 +14,10 @@ struct Share {
 };
 
 struct Run {
-  Cursor start;
+  const char* start;  // or, with `position`, a loader's inputs
+  i64 position;
   i64 origin;  // the logical index of its first element
   Dim dim;
-};
-
-// Consecutive elements that one instruction loads. Narrow ones stay packed while it is in flight.
-template <class S, int Count>
-struct Line {
-  using Word = Unsigned<std::clamp<int>(4, sizeof(S), Count * sizeof(S))>;
-  static constexpr int kPerWord = sizeof(Word) / sizeof(S), kWords = Count / kPerWord;
-  Word words[kWords];
-
-  // Last says that the cache need not keep it.
-  template <bool Last = false>
-  static DPREDUCE_INLINE Line load(const char* address) {
-    if constexpr (Last) return bit_cast<Line>(target::load_last<Vec<Word, kWords>>(address));
-    return bit_cast<Line>(*reinterpret_cast<const Vec<Word, kWords>*>(address));
-  }
-
-  DPREDUCE_INLINE S operator[](int i) const {
-    Word word = words[i / kPerWord];
-    if constexpr (sizeof(S) == 1) word = target::as_scalar(word);
-    return bit_cast<S>(static_cast<Unsigned<sizeof(S)>>(word >> 8 * sizeof(S) * (i % kPerWord)));
-  }
 };
 
 // Reads along the reduced dimension.
@@ -51,7 +31,7 @@ class ParallelReader {
     // Elements before `head`, and from head + body on, are read singly.
     i64 head = run.dim.size, body = 0, next = share.first;
     if constexpr (Dense) {
-      head = lesser<i64>(head, -reinterpret_cast<std::uintptr_t>(run.start.in) % 16 / sizeof(S));
+      head = lesser<i64>(head, -reinterpret_cast<std::uintptr_t>(run.start) % 16 / sizeof(S));
       body = (run.dim.size - head) & -kLine;
       read_lines(state, run, head, static_cast<u64>(body) / kLine, share);
     } else {
@@ -61,7 +41,7 @@ class ParallelReader {
     DPREDUCE_ROLLED
     for (; next < run.dim.size - body; next += share.stride) {
       const i64 i = next < head ? next : next + body;
-      absorb_one<Op>(state, decode<Element, T>(load<S>(run.start.in + i * stride)),
+      absorb_one<Op>(state, decode<Element, T>(load<S>(run.start + i * stride)),
                      run.origin + i * run.dim.step);
     }
   }
@@ -95,7 +75,7 @@ class ParallelReader {
   static DPREDUCE_INLINE void read_lines(StateOf<Op>& state, const Run& run, i64 head, i64 count,
                                          Share share) {
     const i64 stride = share.stride;
-    const char* const start = run.start.in + head * sizeof(S);
+    const char* const start = run.start + head * sizeof(S);
     Line<S, kLine> lines[kInFlight] = {};
     i64 i = share.first;
     DPREDUCE_ROLLED
@@ -132,7 +112,7 @@ class ParallelReader {
     DPREDUCE_ROLLED
     for (; i + (kBatch - 1) * stride < run.dim.size; i += kBatch * stride) {
       T values[kBatch];
-      const char* address = run.start.in + i * run.dim.stride;
+      const char* address = run.start + i * run.dim.stride;
       DPREDUCE_UNROLL
       for (int j = 0; j < kBatch; ++j, address += stride * run.dim.stride) {
         values[j] = decode<Element, T>(load<S>(address));
@@ -142,6 +122,57 @@ class ParallelReader {
       });
     }
     return i;
+  }
+};
+
+// The same through a loader, whose lines have as many samples as suit its arrays.
+template <class Op>
+class ParallelReader<Op, Loaded> {
+ public:
+  static constexpr int kColumns = 1;
+
+  template <bool>
+  static DPREDUCE_INLINE void read(StateOf<Op>& state, const Run& run, Share share) {
+    const Cursor cursor(run.start, run.position);
+    const i64 size = run.dim.size, stride = share.stride, head = lesser<i64>(cursor.head(), size);
+    i64 done = head;
+    if constexpr (kBatch > kSmallBatch) {
+      DPREDUCE_ROLLED
+      for (; done + kBatch * stride <= size; done += kBatch * stride) {
+        absorb<kBatch>(state, run, cursor, done + i64{share.first} * width(kBatch), stride);
+      }
+    }
+    u32 line = width(kSmallBatch);
+    i64 next = done + i64{share.first} * line, end = size;
+    DPREDUCE_ROLLED
+    for (; next + (kSmallBatch - line) * stride + line <= size; next += kSmallBatch * stride) {
+      absorb<kSmallBatch>(state, run, cursor, next, stride);
+    }
+    // The item's last lines, and then its share of the head.
+    DPREDUCE_ROLLED
+    for (int turn = 0; turn < 2; ++turn, next = share.first, line = 1, end = head) {
+      DPREDUCE_ROLLED
+      for (u32 taken = 1; next < end; next += taken++ & (line - 1) ? 1 : (stride - 1) * line + 1) {
+        absorb<1>(state, run, cursor, next, stride);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kBatch = read_budget<Op, Loaded>().dense_batch;
+  static constexpr int kSmallBatch = std::min(kBatch, 4);
+
+  static DPREDUCE_INLINE u32 width(u32 batch) { return lesser(dpreduce_width(), batch); }
+
+  template <int N>
+  static DPREDUCE_INLINE void absorb(StateOf<Op>& state, const Run& run, const Cursor& cursor,
+                                     i64 first, i64 stride) {
+    const u32 line = width(N);
+    SampleOf<Op> samples[N];
+    cursor.load(samples, first, stride * line);
+    Op::absorb(state, samples, [&](u32 j) DPREDUCE_LAMBDA {
+      return run.origin + (first + (j & -line) * stride + (j & (line - 1))) * run.dim.step;
+    });
   }
 };
 
@@ -155,7 +186,8 @@ class PerpendicularReader {
  public:
   static constexpr int kColumns = kBudget.columns;
 
-  // An item's columns lie `spacing` bytes apart, and only the first `count` exist.
+  // An item's columns lie `spacing` bytes apart, or for a loader so many columns. Only the first
+  // `count` exist.
   struct Columns {
     i64 spacing;
     int count;
@@ -166,35 +198,55 @@ class PerpendicularReader {
                                    Share share) {
     constexpr int kInFlight = Dense ? kBudget.dense_rows : kBudget.strided_rows;
     i64 row = share.first;
-    read_rows<kInFlight, Dense>(states, run, columns, row, share.stride);
-    read_rows<1, Dense>(states, run, columns, row, share.stride);
+    const auto read_all = [&](auto load_row) DPREDUCE_LAMBDA {
+      read_rows<kInFlight>(states, run, row, share.stride, load_row);
+      if constexpr (kInFlight > 1) read_rows<1>(states, run, row, share.stride, load_row);
+    };
+    if constexpr (kLoaded<Element>) {
+      const Cursor cursor(run.start, run.position);
+      read_all([&](auto& samples, i64 number, const char*) DPREDUCE_LAMBDA {
+        cursor.load(samples, number, columns.spacing, columns.count);
+      });
+    } else {
+      read_all([&](auto& values, i64, const char* address)
+                   DPREDUCE_LAMBDA { load_values<Dense>(values, address, columns); });
+    }
   }
 
  private:
+  template <bool Dense>
+  static DPREDUCE_INLINE void load_values(T (&values)[kColumns], const char* address,
+                                          Columns columns) {
+    if constexpr (Dense) {
+      const auto line = Line<S, kColumns>::load(address);
+      DPREDUCE_UNROLL
+      for (int c = 0; c < kColumns; ++c) values[c] = decode<Element, T>(line[c]);
+    } else {
+      DPREDUCE_UNROLL
+      for (int c = 0; c < kColumns; ++c) {
+        // A missing column repeats the first, which spares the loop a bound check.
+        const i64 offset = c < columns.count ? c * columns.spacing : 0;
+        values[c] = decode<Element, T>(load<S>(address + offset));
+        target::need_now(values[c]);
+      }
+    }
+  }
+
   // Reads batches of Rows rows while whole ones remain, and leaves `row` at the first unread one.
-  template <int Rows, bool Dense>
-  static DPREDUCE_INLINE void read_rows(StateOf<Op> (&states)[kColumns], const Run& run,
-                                        Columns columns, i64& row, u32 stride) {
+  template <int Rows, class LoadRow>
+  static DPREDUCE_INLINE void read_rows(StateOf<Op> (&states)[kColumns], const Run& run, i64& row,
+                                        u32 stride, LoadRow load_row) {
     const i64 pitch = stride * run.dim.stride, end = run.dim.size - (Rows - 1) * i64{stride};
-    const char* address = run.start.in + row * run.dim.stride;
+    const char* address = run.start + row * run.dim.stride;
     DPREDUCE_ROLLED
     for (; row < end; row += Rows * i64{stride}) {
-      T values[kColumns][Rows];
+      SampleOf<Op> values[kColumns][Rows];
       DPREDUCE_UNROLL
       for (int r = 0; r < Rows; ++r, address += pitch) {
-        if constexpr (Dense) {
-          const auto line = Line<S, kColumns>::load(address);
-          DPREDUCE_UNROLL
-          for (int c = 0; c < kColumns; ++c) values[c][r] = decode<Element, T>(line[c]);
-        } else {
-          DPREDUCE_UNROLL
-          for (int c = 0; c < kColumns; ++c) {
-            // A missing column repeats the first, which spares the loop a bound check.
-            const i64 offset = c < columns.count ? c * columns.spacing : 0;
-            values[c][r] = decode<Element, T>(load<S>(address + offset));
-            target::need_now(values[c][r]);
-          }
-        }
+        SampleOf<Op> line[kColumns];
+        load_row(line, row + r * i64{stride}, address);
+        DPREDUCE_UNROLL
+        for (int c = 0; c < kColumns; ++c) values[c][r] = line[c];
       }
       if constexpr (kSharesCount<Op>) {
         // Told so, the compiler keeps one count, and divides by it once.
@@ -205,36 +257,6 @@ class PerpendicularReader {
       for (int c = 0; c < kColumns; ++c) {
         Op::absorb(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
           return run.origin + (row + r * stride) * run.dim.step;
-        });
-      }
-    }
-  }
-};
-
-// Reads whatever a recipe describes. An item has one result, so this serves both directions.
-template <class Op>
-struct GeneralReader {
-  static constexpr int kColumns = 1;
-
-  static DPREDUCE_INLINE void read(StateOf<Op>& state, const Run& run, Share share,
-                                   const Recipe& recipe) {
-    constexpr int kBatch = read_budget<Op, Mixed>().strided_batch;
-    const i64 stride = share.stride;
-    DPREDUCE_ROLLED
-    for (i64 i = share.first; i < run.dim.size; i += kBatch * stride) {
-      int count = kBatch;
-      DPREDUCE_ROLLED
-      while (i + (count - 1) * stride >= run.dim.size) --count;
-      SampleOf<Op> samples[kBatch];
-      read_samples<Op>(samples, run.start.along(run.dim, i), run.dim, stride, count, recipe);
-      const auto index = [&](u32 j) DPREDUCE_LAMBDA {
-        return run.origin + (i + j * share.stride) * run.dim.step;
-      };
-      if (kBatch > 1 && count == kBatch) {
-        Op::absorb(state, samples, index);
-      } else {
-        each_in_turn(samples, [&](const SampleOf<Op>& sample, int j) DPREDUCE_LAMBDA {
-          if (j < count) absorb_one<Op>(state, sample, index(j));
         });
       }
     }

@@ -14,7 +14,7 @@ struct GroupSchedule {
   u32 inner_log2;  // a team is 2^inner_log2 members along a run, times 2^outer_log2 runs
   u32 outer_log2;
   u32 column_spacing_log2;
-  u32 tree, named_barriers;
+  u32 tree;
   u32 cluster_log2;
 };
 
@@ -23,10 +23,8 @@ class GroupJob {
  public:
   using State = StateOf<Op>;
   static constexpr bool kParallel = Direction == Lines::kParallel;
-  static constexpr bool kGeneral = std::is_same_v<Element, Mixed>;
-  using Reader = std::conditional_t<
-      kGeneral, GeneralReader<Op>,
-      std::conditional_t<kParallel, ParallelReader<Op, Element>, PerpendicularReader<Op, Element>>>;
+  using Reader =
+      std::conditional_t<kParallel, ParallelReader<Op, Element>, PerpendicularReader<Op, Element>>;
   static constexpr int kColumns = Reader::kColumns;
 
   // A line's results: `count` of them, `spacing` apart along the inner kept dimension.
@@ -58,10 +56,11 @@ class GroupJob {
   static DPREDUCE_INLINE void read(State (&states)[kColumns], const Results& results, u32 member,
                                    u32 split, const Buffers& buffers, const Problem& problem,
                                    const GroupSchedule& schedule) {
-    // Chosen out here, so that only one kind of loop holds registers at a time.
-    if (!kGeneral && problem.dense) {
-      read_runs<!kGeneral>(states, results, member, split, buffers, problem, schedule);
-    } else {
+    // Chosen out here, so that only one kind of loop holds registers at a time. A loader is made
+    // for the layout, and needs no choice.
+    if (kLoaded<Element> || problem.dense) {
+      read_runs<true>(states, results, member, split, buffers, problem, schedule);
+    } else if constexpr (!kLoaded<Element>) {
       read_runs<false>(states, results, member, split, buffers, problem, schedule);
     }
   }
@@ -80,14 +79,14 @@ class GroupJob {
     for (i64 number = outer_split << schedule.outer_log2 | member >> schedule.inner_log2;
          number < reduced.outer_count; number += problem.outer_splits << schedule.outer_log2) {
       const Offsets offsets = locate(reduced, buffers.table, number);
-      const Run run{buffers.start.moved(results.first).moved(offsets), offsets.step, reduced.inner};
-      if constexpr (kGeneral) {
-        Reader::read(states[0], run, share, problem.recipe);
-      } else if constexpr (kParallel) {
+      const i64 position = results.first.input + offsets.input;
+      const Run run{buffers.in + (kLoaded<Element> ? 0 : position), position, offsets.step,
+                    reduced.inner};
+      if constexpr (kParallel) {
         Reader::template read<Dense>(states[0], run, share);
       } else {
-        Reader::template read<Dense>(
-            states, run, {results.spacing * problem.kept.inner.stride, results.count}, share);
+        const i64 unit = kLoaded<Element> ? 1 : problem.kept.inner.stride;
+        Reader::template read<Dense>(states, run, {results.spacing * unit, results.count}, share);
       }
     }
   }

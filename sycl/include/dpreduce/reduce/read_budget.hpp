@@ -2,6 +2,7 @@
 // tools/check_intel_isa.py reports the kernels that spill on Intel GPUs.
 #pragma once
 
+#include <dpreduce/loader.hpp>
 #include <dpreduce/problem.hpp>
 #include <dpreduce/target/group.hpp>
 
@@ -14,37 +15,35 @@ struct ReadBudget {
   int columns, dense_rows, strided_rows;
 };
 
-// An item has up to 255 words of registers on NVIDIA GPUs, and 64 on Intel GPUs before Xe-HPC.
-constexpr bool kFewRegisters = target::kSubGroupSize == 16;
-
 template <class Op, class Element>
 constexpr ReadBudget read_budget() {
   using T = typename Op::Value;
-  constexpr int kStored = sizeof(Stored<Element>), kValue = sizeof(T), kState = sizeof(StateOf<Op>);
+  constexpr int kStored = kLoaded<Element> ? sizeof(SampleOf<Op>) : sizeof(Stored<Element>);
+  constexpr int kValue = sizeof(T), kState = sizeof(StateOf<Op>);
   ReadBudget budget{};
   budget.lines = kStored == 1 ? 2 : 4;
   budget.dense_batch = 16;
   budget.strided_batch = 8;
-  budget.columns = std::is_same_v<Element, Mixed> ? 1 : kStored == 8 ? 2 : 4;
+  budget.columns = kStored > 8 ? 1 : kStored == 8 ? 2 : 4;
   budget.columns = budget.columns < kMostColumns<Op> ? budget.columns : kMostColumns<Op>;
   if (kState > 32 && budget.columns > 2) budget.columns = 2;
   budget.dense_rows = kStored * budget.columns < 16 || kMostColumns<Op> < 4 ? 8 : 4;
   budget.strided_rows = 4;
-  if (std::is_same_v<Element, Mixed>) {
-    // Each position may hold a mask and two complex numbers, each with an address.
-    budget.strided_batch = kFewRegisters                                     ? 1
-                           : kValue * kParts<SampleOf<Op>> > 8 || kValue > 4 ? 4
-                                                                             : 8;
-    return budget;
+  const auto limit = [](int& count, int most) { count = count < most ? count : most; };
+  if (kLoaded<Element>) {
+    // Each sample may come from several arrays.
+    limit(budget.dense_batch, (kFewRegisters ? 16 : 64) / kStored);
+    if (kStored * budget.columns >= 16) budget.dense_rows = kStored > 16 ? 2 : 4;
+    if (budget.dense_batch < 1) budget.dense_batch = 1;
   }
   if (!kFewRegisters) return budget;
   if (kStored >= 4 && kMostColumns<Op> == 4) budget.dense_rows = 4;
 
-  const auto limit = [](int& count, int most) { count = count < most ? count : most; };
   const bool costly_merge = kState > 16 || (kState > 8 && std::is_same_v<T, double>);
   // The operators without atomics are those whose states can hold a 64-bit index or exponent.
   limit(budget.columns, costly_merge ? 1 : kHasAtomic<Op> ? 4 : 2);
   limit(budget.dense_rows, 64 / kValue / budget.columns);
+  if (kLoaded<Element>) limit(budget.dense_rows, kStored > 16 ? 1 : 16 / kStored / budget.columns);
   // Each strided load also holds an address.
   limit(budget.strided_rows, 32 / kValue / budget.columns);
   // Such a state spills from 64 words however little is read, and later GPUs have twice as many.

@@ -13,7 +13,7 @@ DPREDUCE_INLINE auto conclude(const StateOf<Op, V>& reduced, const Problem& prob
       const auto part = [&](int i) DPREDUCE_LAMBDA {
         return splat<V>(from_bits<typename Op::Value>(problem.output.initial_bits[i]));
       };
-      const V weight = splat<V>(from_bits<typename Op::Value>(problem.recipe.weight_bits));
+      const V weight = splat<V>(from_bits<typename Op::Value>(problem.output.initial_weight_bits));
       const SampleOf<Op, V> initial[1] = {
           sample_of<SampleOf<Op, V>>(Complex<V>{part(0), part(1)}, Complex<V>{weight, V{}})};
       Op::absorb(state, initial, [](auto) DPREDUCE_LAMBDA { return Counter<V>{}; });
@@ -43,7 +43,7 @@ DPREDUCE_INLINE void each_output(const StateOf<Op, V>& state, const Problem& pro
         const bool like_input = field == Field::kPtp || field == Field::kMin ||
                                 field == Field::kMax || field == Field::kNanMin ||
                                 field == Field::kNanMax;
-        format = {Format::kSigned, like_input ? problem.recipe.first.format.bytes : u8{8}, 0, 0};
+        format = {Format::kSigned, u8(like_input ? output.element_bytes : 8), 0, 0};
       }
       write(Destination{plane + output.origin * format.bytes, format.bytes, format}, value);
       plane += output.plane_length * format.bytes;

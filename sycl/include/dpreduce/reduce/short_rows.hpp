@@ -81,7 +81,7 @@ DPREDUCE_INLINE void reduce_short_rows(const Buffers& buffers, const Problem& pr
     return static_cast<u32>(u64{2 * results} * schedule.cell_inverse >> 32);
   };
   i64 position = problem.first_job + target::group();
-  const char* start = buffers.start.in;
+  const char* start = buffers.in;
   i64 step = 0;
   if (problem.kept.outer_rank) {
     const auto [row, rest] = divide(position, schedule.tiles_per_row);

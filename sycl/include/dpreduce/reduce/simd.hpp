@@ -11,15 +11,14 @@ namespace dpreduce::simd {
 template <class Op, class Element, Lines Direction>
 class Reduction {
  public:
-  using Operator = Op;
-
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const Schedule& schedule, i64 job) {
     const i64 split = schedule.split_of(job);
     const Piece piece = piece_of(split, problem, schedule);
     const Dims& kept = problem.kept;
     schedule.each_tile(job, kept, buffers.table, [&](const TilePlace& tile) DPREDUCE_LAMBDA {
-      const Results results{buffers.start.moved(tile.start),
+      const Results results{{buffers, problem},
+                            tile.start.input,
                             buffers.out,
                             tile.start.step,
                             reinterpret_cast<State*>(buffers.partials),
@@ -39,7 +38,8 @@ class Reduction {
   using State = StateOf<Op>;
 
   struct Results {
-    Cursor in;
+    Source<Op, Element> input;
+    i64 position;
     char* out;
     i64 step;
     State* partials;
@@ -61,20 +61,19 @@ class Reduction {
     if (problem.finish == Finish::kFirstPass) {
       results.partials[results.first_partial + column] = state;
     } else {
-      write_result<Op>(results.out, results.step + column * problem.kept.inner.step, state,
-                       problem);
+      const i64 step = results.step + column * problem.kept.inner.step;
+      scalar_step<Op, WriteStep<Op>>(results.out, step, &state, &problem);
     }
   }
 
   static DPREDUCE_INLINE void merge_splits(const Results& results, const Problem& problem) {
     const i64 pitch = problem.kept.outer_count * problem.kept.inner.size;
-    const i64 origin = problem.output.keeps_state ? problem.output.origin : 0;
     State* const totals = results.partials + results.first_partial;
     DPREDUCE_ROLLED
     for (u32 split = 1, splits = problem.splits(); split < splits; ++split) {
       DPREDUCE_ROLLED
       for (int c = 0; c < results.count; ++c) {
-        merge_relocated<Op>(totals[c], totals[split * pitch + c], origin, 1);
+        merge_relocated<Op>(totals[c], totals[split * pitch + c], 0, 1);
       }
     }
     DPREDUCE_ROLLED
@@ -91,8 +90,8 @@ class Reduction {
     for (int c = 0; c < share; ++c) {
       int count = most;
       while (c + (count - 1) * share >= results.count) --count;
-      streams.reduce(results.in.along(problem.kept.inner, c), count, share, piece, table, problem,
-                     schedule);
+      streams.reduce(results.input, results.position + c * problem.kept.inner.stride, count, share,
+                     piece, table, problem, schedule);
       DPREDUCE_ROLLED
       for (int k = 0; k < count; ++k) deliver(streams.totals[k], c + k * share, results, problem);
     }
@@ -104,20 +103,17 @@ class Reduction {
                                           const Schedule& schedule) {
     const Dim& down = problem.reduced.inner;
     const int fold = schedule.fold;
-    Walk walk{{0, down.stride * fold, 0, down.other_stride * fold, down.mask_stride * fold},
-              problem.kept.inner,
-              schedule.cell,
-              problem.dense != 0,
+    Walk walk{down.stride * fold, problem.kept.inner.stride, schedule.cell, problem.dense != 0,
               schedule.lookahead};
-    if (fold > 1 && down.stride != results.count * walk.across.stride) {
-      walk = {walk.down, down, results.count, false, walk.lookahead};
+    if (fold > 1 && down.stride != results.count * walk.across) {
+      walk = {walk.down, down.stride, results.count, false, walk.lookahead};
     }
     const i64 rows = divide(piece.count, fold).whole;
-    const Cursor start = results.in.along(down, piece.first);
-    Tile<Op, Element> tile(results.count * fold, walk.dense);
+    const i64 start = results.position + piece.first * down.stride;
+    Tile<Op, Element> tile(results.input, results.count * fold, walk.dense);
     DPREDUCE_ROLLED
     for (i64 run = piece.first_run; run < piece.end_run; ++run) {
-      tile.absorb(start.moved(locate(problem.reduced, table, run)), rows, walk, problem.recipe);
+      tile.absorb(start + locate(problem.reduced, table, run).input, rows, walk);
     }
     if (fold == 1 && problem.finish == Finish::kNone && !problem.output.keeps_state)
       return tile.write(results.out, results.step, problem);
@@ -133,11 +129,10 @@ class Reduction {
           merge_relocated<Op>(total, tile.state(f * results.count + c), piece.first + f, fold);
         }
       }
-      DPREDUCE_ROLLED
-      for (i64 row = rows * fold; row < piece.count; ++row) {
-        const Cursor at = start.along(down, row).along(problem.kept.inner, c);
-        absorb_one<Op>(total, read_sample<Op, Element>(at, problem.recipe), piece.first + row);
-      }
+      const i64 taken = rows * fold;
+      results.input.absorb_singly(total,
+                                  start + taken * down.stride + c * problem.kept.inner.stride, down,
+                                  piece.count - taken, piece.first + taken, 1, tile.planes());
       deliver(total, c, results, problem);
     }
   }

@@ -1,8 +1,9 @@
 // The innermost CPU step: several dense vectors go into one vector state.
 #pragma once
 
+#include <dpreduce/reduce/results.hpp>
 #include <dpreduce/simd/digests.hpp>
-#include <dpreduce/simd/general.hpp>
+#include <dpreduce/simd/source.hpp>
 
 namespace dpreduce::simd {
 
@@ -13,14 +14,24 @@ constexpr int kBatch = 8;
 constexpr int kStreams = 4;
 constexpr i64 kShortestStreamBytes = 4096;
 
-// What an operator's loops read: the elements as they are, or a general kernel's planes of T.
-template <class Element, class T>
-using Staged = std::conditional_t<std::is_same_v<Element, Mixed>, T, Element>;
+// Such an operator's steps are long beside a call or a branch, and each copy of one lengthens the
+// build. So its loops have fewer variants, and share their scalar steps.
+template <class Op>
+constexpr bool kLarge = kParts<SampleOf<Op>> > 1 || sizeof(StateOf<Op>) > 40;
 
-// Of an element in memory. A general kernel takes any, but mostly numbers of its own precision.
-template <class Op, class Element, class T = typename Op::Value>
-constexpr i64 kUsualSize =
-    sizeof(Stored<Staged<Element, T>>) * (PartsOf<SampleOf<Op, T>>::kComplex ? 2 : 1);
+template <class Step, class... Arguments>
+DPREDUCE_NOINLINE void out_of_line(Arguments... arguments) {
+  Step::run(arguments...);
+}
+
+template <class Op, class Step, class... Arguments>
+DPREDUCE_INLINE void scalar_step(Arguments... arguments) {
+  if constexpr (kLarge<Op>) {
+    out_of_line<Step>(arguments...);
+  } else {
+    Step::run(arguments...);
+  }
+}
 
 // The loops that compute call this, so that memory is busy while they are.
 template <int Bytes>
@@ -28,22 +39,6 @@ DPREDUCE_INLINE void prefetch_next(const char*& at) {
   DPREDUCE_UNROLL
   for (int line = 0; line < Bytes; line += 64) target::prefetch(at + line);
   at += Bytes;
-}
-
-// Copies a patch into rows of whole vectors, `pitch` bytes apart. Each step across it is to the
-// next `cell` neighbouring elements.
-template <class Op, class Element>
-DPREDUCE_INLINE void stage(char* buffer, i64 pitch, const Patch& patch, int cell,
-                           const Recipe& recipe) {
-  if constexpr (std::is_same_v<Element, Mixed>) {
-    stage_samples<SampleOf<Op, Native<typename Op::Value>>, kTakesPairs<Op>>(buffer, patch, recipe);
-  } else {
-    constexpr int kSize = sizeof(Stored<Element>);
-    const Block block{patch.corner.in, patch.down.stride, patch.across.stride, patch.rows,
-                      patch.columns};
-    cell == 1 ? detail::gather_words<Unsigned<kSize>>(buffer, pitch, block)
-              : detail::gather_cells(buffer, pitch, block, cell * kSize);
-  }
 }
 
 // Absorbs N rows of one vector each: pairs of neighbours, `gap` rows from one pair to the next.
@@ -76,11 +71,26 @@ struct Piece {
   i64 first, count;  // along the inner dimension
 };
 
+template <class Op>
+struct MergeStep {
+  static DPREDUCE_INLINE void run(StateOf<Op>* total, const StateOf<Op>* part) {
+    Op::merge(*total, *part);
+  }
+};
+
+template <class Op>
+struct WriteStep {
+  static DPREDUCE_INLINE void run(char* out, i64 step, const StateOf<Op>* state,
+                                  const Problem* problem) {
+    write_result<Op>(out, step, *state, *problem);
+  }
+};
+
 // Merges a state whose indices count from `origin` in units of `step`.
 template <class Op>
 DPREDUCE_INLINE void merge_relocated(StateOf<Op>& total, StateOf<Op> part, i64 origin, i64 step) {
   if constexpr (kIndexed<Op>) Op::relocate(part, origin, step);
-  Op::merge(total, part);
+  scalar_step<Op, MergeStep<Op>>(&total, &std::as_const(part));
 }
 
 }  // namespace dpreduce::simd

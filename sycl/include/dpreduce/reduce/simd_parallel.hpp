@@ -15,13 +15,13 @@ class Streams {
   using State = StateOf<Op, V>;
   using Read = Reader<Op, Element>;
   using ReadVector = Native<typename Read::Value>;
-  using Dense = Staged<Element, T>;
-  static constexpr bool kGeneral = std::is_same_v<Element, Mixed>;
+  using Input = Source<Op, Element>;
   static constexpr int kWidth = kLanes<ReadVector>;
-  static constexpr i64 kPitch = kWidth * sizeof(Stored<Dense>);
-  static constexpr i64 kStep = kWidth * kUsualSize<Op, Element>;  // through memory
-  static constexpr i64 kTurnBytes = kGeneral ? kPlaneBytes : kDigested<Op, Element> ? 2048 : 1024;
-  static constexpr int kTurn = std::min<i64>(kTurnBytes / kPitch, kDigestRows);  // vectors
+  static constexpr i64 kPitch = kWidth * Input::kSize;
+  static constexpr i64 kTurnBytes = kDigested<Op, Element> ? 2048 : 1024;
+  // In vectors. A loader's turns are longer, as each call finds its place anew.
+  static constexpr int kTurn = std::min<i64>(kTurnBytes / kPitch, kDigestRows);
+  static constexpr int kLoadedTurn = std::min<i64>(kPlaneBytes / 2 / kPitch, kDigestRows);
   // Such an operator's work fills the processor's window, and its loads would start too late.
   static constexpr bool kBusy = sizeof(StateOf<Op>) > 2 * sizeof(T) && !kIndexed<Op>;
 
@@ -29,10 +29,12 @@ class Streams {
   StateOf<Op> totals[kStreams];
 
   // The results lie `apart` steps from each other.
-  DPREDUCE_INLINE void reduce(const Cursor& first, int results, i64 apart, const Piece& piece,
-                              const Dim* table, const Problem& problem, const Schedule& schedule) {
+  DPREDUCE_INLINE void reduce(const Input& input, i64 first, int results, i64 apart,
+                              const Piece& piece, const Dim* table, const Problem& problem,
+                              const Schedule& schedule) {
     const Dim inner = problem.reduced.inner;
-    const i64 vectors = piece.count / kWidth, turns = (vectors + kTurn - 1) / kTurn;
+    const i64 vectors = piece.count / kWidth, turn = input.loaded() ? kLoadedTurn : kTurn;
+    const i64 turns = (vectors + turn - 1) >> __builtin_ctz(turn);
     const i64 lookahead = schedule.lookahead, run_bytes = inner.size * inner.stride;
     const bool long_streams =
         schedule.quarters && vectors * kPitch >= kStreams * kShortestStreamBytes;
@@ -46,7 +48,7 @@ class Streams {
     }
     for (i64 run = piece.first_run; run < piece.end_run; ++run) {
       const Offsets offsets = locate(problem.reduced, table, run);
-      const Cursor start = first.moved(offsets).along(inner, piece.first);
+      const i64 start = first + offsets.input + piece.first * inner.stride;
       // From the end of this run to the start of the one that is read next.
       i64 leap = problem.kept.inner.stride - offsets.input - run_bytes;
       if (lookahead && run + 1 < problem.reduced.outer_count) {
@@ -54,22 +56,22 @@ class Streams {
       }
       // With nothing to take turns with, one turn lasts until the prefetches leap.
       const i64 before_leap =
-          lookahead ? (run_bytes - lookahead) / kStep - piece.first / kWidth : vectors;
+          lookahead ? (run_bytes - lookahead) / kPitch - piece.first / kWidth : vectors;
       DPREDUCE_ROLLED
       for (u64 t = 0, taken = 0; taken < static_cast<u64>(vectors); ++t) {
         const bool dealt = static_cast<i64>(t) < quarter * kStreams;
-        const i64 done = dealt ? (t % kStreams * quarter + t / kStreams) * kTurn : taken;
+        const i64 done = dealt ? (t % kStreams * quarter + t / kStreams) * turn : taken;
         const bool leaps = done >= before_leap;
-        const i64 most = !alone  ? kTurn
+        const i64 most = !alone  ? turn
                          : leaps ? vectors
                                  : (before_leap - done + kBatch - 1) & -kBatch;
         const int count = lesser(most, vectors - done);
-        const i64 usual = kBusy && problem.dense ? kTurnBytes : 0;
+        const i64 usual = input.loaded() ? turn * kPitch : kBusy && problem.dense ? kTurnBytes : 0;
         const i64 ahead = lookahead ? lookahead + (leaps ? leap : 0) : usual;
-        Cursor at = start.along(inner, done * kWidth);
+        i64 at = start + done * kWidth * inner.stride;
         DPREDUCE_ROLLED
-        for (int k = 0; k < results; ++k, at = at.along(problem.kept.inner, apart)) {
-          take_turn(lanes_[k], at, done, count, ahead, problem);
+        for (int k = 0; k < results; ++k, at += apart * problem.kept.inner.stride) {
+          take_turn(lanes_[k], input, at, done, count, ahead, problem);
         }
         taken += count;
       }
@@ -84,12 +86,10 @@ class Streams {
           merge_relocated<Op>(total, merge_lanes<Op, kLanes<V>>(lanes), origin, inner.step);
           clear_state<Op, V>(lanes_[k]);
         }
-        const Cursor own = start.along(problem.kept.inner, k * apart);
-        DPREDUCE_ROLLED
-        for (i64 i = vectors * kWidth; i < piece.count; ++i) {
-          absorb_one<Op>(total, read_sample<Op, Element>(own.along(inner, i), problem.recipe),
-                         origin + i * inner.step);
-        }
+        const i64 taken = vectors * kWidth;
+        const i64 tail = start + k * apart * problem.kept.inner.stride + taken * inner.stride;
+        input.absorb_singly(total, tail, inner, piece.count - taken, origin + taken * inner.step,
+                            inner.step, buffer_);
         totals[k] = total;
       }
     }
@@ -97,13 +97,14 @@ class Streams {
 
  private:
   // Absorbs `count` vectors, which follow `done` others of their run.
-  DPREDUCE_INLINE void take_turn(State& lanes, const Cursor& at, i64 done, int count, i64 ahead,
-                                 const Problem& problem) {
-    const char *from = at.in, *const later = ahead ? at.in + ahead : nullptr;
-    if (kGeneral || !problem.dense) {
-      const Patch patch{at, Dim{}, problem.reduced.inner, 1, count * kWidth};
-      stage<Op, Element>(buffer_, 0, patch, 1, problem.recipe);
-      from = buffer_;
+  DPREDUCE_INLINE void take_turn(State& lanes, const Input& input, i64 at, i64 done, int count,
+                                 i64 ahead, const Problem& problem) {
+    const char *from = buffer_, *const later =
+                                    ahead && !input.loaded() ? input.at(at + ahead) : nullptr;
+    if (input.loaded() || !problem.dense) {
+      input.stage(buffer_, 0, {at, 0, problem.reduced.inner.stride, 1, count * kWidth, 1}, ahead);
+    } else {
+      from = input.at(at);
     }
     const auto first = lane_numbers<Bits<V>>() + splat<Bits<V>>(kIndexed<Op> ? done * kWidth : 0);
     State state;
@@ -129,8 +130,8 @@ class Streams {
       constexpr int kCount = batch;
       DPREDUCE_ROLLED
       for (; count >= kCount; count -= kCount, from += kCount * kPitch) {
-        if (later) prefetch_next<kCount * kStep>(later);
-        absorb_rows<Read, Dense, kCount, ReadVector>(state, from, kPitch, 2, first, index_step);
+        if (later) prefetch_next<kCount * kPitch>(later);
+        absorb_rows<Read, Element, kCount, ReadVector>(state, from, kPitch, 2, first, index_step);
         // Other operators' lanes can be too narrow to count so far.
         if constexpr (kIndexed<Op>) first += splat<Bits<ReadVector>>(kCount * index_step);
       }
@@ -140,7 +141,7 @@ class Streams {
   }
 
   State lanes_[kStreams];
-  alignas(64) char buffer_[kGeneral ? kPlanes * kPlanePitch : kTurnBytes];
+  alignas(64) char buffer_[Input::kPlanes * kPlanePitch];
 };
 
 }  // namespace dpreduce::simd

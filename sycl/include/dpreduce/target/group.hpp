@@ -12,4 +12,7 @@ namespace dpreduce {
 // Local memory is sized for work-groups up to this.
 constexpr u32 kMaxGroupSize = 256;
 
+// An item has up to 255 words of registers on NVIDIA GPUs, and 64 on Intel GPUs before Xe-HPC.
+constexpr bool kFewRegisters = target::kSubGroupSize == 16;
+
 }  // namespace dpreduce

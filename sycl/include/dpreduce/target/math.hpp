@@ -137,9 +137,10 @@ DPREDUCE_INLINE V better_or_nan(V a, V b) {
 
 // SPIR-V's own prefetch is a call on a CPU device, and costs more than it gains. LLVM's passes
 // through the module by name, and that device's compiler is LLVM. The line goes only as far as the
-// second-level cache: a Zen 4 reads a third slower if it is asked for in the first.
+// second-level cache: a Zen 4 reads a third slower if it is asked for in the first. A linked
+// kernel leaves prefetching to its loader.
 DPREDUCE_INLINE void prefetch([[maybe_unused]] const char* address) {
-#if !defined(__SYCL_DEVICE_ONLY__) || defined(DPREDUCE_CPU_DEVICE)
+#if !defined(__SYCL_DEVICE_ONLY__) || (defined(DPREDUCE_CPU_DEVICE) && !defined(DPREDUCE_LINKED))
   __builtin_prefetch(address, 0, 2);
 #endif
 }

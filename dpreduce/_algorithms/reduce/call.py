@@ -1,0 +1,171 @@
+"""A reduction as its public function describes it, and the ways to run one: whole or in stages."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from numpy import ndarray
+
+from dpreduce._algorithms.reduce.prepare import COLLECT, FINISH, Initial, ReduceRequest
+from dpreduce._algorithms.reduce.rules import Rule
+from dpreduce._algorithms.reduce.states import States, merged
+from dpreduce._arrays.base import View
+from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._core.layout import as_axis
+from dpreduce._core.options import Options, current
+from dpreduce._kernels.catalogue import Kernel
+from dpreduce._runtime import engine, repeat
+from dpreduce._runtime.arguments import as_number, mask_view, view_of
+from dpreduce._runtime.program import Site
+
+
+class Extras(NamedTuple):
+    others: tuple[View, ...] = ()  # further arrays of the first one's shape, for the rule's term
+    casting: str = "unsafe"
+    # Sees the results before `out` does, and may raise.
+    check: Callable[[list[View]], None] | None = None
+    # Makes the return value from the results, unless there is an `out`.
+    present: Callable[[list[View]], Any] | None = None
+    # Further passes over the same arrays, each with its parameter. Their results come after.
+    passes: tuple[tuple[Rule, float], ...] = ()
+
+
+class Call(NamedTuple):
+    """Arrays may be views already, and a mask that is one has been checked."""
+
+    rule: Rule
+    array: Any
+    axis: Any
+    dtype: Any
+    out: Any
+    keepdims: Any
+    where: Any = True
+    initial: Any = None
+    parameter: float = 0.0
+    extras: Extras | None = None
+
+
+_NO_EXTRAS = Extras()
+
+
+def run(call: Call) -> Any:
+    """What the public function returns."""
+    rule, array, axis, dtype, out, keepdims, where, initial, parameter, extras = call
+    options = current.get()
+    if dtype is None and initial is None and extras is None:
+        axis = axis if axis is None or type(axis) is int else as_axis(axis)
+        key = (
+            ReduceRequest,
+            options,
+            rule,
+            axis,
+            keepdims is not False and bool(keepdims),
+            parameter,
+        )
+        array_type: Any = type(array)
+        short_way = (
+            repeat.numpy_calls.run if array_type is ndarray else repeat.short_way_of(array_type)
+        )
+        result = short_way(array, where, out, key)
+        if result is not None:
+            return result
+    source, extras = view_of(array), extras or _NO_EXTRAS
+    target = None if out is None else source.kind.view_out(out, source)
+    requests, inputs = _bound(call, source, None)
+    results: list[View] = []
+    for request in requests:
+        plan, found = engine.run(request, options, inputs, target, direct=extras.check is None)
+        results += found or ()
+    return plan if options.explain else _delivered(call, results, target)
+
+
+def summary(rule: Rule, view: View) -> Any:
+    """All of a view reduced to a Python number. It waits for the device."""
+    if view.shape:
+        _, results = engine.run(ReduceRequest(rule, None), current.get().unforced(), {"a": view})
+        assert results
+        view = results[0]
+    return view.kind.item(view)
+
+
+def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | None:
+    """The call's states. None if its device, lacking float64, would not make those of the example,
+    which is the same call on the host."""
+    source, options = view_of(call.array), current.get()
+    if source.backend == "sycl" and not Site("sycl", source.place, options).device().fp64:
+        if _state_kinds(call, options) != _state_kinds(example(), options.unforced()):
+            return None
+    requests, inputs = _bound(call, source, COLLECT)
+    found = []
+    for request in requests:
+        plan, results = engine.run(request, options, inputs)
+        assert results
+        found.append(States(*_names_in(plan.kernel), source.kind.to_host(results[0])))
+    return tuple(found)
+
+
+def merge(early: Sequence[States], late: Sequence[States], offset: int) -> tuple[States, ...]:
+    return tuple([merged(*pair, offset) for pair in zip(early, late, strict=True)])
+
+
+def finish(call: Call, states: Sequence[States]) -> Any:
+    """What `run` would give. The call's arrays are the host's, and are not read."""
+    requests, inputs = _bound(call, view_of(call.array), FINISH)
+    results: list[View] = []
+    for request, own in zip(requests, states, strict=True):
+        given = inputs | {"states": NUMPY.view(own.data)}
+        results += engine.run(request, current.get().unforced(), given)[1] or ()
+    return _delivered(call, results, None)
+
+
+def _bound(
+    call: Call, source: View, stage: str | None
+) -> tuple[list[ReduceRequest], dict[str, View]]:
+    rule, _, axis, dtype, _, keepdims, where, initial, parameter, extras = call
+    extras = extras or _NO_EXTRAS
+    request = ReduceRequest(
+        rule,
+        axis if axis is None or type(axis) is int else as_axis(axis),
+        bool(keepdims),
+        parameter,
+        None if dtype is None else source.kind.as_dtype(dtype),
+        None if initial is None else _as_initial(initial),
+        extras.casting,
+        stage,
+    )
+    requests, inputs = [request], {"a": source}
+    for number, other in enumerate(extras.others):
+        inputs[f"other{number or ''}"] = other
+    if where is not True and (mask := where if type(where) is View else mask_view(where, source)):
+        inputs["mask"] = mask
+    for rule, parameter in extras.passes:
+        requests.append(request._replace(rule=rule, parameter=parameter))
+    return requests, inputs
+
+
+def _delivered(call: Call, results: list[View], target: View | None) -> Any:
+    extras = call.extras or _NO_EXTRAS
+    if extras.check:
+        extras.check(results)
+    if extras.present and target is None:
+        return extras.present(results)
+    return results[0].kind.deliver(results[0], target, call.out)
+
+
+def _as_initial(initial: Any) -> Initial:
+    number = as_number(initial)
+    if number is None:
+        raise TypeError(f"initial= must be one number, not {type(initial).__name__}")
+    return Initial(number, repr(number))
+
+
+def _state_kinds(call: Call, options: Options) -> list[tuple[str, ...]]:
+    requests, inputs = _bound(call, view_of(call.array), COLLECT)
+    plans = (engine.run(x, options._replace(explain=True), inputs)[0] for x in requests)
+    return [_names_in(plan.kernel)[::2] for plan in plans]
+
+
+@functools.cache
+def _names_in(kernel: str) -> tuple[str, str, str]:
+    operator, (element, value), _ = Kernel.named(kernel)
+    return operator, element, value

@@ -1,0 +1,163 @@
+"""Chooses a reduction's operator and kernel, and gives the kernel a loader if it needs one."""
+
+from collections.abc import Mapping, Sequence
+
+from dpreduce._algorithms.reduce import terms
+from dpreduce._algorithms.reduce.planner.choose import choose_plan, is_cooperative
+from dpreduce._algorithms.reduce.rules import Typed
+from dpreduce._algorithms.reduce.settings import Settings
+from dpreduce._algorithms.reduce.states import state_dispatch
+from dpreduce._backends import host, load_backend
+from dpreduce._core.codes import Types, is_float, size_of
+from dpreduce._core.devices import Device
+from dpreduce._core.dtypes import code_of, is_swapped
+from dpreduce._core.forced import uses_work_groups
+from dpreduce._core.layout import Description, Layout, as_one_array, in_memory_order
+from dpreduce._core.plan import Plan, ReductionPlan, Task
+from dpreduce._kernels import catalogue, expression, loader
+from dpreduce._kernels.catalogue import LOADED, Kernel
+from dpreduce._kernels.loader import Input, Loader, Source
+from dpreduce._kernels.operators import OPERATORS
+from dpreduce._kernels.problem import dispatch_of
+from dpreduce._runtime.program import OUT, KernelStep, Site, Step
+
+
+def choose_operator(
+    typed: Typed, arrays: Mapping[str, Description], has_initial: bool, has_states: bool
+) -> tuple[Typed, bool]:
+    """With it comes whether the operator takes the elements themselves, at most with a cast.
+
+    The choice does not depend on the layout or the back end, so all of a call's states can merge.
+    """
+    plain = len(arrays) == 1 and typed.term is terms.value
+    if plain and typed.shortcut and not has_initial:
+        operator, value = typed.shortcut
+        return typed._replace(
+            operator=operator, value=value, takes_parameter=True, skips_nan=False
+        ), True
+    row = OPERATORS[typed.operator]
+    plain = plain and not typed.skips_nan and row.parts == 1
+    # Stored states of integers that came with a mask are 64 bits wide.
+    if typed.value not in row.values or (has_states and not plain and not is_float(typed.value)):
+        typed = typed._replace(value=f"{typed.value[0]}8")
+    return typed, plain
+
+
+def reducing(
+    site: Site,
+    device: Device,
+    call: Settings,
+    arrays: Mapping[str, Description],
+    axes: frozenset[int],
+    steps: Sequence[int],
+    plain: bool,
+) -> tuple[Plan, Step | None]:
+    """There is no step if there are no results."""
+    loader.require_few_arrays(len(arrays))
+    typed, first = call.typed, arrays["a"]
+    layout = in_memory_order(
+        first.shape,
+        [array.strides for array in arrays.values()],
+        axes,
+        steps,
+        item_size=first.dtype.itemsize,
+        indexed=OPERATORS[typed.operator].indexed,
+    )
+    inputs = tuple(
+        Input(code_of(x.dtype, ""), is_swapped(x.dtype), (x.misalignment + shift) % 16)
+        for x, shift in zip(arrays.values(), layout.shifts.inputs, strict=True)
+    )
+    work_groups = uses_work_groups(site.backend, device, site.options)
+    # Only a GPU's loads need alignment.
+    regular = plain and not inputs[0].swapped and (first.aligned or not work_groups)
+    types = _ready_made(site, typed, inputs[0].code, work_groups) if regular else None
+    source = None
+    if types:
+        task = Task(typed.operator, types, layout, size_of(inputs[0].code), inputs[0].misalignment)
+    else:
+        task, source = _loaded(typed, layout, inputs, "mask" in arrays, work_groups)
+    plan = choose_plan(task, site.backend, device, site.options)
+    if not layout.results:
+        return plan, None
+    origin = layout.shifts.output if typed.fields else 0
+    shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
+    given = _loader(plan, device, source, work_groups) if source else ()
+    return plan, KernelStep(
+        site, dispatch_of(plan, shifts, call.packed(origin), *given), (*arrays, OUT)
+    )
+
+
+def _ready_made(site: Site, typed: Typed, element: str, work_groups: bool) -> Types | None:
+    if site.options.loaded or is_cooperative(site.options):
+        return None
+    candidates = [Types(element, typed.value)]
+    if (
+        element[0] in "biu"
+        and not is_float(typed.value)
+        and size_of(element) == size_of(typed.value)
+    ):
+        candidates.append(Types(typed.value, typed.value))  # the same bits
+    targets = load_backend(site.backend).targets(work_groups, site.options)
+    built = {types for target in targets for types in catalogue.ready_types(typed.operator, target)}
+    return next((types for types in candidates if types in built), None)
+
+
+def _loaded(
+    typed: Typed, layout: Layout, inputs: tuple[Input, ...], masked: bool, work_groups: bool
+) -> tuple[Task, Source]:
+    row, types, code = OPERATORS[typed.operator], Types(LOADED, typed.value), typed.value
+    if row.needs_digest and not work_groups:
+        code = inputs[0].code
+        types = Types(code, typed.value)
+    elements = [expression.element(number, x.code) for number, x in enumerate(inputs)]
+    mask = elements.pop().re if masked else None
+    parts = terms.parts_of(typed.term, elements, mask, row, code, skips_nan=typed.skips_nan)
+    size, first = size_of(code), inputs[0]
+    packed, dims = as_one_array(layout, size)
+    # The planner takes a GPU's vector loads across results to be possible only if this is zero.
+    lined_up = dims[0].stride == size_of(first.code) and not first.misalignment
+    task = Task(typed.operator, types, packed, size, 0 if lined_up else size, loaded=True)
+    return task, Source(parts, (expression.bits_of(typed.weight, code),), inputs, dims)
+
+
+def _loader(
+    plan: ReductionPlan, device: Device, source: Source, work_groups: bool
+) -> tuple[Loader, tuple[int, ...]]:
+    if not work_groups:
+        return loader.for_cpu(source)
+    (operator, types, kind), geometry = Kernel.named(plan.kernel), plan._geometry
+    columns = catalogue.most_columns(operator, types, device.kernels.sub_group_size)
+    across = None if kind == "parallel" else geometry.layout.kept[0]
+    return loader.for_gpu(
+        source, geometry.layout.reduced[0], across, columns if geometry.dense else 1
+    )
+
+
+def finishing(
+    site: Site, call: Settings, count: int, states: Description
+) -> tuple[Plan, Step | None]:
+    """The states lie in C order, as the results do."""
+    typed = call.typed
+    if states.shape != (count * host.state_bytes(typed.operator, typed.value),):
+        raise ValueError(f"these are not the states of {count} results of {call.rule.name}")
+    step = 1 if typed.fields else size_of(typed.written) // (2 if typed.parts_apart else 1)
+    dispatch = state_dispatch(
+        catalogue.FINISH, typed.operator, typed.value, count, step, call.packed()
+    )
+    jobs, why = dispatch.passes[0].groups, "it finishes states"
+    plan = Plan(
+        "host",
+        "the CPU",
+        dispatch.kernel,
+        "item",
+        "none",
+        "parallel",
+        count,
+        call.length,
+        1,
+        jobs,
+        1,
+        0,
+        why,
+    )
+    return plan, KernelStep(site, dispatch, ("states", OUT))

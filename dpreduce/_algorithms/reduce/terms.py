@@ -1,0 +1,92 @@
+"""What a reduction makes of its arrays at each position, before its operator sees it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dpreduce._core.codes import is_float
+from dpreduce._kernels import expression as ex
+from dpreduce._kernels.expression import Expression, Number
+from dpreduce._kernels.operators import Operator
+
+
+class Sample(NamedTuple):
+    value: Number
+    weight: Number | None = None  # None for the call's usual one
+
+
+# Takes an element of each array, in its own type, then the operator and the type it computes in.
+Term = Callable[[Sequence[Number], Operator, str], Sample]
+
+
+def _cast(x: Number, code: str) -> Number:
+    return Number(*(ex.cast(part, code) for part in x.parts))
+
+
+def _both_parts(x: Number) -> tuple[Expression, Expression]:
+    return x.re, x.im or ex.constant(0, x.re.code)
+
+
+def value(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
+    return Sample(_cast(elements[0], code))
+
+
+def magnitude(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
+    return Sample(Number(ex.magnitude(_cast(elements[0], code))))
+
+
+def product(
+    elements: Sequence[Number], operator: Operator, code: str, *, conjugates: int | None = None
+) -> Sample:
+    """The second factor is also the weight."""
+    x, y = (
+        Number(z.re, ex.negate(z.im)) if z.im and number == conjugates else z
+        for number, z in enumerate(_cast(z, code) for z in elements)
+    )
+    if not operator.complex:
+        return Sample(Number(ex.multiply(x.re, y.re)), y)
+    (a, b), (c, d) = _both_parts(x), _both_parts(y)
+    re = ex.subtract(ex.multiply(a, c), ex.multiply(b, d))
+    return Sample(Number(re, ex.add(ex.multiply(a, d), ex.multiply(b, c))), y)
+
+
+inner_product = functools.partial(product, conjugates=0)
+swapped_inner_product = functools.partial(product, conjugates=1)
+
+
+def squared_distance(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
+    x, y = (_cast(z, code) for z in elements)
+    pairs = zip(_both_parts(x), _both_parts(y), strict=True) if x.im or y.im else [(x.re, y.re)]
+    gaps = [ex.subtract(*pair) for pair in pairs]
+    return Sample(Number(functools.reduce(ex.add, (ex.multiply(gap, gap) for gap in gaps))))
+
+
+def parts_of(
+    term: Term,
+    elements: Sequence[Number],
+    mask: Expression | None,
+    operator: Operator,
+    code: str,
+    *,
+    skips_nan: bool,
+) -> tuple[Expression, ...]:
+    """The numbers in the operator's sample. The usual weight is the loader's first parameter.
+
+    An element that is masked, or is NaN and skipped, leaves the neutral value and no weight.
+    """
+    sample = term(elements, operator, code)
+    numbers = [sample.value, sample.weight or Number(ex.parameter(0, code))][
+        : 1 + operator.weighted
+    ]
+    parts = [part for x in numbers for part in _both_parts(x)[: 1 + operator.complex]]
+    tests = [mask] if mask else []
+    tests += [ex.equal(part, part) for part in elements[0].parts if skips_nan]
+    if not tests:
+        return tuple(parts)
+    neutral = operator.neutral
+    if not is_float(code):
+        neutral = min(max(neutral, np.iinfo(code).min), np.iinfo(code).max)
+    counts = functools.reduce(ex.bit_and, tests)
+    return tuple(ex.select(counts, part, 0 if k else neutral) for k, part in enumerate(parts))

@@ -1,0 +1,72 @@
+"""Finds a kernel's code, whether the build made it or it has to be linked now."""
+
+import array
+import functools
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from dpreduce import _native
+from dpreduce._kernels.loader import Loader
+
+if TYPE_CHECKING:
+    from dpreduce._kernels.linker import MachineCode
+
+KEPT_KERNELS = 256  # in each cache of compiled code
+_SPIRV_HEADER_WORDS, _OP_EXECUTION_MODE = 5, 16
+_FLOAT4_HINT = (30, 4 << 16 | 5)  # the mode VecTypeHint, and its operand
+
+# LLVM's options are global. A fork waits too, or its child could inherit LLVM's own lock, held.
+_linking = threading.RLock()
+os.register_at_fork(
+    before=_linking.acquire, after_in_parent=_linking.release, after_in_child=_linking.release
+)
+
+
+class KernelUnavailable(Exception):
+    """A device cannot run a kernel, so the host has to. The message is the cause."""
+
+
+def kernel_image(target: str, name: str, loader: Loader | None = None) -> bytes:
+    """PTX or SPIR-V, ready for a driver."""
+    if loader is None:
+        image = shipped(target, name)
+    else:
+        bitcode = shipped("spirv" if target == "xe" else target, name)
+        with _linking:
+            from dpreduce._kernels.linker import link
+
+            image = link(target, name, bitcode, loader)
+    if target == "ptx":
+        from dpreduce._kernels.ptx import without_narrowing_stores
+
+        return without_narrowing_stores(image)
+    return _with_vector_hint(image) if target == "simd" else image
+
+
+@functools.lru_cache(maxsize=KEPT_KERNELS)
+def host_loader(loader: Loader, instruction_set: str) -> "MachineCode":
+    with _linking:
+        from dpreduce._kernels.linker import compile_for_host
+
+        return compile_for_host(loader, instruction_set)
+
+
+def shipped(target: str, name: str) -> bytes:
+    found = _native.image(f"{target}/{name}")
+    if found is None:
+        raise KernelUnavailable("this dpreduce was built host-only, without kernels")
+    import lzma
+
+    block, start, size = found
+    return lzma.LZMADecompressor().decompress(block, start + size)[start:]
+
+
+def _with_vector_hint(module: bytes) -> bytes:
+    """Tells the CPU device that a kernel is already vectorised. Its driver would spend up to half
+    of the build on a variant across work-items, which groups of one never run."""
+    words, at = array.array("I", module), _SPIRV_HEADER_WORDS
+    while words[at] & 0xFFFF != _OP_EXECUTION_MODE:
+        at += words[at] >> 16
+    words[at:at] = array.array("I", [4 << 16 | _OP_EXECUTION_MODE, words[at + 1], *_FLOAT4_HINT])
+    return words.tobytes()

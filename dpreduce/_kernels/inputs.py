@@ -1,0 +1,108 @@
+"""The code that hands a loader its arrays and words, and that turns a position into offsets."""
+
+from dpreduce._core.codes import size_of
+from dpreduce._kernels.ir import Module
+from dpreduce._kernels.loader import ARGUMENT_WORDS, BROADCAST, DENSE, REVERSED, Loader
+from dpreduce._kernels.structs import HOST_INPUTS
+
+
+class Inputs:
+    """Reads a function's argument %inputs. On the host that is a HostInputs. On a device it is the
+    arrays' addresses and then the words, as `write_entry` leaves them."""
+
+    def __init__(self, module: Module, loader: Loader, target: str) -> None:
+        self.module, self.loader, self.target = module, loader, target
+
+    def array(self, number: int) -> str:
+        module, (generic, memory, *_) = self.module, self.module.dialect
+        if self.target == "host":
+            return module.load(
+                memory, generic, "%inputs", HOST_INPUTS.offsets["arrays"] + 8 * number
+            )
+        if self.target == "simd":
+            address = module.load("i64", generic, "%inputs", 8 * number)
+            return module.let(f"inttoptr i64 {address} to {memory}")
+        return module.load(memory, generic, "%inputs", 8 * number)
+
+    def word(self, number: int) -> str:
+        module, generic = self.module, self.module.dialect.generic
+        if self.target == "host":
+            words = module.load(generic, generic, "%inputs", HOST_INPUTS.offsets["words"])
+            return module.load("i64", generic, words, 8 * number)
+        return module.load("i64", generic, "%inputs", 8 * (len(self.loader.arrays) + number))
+
+    def line_stride(self, array: int) -> str | int:
+        access = self.loader.arrays[array]
+        sign = {DENSE: 1, REVERSED: -1, BROADCAST: 0}.get(access.step)
+        if sign is None:
+            return self.word(self.loader.line_stride(array))
+        return sign * size_of(access.code)
+
+    def samples_in(self, distance: str) -> str:
+        return self.module.index("lshr", distance, self.loader.unit.bit_length() - 1)
+
+    def seek(self, sample: str) -> tuple[list[str], list[str]]:
+        """A sample's index along each dimension, and its offset in each array."""
+        module, loader, indices = self.module, self.loader, []
+        for dim in range(loader.rank - 1):
+            size = self.word(loader.size(dim))
+            whole = module.index("udiv", sample, size)
+            indices.append(module.index("sub", sample, module.index("mul", whole, size)))
+            sample = whole
+        indices.append(sample)
+        offsets = ["0"] * len(loader.arrays)
+        for dim, index in enumerate(indices):
+            offsets = [
+                module.plus_product(offset, index, self.word(loader.stride(dim, array)))
+                for array, offset in enumerate(offsets)
+            ]
+        return indices, offsets
+
+
+def write_entry(module: Module, loader: Loader, target: str, name: str, work_bytes: int) -> None:
+    """The kernel around a DPREDUCE_BODY. Its arguments are those of a ready-made kernel, with a
+    pointer and a shift for each array, and then the loader's words."""
+    generic, memory, convention, kernel_convention, *_ = module.dialect
+    count, given = len(loader.arrays), min(loader.word_count, ARGUMENT_WORDS)
+    pointers = [*(f"%array{k}" for k in range(count)), "%out", "%partials", "%zeroed", "%table"]
+    shifts, work, words = (
+        f"ptr byval({{[{size} x i64]}}) align 8" for size in (count + 1, work_bytes // 8, given)
+    )
+    arguments = [*(f"{memory} {x}" for x in pointers), f"{shifts} %shifts", f"{work} %work"]
+    module.declare(f"declare {convention} void @{name}({f'{generic}, ' * 5}{work}, i32)")
+    required = ""
+    if target != "ptx":
+        simd = target == "simd"
+        required = "!reqd_work_group_size !0" if simd else "!intel_reqd_sub_group_size !0"
+        module.declare("!0 = !{i32 1, i32 1, i32 1}" if simd else "!0 = !{i32 16}")
+
+    def as_generic(kind: str, pointer: str) -> str:
+        cast = (
+            pointer
+            if kind == generic
+            else module.let(f"addrspacecast {kind} {pointer} to {generic}")
+        )
+        return f"{generic} {cast}"
+
+    head = f"{kernel_convention} void @__sycl_kernel_{name}({', '.join(arguments)}, {words} %words)"
+    with module.function(f"{head} {required}"):
+        inputs = module.let(f"alloca [{count + loader.word_count} x i64], align 8")
+        for k in range(count + 1):
+            pointers[k] = module.moved(
+                memory, pointers[k], module.load("i64", "ptr", "%shifts", 8 * k)
+            )
+        for k in range(count):
+            # A CPU's loader is not inlined, and SPIR-V wants one type for all that stays in memory.
+            address = f"{memory} {pointers[k]}"
+            if target == "simd":
+                address = f"i64 {module.let(f'ptrtoint {address} to i64')}"
+            module.store(address, "ptr", inputs, 8 * k)
+        for k in range(loader.word_count):
+            place = ("ptr", "%words", 8 * k)
+            if k >= given:
+                place = (memory, "%table", 8 * (loader.table_start + k - given))
+            module.store(f"i64 {module.load('i64', *place)}", "ptr", inputs, 8 * (count + k))
+        passed = [as_generic("ptr", inputs), *(as_generic(memory, x) for x in pointers[count:])]
+        named = f"i32 {target in ('xe', 'ptx'):d}"
+        module.do(f"call {convention} void @{name}({', '.join(passed)}, {work} %work, {named})")
+        module.do("ret void")

@@ -1,0 +1,139 @@
+"""Writes LLVM's assembly. llvmlite's own builder takes longer to import than a loader to compile."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from dpreduce._core.codes import is_float, size_of
+
+
+class Dialect(NamedTuple):
+    """How a target's functions and pointers are spelled."""
+
+    generic: str = "ptr"  # a pointer of the C++ code
+    memory: str = "ptr"  # one into an array
+    convention: str = ""
+    kernel_convention: str = ""
+    converts_halves: bool = True
+    is_spirv: bool = False
+
+
+HOST = Dialect()
+PTX = Dialect("ptr", "ptr addrspace(1)", "", "ptx_kernel")
+SPIRV = Dialect("ptr addrspace(4)", "ptr addrspace(1)", "spir_func", "spir_kernel", is_spirv=True)
+
+
+def type_of(code: str, lanes: int = 1) -> str:
+    scalar = {"b1": "i1", "f2": "half", "f4": "float", "f8": "double"}.get(code)
+    scalar = scalar or f"i{8 * size_of(code)}"
+    return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
+
+
+def suffix_of(code: str, lanes: int) -> str:
+    """As an intrinsic's name has it."""
+    return f"v{lanes}" * (lanes > 1) + f"{'f' if is_float(code) else 'i'}{8 * size_of(code)}"
+
+
+class Module:
+    """Values are their names, or literals. Integers are 64 bits wide unless a type is given."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect, self.block = dialect, ""
+        self._lines: list[str] = []
+        self._declarations: dict[str, None] = {}
+        self._numbers = itertools.count()
+
+    def __str__(self) -> str:
+        return "\n".join([*self._declarations, *self._lines, ""])
+
+    def declare(self, line: str) -> None:
+        self._declarations[line] = None
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(instruction)
+
+    def let(self, instruction: str) -> str:
+        name = f"%v{next(self._numbers)}"
+        self.do(f"{name} = {instruction}")
+        return name
+
+    def index(self, operation: str, a: str | int, b: str | int) -> str:
+        return self.let(f"{operation} i64 {a}, {b}")
+
+    def plus_product(self, start: str | int, a: str | int, b: str | int) -> str:
+        return self.index("add", start, self.index("mul", a, b))
+
+    def choose(self, test: str, a: str | int, b: str | int) -> str:
+        return self.let(f"select i1 {test}, i64 {a}, i64 {b}")
+
+    def lesser(self, a: str | int, b: str | int) -> str:
+        return self.choose(self.index("icmp slt", a, b), a, b)
+
+    def moved(self, kind: str, pointer: str, offset: str | int) -> str:
+        return self.let(f"getelementptr i8, {kind} {pointer}, i64 {offset}")
+
+    def load(self, loaded: str, kind: str, pointer: str, offset: str | int, align: int = 8) -> str:
+        return self.let(f"load {loaded}, {kind} {self.moved(kind, pointer, offset)}, align {align}")
+
+    def store(self, value: str, kind: str, pointer: str, offset: str | int, align: int = 8) -> None:
+        self.do(f"store {value}, {kind} {self.moved(kind, pointer, offset)}, align {align}")
+
+    def intrinsic(self, name: str, code: str, lanes: int, operand: str) -> str:
+        kind, function = type_of(code, lanes), f"@llvm.{name}.{suffix_of(code, lanes)}"
+        self.declare(f"declare {kind} {function}({kind})")
+        return self.let(f"call {kind} {function}({kind} {operand})")
+
+    def shuffle(self, kind: str, a: str, b: str, lanes: list[int]) -> str:
+        picks = ", ".join(f"i32 {lane}" for lane in lanes)
+        return self.let(f"shufflevector {kind} {a}, {kind} {b}, <{len(lanes)} x i32> <{picks}>")
+
+    def splat(self, value: str, code: str, lanes: int) -> str:
+        if lanes == 1:
+            return value
+        kind = type_of(code, lanes)
+        first = self.let(f"insertelement {kind} zeroinitializer, {type_of(code)} {value}, i32 0")
+        return self.shuffle(kind, first, first, [0] * lanes)
+
+    @contextmanager
+    def function(self, head: str) -> Iterator[None]:
+        self.do(f"define {head} {{")
+        self._enter(self._label())
+        yield
+        self.do("}")
+
+    @contextmanager
+    def when(self, test: str) -> Iterator[None]:
+        body, after = self._label(), self._label()
+        self.do(f"br i1 {test}, label %{body}, label %{after}")
+        self._enter(body)
+        yield
+        self.do(f"br label %{after}")
+        self._enter(after)
+
+    @contextmanager
+    def loop(self, end: str, step: str | int = 1) -> Iterator["Loop"]:
+        """From zero, while below `end`, but at least once. The body may set the step."""
+        before, body, latch, after = self.block, self._label(), self._label(), self._label()
+        self.do(f"br label %{body}")
+        self._enter(body)
+        loop = Loop(self.let(f"phi i64 [0, %{before}], [%{body}.next, %{latch}]"), step)
+        yield loop
+        self.do(f"br label %{latch}")
+        self._enter(latch)
+        self.do(f"%{body}.next = add i64 {loop.index}, {loop.step}")
+        more = self.index("icmp slt", f"%{body}.next", end)
+        self.do(f"br i1 {more}, label %{body}, label %{after}")
+        self._enter(after)
+
+    def _label(self) -> str:
+        return f"b{next(self._numbers)}"
+
+    def _enter(self, block: str) -> None:
+        self.do(f"{block}:")
+        self.block = block
+
+
+class Loop:
+    def __init__(self, index: str, step: str | int) -> None:
+        self.index, self.step = index, step

@@ -1,0 +1,130 @@
+"""The structs, enums and constants that Python shares with C++.
+
+The build asserts every offset, size and value here against the headers.
+"""
+
+import struct
+from collections.abc import Mapping
+
+from dpreduce._core.codes import part_of, size_of
+
+STRUCTS: list["Struct"] = []
+
+
+class Struct:
+    """Each keyword is a field, with its letter of the `struct` module or its own Struct."""
+
+    def __init__(self, name: str, /, **fields: "str | Struct") -> None:
+        self.name, self.offsets, self.sizes = name, dict[str, int](), dict[str, int]()
+        letters, end, self.alignment = "=", 0, 1
+        self._blanks: dict[str, bytes | int] = {}
+        for field, kind in fields.items():
+            letter = kind if isinstance(kind, str) else f"{kind.size}s"
+            self.sizes[field] = size = struct.calcsize(f"={letter}")
+            alignment = min(size, 8) if isinstance(kind, str) else kind.alignment
+            letters += f"{-end % alignment}x{letter}"
+            self.offsets[field] = end = end + -end % alignment
+            end, self.alignment = end + size, max(self.alignment, alignment)
+            self._blanks[field] = b"" if letter.endswith("s") else 0
+        self._packer = struct.Struct(f"{letters}{-end % self.alignment}x")
+        self.size: int = self._packer.size
+        STRUCTS.append(self)
+
+    def pack(self, **values: bytes | int) -> bytes:
+        """A field that is not given is zero."""
+        return self._packer.pack(*(self._blanks | values).values())
+
+
+def _each(letter: str, fields: str) -> Mapping[str, str]:
+    return dict.fromkeys(fields.split(), letter)
+
+
+_BITS = "8s"  # a number of the kernel's own type
+
+FORMAT = Struct("Format", **_each("B", "kind bytes swapped unused"))
+DIM = Struct("Dim", **_each("q", "size stride step"))
+DIMS = Struct(
+    "Dims", inner=DIM, second=DIM, last=DIM, outer_count="q", outer_rank="i", table_start="i"
+)
+SCALING = Struct("Scaling", divisor_bits=_BITS, **_each("I", "divide root variant"))
+OUTPUT = Struct(
+    "Output",
+    initial_bits="16s",
+    initial_weight_bits=_BITS,
+    **_each("q", "plane_length origin"),
+    format=FORMAT,
+    **_each("I", "has_initial fields"),
+    **_each("H", "element_bytes keeps_state"),
+)
+PROBLEM = Struct(
+    "Problem",
+    kept=DIMS,
+    reduced=DIMS,
+    first_job="q",
+    scaling=SCALING,
+    output=OUTPUT,
+    **_each("I", "inner_splits outer_splits finish"),
+    **_each("H", "dense loaded"),
+)
+STATE_WORK = Struct("StateWork", problem=PROBLEM, **_each("q", "count per_job step"))
+GROUP_SCHEDULE = Struct(
+    "GroupSchedule",
+    **_each("q", "tiles lines_per_row lines"),
+    **_each("I", "spacing_log2 inner_log2 outer_log2 column_spacing_log2 tree cluster_log2"),
+)
+ROW_SCHEDULE = Struct(
+    "RowSchedule",
+    **_each("q", "tiles rows rounds"),
+    **_each("I", "per_item team_log2 spacing_log2 cluster_log2 lookahead wide_terms"),
+)
+SHORT_ROW_SCHEDULE = Struct(
+    "ShortRowSchedule",
+    tiles_per_row="q",
+    **_each("I", "tile_bytes results_per_tile cell cell_inverse segments sharers_log2 pitch"),
+)
+SIMD_SCHEDULE = Struct(
+    "simd::Schedule",
+    **_each("q", "tiles tiles_per_row tiles_per_job inner_chunk outer_chunk"),
+    **_each("i", "columns fold cell lookahead quarters"),
+)
+HOST_INPUTS = Struct("HostInputs", load_rows="Q", words="Q", arrays="256s")
+
+GEMM_STRIDES = Struct("gemm::Strides", **_each("q", "outer_batch inner_batch row column"))
+GEMM_OPERAND = Struct(
+    "gemm::Operand", strides=GEMM_STRIDES, format=FORMAT, **_each("H", "rows_are_closer dense")
+)
+GEMM_PROBLEM = Struct(
+    "gemm::Problem",
+    **dict.fromkeys(("a", "b", "c", "bias", "out"), GEMM_OPERAND),
+    **_each("q", "copy_stride rows columns depth inner_batches job_rows job_columns job_depth"),
+    **_each("q", "row_jobs column_jobs depth_jobs first_job jobs index_origin"),
+    index=GEMM_STRIDES,
+    scaling=SCALING,
+    **_each("I", "activation reducer negated whole writes named_barriers"),
+)
+GEMM_CALL = Struct(
+    "gemm::Call", **_each("q", "a b c bias out"), **_each(_BITS, "alpha_bits beta_bits")
+)
+
+# Each member's name, less its "k", in order.
+ENUMS = {
+    "Format::Kind": "Bool Signed Unsigned Float BFloat",
+    "Finish": "None FirstPass SecondPass LastGroup Atomic Apply",
+    "Field": "Sum Mean Var Std Min Max Ptp ArgMin ArgMax CountNonzero "
+    "NanSum NanMean NanVar NanStd NanMin NanMax NanArgMin NanArgMax",
+    "gemm::Activation": "None Relu Gelu Sigmoid Tanh Silu",
+    "gemm::Reducer": "None Sum Max ArgMax LogSumExp",
+    "gemm::Writes": "Results States MergedStates",
+}
+MOST_ARRAYS, PLANE_PITCH = 32, 4096 + 192
+CONSTANTS = {"kMostArrays": MOST_ARRAYS, "kPlanePitch": PLANE_PITCH}
+
+
+def member(enum: str, name: str) -> int:
+    """Case and underscores do not count."""
+    return ENUMS[enum].lower().split().index(name.replace("_", ""))
+
+
+def pack_format(code: str, swapped: bool = False) -> bytes:
+    part = part_of(code)
+    return FORMAT.pack(kind="biufh".index(part[0]), bytes=size_of(part), swapped=swapped)

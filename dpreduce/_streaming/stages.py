@@ -1,0 +1,17 @@
+"""What a family of functions hands over, to be run on data that comes in chunks."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Stages(NamedTuple):
+    """A public function keeps its own as `_stages`. States are a tuple that can be pickled."""
+
+    # Takes the public function's arguments, and gives a call for the others.
+    describe: Callable[..., Any]
+    # Takes a call, and a maker of the same call on the host. None asks for a copy on the host.
+    collect: Callable[[Any, Callable[[], Any]], tuple[Any, ...] | None]
+    # Takes earlier and later states, and the index of the later ones' first element.
+    merge: Callable[[Any, Any, int], tuple[Any, ...]]
+    # Takes a call on stand-ins for all the data, and its states.
+    finish: Callable[[Any, Any], Any]

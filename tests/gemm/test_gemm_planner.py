@@ -1,0 +1,74 @@
+"""Plans of products for devices that need not be present."""
+
+import itertools
+
+import numpy as np
+import pytest
+from calls import CPU, GPUS
+
+from dpreduce._algorithms.gemm.checks import Arguments, check
+from dpreduce._algorithms.gemm.planner.panels import PANEL_BYTES, stored_panel
+from dpreduce._algorithms.gemm.planner.route import choose_route
+from dpreduce._algorithms.gemm.planner.tiles import CPU_ROW_BYTES, resident_groups
+from dpreduce._algorithms.gemm.vendor import CUBLAS, DPNP
+from dpreduce._algorithms.reduce.planner.cpu import MAX_PIECE
+from dpreduce._core.layout import Description, contiguous_strides
+from dpreduce._core.options import Options
+
+SIZES = [1, 3, 100, 2**12, 2**20 + 1, 2**33]
+
+
+def route_of(device, rows, columns, depth, reducer="sum", vendor=CUBLAS, split_k=None):
+    arrays = {
+        name: Description(np.dtype("f4"), shape, contiguous_strides(shape, 4), 0)
+        for name, shape in (("a", (rows, depth)), ("b", (depth, columns)))
+    }
+    arguments = Arguments(None, False, False, None, reducer, reducer and 1, False, split_k)
+    task = check(arguments, arrays, False).task
+    return choose_route(task, "sycl", device, Options(), split_k, vendor)
+
+
+@pytest.mark.parametrize("card", GPUS)
+def test_the_route_follows_the_shape(card):
+    device = GPUS[card]
+    assert route_of(device, 2**14, 2**12, 2**12).vendor
+    shallow = route_of(device, 2**21, 256, 8)
+    assert (shallow.vendor, shallow.tiling.teams, shallow.tiling.depth_jobs) == (None, 1, 1)
+    deep = route_of(device, 32, 32, 2**21, reducer=None, vendor=None).tiling
+    assert deep.teams == 4
+    assert resident_groups(device) / 2 < deep.depth_jobs <= resident_groups(device)
+
+
+@pytest.mark.parametrize(
+    ("split_k", "teams", "jobs"), [(1, 1, 1), (2, 2, 1), (7, 1, 7), (24, 4, 6)]
+)
+def test_split_k_is_the_total_split(split_k, teams, jobs):
+    route = route_of(GPUS["max_1100"], 4096, 4096, 4096, split_k=split_k)
+    assert (route.vendor, route.tiling.teams, route.tiling.depth_jobs) == (None, teams, jobs)
+
+
+def test_a_vendor_that_would_copy_large_slices_is_passed_over():
+    device = GPUS["max_1100"]
+    assert route_of(device, 32768, 50257, 768, vendor=CUBLAS).vendor
+    assert route_of(device, 32768, 50257, 768, vendor=DPNP).vendor is None
+    assert route_of(device, 32768, 16384, 768, vendor=DPNP).panel[-1] == 16384
+
+
+@pytest.mark.parametrize("device", [CPU, *GPUS.values()], ids=["cpu", *GPUS])
+def test_a_long_k_is_split_for_accuracy_and_no_job_is_idle(device):
+    for depth in 10**5 + 1, 10**7:
+        for side in 8, 8192:
+            tiling = route_of(device, side, side, depth, vendor=None).tiling
+            share = tiling.job_depth(depth)
+            assert (tiling.depth_jobs - 1) * share < depth <= tiling.depth_jobs * share
+            assert share / tiling.teams <= (2**19 if device is CPU else 2**14)
+
+
+def test_panels_and_cpu_jobs_stay_inside_their_limits_whatever_the_threads():
+    for sizes in itertools.product(SIZES, repeat=3):
+        route = route_of(CPU, *sizes, vendor=None)
+        assert route.tiling.rows * 4 <= CPU_ROW_BYTES
+        assert route.tiling.columns <= MAX_PIECE
+        assert route.tiling == route_of(CPU._replace(compute_units=1), *sizes, vendor=None).tiling
+        for copies in 1, 1000:
+            assert 0 < np.prod(stored_panel(route.task, copies)) * copies * 4 <= PANEL_BYTES

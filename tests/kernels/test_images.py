@@ -1,0 +1,53 @@
+"""The modules that the build ships."""
+
+import pytest
+from example_loaders import example_image, module_names
+from link_every_module import declares_fp64, faults_of, ptx_faults, spirv_faults
+
+from dpreduce import _native
+from dpreduce._kernels import ptx
+from dpreduce._kernels.catalogue import Kernel
+from dpreduce._kernels.images import kernel_image
+from dpreduce._kernels.operators import uses_fp64
+
+pytestmark = pytest.mark.backend("sycl", "cuda")
+NAMES = module_names(_native.image_names())
+READY_MADE = [name.split("/") for name in NAMES if "_loaded_" not in name]
+
+
+def test_only_float64_kernels_ask_for_fp64():
+    images = [(target, name) for target, name in READY_MADE if target != "ptx"]
+    assert images
+    for target, name in images:
+        operator, (_, value), _ = Kernel.named(name)
+        assert declares_fp64(kernel_image(target, name)) == uses_fp64(operator, value), name
+
+
+def test_ptx_is_whole_and_begins_by_waiting_if_it_starts_early():
+    names = [name for target, name in READY_MADE if target == "ptx"] + ["sum_loaded_f4_parallel"]
+    for name in names:
+        image = example_image("ptx", name)
+        assert not list(ptx_faults(image)), name
+        head, body = ptx.starting_early(image).split(b".entry ")
+        assert b".target sm_90" in head, name
+        assert body.partition(b"{")[2].split()[0] == b"griddepcontrol.wait;", name
+
+
+@pytest.mark.parametrize("awkward", [False, True])
+@pytest.mark.parametrize("name", [name for name in NAMES if "/max_loaded_f8" in name])
+def test_bitcode_links_for_every_target(name, awkward):
+    """tools/link_every_module.py does this for all of it."""
+    assert faults_of(name, awkward) == []
+
+
+def test_the_checks_of_a_linked_module_can_fail():
+    name = "max_loaded_f8_cooperative"
+    single, simd = Kernel.named(name.replace("f8", "f4")), Kernel.named("sum_loaded_f4_parallel")
+    assert list(spirv_faults("spirv", single, example_image("xe", name))) == [
+        "is wrong about float64",
+        "is wrong about the code of named barriers",
+    ]
+    assert "imports llvm.prefetch.p1" in spirv_faults(
+        "spirv", simd, example_image("simd", simd.name)
+    )
+    assert len(list(ptx_faults(b".extern .func f; st.global.u32 [%rd1], %rd2;"))) == 3

@@ -1,0 +1,139 @@
+"""dpreduce bench: its tables, its checks and its files."""
+
+import json
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from subprocesses import run_python
+
+import dpreduce as dr
+from dpreduce._bench.sweep import FUNCTIONS, POINTS
+from dpreduce._cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def bench(*words, backend="host"):
+    return main(["bench", "--backend", backend, "--quick", *words])
+
+
+def saved(folder, name="dpreduce-bench"):
+    (device,) = json.loads((folder / f"{name}.json").read_text())["devices"]
+    words = " ".join(ElementTree.parse(folder / f"{name}.svg").getroot().itertext())
+    return device, words
+
+
+@pytest.mark.backend("host")
+def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folder):
+    assert bench() == 0
+    printed, (device, chart) = capsys.readouterr().out, saved(folder)
+    assert {name: len(table) for name, table in device["tables"].items()} == {
+        "rows": 20,
+        "fused": 13,
+        "gemm": 4,
+        "general": 4,
+    }
+    ceiling = device["ceiling"]["gigabytes_per_second"]
+    assert f"read ceiling {ceiling:.1f} GB/s" in printed
+    for line in device["tables"]["rows"]:
+        speeds = line["gigabytes_per_second"]
+        assert line["share_of_ceiling"] == pytest.approx(speeds["dpreduce"] / ceiling)
+        assert line["ratios"]["NumPy"] == pytest.approx(speeds["dpreduce"] / speeds["NumPy"])
+    labels = [line["label"] for table in device["tables"].values() for line in table]
+    assert all(label in printed and label in chart for label in labels)
+
+
+@pytest.mark.backend("host")
+def test_every_point_of_the_sweep_is_run_and_right(folder):
+    assert bench("--table", "sweep", "--output", "sweep") == 0
+    lines = saved(folder, "sweep")[0]["tables"]["sweep"]
+    assert len(lines) == len(POINTS) * len(FUNCTIONS)
+    assert all(line["right"] and line["share_of_ceiling"] > 0 for line in lines)
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize("installed", [True, False])
+def test_the_sweep_reaches_bfloat16_in_a_fresh_process(installed):
+    printed = run_python(f"""
+        import sys
+        if not {installed}:
+            sys.modules["ml_dtypes"] = None
+        from dpreduce._cli.main import main
+        sys.exit(main("bench --backend host --quick --table sweep --only bfloat16".split()))
+    """)
+    assert ("of 20 are below" if installed else "has no such array") in printed
+
+
+@pytest.mark.parametrize(
+    ("table", "only", "count"),
+    [
+        ("sweep", "rows reversed", 20),
+        ("small", "sum float32 1000 ", 1),
+        ("gemm", "k-means", 1),
+        ("general", "vecdot", 1),
+    ],
+)
+def test_tables_on_each_back_end(lib, folder, table, only, count):
+    if lib.module == "torch":
+        pytest.skip("a back end has one library that holds its arrays")
+    assert bench("--table", table, "--only", only, backend=lib.backend) == 0
+    assert len(saved(folder)[0]["tables"][table]) == count
+
+
+@pytest.mark.backend("host")
+def test_the_table_of_threads_starts_from_one(folder):
+    assert bench("--table", "threads", "--only", "argmin") == 0
+    (line,) = saved(folder)[0]["tables"]["threads"]
+    assert next(iter(line["gigabytes_per_second"])) == "1"
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("sum", ["--only", "sum float32 8192"]),
+        ("softmax", ["--only", "softmax 8192"]),
+        ("softmax", ["--only", "softmax float32 8192"]),
+        ("logsumexp", ["--only", "logsumexp"]),
+        ("vecdot", ["--only", "vecdot"]),
+        ("gemm", ["--only", "split-K"]),
+        *((name, ["--table", "sweep", "--only", "int16 16384"]) for name in FUNCTIONS),
+        ("var", ["--table", "small", "--only", "var float32 1000 "]),
+        ("var", ["--table", "threads", "--only", "var"]),
+    ],
+)
+def test_a_wrong_answer_fails(name, words, monkeypatch, capsys):
+    right = getattr(dr, name)
+    monkeypatch.setattr(dr, name, lambda *args, **keywords: right(*args, **keywords) * 1.001)
+    plan = dr.explain(dr.min, [1])
+    monkeypatch.setattr(dr, "explain", lambda *args, **keywords: plan)
+    assert bench(*words) == 1
+    assert "WRONG" in capsys.readouterr().out
+
+
+@pytest.mark.backend("host")
+def test_without_matplotlib_the_json_is_still_written(monkeypatch, capsys, folder):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert bench("--only", "argmin") == 0
+    assert "pip install matplotlib" in capsys.readouterr().out
+    assert [path.name for path in folder.iterdir()] == ["dpreduce-bench.json"]
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--only", "median"], "argmin float32 2^20x32"),
+        (["--output", "no/such/folder"], "a folder that can be written"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_timing(words, complaint, capsys):
+    with pytest.raises(SystemExit):
+        main(["bench", *words])
+    printed = capsys.readouterr()
+    assert complaint in printed.err
+    assert not printed.out

@@ -1,0 +1,42 @@
+"""Each layer imports only those before it, as docs/architecture.md lists them."""
+
+import ast
+from pathlib import Path
+
+import dpreduce as dr
+
+PACKAGE = Path(dr._native.__file__).parent
+LAYERS = [
+    "_native",
+    "_core",
+    "_kernels",
+    "_arrays",
+    "_backends",
+    "_runtime",
+    "_streaming",
+    "_algorithms",
+]
+
+
+def imports():
+    """Pairs of the importing and the imported module, each as its path below the package."""
+    for layer in LAYERS[1:]:
+        for path in (PACKAGE / layer).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_text())):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                    package, *parts = (prefix + alias.name).split(".")
+                    if package == "dpreduce":
+                        yield path.relative_to(PACKAGE).parts, parts or ["top"]
+
+
+def test_no_layer_imports_a_later_one():
+    pairs = list(imports())
+    assert len(pairs) > 300
+    allowed = {layer: LAYERS[: number + 1] for number, layer in enumerate(LAYERS)}
+    assert [(own, other) for own, other in pairs if other[0] not in allowed[own[0]]] == []
+
+
+def test_a_family_uses_no_other_but_reduce():
+    used = {(own[1], other[1]) for own, other in imports() if own[0] == other[0] == "_algorithms"}
+    assert {other for own, other in used if own != other} == {"reduce"}
