@@ -28,7 +28,7 @@ class Accumulator:
         **keywords: The reduction's own, such as `ddof`, `dtype`, `keepdims` or `ord`.
 
     The state lies in the host's memory, so `update` waits for a device. One accumulator is for one
-    thread at a time. A pickle is for transport between processes with the same dpreduce.
+    thread at a time. A pickle opens in every later release.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
 """Links and emits all the installed bitcode for each of its targets, and checks what comes out.
 
-An error inside LLVM ends the process, so none may be left for a user's call to find.
+An error inside LLVM would send a user's call to the host.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from example_loaders import example_image, module_names
 
 from dpreduce import _native
 from dpreduce._kernels.catalogue import Kernel
+from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._kernels.operators import uses_fp64
 
 OP_TYPE_FLOAT, OP_TYPE_POINTER, OP_VARIABLE, OP_DECORATE, OP_ASM = 22, 32, 59, 71, 5610
@@ -66,7 +67,10 @@ def ptx_faults(ptx: bytes) -> Iterator[str]:
 
 def faults_of(name: str, awkward: bool) -> list[str]:
     target, kernel = name.split("/")
-    image = example_image(target, kernel, awkward=awkward)
+    try:
+        image = example_image(target, kernel, awkward=awkward)
+    except KernelUnavailable as error:
+        return [f"{name}: {error}"]
     found = (
         ptx_faults(image) if target == "ptx" else spirv_faults(target, Kernel.named(kernel), image)
     )
@@ -86,7 +90,7 @@ def main(words: list[str] | None = None) -> int:
         return 1
     start = time.monotonic()
     with ProcessPoolExecutor(_native.available_threads()) as pool:
-        found = pool.map(faults_of, names, [arguments.awkward] * len(names), chunksize=8)
+        found = pool.map(faults_of, names, [arguments.awkward] * len(names))
         faults = [fault for own in found for fault in own]
     for fault in faults:
         print(f"FAILED: {fault}")

@@ -15,7 +15,7 @@ from dpreduce import _native, _opencl
 from dpreduce._backends import host
 from dpreduce._bench.targets import Unavailable, cuda_devices, find_target, sycl_devices, to_numpy
 
-PACKAGES = ("numpy", "dpnp", "dpctl", "intel-opencl-rt", "cuda-bindings", "torch")
+PACKAGES = ("numpy", "llvmlite", "dpnp", "dpctl", "intel-opencl-rt", "cuda-bindings", "torch")
 DEVICE_SETTINGS = (*_opencl.USER_SETTINGS, "ONEAPI_DEVICE_SELECTOR")
 
 

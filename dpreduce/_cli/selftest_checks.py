@@ -18,6 +18,7 @@ from dpreduce._arrays import kind_of
 from dpreduce._backends import load_backend
 from dpreduce._bench.fused import FUSED, FusedReference
 from dpreduce._bench.gemm_reference import GemmReference
+from dpreduce._bench.general import GENERAL, General, GeneralReference
 from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import Target, Unavailable, find_target, to_numpy
 from dpreduce._core.devices import Device
@@ -56,6 +57,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
     if backend == "host":
         each_set = [{"instruction_set": name} for name in _native.instruction_sets()]
         settings = {_reductions: each_set, _gemm: each_set, _tiles: each_set, _fused: each_set}
+        settings[_loaders] = each_set
     else:
         barriers = ["work_group", "named"] if device.named_barriers else ["work_group"]
         cooperative = [{"strategy": COOPERATIVE, "barrier": barrier} for barrier in barriers]
@@ -63,6 +65,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
         settings = {
             _reductions: [{}, *others, *cooperative],
             _gemm: [{}, {"strategy": "work_group"}, *cooperative],
+            _loaders: [{}, {"strategy": "work_group"}, *cooperative],
             _tiles: [{}, *cooperative],
             _fused: [{}, {"strategy": "work_group"}],
         }
@@ -91,6 +94,22 @@ def _serves(finish: str | None, function: str, options: dict[str, Any], target: 
     if finish == "cluster":
         return options["strategy"] != COOPERATIVE and bool(_device_of(target)[1].cluster_size)
     return finish != "atomic" or function in ("sum", "max")
+
+
+def _loaders(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    for job in GENERAL:
+        for shape in (
+            ((96, 1024), (131, 203)) if np.finfo(job.row.dtype).dtype.name in types else ()
+        ):
+            small = General(job.row._replace(shape=shape))
+            data = small.data()
+            call = functools.partial(small.in_library, dpreduce, *map(target.put, data))
+            accepts = GeneralReference(small, *data).accepts
+            for finish in None, "two_pass":
+                yield (
+                    f"{small.label} finish={finish}",
+                    functools.partial(_holds, call, accepts, finish),
+                )
 
 
 def _fused(target: Target, types: list[str], options: dict[str, Any]) -> Checks:

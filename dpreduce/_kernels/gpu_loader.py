@@ -9,11 +9,9 @@ from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
 from dpreduce._kernels.loader import BROADCAST, LINE_BYTES, Loader
 
-LOAD_PREFIX = "dpreduce_load_"
 
-
-def write_loader(module: Module, loader: Loader, target: str, wanted: Iterable[str]) -> None:
-    """`wanted` names the functions that the kernel calls. Its loads say their size in their name."""
+def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[int]) -> None:
+    """`counts` are the numbers of samples that the kernel loads at once."""
     inputs, (generic, memory, convention, *_) = Inputs(module, loader, target), module.dialect
     cursor, inline = f"{generic} %inputs, {generic} %offsets", "alwaysinline nounwind"
 
@@ -34,9 +32,9 @@ def write_loader(module: Module, loader: Loader, target: str, wanted: Iterable[s
         module.do(f"ret i32 {module.let(f'trunc i64 {head} to i32')}")
 
     arguments = f"{cursor}, i64 %index, i64 %gap, i32 %count, {generic} %samples"
-    for name in (name for name in wanted if name.startswith(LOAD_PREFIX)):
-        with module.function(f"{convention} void @{name}({arguments}) {inline}"):
-            _write_load(inputs, int(name.removeprefix(LOAD_PREFIX)))
+    for count in counts:
+        with module.function(f"{convention} void @dpreduce_load_{count}({arguments}) {inline}"):
+            _write_load(inputs, count)
             module.do("ret void")
 
 

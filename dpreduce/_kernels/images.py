@@ -10,16 +10,16 @@ from dpreduce import _native
 from dpreduce._kernels.loader import Loader
 
 if TYPE_CHECKING:
-    from dpreduce._kernels.linker import MachineCode
+    from dpreduce._kernels.host_compiler import MachineCode
 
 KEPT_KERNELS = 256  # in each cache of compiled code
 _SPIRV_HEADER_WORDS, _OP_EXECUTION_MODE = 5, 16
 _FLOAT4_HINT = (30, 4 << 16 | 5)  # the mode VecTypeHint, and its operand
 
-# LLVM's options are global. A fork waits too, or its child could inherit LLVM's own lock, held.
-_linking = threading.RLock()
+# A fork waits for this, or its child could inherit llvmlite's own lock while that is held.
+_compiling = threading.RLock()
 os.register_at_fork(
-    before=_linking.acquire, after_in_parent=_linking.release, after_in_child=_linking.release
+    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
 )
 
 
@@ -32,11 +32,12 @@ def kernel_image(target: str, name: str, loader: Loader | None = None) -> bytes:
     if loader is None:
         image = shipped(target, name)
     else:
-        bitcode = shipped("spirv" if target == "xe" else target, name)
-        with _linking:
-            from dpreduce._kernels.linker import link
+        from dpreduce._kernels.linker import LinkFailed, link
 
-            image = link(target, name, bitcode, loader)
+        try:
+            image = link(target, name, shipped("spirv" if target == "xe" else target, name), loader)
+        except LinkFailed as error:
+            raise KernelUnavailable(f"the kernel {name} could not be linked ({error})") from error
     if target == "ptx":
         from dpreduce._kernels.ptx import without_narrowing_stores
 
@@ -46,8 +47,8 @@ def kernel_image(target: str, name: str, loader: Loader | None = None) -> bytes:
 
 @functools.lru_cache(maxsize=KEPT_KERNELS)
 def host_loader(loader: Loader, instruction_set: str) -> "MachineCode":
-    with _linking:
-        from dpreduce._kernels.linker import compile_for_host
+    with _compiling:
+        from dpreduce._kernels.host_compiler import compile_for_host
 
         return compile_for_host(loader, instruction_set)
 

@@ -1,113 +1,102 @@
-"""Compiles loaders with llvmlite: alone for the host, and into a kernel's bitcode for a device.
+"""Links a loader into a device kernel's bitcode, in a helper process.
 
-An error inside LLVM ends the process, so the tests link every shipped module. Numba shares LLVM's
-global state: each job here has a context of its own, and leaves the options as it found them.
+LLVM's SPIR-V back end keeps the numbers of one module's blocks for the next, which then comes out
+damaged. So the helper forks for each module. An error inside LLVM then ends only that fork, and its
+options are not Numba's.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
-
-import llvmlite.binding as llvm
+import atexit
+import os
+import re
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from importlib.util import find_spec
 
 from dpreduce._kernels import cpu_loader, gpu_loader, ir, structs
 from dpreduce._kernels.inputs import write_entry
 from dpreduce._kernels.loader import Loader
 
-# The same as the loops' own, so that a stored vector is loaded whole.
-_AVX2 = "+avx2,+fma,+f16c"
-X86_FEATURES = {"avx2": _AVX2, "avx512": f"{_AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"}
-
-llvm.initialize_all_targets()
-llvm.initialize_all_asmprinters()
-llvm.set_option("", "--spirv-ext=+SPV_INTEL_subgroups,+SPV_INTEL_inline_assembly")
+PROGRAM = os.path.join(os.path.dirname(__file__), "link_program.py")
 
 
-class MachineCode(NamedTuple):
-    address: int
-    owner: Any  # the code is freed with it
-
-
-def compile_for_host(loader: Loader, instruction_set: str) -> MachineCode:
-    triple = llvm.get_process_triple()
-    is_x86, features = triple.startswith("x86_64"), X86_FEATURES.get(instruction_set, "")
-    code = ir.Module(ir.HOST._replace(converts_halves=bool(features) or not is_x86))
-    cpu_loader.write_loader(code, loader, "host")
-    machine = llvm.Target.from_triple(triple).create_target_machine(features=features, jit=True)
-    module = _parsed(code, llvm.create_context())
-    module.triple, module.data_layout = triple, str(machine.target_data)
-    engine = llvm.create_mcjit_compiler(module, machine)
-    return MachineCode(engine.get_function_address(cpu_loader.NAME), engine)
+class LinkFailed(Exception):
+    """The message is the cause."""
 
 
 def link(target: str, name: str, bitcode: bytes, loader: Loader) -> bytes:
     """PTX or SPIR-V, for a kernel of this name."""
-    with llvm.create_context() as context, llvm.parse_bitcode(bitcode, context) as module:
-        code = ir.Module(ir.PTX if target == "ptx" else ir.SPIRV)
-        if target == "simd":
-            cpu_loader.write_loader(code, loader, target)
-        else:
-            gpu_loader.write_loader(code, loader, target, [x.name for x in module.functions])
-        schedule = structs.SIMD_SCHEDULE if target == "simd" else structs.GROUP_SCHEDULE
-        write_entry(code, loader, target, name, structs.PROBLEM.size + schedule.size)
-        generated = _parsed(code, context)
-        generated.triple, generated.data_layout = module.triple, module.data_layout
-        module.link_in(generated)
-        for function in module.functions:
-            if not function.is_declaration and not function.name.startswith("__sycl_kernel_"):
-                function.linkage = "internal"
-        return _as_ptx(module) if target == "ptx" else _as_spirv(module)
-
-
-def _parsed(code: ir.Module, context: Any) -> Any:
-    module = llvm.parse_assembly(str(code), context)
-    module.verify()
-    return module
-
-
-def _as_ptx(module: Any) -> bytes:
-    target = llvm.Target.from_triple(module.triple)
-    with target.create_target_machine("sm_70", "+ptx70", codemodel="default") as machine:
-        module.data_layout = str(machine.target_data)
-        _inline(module, machine, combine=True)
-        # Strength reduction gives each unrolled load an address of its own, and doubles the registers.
-        with _option("disable-lsr"):
-            return str(machine.emit_assembly(module)).encode()
-
-
-def _as_spirv(module: Any) -> bytes:
-    """The driver optimises it. Some of what LLVM would make, its own back end cannot emit."""
-    module.triple = "spirv64v1.4-unknown-unknown"
-    with llvm.Target.from_triple(module.triple).create_target_machine(
-        opt=0, codemodel="default"
-    ) as machine:
-        _inline(module, machine, combine=False)
-        image = bytes(machine.emit_object(module))
+    code = ir.Module(ir.PTX if target == "ptx" else ir.SPIRV)
+    if target == "simd":
+        cpu_loader.write_loader(code, loader, target)
+    else:
+        counts = set(map(int, re.findall(rb"dpreduce_load_(\d+)", bitcode)))
+        gpu_loader.write_loader(code, loader, target, sorted(counts))
+    schedule = structs.SIMD_SCHEDULE if target == "simd" else structs.GROUP_SCHEDULE
+    write_entry(code, loader, target, name, structs.PROBLEM.size + schedule.size)
+    image = _helper.ask(target, str(code).encode(), bitcode)
     return image.replace(cpu_loader.PREFETCH_STAND_IN.encode(), cpu_loader.PREFETCH.encode())
 
 
-def _inline(module: Any, machine: Any, *, combine: bool) -> None:
-    with (
-        llvm.create_new_module_pass_manager() as passes,
-        llvm.create_pipeline_tuning_options(2) as tuning,
-        llvm.create_pass_builder(machine, tuning) as builder,
-    ):
-        passes.add_always_inliner_pass()
-        passes.add_global_dead_code_eliminate_pass()
-        passes.add_sroa_pass()
-        passes.add_sccp_pass()
-        if combine:
-            passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_aggressive_dce_pass()
-        passes.add_strip_dead_prototype_pass()
-        passes.run(module, builder)
+class _Helper:
+    """It runs link_program.py from the first link until this process ends."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def ask(self, target: str, assembly: bytes, bitcode: bytes) -> bytes:
+        request = f"{target} {len(assembly)} {len(bitcode)}\n".encode() + assembly + bitcode
+        with self.lock:
+            try:
+                status, reply = self._exchange(request)
+            except BaseException as error:
+                self.stop()  # or its next reply could be to this request
+                if isinstance(error, OSError | EOFError):
+                    raise LinkFailed(f"its helper process failed: {error}") from error
+                raise
+        if status:
+            lines = reply.decode(errors="replace").strip().splitlines()
+            raise LinkFailed(lines[0] if lines else f"LLVM ended with the status {status}")
+        return reply
+
+    def stop(self) -> None:
+        process, self.process = self.process, None
+        if process:
+            process.kill()
+            with suppress(BrokenPipeError), process:
+                pass  # it closes the pipes, and waits
+
+    def _exchange(self, request: bytes) -> tuple[int, bytes]:
+        if not self.process or self.process.poll() is not None:
+            self.stop()
+            self.process = _started()
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(request)
+        self.process.stdin.flush()
+        if head := self.process.stdout.readline():
+            status, length = map(int, head.split())
+            if len(reply := self.process.stdout.read(length)) == length:
+                return status, reply
+        raise EOFError("it gave no reply")
 
 
-@contextmanager
-def _option(name: str) -> Iterator[None]:
-    llvm.set_option("", f"--{name}=true")
-    try:
-        yield
-    finally:
-        llvm.set_option("", f"--{name}=false")
+def _started() -> "subprocess.Popen[bytes]":
+    spec = find_spec("llvmlite")
+    if spec is None or spec.origin is None:
+        raise ImportError("this call needs llvmlite: `pip install llvmlite`")
+    # It sees that llvmlite and the standard library, and skips the rest of Python's start.
+    folder = os.path.dirname(os.path.dirname(spec.origin))
+    start = f"import sys; sys.path.append({folder!a}); exec(open({PROGRAM!a}, 'rb').read())"
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", start],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C is the caller's to handle
+    )
+
+
+_helper = _Helper()
+atexit.register(_helper.stop)
+os.register_at_fork(after_in_child=_helper.__init__)  # type: ignore[misc]

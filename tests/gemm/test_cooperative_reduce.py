@@ -69,4 +69,4 @@ def test_out_may_be_one_of_the_tiles(lib):
 def test_the_cooperative_strategy_combines_the_tiles(lib):
     with dr.options(strategy="cooperative"):
         plan = check_tiles(lib, normal((8, 70, 90)), "sum", activation="tanh")
-    assert (plan.strategy, plan.kernel) == ("cooperative", "sum_f4_f4_cooperative")
+    assert (plan.strategy, plan.kernel) == ("cooperative", "sum_loaded_f4_cooperative")

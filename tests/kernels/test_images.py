@@ -1,14 +1,19 @@
 """The modules that the build ships."""
 
+from unittest import mock
+
+import numpy as np
 import pytest
 from example_loaders import example_image, module_names
 from link_every_module import declares_fp64, faults_of, ptx_faults, spirv_faults
 
+import dpreduce as dr
 from dpreduce import _native
-from dpreduce._kernels import ptx
+from dpreduce._kernels import linker, ptx
 from dpreduce._kernels.catalogue import Kernel
 from dpreduce._kernels.images import kernel_image
 from dpreduce._kernels.operators import uses_fp64
+from dpreduce._runtime import fallback
 
 pytestmark = pytest.mark.backend("sycl", "cuda")
 NAMES = module_names(_native.image_names())
@@ -38,6 +43,43 @@ def test_ptx_is_whole_and_begins_by_waiting_if_it_starts_early():
 def test_bitcode_links_for_every_target(name, awkward):
     """tools/link_every_module.py does this for all of it."""
     assert faults_of(name, awkward) == []
+
+
+def test_a_module_does_not_depend_on_those_that_were_linked_before():
+    names = ["min_loaded_f4_parallel", "max_loaded_f4_parallel"] * 3
+    assert len({example_image("spirv", name) for name in names}) == 2
+
+
+def test_a_link_that_dies_falls_back_to_the_host(lib, monkeypatch):
+    def write_what_llvm_cannot_emit(code, loader, target, name, _):
+        code.declare("declare i32 @llvm.x86.rdpid()")
+        with code.function(f"void @__sycl_kernel_{name}(ptr %out)"):
+            code.do(f"store volatile i32 {code.let('call i32 @llvm.x86.rdpid()')}, ptr %out")
+            code.do("ret void")
+
+    # No other test has these types, so the kernel is in no cache.
+    x, y = lib.put(np.arange(9, dtype="i2")), lib.put(np.ones(9, "c8"))
+    with monkeypatch.context() as broken:
+        broken.setattr(linker, "write_entry", write_what_llvm_cannot_emit)
+        broken.setattr(fallback, "_warned_devices", set())
+        with pytest.warns(RuntimeWarning, match=r"could not be linked \(LLVM ERROR"):
+            assert lib.get(dr.vecdot(x, y)) == 36
+    assert dr.explain(dr.vecdot, x, y).backend == lib.backend
+
+
+def test_the_helper_is_replaced_after_an_interrupt_or_its_death(monkeypatch):
+    names = "max_loaded_f4_parallel", "min_loaded_f4_parallel"
+    images = [example_image("spirv", name) for name in names]
+    monkeypatch.setattr(
+        linker._helper.process, "stdout", mock.Mock(wraps=linker._helper.process.stdout)
+    )
+    linker._helper.process.stdout.readline.side_effect = KeyboardInterrupt
+    with pytest.raises(KeyboardInterrupt):
+        example_image("spirv", names[0])
+    assert example_image("spirv", names[1]) == images[1]
+    linker._helper.process.kill()
+    linker._helper.process.wait()
+    assert example_image("spirv", names[0]) == images[0]
 
 
 def test_the_checks_of_a_linked_module_can_fail():

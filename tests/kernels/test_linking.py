@@ -1,13 +1,11 @@
 """llvmlite in a process that has threads, forks, or uses Numba."""
 
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from subprocesses import run_python
 
 pytestmark = pytest.mark.backend("host")
-TOOLS = str(Path(__file__).parents[2] / "tools")
 
 START = """
 import os, threading, warnings
@@ -57,10 +55,6 @@ def test_numba_compiles_the_same_code_before_and_after(order):
 listings, codes = set(), iter(CODES)
 def ours():
     masked(next(codes))
-    if dr._native.has_kernels:
-        from example_loaders import example_image
-        for target in "ptx", "spirv":
-            example_image(target, "sum_loaded_f4_parallel")
 def theirs():
     import numba
     @numba.njit
@@ -72,4 +66,4 @@ for step in {order}:
     step()
 print(len(listings))
 """
-    assert run_python(START + program, PYTHONPATH=TOOLS) == "1"
+    assert run_python(START + program) == "1"

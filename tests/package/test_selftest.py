@@ -34,7 +34,7 @@ def test_the_host_passes(capsys):
     assert main(["selftest", "--backend", "host"]) == 0
     report = capsys.readouterr().out
     assert report.startswith("dpreduce 0.")
-    for group in "reductions", "gemm", "tiles", "fused":
+    for group in "reductions", "loaders", "gemm", "tiles", "fused":
         assert f"ok     {group} instruction_set=baseline" in report
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from numpy import ndarray
+import numpy as np
 
 from dpreduce._algorithms.reduce.prepare import COLLECT, FINISH, Initial, ReduceRequest
 from dpreduce._algorithms.reduce.rules import Rule
@@ -64,7 +64,7 @@ def run(call: Call) -> Any:
         )
         array_type: Any = type(array)
         short_way = (
-            repeat.numpy_calls.run if array_type is ndarray else repeat.short_way_of(array_type)
+            repeat.numpy_calls.run if array_type is np.ndarray else repeat.short_way_of(array_type)
         )
         result = short_way(array, where, out, key)
         if result is not None:
@@ -92,8 +92,14 @@ def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | Non
     """The call's states. None if its device, lacking float64, would not make those of the example,
     which is the same call on the host."""
     source, options = view_of(call.array), current.get()
+    rule, _, axis, dtype, _, _, where, initial, parameter, extras = call
+    if source.kind is NUMPY and dtype is None and initial is None and extras is None:
+        key = ReduceRequest, options, rule, axis, False, parameter, None, None, "unsafe", COLLECT
+        if (data := repeat.numpy_calls.run(source.array, where, None, key)) is not None:
+            return (States(*_usual_names(rule, parameter, source.dtype, where is True), data),)
     if source.backend == "sycl" and not Site("sycl", source.place, options).device().fp64:
-        if _state_kinds(call, options) != _state_kinds(example(), options.unforced()):
+        own, wanted = _state_names(call, options), _state_names(example(), options.unforced())
+        if [names[::2] for names in own] != [names[::2] for names in wanted]:
             return None
     requests, inputs = _bound(call, source, COLLECT)
     found = []
@@ -159,13 +165,25 @@ def _as_initial(initial: Any) -> Initial:
     return Initial(number, repr(number))
 
 
-def _state_kinds(call: Call, options: Options) -> list[tuple[str, ...]]:
+def _state_names(call: Call, options: Options) -> list[tuple[str, str, str]]:
     requests, inputs = _bound(call, view_of(call.array), COLLECT)
     plans = (engine.run(x, options._replace(explain=True), inputs)[0] for x in requests)
-    return [_names_in(plan.kernel)[::2] for plan in plans]
+    return [_names_in(plan.kernel) for plan in plans]
+
+
+@functools.lru_cache(maxsize=256)
+def _usual_names(
+    rule: Rule, parameter: float, dtype: np.dtype, unmasked: bool
+) -> tuple[str, str, str]:
+    """The operator and its type do not depend on the layout."""
+    x, where = np.ones(2, dtype), unmasked or np.ones(2, bool)
+    return _state_names(Call(rule, x, None, None, None, False, where, None, parameter), Options())[
+        0
+    ]
 
 
 @functools.cache
 def _names_in(kernel: str) -> tuple[str, str, str]:
+    """The operator, the element and the value."""
     operator, (element, value), _ = Kernel.named(kernel)
     return operator, element, value

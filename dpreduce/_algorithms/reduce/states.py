@@ -28,11 +28,6 @@ class States(NamedTuple):
     value: str
     data: np.ndarray
 
-    @property
-    def kind(self) -> tuple[str, str]:
-        """States of one kind can merge."""
-        return self.operator, self.value
-
 
 States.__module__ = "dpreduce._states"  # as stored pickles have it
 

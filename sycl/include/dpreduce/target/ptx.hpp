@@ -17,7 +17,8 @@ DPREDUCE_INLINE u32 shuffle_xor(u32 word, u32 mask) {
   return __nvvm_shfl_sync_bfly_i32(~0u, word, mask, kSubGroupSize - 1);
 }
 
-DPREDUCE_INLINE void barrier() { __nvvm_bar_sync(0); }
+// The built-in has another name in the LLVM of older llvmlites.
+DPREDUCE_INLINE void barrier() { asm volatile("bar.sync 0;" ::: "memory"); }
 
 // The module is built for any GPU, so what needs sm_90 is in comments that the loader opens.
 constexpr bool kHasClusters = true;
