@@ -1,16 +1,15 @@
 """Generates a CPU's loader: LoadRows in loader.hpp."""
 
-import functools
+from collections.abc import Sequence
 
-from dpreduce._core.codes import COMPLEX, part_of, size_of
+from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._kernels.evaluate import Evaluation, stored_code
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
-from dpreduce._kernels.loader import BROADCAST, DENSE, REVERSED, Loader
+from dpreduce._kernels.loader import BROADCAST, DENSE, REPEATED, REVERSED, SPIRV_LANES, Loader
 from dpreduce._kernels.structs import PLANE_PITCH
 
 NAME = "dpreduce_load_rows"
-VECTOR_BYTES, SPIRV_LANES = 64, 16
 # The SPIR-V back end cannot emit llvm.prefetch, which a CPU device's compiler knows by name. So it
 # emits a call of this function, which is then renamed.
 PREFETCH_STAND_IN, PREFETCH = "llvm_prefetch_p1", "llvm.prefetch.p1"
@@ -31,8 +30,8 @@ class _Rows:
     def __init__(self, module: Module, loader: Loader, inputs: Inputs) -> None:
         self.module, self.loader, self.inputs = module, loader, inputs
         self.generic, self.memory, *_ = module.dialect
-        widest = max(loader.unit, *(size_of(part_of(array.code)) for array in loader.arrays))
-        self.lanes = min(VECTOR_BYTES // widest, SPIRV_LANES if module.dialect.is_spirv else 64)
+        narrow = module.dialect.is_spirv or loader.short_lines
+        self.lanes = min(loader.lanes, SPIRV_LANES) if narrow else loader.lanes
         # Read here, since the compiler does not move a load out of a loop that stores.
         self.starts = [inputs.array(k) for k in range(len(loader.arrays))]
         self.strides = [inputs.line_stride(k) for k in range(len(loader.arrays))]
@@ -68,57 +67,105 @@ class _Rows:
             module.index("udiv", left, size), module.index("sub", height, indices[1])
         )
         lines = module.choose(module.index("icmp eq", length, size), following, 1)
-        out_pitch = module.index("mul", length, loader.unit)
-        with module.loop(lines) as line:
-            starts = [
-                module.plus_product(offset, line.index, pitch)
-                for offset, pitch in zip(offsets, pitches, strict=True)
-            ]
-            self._line(starts, ahead, length, module.plus_product(out, line.index, out_pitch))
-        return module.index("mul", lines, length)
+        out_pitch, taken = module.index("mul", length, loader.unit), "0"
+        total = module.index("mul", lines, length)
+        if loader.short_lines:
+            taken = self._several_lines(offsets, pitches, ahead, size, total, out)
+        rest = module.index("sub", lines, taken)
+        with module.when(module.index("icmp sgt", rest, 0)), module.loop(rest) as line:
+            number = module.index("add", taken, line.index)
+            starts = self._moved(offsets, number, pitches)
+            self._line(starts, ahead, length, module.plus_product(out, number, out_pitch))
+        return total
+
+    def _several_lines(
+        self,
+        offsets: list[str],
+        pitches: list[str],
+        ahead: list[str],
+        size: str,
+        total: str,
+        out: str,
+    ) -> str:
+        """Each vector starts a line, and the next overlaps its end. Returns the lines that are done."""
+        module, lanes, arrays = self.module, self.lanes, self.loader.arrays
+        lines = module.index("udiv", lanes, size)
+        step, last = module.index("mul", lines, size), module.index("sub", total, lanes)
+        fits = module.index("icmp sge", last, 0)
+        count = module.choose(fits, module.index("add", module.index("udiv", last, step), 1), 0)
+        with module.when(fits):
+            places, line, index = [], "0", "0"
+            for _ in range(lanes):
+                places.append(
+                    self._moved(
+                        self._moved(["0"] * len(arrays), line, pitches), index, self.strides
+                    )
+                )
+                index = module.index("add", index, 1)
+                wraps = module.index("icmp eq", index, size)
+                line, index = (
+                    module.choose(wraps, module.index("add", line, 1), line),
+                    module.choose(wraps, 0, index),
+                )
+
+            def read(k: int, offset: str) -> list[str]:
+                at = module.moved(self.memory, self.starts[k], offset)
+                if arrays[k].step == DENSE:
+                    return self._vectors(k, at, ahead[k])
+                return self._gathered(k, at, [place[k] for place in places])
+
+            repeated = {k: read(k, offsets[k]) for k, x in enumerate(arrays) if x.step == REPEATED}
+            with module.loop(count) as vector:
+                starts = self._moved(offsets, module.index("mul", vector.index, lines), pitches)
+                stored = [repeated.get(k) or read(k, start) for k, start in enumerate(starts)]
+                self._put(stored, out, module.index("mul", vector.index, step), lanes)
+        return module.index("mul", count, lines)
 
     def _line(self, offsets: list[str], ahead: list[str], length: str, out: str) -> None:
         module, lanes = self.module, self.lanes
-        starts = [
-            module.moved(self.memory, *pair) for pair in zip(self.starts, offsets, strict=True)
-        ]
-        to = module.moved(self.generic, "%planes", out)
         last = module.index("sub", length, lanes)
-        with module.when(module.index("icmp sge", last, 0)), module.loop(length, lanes) as vector:
-            # The last vector overlaps its neighbour, and not the end.
-            self._samples(starts, ahead, to, module.lesser(vector.index, last), lanes)
+        if not self.loader.short_lines:
+            with (
+                module.when(module.index("icmp sge", last, 0)),
+                module.loop(length, lanes) as vector,
+            ):
+                # The last vector overlaps its neighbour, and not the end.
+                self._samples(offsets, ahead, out, module.lesser(vector.index, last), lanes)
         with module.when(module.index("icmp slt", last, 0)), module.loop(length) as single:
-            self._samples(starts, ahead, to, single.index, 1)
+            self._samples(offsets, ahead, out, single.index, 1)
 
     def _samples(
-        self, starts: list[str], ahead: list[str], to: str, index: str, lanes: int
+        self, offsets: list[str], ahead: list[str], out: str, index: str, lanes: int
     ) -> None:
+        module, stored = self.module, []
+        for k, offset in enumerate(self._moved(offsets, index, self.strides)):
+            at, step = module.moved(self.memory, self.starts[k], offset), self.loader.arrays[k].step
+            if lanes > 1 and step in (DENSE, REVERSED):
+                stored.append(self._vectors(k, at, ahead[k]))
+            elif step == BROADCAST:
+                code = stored_code(self.loader.arrays[k])
+                stored.append([module.splat(x, code, lanes) for x in self._gathered(k, at, ["0"])])
+            else:
+                places = [module.index("mul", lane, self.strides[k]) for lane in range(lanes)]
+                stored.append(self._gathered(k, at, places))
+        self._put(stored, out, index, lanes)
+
+    def _moved(self, offsets: list[str], count: str, strides: Sequence[str | int]) -> list[str]:
+        pairs = zip(offsets, strides, strict=True)
+        return [self.module.plus_product(offset, count, stride) for offset, stride in pairs]
+
+    def _put(self, stored: list[list[str]], out: str, index: str, lanes: int) -> None:
+        """Makes samples of the arrays' elements, and stores each part in its plane."""
         module, loader = self.module, self.loader
-
-        @functools.cache
-        def parts(array: int) -> list[str]:
-            at = module.moved(
-                self.memory, starts[array], module.index("mul", index, self.strides[array])
-            )
-            if lanes > 1 and loader.arrays[array].step in (DENSE, REVERSED):
-                self._prefetch(at, ahead[array], lanes * size_of(loader.arrays[array].code))
-                return self._vectors(array, at, lanes)
-            return self._gathered(array, at, lanes)
-
-        evaluate = Evaluation(
-            module,
-            lanes,
-            loader.arrays,
-            lambda k, part: parts(k)[part],
-            self.parameters.__getitem__,
-        )
+        evaluate = Evaluation(module, lanes, loader.arrays, stored, self.parameters.__getitem__)
         values = [f"{type_of(part.code, lanes)} {evaluate(part)}" for part in loader.parts]
+        to = module.moved(self.generic, "%planes", module.plus_product(out, index, loader.unit))
         for plane, value in enumerate(values):
-            offset = module.plus_product(plane * PLANE_PITCH, index, loader.unit)
-            module.store(value, self.generic, to, offset, loader.unit)
+            module.store(value, self.generic, to, plane * PLANE_PITCH, loader.unit)
 
-    def _vectors(self, array: int, at: str, lanes: int) -> list[str]:
-        module, access = self.module, self.loader.arrays[array]
+    def _vectors(self, array: int, at: str, ahead: str) -> list[str]:
+        module, lanes, access = self.module, self.lanes, self.loader.arrays[array]
+        self._prefetch(at, ahead, lanes * size_of(access.code))
         code, count = stored_code(access), 2 if access.code in COMPLEX else 1
         kind, order = type_of(code, lanes), range(lanes)
         first = 0
@@ -135,19 +182,17 @@ class _Rows:
             for part in range(count)
         ]
 
-    def _gathered(self, array: int, at: str, lanes: int) -> list[str]:
+    def _gathered(self, array: int, at: str, places: list[str]) -> list[str]:
+        """One lane from each place."""
         module, access = self.module, self.loader.arrays[array]
         code, parts = stored_code(access), []
+        one, whole = type_of(code), type_of(code, len(places))
         for offset in range(0, size_of(access.code), size_of(code)):
-            value = module.splat(
-                module.load(type_of(code), self.memory, at, offset, 1), code, lanes
-            )
-            for lane in range(1, 1 if access.step == BROADCAST else lanes):
-                place = module.plus_product(offset, lane, self.strides[array])
-                one = f"{type_of(code)} {module.load(type_of(code), self.memory, at, place, 1)}"
-                value = module.let(
-                    f"insertelement {type_of(code, lanes)} {value}, {one}, i32 {lane}"
-                )
+            start, value = module.moved(self.memory, at, offset), "zeroinitializer"
+            for lane, place in enumerate(places):
+                loaded = module.load(one, self.memory, start, place, 1)
+                inserted = f"insertelement {whole} {value}, {one} {loaded}, i32 {lane}"
+                value = module.let(inserted) if len(places) > 1 else loaded
             parts.append(value)
         return parts
 

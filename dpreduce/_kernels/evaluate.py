@@ -30,23 +30,18 @@ def stored_code(array: Access) -> str:
 
 
 class Evaluation:
-    """At one position, or at one for each lane. `read(array, part)` gives what is stored there."""
+    """At one position, or at one for each lane. `stored` has the parts of each array's element."""
 
     def __init__(
         self,
         module: Module,
         lanes: int,
         arrays: Sequence[Access],
-        read: Callable[[int, int], str],
+        stored: Sequence[Sequence[str]],
         word: Callable[[int], str],
     ) -> None:
-        self.module, self.lanes, self.arrays, self.read, self.word = (
-            module,
-            lanes,
-            arrays,
-            read,
-            word,
-        )
+        self.module, self.lanes, self.word = module, lanes, word
+        self.arrays, self.stored = arrays, stored
         self.known: dict[Expression, str] = {}
 
     def __call__(self, x: Expression) -> str:
@@ -61,7 +56,7 @@ class Evaluation:
             case "element", (int(array), int(part)):
                 return self(self._decoded(array, part))
             case "stored", (int(array), int(part)):
-                stored = self.read(array, part)
+                stored = self.stored[array][part]
                 swaps = self.arrays[array].swapped
                 return module.intrinsic("bswap", x.code, lanes, stored) if swaps else stored
             case "constant", int(bits):

@@ -1,6 +1,5 @@
 """Generates a GPU's loader: the functions behind Cursor in loader.hpp."""
 
-import functools
 from collections.abc import Iterable
 
 from dpreduce._core.codes import size_of
@@ -50,15 +49,10 @@ def _write_load(inputs: Inputs, count: int) -> None:
     module, loader, width = inputs.module, inputs.loader, min(inputs.loader.width, count)
     stored = [_read(inputs, array, count // width, width) for array in range(len(loader.arrays))]
     for j in range(count):
-        read = functools.partial(_part_of, [samples[j] for samples in stored])
-        evaluate = Evaluation(module, 1, loader.arrays, read, inputs.word)
+        evaluate = Evaluation(module, 1, loader.arrays, [own[j] for own in stored], inputs.word)
         for k, part in enumerate(loader.parts, j * len(loader.parts)):
             value = f"{type_of(part.code)} {evaluate(part)}"
             module.store(value, module.dialect.generic, "%samples", k * loader.unit, loader.unit)
-
-
-def _part_of(elements: list[list[str]], array: int, part: int) -> str:
-    return elements[array][part]
 
 
 def _read(inputs: Inputs, array: int, lines: int, width: int) -> list[list[str]]:

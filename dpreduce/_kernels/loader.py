@@ -13,10 +13,12 @@ from dpreduce._core.layout import Dim
 from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.structs import MOST_ARRAYS
 
-LINE_BYTES = 16
+LINE_BYTES, VECTOR_BYTES = 16, 64  # of a GPU's load, and of a CPU's
+SPIRV_LANES = 16
 # A device's kernel takes so many words as an argument, and finds the rest in its table.
 ARGUMENT_WORDS = 96
 DENSE, REVERSED, BROADCAST, STRIDED = "dense", "reversed", "broadcast", "strided"
+REPEATED = "repeated"  # the same elements in every line
 
 
 class Input(NamedTuple):
@@ -42,12 +44,18 @@ class Loader(NamedTuple):
     parameters: int
     width: int = 1  # samples in a GPU's line
     across: bool = False  # which lies across results
+    short_lines: bool = False  # a CPU's vector holds several, and a step also says how they follow
     table_start: int = 0  # in words
 
     @property
     def unit(self) -> int:
         """Bytes from one position to the next."""
         return size_of(self.parts[0].code)
+
+    @property
+    def lanes(self) -> int:
+        """Of a CPU's vectors, at most."""
+        return VECTOR_BYTES // max(self.unit, *(size_of(part_of(x.code)) for x in self.arrays))
 
     def line_stride(self, array: int) -> int:
         """This and the next three give the number of a word."""
@@ -95,7 +103,14 @@ def for_cpu(source: Source) -> tuple[Loader, tuple[int, ...]]:
     arrays = [
         Access(x.code, x.swapped, _step(x, s)) for x, s in zip(source.inputs, line, strict=True)
     ]
-    return _with_words(source, arrays, line, line)
+    loader, words = _with_words(source, arrays, line, line)
+    size = source.dims[0].size
+    if loader.rank == 1 or size >= min(loader.lanes, SPIRV_LANES):
+        return loader, words
+    for k, (array, pitch) in enumerate(zip(arrays, source.dims[1].strides, strict=True)):
+        if array.step != DENSE or pitch != size * line[k]:
+            arrays[k] = array._replace(step=STRIDED if pitch else REPEATED)
+    return loader._replace(arrays=tuple(arrays), short_lines=True), words
 
 
 def for_gpu(

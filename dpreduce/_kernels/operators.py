@@ -57,7 +57,7 @@ def _extreme(template: str, neutral: float) -> Operator:
 
 
 def _position(template: str) -> Operator:
-    ready, on_cpus = _FLOATS + _into("i4", "u1"), _into("i4", "b1 i2 i4") + _into("f4", "f2")
+    ready, on_cpus = _FLOATS + _into("i4", "u1"), _into("i4", "b1 i1 i2 u2 i4") + _into("f4", "f2")
     return Operator(
         "arg_extreme.hpp", template, _WIDE, 16, ready, on_cpus, indexed=True, digests=True
     )
@@ -91,7 +91,7 @@ OPERATORS = {
         (*FLOATS, "u8"),
         16,
         _FLOATS + _HALVES + _into("u8", "b1 u1 i2 i4 u8") + _into("f8", "u1"),
-        _into("u8", "i1 u2") + _into("f8", "b1 i2 i4 i8 f4"),
+        _into("u8", "i1 u2 u4") + _into("f8", "b1 i2 i4 i8 f4"),
         atomic=True,
         digests=True,
     ),
@@ -117,6 +117,7 @@ OPERATORS = {
         40,
         _FLOATS + _into("f4", "f2"),
         _into("f8", "i4"),
+        wide_vectors=("i8",),
     ),
     "bytevar": _exact_variance("ByteVariance", "u1", "b1 i1"),
     "shortvar": _exact_variance("ShortVariance", "", "i2 u2"),

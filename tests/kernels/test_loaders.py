@@ -120,6 +120,22 @@ def test_short_rows_and_small_matrices_through_a_loader(lib, name):
                     check_call(lib, name, view, axis)
 
 
+@pytest.mark.parametrize("width", [2, 3, 7])
+def test_lines_that_are_shorter_than_a_vector(lib, width):
+    wide = small_numbers("c8", (1001, 2 * width), 0)
+    packed = small_numbers("i2", (1001, width), 1)
+    for rows in 1001, 5:
+        arrays = [
+            packed[:rows],
+            wide[:1, :width],
+            packed[:rows, :1],
+            wide[:rows, ::2],
+            wide[:1, :1],
+        ]
+        check_total(lib, arrays, 1, (rows, width))
+        check_total(lib, arrays, None, (rows, width))
+
+
 def test_every_float16_is_read_exactly(lib):
     data = np.arange(1 << 16, dtype="u2").view("f2")
     sets = dr._native.instruction_sets() if lib.backend == "host" else [None]

@@ -143,6 +143,9 @@ DPREDUCE_INLINE void prefetch([[maybe_unused]] const char* address) {
 #if !defined(__SYCL_DEVICE_ONLY__) || (defined(DPREDUCE_CPU_DEVICE) && !defined(DPREDUCE_LINKED))
   __builtin_prefetch(address, 0, 2);
 #endif
+#if defined(DPREDUCE_FLATTENED)
+  asm volatile("");  // or GCC drops the call of a function that only prefetches
+#endif
 }
 
 // Keeps the loads of such vectors in their order. GCC shuffles them, which misleads prefetchers.
