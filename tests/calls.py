@@ -1,5 +1,6 @@
 """Test data, devices and settings, and calls that are judged by the oracle."""
 
+import intel_gpus
 import numpy as np
 from oracle import BFLOAT16, check
 
@@ -27,11 +28,7 @@ WITH_ATOMICS = (
 DTYPES = ("b1", *INTEGERS, *FLOATS)
 ALL_DTYPES = (*DTYPES, "bfloat16", *COMPLEX)
 
-INTEL_GPUS = {
-    "max_1100": Device("Data Center GPU Max 1100", "intel", 448, True, 1024, named_barriers=True),
-    "arc_a770": Device("Arc A770", "intel", 512, False, 1024),
-    "arc_b580": Device("Arc B580", "intel", 160, True, 1024, named_barriers=True),
-}
+INTEL_GPUS = {gpu.card.lower().replace(" ", "_"): gpu.device for gpu in intel_gpus.GPUS}
 GPUS = {**INTEL_GPUS, "h100": Device("H100", "nvidia", 132)}
 CPU = Device("CPU", "cpu", 16)
 

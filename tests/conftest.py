@@ -4,6 +4,7 @@ import sys
 import tempfile
 from importlib.util import find_spec
 
+import no_fp64
 import pytest
 import sycl_builds
 from libraries import LIBRARIES, load_library
@@ -34,6 +35,9 @@ def pytest_addoption(parser):
         action="store_true",
         help="let a SYCL CPU device's driver optimise every work-group kernel; slower",
     )
+    parser.addoption(
+        "--without-fp64", action="store_true", help="hide float64 from the OpenCL CPU device"
+    )
 
 
 def pytest_configure(config):
@@ -43,6 +47,8 @@ def pytest_configure(config):
     # Workers inherit both variables. The compiler that built the package lies in the first.
     os.environ.setdefault("USERS_CACHE_HOME", os.environ.get("XDG_CACHE_HOME", ""))
     os.environ["XDG_CACHE_HOME"] = cache.name
+    if config.getoption("--without-fp64"):
+        no_fp64.hide_fp64(cache.name)
     sycl_builds.allow_unoptimised_builds()
     config.addinivalue_line("markers", "backend(*names): a test for these back ends only")
     config.backends = config.getoption("--backend") or _default_backends()
@@ -98,6 +104,8 @@ def lib(request, monkeypatch):
     library = load_library(request.param)
     if library.backend == "sycl" and not request.config.getoption("--optimised-builds"):
         sycl_builds.skip_the_optimiser(monkeypatch)
+    if library.backend == "sycl" and request.config.getoption("--without-fp64"):
+        no_fp64.refuse_doubles(library, monkeypatch)
     return library
 
 

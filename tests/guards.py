@@ -78,8 +78,8 @@ def _sycl_scratch(poisoned):
     from dpreduce._backends import sycl
 
     class Guarded(sycl.Scratch):
-        def __init__(self, queue, partial_bytes, zeroed_bytes):
-            super().__init__(queue, partial_bytes, zeroed_bytes)
+        def __init__(self, like, partial_bytes, zeroed_bytes):
+            super().__init__(like, partial_bytes, zeroed_bytes)
             partials, zeroed = poisoned(max(partial_bytes, 1)), poisoned(max(zeroed_bytes, 1))
             zeroed[...] = 0
             self.partials = as_usm_memory(partials.get_array())

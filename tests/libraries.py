@@ -24,7 +24,7 @@ def _memory_of(view):
 
 
 class Library:
-    required = False
+    required, fp64 = False, True
     get = staticmethod(to_numpy)
 
     @property
@@ -49,7 +49,8 @@ class Library:
         self.xp = import_module(self.module)
 
     def can_hold(self, view):
-        return view.dtype.isnative and view.dtype != BFLOAT16
+        lacking = view.dtype.char in "dD" and not self.fp64
+        return view.dtype.isnative and view.dtype != BFLOAT16 and not lacking
 
     def put(self, view):
         view = np.asarray(view)
@@ -75,6 +76,10 @@ class Numpy(Library):
 
 class Dpnp(Library):
     module, backend, required = "dpnp", "sycl", True
+
+    @functools.cached_property
+    def fp64(self):
+        return self.xp.empty(1).sycl_device.has_aspect_fp64
 
     def can_hold(self, view):
         whole_elements = all(stride % view.itemsize == 0 for stride in view.strides)

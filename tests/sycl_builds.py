@@ -1,5 +1,7 @@
 """Shortens a SYCL CPU device's building of kernels, which takes most of the suite's time."""
 
+import functools
+import inspect
 import os
 
 import pytest
@@ -17,16 +19,24 @@ def allow_unoptimised_builds():
 
 def skip_the_optimiser(monkeypatch):
     """Only for the kernels written for GPUs. The CPU's own loops are built as a user's are."""
-    from dpreduce._backends import sycl
+    from dpreduce._backends import sycl_builds
 
-    find = sycl._kernel
+    build = sycl_builds._built
 
-    def find_unoptimised(queue, target, name, loader, flags):
-        if queue.sycl_device.is_cpu and target == "spirv" and not name.startswith(ALWAYS_OPTIMISED):
+    @functools.wraps(build)
+    def unoptimised(place, target, name, loader, flags):
+        on_cpu = place.queue.sycl_device.is_cpu
+        if on_cpu and target == "spirv" and not name.startswith(ALWAYS_OPTIMISED):
             flags += " -cl-opt-disable"
-        return find(queue, target, name, loader, flags)
+        return build(place, target, name, loader, flags)
 
-    monkeypatch.setattr(sycl, "_kernel", find_unoptimised)
+    monkeypatch.setattr(sycl_builds, "_built", unoptimised)
+
+
+def uncached_build():
+    from dpreduce._backends import sycl_builds
+
+    return inspect.unwrap(sycl_builds._built)
 
 
 def keep_to_half_the_workers(items):

@@ -11,13 +11,17 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from example_loaders import example_image, module_names
-from intel_isa import GPUS, Gpu, Module, Report, is_main, read_report, violations
-from ocloc import CommandFailed, NotInstallable, Ocloc, find_ocloc
+from intel_gpus import GPUS, Gpu
+from intel_isa import Module, Report, division_faults, is_main, read_report, violations
+from intel_packages import CommandFailed, NotInstallable, announce_skip
+from ocloc import Ocloc, find_ocloc
 
 from dpreduce import _native
+from dpreduce._kernels.build_flags import gpu_flags
 from dpreduce._kernels.catalogue import LOADED
 
 TARGETS = ("spirv", "xe")
+DIVIDES = Module.named("spirv/variance_f4_f4_parallel")  # and takes a root, for std
 
 
 class Outcome(NamedTuple):
@@ -53,10 +57,14 @@ def sample(modules: list[Module]) -> list[Module]:
 def examine(ocloc: Ocloc, module: Module, gpu: Gpu) -> Outcome:
     image = example_image(module.target, module.kernel)
     try:
-        report = read_report(module, image, ocloc.compile(image, gpu.name))
+        built = ocloc.compile(image, gpu.name, gpu_flags("level_zero"))
+        report = read_report(module, image, built)
+        faults = violations(module, gpu, report)
+        if module == DIVIDES:
+            faults += division_faults(gpu, built, ocloc.compile(image, gpu.name, ""))
     except (CommandFailed, ValueError) as error:
         return Outcome(module, gpu, None, [f"could not be compiled and read: {str(error)[:500]}"])
-    return Outcome(module, gpu, report, violations(module, gpu, report))
+    return Outcome(module, gpu, report, faults)
 
 
 def summarise(gpu: Gpu, outcomes: list[Outcome]) -> str:
@@ -97,9 +105,7 @@ def main(words: list[str] | None = None) -> int:
         ocloc = find_ocloc()
         version = ocloc.version()
     except NotInstallable as error:
-        rule = "!" * 79
-        print(f"{rule}\nSKIPPED: no module was checked for Intel GPUs.")
-        print(f"ocloc cannot be installed: {error}\nDPREDUCE_OCLOC can name one.\n{rule}")
+        announce_skip("no module was compiled for Intel GPUs. DPREDUCE_OCLOC can name ocloc", error)
         return 0
     except CommandFailed as error:
         print(f"FAILED: ocloc does not run: {error}")
@@ -118,8 +124,8 @@ def main(words: list[str] | None = None) -> int:
 
     jobs = []
     for turn, module in enumerate(modules):
-        takers = [gpu for gpu in GPUS if gpu.takes(module)]
-        if arguments.in_turns:
+        takers = [gpu for gpu in GPUS if module.runs_on(gpu)]
+        if arguments.in_turns and module != DIVIDES:
             takers = [takers[turn % len(takers)]]
         jobs += [(module, gpu) for gpu in takers]
     print(f"ocloc {version}: {len(modules)} modules, {len(jobs)} compilations", flush=True)

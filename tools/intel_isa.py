@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from intel_gpus import Gpu
 from link_every_module import declares_fp64
 from ocloc import Compiled
 
@@ -41,25 +42,8 @@ class Module(NamedTuple):
     def has_named_barriers(self) -> bool:
         return self.target == "xe"
 
-
-class Gpu(NamedTuple):
-    name: str
-    slm_bytes: int  # for one work-group
-    fp64: bool = True
-    named_barriers: bool = False
-    divides_in_fp64: bool = False  # the compiler's own integer division uses doubles
-
-    def takes(self, module: Module) -> bool:
-        lacks_fp64 = module.may_use_fp64 and not self.fp64
-        return not lacks_fp64 and (self.named_barriers or not module.has_named_barriers)
-
-
-GPUS = (
-    Gpu("pvc", 128 << 10, named_barriers=True, divides_in_fp64=True),
-    Gpu("acm-g10", 64 << 10, fp64=False),
-    Gpu("mtl", 64 << 10),
-    Gpu("bmg", 128 << 10, named_barriers=True, divides_in_fp64=True),
-)
+    def runs_on(self, gpu: Gpu) -> bool:
+        return (gpu.fp64 or not self.may_use_fp64) and (gpu.wide or not self.has_named_barriers)
 
 
 class Report(NamedTuple):
@@ -78,11 +62,11 @@ def is_main(module: Module, gpu: Gpu) -> bool:
         return False  # a tuple of stats, whose states alone can fill an item's registers
     # Products, and the operators that keep more than two numbers.
     large = module.operator == "gemm" or (OPERATORS | NORMALISERS)[module.operator].state_bytes > 16
+    cramped = module.may_use_fp64 and not gpu.wide  # an item has room for only 32 doubles
     if module.element in (LOADED, MIXED):
         # Such a kernel also holds the addresses of several arrays, or their formats.
-        return not large and not (gpu.name == "mtl" and module.may_use_fp64)
-    # An item on mtl has room for only 32 doubles.
-    return not (large and gpu.name == "mtl" and module.may_use_fp64)
+        return not large and not cramped
+    return not (large and cramped)
 
 
 def violations(module: Module, gpu: Gpu, report: Report) -> list[str]:
@@ -96,7 +80,8 @@ def violations(module: Module, gpu: Gpu, report: Report) -> list[str]:
     if not module.may_use_fp64:
         if report.declares_fp64:
             found.append("declares an fp64 type")
-        if report.fp64_instructions and not gpu.divides_in_fp64:
+        # The later GPUs divide integers in doubles.
+        if report.fp64_instructions and not gpu.wide:
             found.append(f"has {report.fp64_instructions} fp64 instructions")
     reserves_named = report.barriers > 1
     if module.has_named_barriers and not (reserves_named and report.named_waits):
@@ -104,6 +89,16 @@ def violations(module: Module, gpu: Gpu, report: Report) -> list[str]:
     if not module.has_named_barriers and (reserves_named or report.named_waits):
         found.append("has named barriers")
     return found
+
+
+def division_faults(gpu: Gpu, built: Compiled, by_default: Compiled) -> list[str]:
+    """Of a kernel that divides float32 and takes its root, with the flags and with none."""
+    if gpu.wide:
+        steps = {"math.invm": "divides", "math.rsqtm": "takes roots"}
+        return [f"{verb} inexactly" for step, verb in steps.items() if step not in built.assembly]
+    # The older GPUs have no such steps. Their compiler corrects the quotient with ordinary ones.
+    corrects = built.assembly.count(" mad ") > by_default.assembly.count(" mad ")
+    return [] if corrects else ["divides inexactly"]
 
 
 def read_report(module: Module, spirv: bytes, compiled: Compiled) -> Report:

@@ -1,18 +1,22 @@
 """Links and emits all the installed bitcode for each of its targets, and checks what comes out.
 
-An error inside LLVM would send a user's call to the host.
+An error inside LLVM would send a user's call to the host. All SPIR-V, linked or ready-made, must
+also pass spirv-val.
 """
 
 import argparse
+import functools
 import re
 import struct
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 
 from example_loaders import example_image, module_names
+from intel_packages import CommandFailed, NotInstallable, announce_skip, run, unpacked
 
 from dpreduce import _native
 from dpreduce._kernels.catalogue import Kernel
@@ -65,15 +69,25 @@ def ptx_faults(ptx: bytes) -> Iterator[str]:
         yield "has a store that narrows a 64-bit register"
 
 
-def faults_of(name: str, awkward: bool) -> list[str]:
+def validity_faults(validator: tuple[str, ...], spirv: bytes) -> Iterator[str]:
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(spirv)
+        file.flush()
+        try:
+            run(*validator, file.name)
+        except CommandFailed as error:
+            yield f"is not valid SPIR-V: {str(error)[:300]}"
+
+
+def faults_of(name: str, awkward: bool, validator: tuple[str, ...]) -> list[str]:
     target, kernel = name.split("/")
     try:
         image = example_image(target, kernel, awkward=awkward)
     except KernelUnavailable as error:
         return [f"{name}: {error}"]
-    found = (
-        ptx_faults(image) if target == "ptx" else spirv_faults(target, Kernel.named(kernel), image)
-    )
+    found = [*validity_faults(validator, image)] if validator and target != "ptx" else []
+    if (own := Kernel.named(kernel)).is_linked:
+        found += ptx_faults(image) if target == "ptx" else spirv_faults(target, own, image)
     return [f"{name} {fault}" for fault in found]
 
 
@@ -82,15 +96,19 @@ def main(words: list[str] | None = None) -> int:
     parser.add_argument("--only", default="", metavar="TEXT", help="names that hold this text")
     parser.add_argument("--awkward", action="store_true", help="strided and unaligned arrays")
     arguments = parser.parse_args(words)
-    names = [
-        x for x in module_names(_native.image_names()) if "_loaded_" in x and arguments.only in x
-    ]
+    names = [name for name in module_names(_native.image_names()) if arguments.only in name]
     if not names:
-        print(f"FAILED: the installed dpreduce has no bitcode whose name holds {arguments.only!r}")
+        print(f"FAILED: the installed dpreduce has no module whose name holds {arguments.only!r}")
         return 1
+    try:
+        validator = unpacked().command("spirv-val")
+    except NotInstallable as error:
+        announce_skip("no module went through spirv-val", error)
+        validator = ()
     start = time.monotonic()
     with ProcessPoolExecutor(_native.available_threads()) as pool:
-        found = pool.map(faults_of, names, [arguments.awkward] * len(names))
+        examine = functools.partial(faults_of, awkward=arguments.awkward, validator=validator)
+        found = pool.map(examine, names)
         faults = [fault for own in found for fault in own]
     for fault in faults:
         print(f"FAILED: {fault}")

@@ -4,7 +4,10 @@ import functools
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from dpreduce._arrays.base import Kind
+from dpreduce._arrays.numpy_arrays import NUMPY
 
 # By the top-level package and name of an array's class.
 _ADAPTERS = {
@@ -21,7 +24,23 @@ class LazyArray(TypeError):
 
 
 def kind_of(array: Any) -> Kind:
-    return _kind_of_type(type(array))  # type: ignore[arg-type]
+    kind = _kind_of_type(type(array))  # type: ignore[arg-type]
+    if kind is NUMPY and type(array) is not np.ndarray and _lies_in_usm(array):
+        from dpreduce._arrays.usm_objects import CONVERTIBLE, PLAIN
+
+        return CONVERTIBLE if hasattr(array, "__array__") else PLAIN
+    return kind
+
+
+def _lies_in_usm(array: Any) -> bool:
+    """Unless NumPy can read that memory too."""
+    if not hasattr(array, "__sycl_usm_array_interface__") or hasattr(array, "__array_interface__"):
+        return False
+    try:
+        memoryview(array).release()
+    except (TypeError, ValueError):
+        return True
+    return False
 
 
 @functools.lru_cache(maxsize=256)

@@ -64,6 +64,10 @@ class Kind(ABC):
     @abstractmethod
     def view(self, array: Any) -> View: ...
 
+    def view_beside(self, array: Any, first: View) -> View:
+        """Of a further array of the same library, in a call on `first`."""
+        return self.view(array)
+
     @abstractmethod
     def view_out(self, out: Any, source: View) -> View:
         """Raises unless `out` is a writable array of this library, beside `source`."""

@@ -10,6 +10,12 @@ from dpreduce._arrays.base import CudaKind, View, wrong_out_type
 from dpreduce._core.dtypes import from_numpy, to_numpy
 from dpreduce._core.fork import require_runtime
 
+if cupy.cuda.runtime.is_hip:
+    raise TypeError(
+        "this CuPy is for AMD's ROCm, and dpreduce has no kernels for AMD GPUs. Use CuPy's own "
+        "functions, or pass array.get()"
+    )
+
 
 def _on_device(number: int, function: Callable[..., Any], *args: Any) -> Any:
     if cupy.cuda.runtime.getDevice() == number:

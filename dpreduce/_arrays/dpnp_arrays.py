@@ -2,34 +2,17 @@
 
 import sys
 import threading
-from collections.abc import Callable
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
-import dpctl.memory
 import numpy as np
 
-from dpreduce._arrays.base import (
-    Kind,
-    View,
-    out_of_memory,
-    prefer_huge_pages,
-    require_writable,
-    wrong_out_type,
-)
+from dpreduce._arrays.base import View, prefer_huge_pages, require_writable, wrong_out_type
+from dpreduce._arrays.usm import SyclKind, allocating, held_by_device
+from dpreduce._core import dpctl_api
 from dpreduce._core.dtypes import BFLOAT16
 from dpreduce._core.fork import require_runtime
 
-# dpnp 0.20 took these over from dpctl.
-if find_spec("dpctl.tensor"):
-    _tensor = import_module("dpctl.tensor")
-    _PlacementError = import_module("dpctl.utils").ExecutionPlacementError
-else:
-    _tensor = import_module("dpnp.tensor")
-    _PlacementError = _tensor.ExecutionPlacementError
-
-
+_tensor, _PlacementError = dpctl_api.tensors()
 _USM_TYPES = ("device", "shared", "host")  # as in dpnp, the earlier one prevails
 
 
@@ -37,14 +20,7 @@ class _Misplaced(_PlacementError, ValueError):  # type: ignore[misc,valid-type]
     """dpnp raises the first for out=, and the second for two inputs."""
 
 
-def allocating(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    try:
-        return function(*args, **kwargs)
-    except dpctl.memory.USMAllocationError as error:
-        raise out_of_memory(error) from error
-
-
-def zeroed_memory(size: int, queue: Any) -> Any:
+def _zeroed_memory(size: int, queue: Any) -> Any:
     """Cleared by a task in the queue's order. dpctl's own memset waits while holding the GIL, and
     so deadlocks behind a host task on an in-order queue."""
     return allocating(_tensor.zeros, size, dtype="u1", sycl_queue=queue).usm_data
@@ -59,17 +35,32 @@ def _start_alone(queue: Any) -> None:
     global _started
     with _start_lock:
         if not _started:
-            zeroed_memory(1, queue)
+            _zeroed_memory(1, queue)
             _started = True
 
 
-class UsmKind(Kind):
+def _described_by(owner: Any) -> Any:
+    """A usm_ndarray in the memory of any object with the USM interface."""
+    interface = owner.__sycl_usm_array_interface__
+    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    if not dtype.isnative:
+        raise TypeError(f"a SYCL device cannot hold the byte order of {dtype.str}")
+    memory = dpctl_api.memory_of(owner)
+    address, read_only = interface["data"]
+    offset = (address - memory._pointer) // dtype.itemsize + interface.get("offset", 0)
+    array = _tensor.usm_ndarray(shape, dtype, interface.get("strides"), memory, offset)
+    if read_only:
+        array.flags.writable = False
+    return array
+
+
+class UsmKind(SyclKind):
     library = "dpnp"
 
     def view(self, array: Any) -> View:
         require_runtime("SYCL")
         if not isinstance(array, _tensor.usm_ndarray):
-            array = array.get_array()
+            array = array.get_array() if hasattr(array, "get_array") else _described_by(array)
         queue = array.sycl_queue
         if not _started:
             _start_alone(queue)
@@ -81,13 +72,21 @@ class UsmKind(Kind):
         return View(self, array, "sycl", queue, array._pointer, dtype, array.shape, strides)
 
     def view_out(self, out: Any, source: View) -> View:
-        if not isinstance(out, _tensor.usm_ndarray) and not hasattr(out, "get_array"):
+        if not hasattr(out, "__sycl_usm_array_interface__"):
             raise wrong_out_type(out, "a dpnp array or usm_ndarray")
         target = self.view(out)
         require_writable(target.array.flags.writable)
         if target.place != source.place:
             raise self.misplaced("the input", "out=")
         return target
+
+    def memory(self, view: View) -> Any:
+        return view.array.usm_data
+
+    def device_memory(self, size: int, like: View, *, zeroed: bool) -> Any:
+        if zeroed:
+            return _zeroed_memory(size, like.place)
+        return allocating(dpctl_api.DeviceMemory, size, queue=like.place)
 
     def misplaced(self, first: str, second: str) -> Exception:
         return _Misplaced(f"{first} and {second} were allocated on different queues")
@@ -104,10 +103,8 @@ class UsmKind(Kind):
         return np.asarray(_tensor.asnumpy(view.array))
 
     def from_host(self, array: np.ndarray, like: View) -> View:
-        usm_type = like.array.usm_type
-        dtype = self.as_dtype(array.dtype)
-        if dtype.char in "dD" and not like.place.sycl_device.has_aspect_fp64:
-            array = array.astype("f4" if dtype.kind == "f" else "c8")
+        self.as_dtype(array.dtype)  # it refuses bfloat16
+        array, usm_type = held_by_device(array, like), like.array.usm_type
         return self.view(
             allocating(_tensor.asarray, array, usm_type=usm_type, sycl_queue=like.place)
         )

@@ -1,4 +1,4 @@
-"""PyTorch tensors, on an NVIDIA GPU or the CPU."""
+"""PyTorch tensors, on an NVIDIA GPU or the CPU. Those on an Intel GPU are passed on."""
 
 from typing import Any
 
@@ -29,6 +29,12 @@ _current_stream = getattr(
 )
 
 
+def as_tensor(array: np.ndarray) -> Any:
+    if from_numpy(array.dtype) == BFLOAT16:
+        return torch.from_numpy(array.view("i2")).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
 class TorchKind(CudaKind):
     library = "PyTorch"
 
@@ -37,17 +43,22 @@ class TorchKind(CudaKind):
             raise RuntimeError("dpreduce records no gradients; pass tensor.detach()")
         if array.layout is not torch.strided or array.is_nested:
             raise TypeError("dpreduce takes dense tensors, not sparse or nested ones")
+        array = array.resolve_neg().resolve_conj()  # these flags leave the other sign in memory
         if array.is_cuda and torch.version.hip is None:
             require_runtime("CUDA")
             backend, place = "cuda", array.get_device()
         elif array.is_cpu:
             backend, place = "host", None
+        elif array.is_xpu:
+            from dpreduce._arrays.xpu_arrays import XPU
+
+            return XPU.view_on_stream(array)
         else:
-            raise TypeError(f"dpreduce takes CPU and NVIDIA tensors, not ones on {array.device}")
-        array = array.resolve_neg().resolve_conj()  # these flags leave the other sign in memory
+            device = "an AMD GPU" if array.is_cuda else array.device
+            raise TypeError(f"dpreduce takes CPU, NVIDIA and XPU tensors, not ones on {device}")
         return self._described(array, backend, place, self.as_dtype(array.dtype))
 
-    def _described(self, array: Any, backend: str, place: int | None, dtype: np.dtype) -> View:
+    def _described(self, array: Any, backend: str, place: Any, dtype: np.dtype) -> View:
         strides = tuple([stride * dtype.itemsize for stride in array.stride()])
         address = array.data_ptr()
         if not address and array.numel():
@@ -71,13 +82,16 @@ class TorchKind(CudaKind):
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         try:
-            array = torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device)
+            array = self._allocated(shape, _TO_TORCH[dtype], like)
         except RuntimeError as error:
             if "out of memory" in str(error) or "allocate memory" in str(error):
                 raise out_of_memory(error) from error
             raise
         fresh = self._described(array, like.backend, like.place, dtype)
-        return fresh if like.backend == "cuda" else prefer_huge_pages(fresh, lambda: True)
+        return prefer_huge_pages(fresh, lambda: True) if like.backend == "host" else fresh
+
+    def _allocated(self, shape: tuple[int, ...], dtype: Any, like: View) -> Any:
+        return torch.empty(shape, dtype=dtype, device=like.array.device)
 
     def reversed_axes(self, view: View) -> View:
         return self.view(view.array.permute(*reversed(range(len(view.shape)))))
@@ -98,11 +112,7 @@ class TorchKind(CudaKind):
         return np.asarray(view.array.numpy(force=True))
 
     def from_host(self, array: np.ndarray, like: View) -> View:
-        if from_numpy(array.dtype) == BFLOAT16:
-            tensor = torch.from_numpy(array.view("i2")).view(torch.bfloat16)
-        else:
-            tensor = torch.from_numpy(array)
-        return self.view(tensor.to(like.array.device, non_blocking=True))
+        return self.view(as_tensor(array).to(like.array.device, non_blocking=True))
 
     def as_dtype(self, dtype: Any) -> np.dtype:
         if not isinstance(dtype, torch.dtype):

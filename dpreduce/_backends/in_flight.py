@@ -10,13 +10,12 @@ import time
 from collections import deque
 from typing import Any
 
-import dpctl
+from dpreduce._core.dpctl_api import is_complete
 
 POLL_SECONDS = 0.01
 # Beyond this the device is far behind, and host tasks will not be noticed.
 MOST_WAITING = 256
 
-_COMPLETE = dpctl.event_status_type.complete
 _waiting: deque[tuple[Any, list[Any]]] = deque()
 _clearing = threading.Lock()
 _wanted = threading.Event()
@@ -40,7 +39,7 @@ def _release_finished(*, in_any_order: bool = False) -> None:
         return
     try:
         for _ in range(len(_waiting)):
-            if _waiting[0][0].execution_status == _COMPLETE:
+            if is_complete(_waiting[0][0]):
                 _waiting.popleft()
             elif in_any_order:
                 _waiting.rotate(-1)

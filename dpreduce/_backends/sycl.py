@@ -1,34 +1,23 @@
-"""Submits SPIR-V kernels through dpctl, on the array's queue and in order with dpnp's work."""
+"""Submits SPIR-V kernels through dpctl, on the array's queue and in its library's order."""
 
 import functools
 import operator
 import struct
 import threading
 from collections.abc import Sequence
-from typing import Any
-
-import dpctl
-import dpctl.memory
-import dpctl.program
-import dpctl.utils
+from typing import Any, cast
 
 from dpreduce._arrays.base import View
-from dpreduce._arrays.dpnp_arrays import allocating, zeroed_memory
+from dpreduce._arrays.usm import SyclKind, allocating
 from dpreduce._backends import Launch, in_flight
 from dpreduce._backends.processor import processor_kind
+from dpreduce._backends.sycl_builds import find_kernel
+from dpreduce._core import dpctl_api
 from dpreduce._core.devices import Device
 from dpreduce._core.options import Options
 from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_QUEUES, POOLED_ZEROED_BYTES
+from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
 from dpreduce._kernels.dispatch import Dispatch
-from dpreduce._kernels.images import KEPT_KERNELS, KernelUnavailable, kernel_image
-from dpreduce._kernels.loader import Loader
-
-# Before Xe-HPC, an Intel GPU addresses a buffer with 32 bits unless it is told otherwise.
-LARGE_BUFFER_BYTES = 1 << 32
-LARGE_BUFFER_FLAGS = {
-    "level_zero": "-ze-opt-greater-than-4GB-buffer-required",
-    "opencl": "-cl-intel-greater-than-4GB-buffer-required",
-}
 
 # A larger share of the device's memory is given back before a wait on the queue returns.
 LINGERING_SHARE = 64
@@ -52,22 +41,32 @@ def describe(place: Any, options: Options) -> Device:
         max_group_size=device.max_work_group_size,
         named_barriers=has_named_barriers(device),
         processor=processor_kind(),
+        threads_per_unit=dpctl_api.threads_per_unit(device) if device.is_gpu else None,
     )
 
 
 class Scratch:
     """Device memory for partial states. Queues are out of order, so its users form a chain."""
 
-    def __init__(self, queue: Any, partial_bytes: int, zeroed_bytes: int) -> None:
-        self.partials = allocating(dpctl.memory.MemoryUSMDevice, max(partial_bytes, 1), queue=queue)
-        self.zeroed = zeroed_memory(max(zeroed_bytes, 1), queue)
-        self.last_use: list[Any] = dpctl.utils.SequentialOrderManager[queue].submitted_events
+    def __init__(self, like: View, partial_bytes: int, zeroed_bytes: int) -> None:
+        kind = cast(SyclKind, like.kind)
+        self.partials = kind.device_memory(max(partial_bytes, 1), like, zeroed=False)
+        self.zeroed = kind.device_memory(max(zeroed_bytes, 1), like, zeroed=True)
+        self.last_use = dpctl_api.pending_events(like.place)
         self.lock = threading.Lock()
 
 
 @functools.lru_cache(maxsize=POOLED_QUEUES)
-def _pooled_scratch(queue: Any) -> Scratch:
-    return Scratch(queue, POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES)
+def _pool_of(queue: Any) -> list[Scratch]:
+    """Its first use fills it."""
+    return []
+
+
+def _pooled_scratch(like: View) -> Scratch:
+    pool = _pool_of(like.place)
+    if not pool:
+        pool.append(Scratch(like, POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES))
+    return pool[0]
 
 
 def targets(work_groups: bool, options: Options) -> tuple[str, ...]:
@@ -78,54 +77,23 @@ def bind(dispatch: Dispatch, place: Any, options: Options) -> Launch:
     return _Launch(dispatch, place, options)
 
 
-class _OnDevice:
-    """A queue that equals all others that can run its kernels."""
-
-    def __init__(self, queue: Any) -> None:
-        self.queue, self.identity = queue, (queue.sycl_context, queue.sycl_device)
-
-    def __hash__(self) -> int:
-        return hash(self.identity)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _OnDevice) and self.identity == other.identity
-
-
-def _kernel(queue: Any, target: str, name: str, loader: Loader | None, flags: str) -> Any:
-    kernel = _built(_OnDevice(queue), target, name, loader, flags)
-    if kernel is None:
-        raise KernelUnavailable(f"its driver could not build the kernel {name}")
-    return kernel
-
-
-@functools.lru_cache(maxsize=4 * KEPT_KERNELS)
-def _built(place: _OnDevice, target: str, name: str, loader: Loader | None, flags: str) -> Any:
-    """None if the driver refuses; dpctl does not pass on its log."""
-    image = kernel_image(target, name, loader)
-    try:
-        program = dpctl.program.create_program_from_spirv(place.queue, image, flags)
-    except dpctl.program.SyclProgramCompilationError:
-        return None
-    return program.get_sycl_kernel(f"__sycl_kernel_{name}")
-
-
 class _Launch:
     def __init__(self, dispatch: Dispatch, queue: Any, options: Options) -> None:
         self.queue, self.workspace, self.shifts = queue, dispatch.workspace, dispatch.shifts
         self.pack_shifts = struct.Struct(f"={len(self.shifts)}q").pack
         size = dispatch.group_size
         target = "xe" if dispatch.named_barriers else "spirv" if size else "simd"
-        self.find = functools.partial(_kernel, queue, target, dispatch.kernel, dispatch.loader)
-        self.usual = self.find("")
-        device = queue.sycl_device
-        self.large_flags = LARGE_BUFFER_FLAGS.get(device.backend.name) if device.is_gpu else None
-        self.may_linger = device.global_mem_size // LINGERING_SHARE
+        self.find = functools.partial(
+            find_kernel, queue, target, dispatch.kernel, dispatch.loader, size or 1
+        )
+        self.usual = self.find(large_buffers=False)
+        self.may_linger = queue.sycl_device.global_mem_size // LINGERING_SHARE
 
-        words = [dpctl.RawKernelArg(dispatch.device_words)] if dispatch.loader else []
+        words = [dpctl_api.Struct(dispatch.device_words)] if dispatch.loader else []
         # Each with its last arguments, and its global and local range.
         self.passes = [
             (
-                [dpctl.RawKernelArg(work), *words],
+                [dpctl_api.Struct(work), *words],
                 [groups * size if size else min(groups, options.threads or groups)],
                 [size or 1],
             )
@@ -134,37 +102,36 @@ class _Launch:
         self.table = None
         if table := dispatch.device_table:
             # Shared memory can be filled without waiting for the queue.
-            self.table = allocating(dpctl.memory.MemoryUSMShared, len(table), queue=queue)
+            self.table = allocating(dpctl_api.SharedMemory, len(table), queue=queue)
             memoryview(self.table)[:] = table
 
     def __call__(self, views: Sequence[View], scalars: bytes) -> None:
+        kind: SyclKind = views[0].kind  # type: ignore[assignment]
         # dpctl can pass only whole allocations.
-        memories = [view.array.usm_data for view in views]
+        memories = [kind.memory(view) for view in views]
         shifts = [
             view.address - memory._pointer + shift
             for view, memory, shift in zip(views, memories, self.shifts, strict=True)
         ]
-        call, workspace = dpctl.RawKernelArg(self.pack_shifts(*shifts) + scalars), self.workspace
+        call, workspace = dpctl_api.Struct(self.pack_shifts(*shifts) + scalars), self.workspace
         if workspace is None:
-            return self.submit(memories, call, None)
+            return self.submit(kind, memories, call, None)
         # Nor can it pass a null pointer, so other memory stands in for an unused buffer.
         spare = memories[-1]
         table = spare if self.table is None else self.table
         if not any(workspace):
-            return self.submit([*memories, spare, spare, table], call, None)
-        pooled = workspace.fits_pool
-        scratch = _pooled_scratch(self.queue) if pooled else Scratch(self.queue, *workspace)
+            return self.submit(kind, [*memories, spare, spare, table], call, None)
+        like = views[-1]
+        scratch = _pooled_scratch(like) if workspace.fits_pool else Scratch(like, *workspace)
         with scratch.lock:
-            self.submit([*memories, scratch.partials, scratch.zeroed, table], call, scratch)
+            self.submit(kind, [*memories, scratch.partials, scratch.zeroed, table], call, scratch)
 
-    def submit(self, memories: list[Any], call: Any, scratch: Scratch | None) -> None:
-        queue, kernel = self.queue, self.usual
-        largest = max(map(_size_of, memories))
-        if self.large_flags and largest >= LARGE_BUFFER_BYTES:
-            kernel = self.find(self.large_flags)
-        # The manager must be looked up each time: it can differ from thread to thread.
-        order = dpctl.utils.SequentialOrderManager[queue]
-        after = order.submitted_events + (scratch.last_use if scratch else [])
+    def submit(
+        self, kind: SyclKind, memories: list[Any], call: Any, scratch: Scratch | None
+    ) -> None:
+        queue, largest = self.queue, max(map(_size_of, memories))
+        kernel = self.find(large_buffers=True) if largest >= LARGE_BUFFER_BYTES else self.usual
+        after = dpctl_api.pending_events(queue) + (scratch.last_use if scratch else [])
         submitted = False
         try:
             for structs, *ranges in self.passes:
@@ -176,6 +143,13 @@ class _Launch:
                 if scratch:
                     scratch.last_use = after
                 done, used = after[0], [*memories, kernel]
-                held = largest <= self.may_linger and in_flight.hold(done, used)
-                released = done if held else queue._submit_keep_args_alive(used, after)
-                order.add_event_pair(released, done)
+                if kind.frees_in_order:
+                    self.keep_table(done)
+                else:
+                    held = largest <= self.may_linger and in_flight.hold(done, used)
+                    dpctl_api.publish(queue, done, () if held else used)
+
+    def keep_table(self, done: Any) -> None:
+        """Not by a host task: that needs the GIL, which another library may hold as it waits."""
+        if self.table is not None and not in_flight.hold(done, [self.table]):
+            done.wait()

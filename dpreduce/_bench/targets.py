@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from dpreduce._bench.rows import Row
 from dpreduce._core.options import Options
 
 BACKENDS = ("sycl", "cuda", "host")
+XPU = "xpu"  # the SYCL back end, on PyTorch's tensors
 Call = Callable[[], Any]
 
 
@@ -128,12 +131,12 @@ def sycl_devices() -> list[Any]:
     """GPUs first."""
     _require_kernels()
     try:
-        import dpctl
         import dpnp  # noqa: F401
+
+        from dpreduce._core.dpctl_api import devices
     except ImportError as error:
         raise Unavailable(f"{error}. Run `pip install dpnp intel-opencl-rt`") from error
-    devices = [device for device in dpctl.get_devices() if device.is_gpu or device.is_cpu]
-    return sorted(devices, key=lambda device: -device.default_selector_score)
+    return devices()
 
 
 def cuda_devices() -> list[str]:
@@ -142,13 +145,32 @@ def cuda_devices() -> list[str]:
         from dpreduce._backends import cuda
 
         names = [cuda.describe(number, Options()).name for number in range(cuda.device_count())]
-    except ImportError as error:
-        raise Unavailable(str(error)) from error
-    except (RuntimeError, OSError) as error:
-        raise Unavailable(f"no NVIDIA GPU answers ({error}). Install its driver") from error
+    except (ImportError, RuntimeError, OSError) as error:
+        if _is_for_rocm():
+            cause = "CuPy or PyTorch is built for ROCm, and dpreduce has no kernels for AMD GPUs"
+        elif isinstance(error, ImportError):
+            cause = str(error)
+        else:
+            cause = f"no NVIDIA GPU answers ({error}). Install its driver"
+        raise Unavailable(cause) from error
     if not find_spec("cupy") and not _torch_has_cuda():
         raise Unavailable("no library holds arrays there. Install CuPy, or PyTorch with CUDA")
     return names
+
+
+def _is_for_rocm() -> bool:
+    """Whether some library could hold arrays on a GPU, and only on one of AMD's."""
+    builds = []
+    with suppress(ImportError):
+        builds.append(bool(import_module("cupy").cuda.runtime.is_hip))
+    if _torch_has_cuda():
+        builds.append(import_module("torch").version.hip is not None)
+    return bool(builds) and all(builds)
+
+
+def torch_has_xpu() -> bool:
+    xpu = getattr(import_module("torch"), "xpu", None) if find_spec("torch") else None
+    return bool(xpu and xpu.is_available())
 
 
 def _torch_has_cuda() -> bool:
@@ -171,6 +193,18 @@ def _sycl_target() -> Target:
     unfused = {"dpnp": functools.partial(_job_in, dpnp)}
     name, is_gpu = devices[0].name.strip(), devices[0].is_gpu
     return Target("sycl", name, is_gpu, put, queue.wait, {**peers}, {**unfused})
+
+
+def _xpu_target() -> Target:
+    _require_kernels()
+    if not torch_has_xpu():
+        raise Unavailable("no PyTorch that sees an Intel GPU is installed")
+    import torch
+
+    put = functools.partial(torch.as_tensor, device="xpu")
+    peers, unfused = {"PyTorch": _torch_call}, {"PyTorch": _torch_job}
+    name = torch.xpu.get_device_name()
+    return Target("sycl", name, True, put, torch.xpu.synchronize, {**peers}, {**unfused})
 
 
 def _cuda_target() -> Target:
@@ -208,8 +242,9 @@ def _host_target() -> Target:
 
 
 def find_target(backend: str) -> Target:
+    finders = {"sycl": _sycl_target, XPU: _xpu_target, "cuda": _cuda_target, "host": _host_target}
     try:
-        return {"sycl": _sycl_target, "cuda": _cuda_target, "host": _host_target}[backend]()
+        return finders[backend]()
     except Unavailable as reason:
         raise Unavailable(f"the {backend} back end is missing: {reason}") from reason
 

@@ -13,7 +13,16 @@ import numpy as np
 import dpreduce
 from dpreduce import _native, _opencl
 from dpreduce._backends import host
-from dpreduce._bench.targets import Unavailable, cuda_devices, find_target, sycl_devices, to_numpy
+from dpreduce._bench.targets import (
+    XPU,
+    Unavailable,
+    cuda_devices,
+    find_target,
+    sycl_devices,
+    to_numpy,
+    torch_has_xpu,
+)
+from dpreduce._cli import gpu_cures
 
 PACKAGES = ("numpy", "llvmlite", "dpnp", "dpctl", "intel-opencl-rt", "cuda-bindings", "torch")
 DEVICE_SETTINGS = (*_opencl.USER_SETTINGS, "ONEAPI_DEVICE_SELECTOR")
@@ -24,7 +33,7 @@ def run() -> int:
     print(environment(), end="\n\n")
     sets = ", ".join(_native.instruction_sets())
     healthy = _try("host", f"{sets}; {host.default_threads()} threads", np.asarray)
-    for backend, examine in ("sycl", _examine_sycl), ("cuda", _examine_cuda):
+    for backend, examine in ("sycl", _examine_sycl), (XPU, _examine_xpu), ("cuda", _examine_cuda):
         try:
             healthy &= examine()
         except Unavailable as reason:
@@ -48,7 +57,12 @@ def _report(backend: str, state: str, text: str) -> None:
     print(f"{backend:<5} {state:<8} {text}", flush=True)
 
 
-def _try(backend: str, device: str, put: Callable[[np.ndarray], Any]) -> bool:
+def _try(
+    backend: str,
+    device: str,
+    put: Callable[[np.ndarray], Any],
+    cure: Callable[[], str] = lambda: "Update the device's driver",
+) -> bool:
     """Runs a small sum there."""
     try:
         with warnings.catch_warnings():
@@ -58,7 +72,7 @@ def _try(backend: str, device: str, put: Callable[[np.ndarray], Any]) -> bool:
     except Exception as error:
         fault = str(error)
     if fault:
-        _report(backend, "broken", f"{device}: {fault}. Update the device's driver")
+        _report(backend, "broken", f"{device}: {fault}. {cure()}")
     else:
         _report(backend, "ok", device)
     return not fault
@@ -72,17 +86,20 @@ def _examine_sycl() -> bool:
     for device in devices:
         fp64 = "" if device.has_aspect_fp64 else ", no float64"
         text = f"{device.name.strip()} ({device.filter_string}{fp64})"
-        healthy &= _try("sycl", text, functools.partial(dpnp.asarray, device=device))
+        cure = [gpu_cures.for_broken_gpu] if device.is_gpu else []
+        healthy &= _try("sycl", text, functools.partial(dpnp.asarray, device=device), *cure)
     if not any(device.is_cpu for device in devices):
         _report("sycl", "missing", f"no CPU device. {_cpu_cure()}")
     if not any(device.is_gpu for device in devices):
-        _report(
-            "sycl",
-            "missing",
-            "no Intel GPU. If there is one, install Intel's compute runtime (libze-intel-gpu1 or "
-            "intel-opencl-icd) and join the `render` group",
-        )
+        _report("sycl", "missing", f"no Intel GPU. {gpu_cures.for_missing_gpu()}")
     return healthy
+
+
+def _examine_xpu() -> bool:
+    if not torch_has_xpu():
+        return True
+    target = find_target(XPU)
+    return _try(XPU, target.device, target.put, gpu_cures.for_broken_gpu)
 
 
 def _cpu_cure() -> str:

@@ -24,9 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--timeout", type=float, default=300, metavar="SECONDS", help="for each group of checks"
     )
     bench_parser = commands.add_parser("bench", help="time dpreduce beside the installed peers")
-    for command, part in (selftest_parser, "groups"), (bench_parser, "rows"):
+    for command, backends, part in (
+        (selftest_parser, selftest.TARGETS, "groups"),
+        (bench_parser, BACKENDS, "rows"),
+    ):
         command.add_argument(
-            "--backend", choices=BACKENDS, action="append", help="repeatable; default: all present"
+            "--backend", choices=backends, action="append", help="repeatable; default: all present"
         )
         command.add_argument(
             "--only", default="", metavar="TEXT", help=f"only {part} whose label holds TEXT"

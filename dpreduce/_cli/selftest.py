@@ -13,11 +13,12 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dpreduce._bench.targets import BACKENDS, Unavailable
+from dpreduce._bench.targets import BACKENDS, XPU, Unavailable
 from dpreduce._cli.doctor import environment
 
 CHILD = (sys.executable, "-m", "dpreduce._cli.selftest_checks")
 SHOWN_LINES = 5
+TARGETS = (*BACKENDS, XPU)
 
 
 class Outcome(NamedTuple):
@@ -29,7 +30,7 @@ class Outcome(NamedTuple):
 def run(backends: Sequence[str] | None, only: str, seconds: float) -> int:
     print(environment())
     verdicts = []
-    for backend in backends or BACKENDS:
+    for backend in backends or TARGETS:
         outcome = _run_child([backend], seconds)
         found = outcome.messages[-1] if outcome.messages else {}
         if outcome.death or not found:

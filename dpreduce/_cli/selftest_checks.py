@@ -20,7 +20,7 @@ from dpreduce._bench.fused import FUSED, FusedReference
 from dpreduce._bench.gemm_reference import GemmReference
 from dpreduce._bench.general import GENERAL, General, GeneralReference
 from dpreduce._bench.rows import Reference, Row
-from dpreduce._bench.targets import Target, Unavailable, find_target, to_numpy
+from dpreduce._bench.targets import XPU, Target, Unavailable, find_target, to_numpy
 from dpreduce._core.devices import Device
 from dpreduce._core.options import FINISHES, STRATEGIES, Options, override
 from dpreduce._kernels.catalogue import COOPERATIVE
@@ -68,7 +68,10 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
             _loaders: [{}, {"strategy": "work_group"}, *cooperative],
             _tiles: [{}, *cooperative],
             _fused: [{}, {"strategy": "work_group"}],
+            _division: [{"strategy": "work_group"}],
         }
+    if backend == XPU:
+        settings[_tensors] = [{}]
     groups: dict[str, tuple[Suite, dict[str, Any]]] = {}
     for checks, listed in settings.items():
         for options in listed:
@@ -110,6 +113,41 @@ def _loaders(target: Target, types: list[str], options: dict[str, Any]) -> Check
                     f"{small.label} finish={finish}",
                     functools.partial(_holds, call, accepts, finish),
                 )
+
+
+def _division(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    """These come out exact only if division and roots round correctly."""
+    for count in 41, 47, 55, 61, 82:
+        twos, signs = np.full(count, 2, "float32"), np.tile(np.array([-7, 7], "float32"), count)
+        for function, data, exact in (dpreduce.mean, twos, 2), (dpreduce.std, signs, 7):
+            call = functools.partial(function, target.put(data))
+            accepts = functools.partial(np.array_equal, exact)
+            yield f"{function.__name__} of {data.size}", functools.partial(_holds, call, accepts)
+
+
+def _tensors(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    """What only PyTorch has: bfloat16, streams, and an allocator that reuses memory at once."""
+    import torch
+
+    data = np.arange(1 << 20, dtype="float32").reshape(-1, 4) % 2
+    tensor = target.put(data)
+
+    def in_bfloat16() -> Any:
+        return dpreduce.mean(tensor.bfloat16()[1:], 0).float()
+
+    def amid_other_work() -> Any:
+        total = dpreduce.mean(tensor + 1, 0)
+        tensor.new_zeros(tensor.shape)  # it takes the place of the temporary
+        return total - 1
+
+    def on_another_stream() -> Any:
+        target.wait()
+        with torch.xpu.stream(torch.xpu.Stream()):
+            return amid_other_work().cpu()
+
+    accepts = functools.partial(np.array_equal, data[0])
+    for call in in_bfloat16, amid_other_work, on_another_stream:
+        yield call.__name__.replace("_", " "), functools.partial(_holds, call, accepts)
 
 
 def _fused(target: Target, types: list[str], options: dict[str, Any]) -> Checks:

@@ -66,6 +66,13 @@ CHOICES = {
     "lookahead_bytes": (2 << 10, 4 << 10, 8 << 10, 16 << 10),
 }
 
+
+def _intel(threads: int) -> Architecture:
+    """Unmeasured. A compute unit is a vector engine, and each of its threads runs one sub-group."""
+    items = 16 * threads
+    return Architecture(16, items, items, items, (RowShape(32, 256, items),))
+
+
 _NVIDIA_ROWS = (
     RowShape(64, 128, 1024),
     RowShape(64, 256, 1024),
@@ -75,8 +82,7 @@ _NVIDIA_ROWS = (
 ARCHITECTURES = {
     # Measured on an H100 and an H200, by varying each over the rows of `dpreduce bench`.
     "nvidia": Architecture(32, 768, 512, 1280, _NVIDIA_ROWS),
-    # Unmeasured. A compute unit is a vector engine, with 8 threads of one sub-group each.
-    "intel": Architecture(16, 128, 128, 128, (RowShape(32, 256, 128),)),
+    "intel": _intel(8),
 }
 GPU_THRESHOLDS = {
     "nvidia": GpuThresholds(256, 1, 1, 32, 16, 512, 16),  # from `bench --tune` on an H100
@@ -101,6 +107,7 @@ class Device(NamedTuple):
     named_barriers: bool = False
     cluster_size: int = 0  # the most work-groups in a cluster; 0 if it has none
     processor: str = "usual"  # a key of CPU_THRESHOLDS
+    threads_per_unit: int | None = None  # on an Intel GPU whose driver tells
     tuned: Thresholds | None = None
     tuned_by: str | None = None  # the file that they came from
 
@@ -111,7 +118,8 @@ class Device(NamedTuple):
 
     @property
     def kernels(self) -> Architecture:
-        return ARCHITECTURES[self._gpu_architecture]
+        threads = self.threads_per_unit
+        return _intel(threads) if threads else ARCHITECTURES[self._gpu_architecture]
 
     @property
     def gpu(self) -> GpuThresholds:

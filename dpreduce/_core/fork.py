@@ -10,11 +10,11 @@ _lost: set[str] = set()
 
 def _note_lost_runtimes() -> None:
     if any(name in sys.modules for name in ("dpctl", "cupy", "torch")):
-        mapped = _mapped_files()
+        mapped = mapped_files()
         _lost.update(name for name, signs in _SIGNS.items() if any(s in mapped for s in signs))
 
 
-def _mapped_files() -> str:
+def mapped_files() -> str:
     try:
         with open("/proc/self/maps", errors="replace") as maps:
             return maps.read()

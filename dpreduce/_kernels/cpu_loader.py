@@ -87,7 +87,7 @@ class _Rows:
         total: str,
         out: str,
     ) -> str:
-        """Each vector starts a line, and the next overlaps its end. Returns the lines that are done."""
+        """Each vector starts a line, and the next overlaps its end. Returns the lines done."""
         module, lanes, arrays = self.module, self.lanes, self.loader.arrays
         lines = module.index("udiv", lanes, size)
         step, last = module.index("mul", lines, size), module.index("sub", total, lanes)
@@ -199,7 +199,8 @@ class _Rows:
     def _prefetch(self, at: str, ahead: str, size: int) -> None:
         """Into the second-level cache, as target::prefetch does."""
         module, dialect = self.module, self.module.dialect
-        function = f"{dialect.convention} void @{PREFETCH_STAND_IN if dialect.is_spirv else 'llvm.prefetch.p0'}"
+        name = PREFETCH_STAND_IN if dialect.is_spirv else "llvm.prefetch.p0"
+        function = f"{dialect.convention} void @{name}"
         module.declare(f"declare {function}({self.memory}, i32, i32, i32)")
         for line in range(0, size, 64):
             address = module.moved(self.memory, at, module.index("add", ahead, line))

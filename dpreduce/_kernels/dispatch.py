@@ -1,7 +1,8 @@
 """A kernel with all its constant arguments: what every back end is given to bind.
 
 Each kernel takes a pointer for each array, then any workspace (partial states, zeroed memory and a
-table), then the arrays' shifts with the call's scalars, then a pass's work, and last a loader's words.
+table), then the arrays' shifts with the call's scalars, then a pass's work, and last a loader's
+words.
 """
 
 import struct

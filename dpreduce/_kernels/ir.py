@@ -1,4 +1,4 @@
-"""Writes LLVM's assembly. llvmlite's own builder takes longer to import than a loader to compile."""
+"""Writes LLVM's assembly. llvmlite's builder takes longer to import than a loader to compile."""
 
 import itertools
 from collections.abc import Iterator

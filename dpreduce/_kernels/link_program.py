@@ -1,8 +1,8 @@
 """A program that links LLVM assembly into a kernel's bitcode, and emits PTX or SPIR-V.
 
 It serves requests until its input ends. Each is a line with the target and two lengths, followed by
-the assembly and the bitcode. A reply is a line with a status and a length, followed by the image or by
-what LLVM printed.
+the assembly and the bitcode. A reply is a line with a status and a length, followed by the image or
+by what LLVM printed.
 
 It imports nothing from dpreduce, so that it starts quickly.
 """

@@ -32,12 +32,13 @@ def companion(name: str, value: Any, source: View) -> View:
 def beside(name: str, array: Any, first_name: str, first: View) -> View:
     """Raises unless the array belongs to the first's library and device."""
     kind = first.kind
-    if kind_of(array).library != kind.library:
+    is_usm = kind.library == "dpnp" and hasattr(array, "__sycl_usm_array_interface__")
+    if kind_of(array).library != kind.library and not is_usm:
         raise TypeError(
             f"{name} must be a {kind.library} array, like {first_name}, not "
             f"{type(array).__module__}.{type(array).__name__}"
         )
-    view = kind.view(array)
+    view = kind.view_beside(array, first)
     if view.place != first.place:
         raise kind.misplaced(first_name, name)
     return view

@@ -37,8 +37,8 @@ def run(
 ) -> tuple[Plan, list[View] | None]:
     """The results lie beside the first input. There are none if only the plan was asked for.
 
-    A result is `target` itself only if `direct` allows that, and the kernels could write there. With
-    `in_place`, that may be the first input. `alignment` is the most that the kernels can use.
+    A result is `target` itself only if `direct` allows that, and the kernels could write there.
+    With `in_place`, that may be the first input. `alignment` is the most that the kernels can use.
     """
     first, *others = inputs.values()
     described = tuple([(name, view.described(alignment)) for name, view in inputs.items()])
@@ -47,14 +47,15 @@ def run(
         out = target.described(alignment)
         same = in_place and target.address == first.address and out == described[0][1]
         overlaps = not direct or target.needs_temporary(others if same else inputs.values())
+    site = Site(first.backend, first.place, options)
     try:
-        program = prepare(
-            request, Site(first.backend, first.place, options), described, out, overlaps
-        )
+        program = prepare(request, site, described, out, overlaps)
+        # A step needs another build of its kernel if it meets a huge buffer.
+        results = None if options.explain else _take_steps(program, inputs, target, scalars)
     except KernelUnavailable as cause:
         on_host = functools.partial(run, request, scalars=scalars)
         return fallback.on_host(on_host, options, inputs, target, cause)
-    return program.plan, None if options.explain else _take_steps(program, inputs, target, scalars)
+    return program.plan, results
 
 
 def _take_steps(

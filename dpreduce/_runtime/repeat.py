@@ -74,7 +74,10 @@ def _with_views(array: Any, where: Any, out: Any, key: Key) -> Any:
     if again is None:
         return None
     fresh = source.kind.empty(again.shape, again.dtype, source)
-    again.launch((source, fresh), b"")
+    try:
+        again.launch((source, fresh), b"")
+    except KernelUnavailable:
+        return None
     return source.kind.present(fresh)
 
 

@@ -51,9 +51,9 @@ if(icpx)
       with_their_headers(inputs ${source})
       add_custom_command(
         OUTPUT ${archive}
-        COMMAND ${Python_EXECUTABLE} ${scripts}/compile_images.py
+        COMMAND ${Python_EXECUTABLE} -B ${scripts}/compile_images.py
                 ${icpx} ${target} ${source} ${archive} -I${headers} -I${entries}
-        DEPENDS ${inputs} ${scripts}/compile_images.py
+        DEPENDS ${inputs} ${scripts}/compile_images.py ${scripts}/mend_spirv.py
         COMMENT "Compiling the ${target} kernels of ${name}"
         VERBATIM)
       list(APPEND archives ${archive})

@@ -1,6 +1,7 @@
 """Compiles one source file for a device, into a zip file with one module for each kernel.
 
-A ready-made kernel becomes SPIR-V or PTX. The body of one that is linked at first use stays bitcode.
+A ready-made kernel becomes SPIR-V or PTX. The body of one that is linked at first use stays
+bitcode.
 """
 
 import argparse
@@ -10,6 +11,8 @@ import sys
 import tempfile
 import zipfile
 from pathlib import Path
+
+from mend_spirv import mended
 
 KERNEL_PREFIX = "__sycl_kernel_"
 PTX_ARCH, PTX_VERSION = "sm_70", "+ptx70"
@@ -60,7 +63,7 @@ def translate(tools: Path, module: Path, target: str) -> bytes:
         if target == "simd":
             flags.append("--spirv-allow-unknown-intrinsics=llvm.prefetch")
         run(tools / "llvm-spirv", *flags, module, "-o", image)
-        return image.read_bytes()
+        return mended(image.read_bytes())
     run(tools / "llc", *LLC_FLAGS, module, "-o", image)
     text = image.read_bytes()
     if undefined := re.search(rb"\.extern[^;]*;", text):

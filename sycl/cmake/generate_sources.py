@@ -1,7 +1,8 @@
 """Writes the kernels' source files, TARGET/NAME.cpp, from the package's catalogue.
 
-Each kernel is one line that calls a macro of the target's entry header, so the same templates become
-GPU kernels, CPU-device kernels and host loops. Assertions beside them check the catalogue's claims.
+Each kernel is one line that calls a macro of the target's entry header, so the same templates
+become GPU kernels, CPU-device kernels and host loops. Assertions beside them check the catalogue's
+claims.
 """
 
 import argparse

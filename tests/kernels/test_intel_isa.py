@@ -2,12 +2,15 @@
 
 import struct
 
+import check_intel_driver
 import check_intel_isa as check
+import intel_packages
 import ocloc
 import pytest
-from intel_isa import GPUS, Module, Report, read_report, violations
+from intel_gpus import GPUS
+from intel_isa import Module, Report, division_faults, read_report, violations
 
-GPU = {gpu.name: gpu for gpu in GPUS}
+GPU = {gpu.name.split("-")[0]: gpu for gpu in GPUS}
 PLAIN, NAMED = "spirv/sum_f4_f4_short_rows", "xe/sum_loaded_f4_cooperative"
 CLEAN = Report(16, 0, 2080, False, 0, 1, 0)
 
@@ -49,7 +52,7 @@ def spirv_with_float(bits):
     ("name", "gpu", "changes", "fault"),
     [
         (PLAIN, "pvc", {"simd_width": 32}, "SIMD32"),
-        (PLAIN, "acm-g10", {"scratch_bytes": 32}, "spills"),
+        (PLAIN, "acm", {"scratch_bytes": 32}, "spills"),
         ("spirv/sum_f8_f8_parallel", "mtl", {"scratch_bytes": 32}, "spills"),
         ("spirv/variance_f4_f4_parallel", "mtl", {"scratch_bytes": 32}, "spills"),
         ("spirv/variance_f8_f8_parallel", "bmg", {"scratch_bytes": 32}, "spills"),
@@ -100,6 +103,21 @@ def test_the_compilers_output_is_read(output, changes):
     assert report == CLEAN._replace(**changes)
 
 
+@pytest.mark.parametrize(
+    ("gpu", "assembly", "faults"),
+    [
+        ("pvc", " math.invm \n math.rsqtm ", []),
+        ("bmg", " math.inv \n math.rsqtm ", ["divides inexactly"]),
+        ("ptl", " math.invm \n math.sqt ", ["takes roots inexactly"]),
+        ("acm", " math.inv \n mad \n mad ", []),
+        ("tgllp", " math.inv \n mad ", ["divides inexactly"]),
+    ],
+)
+def test_inexact_division_is_found(gpu, assembly, faults):
+    by_default = compiled(PLAIN, assembly=" math.inv \n mad ")
+    assert division_faults(GPU[gpu], compiled(PLAIN, assembly=assembly), by_default) == faults
+
+
 def test_a_double_in_the_spirv_is_seen():
     assert read_report(Module.named(PLAIN), spirv_with_float(64), compiled(PLAIN)).declares_fp64
 
@@ -113,7 +131,7 @@ def test_metadata_without_the_kernel_is_an_error():
 def test_the_sample_has_every_kind_of_kernel_on_every_gpu():
     def kinds(modules):
         return {
-            (m.target, m.operator, m.kind, gpu) for m in modules for gpu in GPUS if gpu.takes(m)
+            (m.target, m.operator, m.kind, gpu) for m in modules for gpu in GPUS if m.runs_on(gpu)
         }
 
     modules = check.intel_modules(check._native.image_names())
@@ -128,18 +146,18 @@ class FakeOcloc:
     def version(self):
         return "0"
 
-    def compile(self, module, device):
+    def compile(self, module, device, flags):
         if self.output is None:
-            raise ocloc.CommandFailed("a crash")
+            raise intel_packages.CommandFailed("a crash")
         return self.output
 
 
 @pytest.mark.parametrize(
     ("names", "only", "output", "status", "text"),
     [
-        ([PLAIN, NAMED], PLAIN, compiled(PLAIN), 0, "4 compilations"),
-        ([PLAIN, NAMED], PLAIN, compiled(PLAIN, more=BUFFER), 1, "4 violations"),
-        ([PLAIN, NAMED], NAMED, compiled(NAMED), 1, "2 violations"),
+        ([PLAIN, NAMED], PLAIN, compiled(PLAIN), 0, "6 compilations"),
+        ([PLAIN, NAMED], PLAIN, compiled(PLAIN, more=BUFFER), 1, "6 violations"),
+        ([PLAIN, NAMED], NAMED, compiled(NAMED), 1, "3 violations"),
         ([PLAIN, NAMED], PLAIN, None, 1, "a crash"),
         ([PLAIN, NAMED], "misspelt", None, 1, "no module's name"),
         ([PLAIN], PLAIN, compiled(PLAIN), 1, "no xe modules"),
@@ -154,19 +172,20 @@ def test_the_exit_status(monkeypatch, capsys, names, only, output, status, text)
     assert text in capsys.readouterr().out
 
 
-def test_a_failed_fetch_skips_loudly_and_leaves_nothing(monkeypatch, capsys, tmp_path):
+@pytest.mark.parametrize("tool", [check, check_intel_driver], ids=["ISA", "driver"])
+def test_a_failed_fetch_skips_loudly_and_leaves_nothing(monkeypatch, capsys, tmp_path, tool):
     def download(mirror, folder):
         (folder / "root").mkdir(parents=True)
-        raise ocloc.CommandFailed("the mirror is down")
+        raise intel_packages.CommandFailed("the mirror is down")
 
     monkeypatch.delenv("DPREDUCE_OCLOC", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(ocloc, "_debian_mirror", lambda: "unused")
-    monkeypatch.setattr(ocloc, "_download", download)
-    assert check.main([]) == 0
+    monkeypatch.setattr(intel_packages, "_debian_mirror", lambda: "unused")
+    monkeypatch.setattr(intel_packages, "_download", download)
+    assert tool.main([]) == 0
     printed = capsys.readouterr().out
     assert "SKIPPED" in printed and "the mirror is down" in printed
-    assert [path.name for path in (tmp_path / "dpreduce").iterdir()] == ["ocloc.lock"]
+    assert [path.name for path in (tmp_path / "dpreduce").iterdir()] == ["intel-gpu.lock"]
 
 
 def test_a_wrong_override_fails_instead_of_skipping(monkeypatch, tmp_path):

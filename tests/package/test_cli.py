@@ -4,6 +4,7 @@ import pytest
 from subprocesses import run_python
 
 import dpreduce as dr
+from dpreduce._cli import gpu_cures
 from dpreduce._cli.main import main
 
 
@@ -47,3 +48,54 @@ def test_a_wrong_answer_fails_the_demo(monkeypatch, capsys):
     monkeypatch.setattr(dr, "explain", lambda *args, **keywords: plan)
     assert main(["demo", "--backend", "host"]) == 1
     assert "WRONG" in capsys.readouterr().out
+
+
+DRIVER, LOADER = "libze_intel_gpu.so.1", "libze_loader.so.1"
+
+
+@pytest.mark.parametrize(
+    ("present", "node", "cure"),
+    [
+        ([], True, "libze-intel-gpu1, libze1, libigc2"),
+        ([DRIVER], True, "install libze1"),
+        ([DRIVER, LOADER], False, "holds no GPU"),
+        ([DRIVER, LOADER], "locked", "`render` group"),
+        ([DRIVER, LOADER], True, "update libze-intel-gpu1"),
+    ],
+)
+def test_the_cure_for_a_missing_gpu(monkeypatch, tmp_path, present, node, cure):
+    monkeypatch.setattr(gpu_cures, "_loads", present.__contains__)
+    monkeypatch.setattr(gpu_cures, "RENDER_NODES", tmp_path)
+    monkeypatch.setattr(gpu_cures.os, "access", lambda *_: node != "locked")
+    monkeypatch.delenv("ONEAPI_DEVICE_SELECTOR", raising=False)
+    if node:
+        (tmp_path / "renderD128").touch()
+    assert cure in gpu_cures.for_missing_gpu()
+
+
+@pytest.mark.parametrize(
+    ("present", "cure"), [([], "install libigc2"), (["libigc.so.2"], "Update")]
+)
+def test_the_cure_for_a_gpu_that_builds_nothing(monkeypatch, present, cure):
+    monkeypatch.setattr(gpu_cures, "_loads", present.__contains__)
+    assert cure in gpu_cures.for_broken_gpu()
+
+
+@pytest.mark.backend("sycl")
+def test_cupy_for_rocm_is_not_sent_to_cuda_bindings(tmp_path):
+    (tmp_path / "cupy.py").write_text(
+        "from types import SimpleNamespace as Names\n"
+        "cuda = Names(runtime=Names(is_hip=True))\n"
+        "class ndarray: pass\n"
+    )
+    program = """
+        import sys
+        sys.modules["dpctl"] = sys.modules["cuda.bindings"] = sys.modules["torch"] = None
+        import cupy, dpreduce, pytest
+        from dpreduce._cli.main import main
+        main(["doctor"])
+        with pytest.raises(TypeError, match="ROCm"):
+            dpreduce.sum(cupy.ndarray())
+    """
+    printed = run_python(program, PYTHONPATH=str(tmp_path))
+    assert "no kernels for AMD GPUs" in printed and "pip install cuda-bindings" not in printed

@@ -1,11 +1,12 @@
 """Each layer imports only those before it, as docs/architecture.md lists them."""
 
 import ast
+import re
 from pathlib import Path
 
 import dpreduce as dr
 
-PACKAGE = Path(dr._native.__file__).parent
+PACKAGE = Path(dr.__file__).resolve().parent
 LAYERS = [
     "_native",
     "_core",
@@ -40,3 +41,9 @@ def test_no_layer_imports_a_later_one():
 def test_a_family_uses_no_other_but_reduce():
     used = {(own[1], other[1]) for own, other in imports() if own[0] == other[0] == "_algorithms"}
     assert {other for own, other in used if own != other} == {"reduce"}
+
+
+def test_one_module_imports_dpctl():
+    statement = re.compile(r"^\s*(import|from) dpctl\b", re.M)
+    users = [path.name for path in PACKAGE.rglob("*.py") if statement.search(path.read_text())]
+    assert users == ["dpctl_api.py"]

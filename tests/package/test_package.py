@@ -15,7 +15,8 @@ def test_import_and_a_host_call_load_no_other_library():
     program = """
         import sys, dpreduce
         dpreduce.sum([1]), dpreduce.nanmean([1.0]), dpreduce.argmax([1.0]), dpreduce.softmax([1.0])
-        print(sorted({"cuda", "cupy", "dpctl", "dpnp", "jax", "llvmlite", "torch"} & set(sys.modules)))
+        heavy = {"cuda", "cupy", "dpctl", "dpnp", "jax", "llvmlite", "torch"}
+        print(sorted(heavy & set(sys.modules)))
     """
     assert run_python(program) == "[]"
 

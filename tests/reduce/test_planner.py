@@ -149,3 +149,11 @@ def test_cpu_plans_stay_inside_their_limits_whatever_the_threads():
         assert plan.scratch_bytes <= POOLED_PARTIAL_BYTES
         alone = plan_of(CPU._replace(compute_units=1), shape, axis, "variance", threads=1)
         assert alone._geometry == plan._geometry
+
+
+@pytest.mark.parametrize(("card", "threads"), [("iris_xe", 7), ("arc_a770", 8), ("arc_b390", 10)])
+def test_a_full_sum_takes_as_many_threads_as_the_gpu_has(card, threads):
+    device = GPUS[card]
+    plan = plan_of(device, (1 << 28,), None)
+    running = plan.groups * plan.group_size / 16 / device.compute_units
+    assert running == pytest.approx(threads, rel=0.05)

@@ -43,7 +43,9 @@ def built(monkeypatch):
 
     asked = []
     monkeypatch.setattr(
-        sycl, "_kernel", lambda _, target, name, *rest: asked.append(f"{target}/{name}")
+        sycl,
+        "find_kernel",
+        lambda _, target, name, *rest, large_buffers: asked.append(f"{target}/{name}"),
     )
     return asked
 

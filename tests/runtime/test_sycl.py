@@ -1,14 +1,21 @@
 """Queues, events, device discovery and the host fallback."""
 
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
+from calls import INTEL_GPUS
 from subprocesses import run_python
+from sycl_builds import uncached_build
 
 import dpreduce as dr
+from dpreduce._core.options import override
+from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import fallback, repeat
 
 pytestmark = pytest.mark.backend("sycl")
@@ -47,28 +54,63 @@ def test_out_on_another_queue(lib, queue):
     assert lib.get(out).tolist() == [7, 7, 7]
 
 
+class Gate:
+    """The host task that drops it lasts until it is opened."""
+
+    def __init__(self, opened):
+        self.opened, self.maker = opened, threading.get_ident()
+
+    def __del__(self):
+        if threading.get_ident() != self.maker:
+            self.opened.wait(60)
+
+
 @contextmanager
 def held_back(queue, array):
     """Earlier work that writes 42 to the array's first element, but not before the block ends."""
-    import dpctl.program
-    import dpctl.utils
+    from dpreduce._core import dpctl_api
 
-    source = """kernel void gate(volatile global int* open, global int* x) {
-        for (long spins = 0; !*open && spins < 20000000000; ++spins) {}
-        x[0] = 42;
-    }"""
-    gate = dpctl.program.create_program_from_source(queue, source).get_sycl_kernel("gate")
-    flag = dpctl.memory.MemoryUSMHost(4, queue=queue)
-    memoryview(flag)[:] = bytes(4)
-    order = dpctl.utils.SequentialOrderManager[queue]
-    order.wait()
-    gated = queue.submit_async(gate, [flag, array.get_array().usm_data], [1])
-    order.add_event_pair(gated, gated)
+    answer, opened = np.int32([42]), threading.Event()
+    queue.wait()
+    keep_alive = getattr(queue, "keep_args_alive", None) or queue._submit_keep_args_alive
+    while dpctl_api.is_complete(gate := keep_alive((Gate(opened),), [])):
+        pass  # the task came first, and left the Gate to this thread
+    gated = queue.memcpy_async(array.get_array().usm_data, answer, 4, [gate])
+    dpctl_api.publish(queue, gated)
     try:
-        yield order
+        yield lambda: [not dpctl_api.is_complete(x) for x in dpctl_api.pending_events(queue)]
     finally:
-        memoryview(flag)[0] = 1
+        opened.set()
         gated.wait()
+
+
+@contextmanager
+def refused_builds(monkeypatch, part=""):
+    """The driver refuses each kernel whose name holds `part`. Junk would end Intel's compiler."""
+    from dpreduce._backends import sycl_builds
+    from dpreduce._core import dpctl_api
+
+    def refuse(*_):
+        raise dpctl_api.BuildError()
+
+    def build(queue, spirv, flags, name):
+        with mock.patch.object(dpctl_api, "_from_spirv", refuse) if part in name else nullcontext():
+            return real(queue, spirv, flags, name)
+
+    real = dpctl_api.build_kernel
+    with monkeypatch.context() as broken:
+        broken.setattr(dpctl_api, "build_kernel", build)
+        broken.setattr(sycl_builds, "_built", uncached_build())
+        broken.setattr(fallback, "_warned_devices", set())
+        repeat.forget_plans()
+        yield
+    repeat.forget_plans()
+
+
+@pytest.fixture
+def no_builds(lib, monkeypatch):
+    with refused_builds(monkeypatch):
+        yield
 
 
 @pytest.mark.parametrize("properties", [0, "in_order"])
@@ -76,18 +118,17 @@ def test_calls_wait_in_the_queue_and_publish_their_events(lib, properties):
     """Not even the first use of scratch, or of a table of dimensions, may wait for the queue."""
     import dpctl
 
-    queue = dpctl.SyclQueue("opencl:cpu", property=properties)
+    queue = dpctl.SyclQueue(lib.xp.empty(1).sycl_device, property=properties)
     array = lib.xp.zeros(1 << 20, dtype="i4", sycl_queue=queue)
     views = [array[:100], array, array.reshape((4,) * 10)[(slice(0, 3),) * 10]]
-    assert dr.explain(dr.sum, array).finish == "two_pass"
-    with held_back(queue, array) as order:
+    assert dr.explain(dr.sum, array).scratch_bytes
+    with held_back(queue, array) as pending:
         results = []
         for view in views:
             results.append(dr.sum(view))
-            states = [event.execution_status.name for event in order.submitted_events]
             # The gate and each call are pending; the clearing of scratch may finish at any time.
-            assert len(states) - states.count("complete") >= 1 + len(results)
-            assert states[-1] != "complete"
+            assert sum(pending()) >= 1 + len(results)
+            assert pending()[-1]
     assert [int(result) for result in results] == [42, 42, 42]
 
 
@@ -128,13 +169,7 @@ def test_threads_limits_the_work_groups_of_a_cpu_device(lib):
                 dr.sum(array)
 
 
-def test_a_kernel_that_will_not_build_falls_back_with_one_warning(lib, queue, monkeypatch):
-    from dpreduce._backends import sycl
-
-    repeat.forget_plans()
-    monkeypatch.setattr(sycl, "_built", sycl._built.__wrapped__)
-    monkeypatch.setattr(sycl, "kernel_image", lambda *_: b"not SPIR-V" * 8)
-    monkeypatch.setattr(fallback, "_warned_devices", set())
+def test_a_kernel_that_will_not_build_falls_back_with_one_warning(lib, queue, no_builds):
     data = np.arange(12, dtype="i4").reshape(3, 4)
     array = lib.xp.asarray(data, sycl_queue=queue)
 
@@ -150,6 +185,89 @@ def test_a_kernel_that_will_not_build_falls_back_with_one_warning(lib, queue, mo
         dr.sum(array)
 
 
+@pytest.mark.parametrize(
+    ("largest_group", "cause"), [(0, "could not build"), (16, "work-groups of only 16")]
+)
+def test_a_kernel_that_the_driver_refuses_or_cramps_falls_back(
+    lib, queue, monkeypatch, largest_group, cause
+):
+    from dpreduce._backends import sycl_builds
+    from dpreduce._core import dpctl_api
+
+    kernel = SimpleNamespace(work_group_size=largest_group)
+    bundle = SimpleNamespace(get_sycl_kernel=lambda _: kernel)
+    monkeypatch.setattr(dpctl_api, "_from_spirv", lambda *_: bundle)
+    monkeypatch.setattr(sycl_builds, "_built", uncached_build())
+    monkeypatch.setattr(fallback, "_warned_devices", set())
+    x = lib.xp.ones(100_000, dtype="f4", sycl_queue=queue)
+    with override(device=INTEL_GPUS["arc_a770"]), pytest.warns(RuntimeWarning, match=cause):
+        assert float(dr.sum(x)) == 100_000
+
+
+def test_a_kernel_that_is_refused_for_a_huge_buffer_falls_back(lib, queue, monkeypatch):
+    from dpreduce._backends import sycl
+
+    x, find = lib.xp.ones(1000, dtype="f4", sycl_queue=queue), sycl.find_kernel
+
+    def only_for_small_buffers(*arguments, large_buffers):
+        if large_buffers:
+            raise KernelUnavailable("it is too large")
+        return find(*arguments, large_buffers=False)
+
+    monkeypatch.setattr(sycl, "find_kernel", only_for_small_buffers)
+    monkeypatch.setattr(sycl, "LARGE_BUFFER_BYTES", 4000)
+    monkeypatch.setattr(fallback, "_warned_devices", set())
+    assert float(dr.sum(lib.xp.ones(999, dtype="f4", sycl_queue=queue))) == 999
+    with pytest.warns(RuntimeWarning, match="too large"):
+        assert float(dr.sum(x)) == 1000
+
+
+@pytest.mark.parametrize(("interface", "prefix"), [("level_zero", "-ze-"), ("opencl", "-cl-")])
+@pytest.mark.parametrize("large", [False, True])
+def test_a_gpus_driver_is_given_its_flags(monkeypatch, interface, prefix, large):
+    from dpreduce._backends import sycl_builds
+
+    built = mock.Mock(return_value=SimpleNamespace(work_group_size=256))
+    monkeypatch.setattr(sycl_builds, "_built", built)
+    device = SimpleNamespace(is_gpu=True, backend=SimpleNamespace(name=interface))
+    queue = SimpleNamespace(sycl_device=device, sycl_context=None)
+    sycl_builds.find_kernel(queue, "spirv", "any", None, 256, large)
+    flags = built.call_args.args[-1]
+    assert f"{prefix}fp32-correctly-rounded-divide-sqrt" in flags.split()
+    assert f"{prefix}intel-enable-auto-large-GRF-mode" in flags.split()
+    assert ("4GB" in flags) == large
+
+
+def test_dpctls_coming_names_are_preferred():
+    program = """
+        import importlib.machinery, sys, types
+        import dpreduce, dpctl, dpctl.program, dpctl.utils, dpnp
+        used = set()
+
+        def noted(name, function):
+            return lambda *args: used.add(name) or function(*args)
+
+        coming = types.ModuleType("dpctl.compiler")
+        coming.__spec__ = importlib.machinery.ModuleSpec(coming.__name__, None)
+        build = noted("build", dpctl.program.create_program_from_spirv)
+        coming.create_kernel_bundle_from_spirv = build
+        coming.SyclKernelBundleCompilationError = dpctl.program.SyclProgramCompilationError
+        sys.modules[coming.__name__] = coming
+
+        class Queue(dpctl.SyclQueue):
+            keep_args_alive = noted("keep", dpctl.SyclQueue._submit_keep_args_alive)
+
+        x = dpnp.ones(5, dtype="f4", sycl_queue=Queue())
+        order = type(dpctl.utils.SequentialOrderManager[x.sycl_queue])
+        order.add_event = noted("add", lambda self, event: self.add_event_pair(event, event))
+        order.add_cleanup_event = noted("cleanup", lambda self, event: event.wait())
+        from dpreduce._backends import in_flight
+        in_flight.MOST_WAITING = -1
+        print(float(dpreduce.sum(x)), *sorted(used))
+    """
+    assert run_python(program) == "5.0 add build cleanup keep"
+
+
 @pytest.mark.parametrize("imports", ["dpreduce, dpnp", "dpnp, dpreduce"])
 def test_the_cpu_device_is_found_with_no_variable_set(imports):
     program = f"import {imports}; print(dpreduce.sum(dpnp.arange(5, device='cpu')))"
@@ -163,17 +281,11 @@ def test_a_users_own_setting_is_left_alone(name, tmp_path):
 
 
 def test_a_fallback_keeps_every_array_and_the_next_call_works(lib, queue, monkeypatch):
-    from dpreduce._backends import sycl
-
     data = np.arange(24, dtype="f4").reshape(2, 3, 4)
     x, y = (lib.xp.asarray(a, sycl_queue=queue)[::-1] for a in (data, data[0, :, :1]))
-    with monkeypatch.context() as broken:
-        broken.setattr(sycl, "_built", sycl._built.__wrapped__)
-        broken.setattr(sycl, "kernel_image", lambda *_: b"not SPIR-V" * 8)
-        broken.setattr(fallback, "_warned_devices", set())
-        with pytest.warns(RuntimeWarning, match="could not build"):
-            results = [dr.vecdot(y, x, axis=-2), dr.sum(x, 1, where=y > 0)]
-            results += dr.average(x, 1, y[:, 0], returned=True)
+    with refused_builds(monkeypatch), pytest.warns(RuntimeWarning, match="could not build"):
+        results = [dr.vecdot(y, x, axis=-2), dr.sum(x, 1, where=y > 0)]
+        results += dr.average(x, 1, y[:, 0], returned=True)
     flipped, weights = data[::-1], data[0, ::-1, 0]
     want = weights @ flipped, flipped[:, :2].sum(1), *np.average(flipped, 1, weights, True)
     for got, expected in zip(results, want, strict=True):
@@ -183,27 +295,12 @@ def test_a_fallback_keeps_every_array_and_the_next_call_works(lib, queue, monkey
 
 
 def test_a_normalisation_survives_the_fallback_of_its_conversion(lib, queue, monkeypatch):
-    from dpreduce._backends import sycl
-
-    image = sycl.kernel_image
-    monkeypatch.setattr(sycl, "_built", sycl._built.__wrapped__)
-    monkeypatch.setattr(
-        sycl,
-        "kernel_image",
-        lambda t, n, loader: b"junk" * 8 if "sum" in n else image(t, n, loader),
-    )
-    monkeypatch.setattr(fallback, "_warned_devices", set())
     x = lib.xp.asarray([-3, 3], dtype="i4", sycl_queue=queue)
-    with pytest.warns(RuntimeWarning, match="could not build"):
+    with refused_builds(monkeypatch, "sum"), pytest.warns(RuntimeWarning, match="could not build"):
         assert lib.get(dr.rms_norm(x, [1, 2], eps=0)).tolist() == [-1, 2]
 
 
-def test_a_product_that_will_not_build_falls_back(lib, queue, monkeypatch):
-    from dpreduce._backends import sycl
-
-    monkeypatch.setattr(sycl, "_built", sycl._built.__wrapped__)
-    monkeypatch.setattr(sycl, "kernel_image", lambda *_: b"not SPIR-V" * 8)
-    monkeypatch.setattr(fallback, "_warned_devices", set())
+def test_a_product_that_will_not_build_falls_back(lib, queue, no_builds):
     data = np.arange(6, dtype="f4").reshape(2, 3)
     a, out = lib.xp.asarray(data, sycl_queue=queue), lib.xp.zeros(2, dtype="f4", sycl_queue=queue)
 
@@ -217,9 +314,9 @@ def test_a_product_that_will_not_build_falls_back(lib, queue, monkeypatch):
 def test_a_product_waits_in_the_queue(lib, queue):
     a = lib.xp.ones((4, 300), dtype="f4", sycl_queue=queue)
     want = lib.get(dr.gemm(a, a.T, reduce="min", split_k=3))
-    with held_back(queue, a) as order:
+    with held_back(queue, a) as pending:
         result = dr.gemm(a, a.T, reduce="min", split_k=3)
-        assert order.submitted_events[-1].execution_status.name != "complete"
+        assert pending()[-1]
         del a
     # As a float the gate's 42 is all but zero, and takes the place of a one.
     assert (want, float(result)) == (300, 299)

@@ -23,7 +23,8 @@ def find_vendor(a: View) -> Vendor | None:
             return CUBLAS if _torch_is_exact(a.dtype) else None
         # CuPy refuses to capture cuBLAS.
         return None if cast(CudaKind, a.kind).is_capturing(a) else CUBLAS
-    if a.dtype.itemsize == 2:
+    # Nothing here could check the precision of PyTorch's product on an Intel GPU.
+    if a.dtype.itemsize == 2 or (a.backend == "sycl" and _is_tensor(a)):
         return None
     if os.environ.get("MKL_BLAS_COMPUTE_MODE", "STANDARD").upper() != "STANDARD":
         return None

@@ -1,4 +1,4 @@
-"""Picks the CPU's loops or the GPU's kernels, and refuses forced options that cannot serve the call."""
+"""Picks the CPU's loops or the GPU's kernels, and refuses forced options that cannot serve."""
 
 from dataclasses import replace
 

@@ -1,0 +1,90 @@
+"""Every call into dpctl, under one name for all its versions. Importing this loads dpctl."""
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import dpctl
+import dpctl.memory
+import dpctl.utils
+
+_compiler = import_module("dpctl.compiler" if find_spec("dpctl.compiler") else "dpctl.program")
+if hasattr(_compiler, "create_kernel_bundle_from_spirv"):
+    _from_spirv = _compiler.create_kernel_bundle_from_spirv
+    BuildError = _compiler.SyclKernelBundleCompilationError
+else:
+    _from_spirv = _compiler.create_program_from_spirv
+    BuildError = _compiler.SyclProgramCompilationError
+
+AllocationError = dpctl.memory.USMAllocationError
+DeviceMemory, SharedMemory = dpctl.memory.MemoryUSMDevice, dpctl.memory.MemoryUSMShared
+Struct = dpctl.RawKernelArg
+# It wraps the memory behind a __sycl_usm_array_interface__, and keeps its owner alive.
+memory_of = dpctl.memory.as_usm_memory
+
+_COMPLETE = dpctl.event_status_type.complete
+_QUEUE_CAPSULE = b"SyclQueueRef"  # a capsule keeps a pointer to its name
+_new_capsule = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
+
+
+def devices() -> list[Any]:
+    """GPUs first."""
+    found = [device for device in dpctl.get_devices() if device.is_gpu or device.is_cpu]
+    return sorted(found, key=lambda device: -device.default_selector_score)
+
+
+def threads_per_unit(device: Any) -> int | None:
+    """Only Level Zero tells."""
+    threads: int | None = dpctl.utils.intel_device_info(device).get("gpu_hw_threads_per_eu")
+    return threads
+
+
+def queue_at(address: int) -> Any:
+    """Another handle of the sycl::queue that lies there."""
+    return dpctl.SyclQueue(_new_capsule(address, _QUEUE_CAPSULE, None))
+
+
+def build_kernel(queue: Any, spirv: bytes, flags: str, name: str) -> Any:
+    """None if the driver refuses. dpctl does not pass on its log."""
+    try:
+        kernel = _from_spirv(queue, spirv, flags).get_sycl_kernel(name)
+    except BuildError:
+        return None
+    # A driver can take the module and refuse its kernel, and dpctl then wraps a null pointer.
+    return kernel if kernel.work_group_size else None
+
+
+def is_complete(event: Any) -> bool:
+    return bool(event.execution_status == _COMPLETE)
+
+
+def pending_events(queue: Any) -> list[Any]:
+    """What the next task must wait for. That can differ from thread to thread."""
+    events: list[Any] = dpctl.utils.SequentialOrderManager[queue].submitted_events
+    return events
+
+
+def publish(queue: Any, event: Any, used: Sequence[Any] = ()) -> None:
+    """Makes later tasks wait for the event, and has dpctl keep `used` alive until then."""
+    order = dpctl.utils.SequentialOrderManager[queue]
+    if hasattr(order, "add_event"):
+        order.add_event(event)
+        if used:
+            order.add_cleanup_event(queue.keep_args_alive(used, [event]))
+    else:
+        order.add_event_pair(queue._submit_keep_args_alive(used, [event]) if used else event, event)
+
+
+@functools.cache
+def tensors() -> tuple[ModuleType, type[Exception]]:
+    """The module of usm_ndarray, and its error for mixed queues. dpnp 0.20 took both from dpctl."""
+    if find_spec("dpctl.tensor"):
+        return import_module("dpctl.tensor"), dpctl.utils.ExecutionPlacementError
+    module = import_module("dpnp.tensor")
+    return module, module.ExecutionPlacementError

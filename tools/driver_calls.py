@@ -1,0 +1,128 @@
+"""What check_intel_driver.py submits: each function, type, strategy, finish and barrier."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from intel_gpus import Gpu
+
+import dpreduce as dr
+from dpreduce._core.options import BARRIERS, FINISHES, STRATEGIES
+from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
+
+Empty = Callable[..., Any]  # of a shape and a type, on the GPU
+SHAPE = (1500, 328)
+TYPES = ("?", "i1", "u2", "i4", "i8", "f2", "f4", "c8", "f8", "c16")
+NORMALISATIONS = ("softmax", "log_softmax", "layer_norm", "rms_norm")
+# These read a result back, and may then raise over its garbage.
+JUDGE_THEIR_DATA = ("nanargmax", "nanargmin", "average")
+
+
+class Call(NamedTuple):
+    label: str
+    run: Callable[[], Any]
+    on_every_gpu: bool = False
+
+
+def calls(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    """The same labels for every GPU, so that they can take turns. Each adapts to what it has."""
+    for family in _functions, _types, _settings, _loaders, _normalisations, _products:
+        yield from family(gpu, empty)
+    huge = empty((LARGE_BUFFER_BYTES // 4096 + 1, 1024), "f4")
+    yield _call("a buffer over 4 GB", dr.sum, huge, 0)._replace(on_every_gpu=True)
+    yield _call("a linked kernel over 4 GB", dr.vecdot, huge, huge)
+    yield _call("a normalisation over 4 GB", dr.softmax, huge[-8:])
+    yield _call("a product over 4 GB", dr.gemm, huge[-64:], huge[:64].T, reduce="max")
+
+
+def _call(
+    label: str,
+    function: Callable[..., Any],
+    *arguments: Any,
+    forced: dict[str, Any] | None = None,
+    **keywords: Any,
+) -> Call:
+    judges = getattr(function, "__name__", "") in JUDGE_THEIR_DATA
+
+    def run() -> None:
+        with dr.options(**forced or {}), suppress(*[ValueError, ZeroDivisionError] * judges):
+            function(*arguments, **keywords)
+
+    return Call(" ".join([label, *(f"{k}={v}" for k, v in (forced or {}).items())]), run)
+
+
+def _functions(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    x = empty(SHAPE, "f4")
+    public = {name: getattr(dr, name) for name in dr.__all__}
+    for name, function in (public | {"vector_norm": dr.linalg.vector_norm}).items():
+        known = inspect.signature(function).parameters if inspect.isfunction(function) else ()
+        if "axis" in known and "activation" not in known:
+            more = {"vecdot": [x], "stats": [["min", "max", "mean", "var"]]}.get(name, [])
+            for axis in 0, 1:
+                yield _call(f"{name} axis={axis}", function, x, *more, axis=axis)
+    yield _call("Accumulator", lambda: dr.Accumulator("var", axis=0).update(x))
+
+
+def _types(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    for code in TYPES:
+        x = empty(SHAPE, code if gpu.fp64 else {"f8": "f4", "c16": "c8"}.get(code, code))
+        for function, axis in (dr.sum, 0), (dr.argmax, 1), (dr.var, None):
+            yield _call(f"{function.__name__} of {code}", function, x, axis)
+    for shape, axis in ((5000, 4), 1), ((4, 5000), 0), ((1 << 22,), 0), ((0, 7), 0):
+        yield _call(f"sum of {shape}", dr.sum, empty(shape, "f4"), axis)
+
+
+def _cooperative(gpu: Gpu) -> Iterator[dict[str, Any]]:
+    for barrier in BARRIERS:
+        yield {"strategy": "cooperative", "barrier": barrier if gpu.wide else "work_group"}
+
+
+def _settings(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    x = empty(SHAPE, "f4")
+    others = [{"strategy": name} for name in STRATEGIES if name != "cooperative"]
+    for strategy in (*others, *_cooperative(gpu)):
+        for finish in (None, *(name for name in FINISHES if name != "cluster")):
+            for axis in 0, 1:
+                forced = strategy | {"finish": finish}
+                yield _call(f"sum axis={axis}", dr.sum, x, axis, forced=forced)._replace(
+                    on_every_gpu=True  # they share four kernels
+                )
+    for forced in _cooperative(gpu):
+        yield _call("var", dr.var, x, 0, forced=forced)
+
+
+def _loaders(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    x, mask = empty(SHAPE, "f4"), empty(SHAPE, "?")
+    corner = empty((4,) * 10, "f4")[(slice(0, 3),) * 10]
+    yield _call("where=", dr.sum, x, 1, where=mask)
+    yield _call("where= and mean=", dr.var, x[::-1, ::2], 0, where=mask[:, ::2], mean=x[0, ::2])
+    yield _call("weights", dr.average, x, 0, empty(SHAPE[:1], "i4"))
+    yield _call("dtype= and out=", dr.mean, x, 0, "i4", empty(SHAPE[1:], "i8"))
+    yield _call("a norm of order 3", dr.linalg.vector_norm, x, ord=3)
+    yield _call("a table of dimensions", dr.sum, corner)
+    yield _call("a linked table of dimensions", dr.vecdot, corner, corner)
+
+
+def _normalisations(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    for name in NORMALISATIONS:
+        for length, code in (16, "f2"), (4096, "f4"), (1 << 17, "f4"):
+            x, row = empty((8, length), code), empty((length,), code)
+            terms = {"layer_norm": [row, row], "rms_norm": [row]}.get(name, [])
+            yield _call(f"{name} of rows of {length}", getattr(dr, name), x, *terms)
+
+
+def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    a, tiles = empty((256, 512), "f4"), empty((8, 100, 132), "f4")
+    product = functools.partial(dr.gemm, a, a.T, bias=a[0, :256], activation="gelu")
+    for reduce in None, "sum", "argmin", "logsumexp":
+        yield _call(
+            f"gemm reduce={reduce}", product, reduce=reduce, forced={"strategy": "work_group"}
+        )
+    yield _call("gemm of two types", dr.gemm, a, empty((512, 64), "f2"), split_k=3)
+    yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "max")
+    for forced in _cooperative(gpu):
+        for split_k in 2, 72:
+            yield _call(f"gemm split_k={split_k}", product, split_k=split_k, forced=forced)
+        yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "sum", forced=forced)
