@@ -41,7 +41,6 @@ from dpreduce._algorithms.reduce.functions.nan import (
 from dpreduce._algorithms.reduce.functions.norms import logsumexp, reduce_hypot
 from dpreduce._algorithms.reduce.functions.stats import stats
 from dpreduce._algorithms.reduce.functions.vecdot import vecdot
-from dpreduce._core import fork as _fork  # noqa: F401 (it must see every fork)
 from dpreduce._core.options import options
 from dpreduce._core.plan import Plan
 

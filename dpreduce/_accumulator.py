@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,10 +12,19 @@ from dpreduce._algorithms.reduce.functions.stats import checked_names, stats
 from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
 from dpreduce._runtime.arguments import as_number, degrees
-from dpreduce._streaming.partial import COMPANIONS, Partial, Setup, finished, merged, of_chunk
+from dpreduce._streaming.partial import (
+    COMPANIONS,
+    Partial,
+    Setup,
+    check,
+    finished,
+    merged,
+    of_chunk,
+)
 
 # Rises whenever an operator's state changes, or which operator a function uses.
 PICKLE_VERSION = 1
+_MEMBERS = {"_name", "_axis", "_keywords", "_partial"}
 _NOT_HERE = ("out", "order", "axes", "x2", "weights", "where")
 
 
@@ -72,7 +82,9 @@ class Accumulator:
                 x2=x2, weights=weights, where=None if where is True else where, mean=mean
             )
         setup, early = self._setup, self._partial
-        late = of_chunk(setup, chunk, companions, early and early.like)
+        late = of_chunk(
+            setup, chunk, companions, early and early.like, early.form.is_masked if early else None
+        )
         return self._add(setup, late, "the chunk")
 
     def merge(self, other: "Accumulator") -> "Accumulator":
@@ -107,7 +119,7 @@ class Accumulator:
         return self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": PICKLE_VERSION, "members": vars(self)}
+        return {"version": PICKLE_VERSION, "members": vars(self), "checksum": self._checksum()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("version") != PICKLE_VERSION:
@@ -115,7 +127,32 @@ class Accumulator:
                 f"this Accumulator was pickled as version {state.get('version')}, and this "
                 f"dpreduce reads version {PICKLE_VERSION}; use one release in all processes"
             )
-        vars(self).update(state["members"])
+        try:
+            self._restore(state)
+        except Exception as error:
+            raise ValueError(f"this pickle of an Accumulator is damaged: {error}") from error
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        members = state["members"]
+        if not members.keys() >= _MEMBERS or not state.keys() <= {"version", "members", "checksum"}:
+            raise ValueError("it has other members")
+        vars(self).update(members)
+        # The first pickles have no checksum.
+        if "checksum" in state and state["checksum"] != self._checksum():
+            raise ValueError("its checksum is wrong")
+        _checked_keywords(self._function, self._keywords)
+        if self._partial is not None:
+            check(self._setup, self._partial)
+
+    def _checksum(self) -> int:
+        """Of values whose text no release of NumPy changes."""
+        keywords = [(name, _plain(value)) for name, value in sorted(self._keywords.items())]
+        facts, states = [self._name, self._axis, keywords], []
+        if self._partial:
+            (dtype, shape, companions), length, states, _ = self._partial
+            facts += [dtype.str, shape, length, [(name, x.str) for name, x in companions]]
+        total = zlib.crc32(repr(facts).encode())
+        return functools.reduce(lambda total, own: zlib.crc32(own.data, total), states, total)
 
     @property
     def _function(self) -> Callable[..., Any]:
@@ -153,6 +190,16 @@ class Accumulator:
     def _add(self, setup: Setup, late: Partial, name: str) -> "Accumulator":
         self._partial = merged(setup, self._partial, late, name) if self._partial else late
         return self
+
+
+def _plain(value: Any) -> Any:
+    return (
+        value.str
+        if isinstance(value, np.dtype)
+        else value.item()
+        if isinstance(value, np.generic)
+        else value
+    )
 
 
 _ALIASES = {

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
 from dpreduce import _native
@@ -9,7 +10,7 @@ from dpreduce._algorithms.gemm.functions import cooperative_reduce, gemm
 from dpreduce._algorithms.normalise.functions import NORMALISATIONS
 from dpreduce._algorithms.reduce.functions.stats import stats
 from dpreduce._algorithms.reduce.public import REDUCTIONS
-from dpreduce._core.options import override
+from dpreduce._core.options import current
 from dpreduce._core.plan import Plan
 
 _OTHERS = (*NORMALISATIONS, stats, gemm, cooperative_reduce)
@@ -25,8 +26,10 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     )  # one of dpnp's, while it is patched
     if not callable(function) or function not in (*REDUCTIONS.values(), *_OTHERS):
         raise TypeError("explain takes a dpreduce function and its arguments: explain(dr.sum, x)")
-    with override(explain=True):
-        plan: Plan = function(*args, **kwargs)
+    # In a context of its own, so that no interrupt can leave later calls explaining themselves.
+    context = copy_context()
+    context.run(current.set, current.get()._replace(explain=True))
+    plan: Plan = context.run(function, *args, **kwargs)
     return plan
 
 

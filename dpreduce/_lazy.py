@@ -1,8 +1,9 @@
 """Public names that are imported when first used, which keeps `import dpreduce` quick."""
 
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any
+
+from dpreduce._core.fork import imported
 
 
 def on_first_use(
@@ -14,7 +15,7 @@ def on_first_use(
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
-        package[name] = getattr(import_module(f".{homes[name]}", package["__name__"]), name)
+        package[name] = getattr(imported(f"{package['__name__']}.{homes[name]}"), name)
         return package[name]
 
     return find, lambda: sorted({*package, *homes})

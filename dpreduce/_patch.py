@@ -1,12 +1,14 @@
 """Reroutes dpnp's reductions to dpreduce. Its array methods call those functions by name."""
 
 import functools
+import numbers
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from dpreduce._algorithms.reduce.functions.nan import nanmax, nanmin, warn_of_all_nan
+from dpreduce._algorithms.reduce.functions.norms import vector_norm
 from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._runtime.arguments import view_of
 
@@ -70,7 +72,30 @@ def _apply() -> bool:
         patched = functools.wraps(theirs)(_as_dpnps(dpnp, ours))
         patched.__module__ = module.__name__  # where pickle will find it
         setattr(module, name, patched)
+    _originals[dpnp.linalg, "norm"] = dpnp.linalg.norm
+    dpnp.linalg.norm = _with_our_norms(dpnp, dpnp.linalg.norm)
     return True
+
+
+def _with_our_norms(dpnp: Any, theirs: Callable[..., Any]) -> Callable[..., Any]:
+    """For vectors, and Frobenius' for matrices. dpnp keeps the other norms, and the errors."""
+    ours = _as_dpnps(dpnp, vector_norm)
+
+    @functools.wraps(theirs)
+    def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+        dpnp.check_supported_arrays_type(x)
+        count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
+        if axis is None or isinstance(axis, tuple | numbers.Integral):
+            if (ord is None and (axis is None or count == 1)) or (
+                count == 2 and ord in (None, "fro", "f")
+            ):
+                return ours(x, axis=axis, keepdims=keepdims)
+            if count == 1 and isinstance(ord, int | float) and ord == ord:
+                return ours(x, axis=axis, keepdims=keepdims, ord=ord)
+        return theirs(x, ord, axis, keepdims)
+
+    norm.__module__ = dpnp.linalg.__name__
+    return norm
 
 
 def _undo() -> None:

@@ -183,7 +183,8 @@ def _expected_rows(name, data, axis, weight=1, bias=0, eps=1e-5):
         return (np.exp(logs), np.exp(logs) * spread) if name == "softmax" else (logs, spread)
     if name == "layer_norm":
         x = x - x.min(**along)
-        x -= x.mean(**along)
+        for _ in range(2):  # down a long column, NumPy's sum loses more than the spare digits
+            x -= x.mean(**along)
     axes = range(x.ndim) if axis is None else np.atleast_1d(axis) % x.ndim
     row = [size if d in axes else 1 for d, size in enumerate(x.shape)]
     weight, bias = (_in_long_doubles(t).reshape(row) if np.ndim(t) else t for t in (weight, bias))

@@ -1,13 +1,13 @@
 """One adapter for each array library. An adapter is imported when its first array arrives."""
 
 import functools
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from dpreduce._arrays.base import Kind
 from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._core.fork import imported
 
 # By the top-level package and name of an array's class.
 _ADAPTERS = {
@@ -48,12 +48,7 @@ def _kind_of_type(array_type: type) -> Kind:
     module, name = "numpy_arrays", "NUMPY"
     for base in array_type.__mro__:
         key = (base.__module__.partition(".")[0], base.__name__)
-        # numpy.asarray accepts these two. It would misread one, and load all of the other.
-        if key == ("numpy", "MaskedArray"):
-            raise TypeError(
-                "dpreduce does not take masked arrays: the mask would be ignored. "
-                "Pass x.filled(value)"
-            )
+        # numpy.asarray would load all of it.
         if key == ("dask", "Array"):
             raise LazyArray(
                 "only the reduction functions and stats take Dask arrays. To anything else, pass "
@@ -62,5 +57,5 @@ def _kind_of_type(array_type: type) -> Kind:
         if key in _ADAPTERS:
             module, name = _ADAPTERS[key]
             break
-    kind: Kind = getattr(import_module(f"{__name__}.{module}"), name)
+    kind: Kind = getattr(imported(f"{__name__}.{module}"), name)
     return kind

@@ -39,6 +39,9 @@ class View:
             0, tuple(self.shape[d] for d in axes), tuple(self.strides[d] for d in axes)
         )
 
+    def is_same(self, other: "View") -> bool:
+        return self.address == other.address and self.described() == other.described()
+
     def needs_temporary(self, inputs: Iterable["View"]) -> bool:
         """Whether, as an output, it overlaps itself or an input."""
         return self._repeats_elements() or any(map(self._overlaps, inputs))
@@ -96,7 +99,7 @@ class Kind(ABC):
 
     @abstractmethod
     def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
-        """A C-ordered array inside an array of bytes."""
+        """A C-ordered array of what lies there in an array of bytes. It may share that memory."""
 
     def reversed_axes(self, view: View) -> View:
         return self.view(view.array.T)

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def _zeroed_memory(size: int, queue: Any) -> Any:
     return allocating(_tensor.zeros, size, dtype="u1", sycl_queue=queue).usm_data
 
 
+_waits_for_cpu = threading.RLock()
 _started, _start_lock = False, threading.Lock()
 
 
@@ -52,6 +54,18 @@ def _described_by(owner: Any) -> Any:
     if read_only:
         array.flags.writable = False
     return array
+
+
+def _as_integers(floats: Any, *, wraps: bool) -> Any:
+    """As int64, which `wraps` from 2^63 on. dpnp's cast to unsigned stops at half the range."""
+    if wraps and floats.itemsize > 2:
+        floats = _tensor.where(floats >= 2.0**63, floats - 2.0**64, floats)
+    return _tensor.astype(floats, "i8")
+
+
+def _in_turn(queue: Any) -> AbstractContextManager[Any]:
+    """Threads that wait for the OpenCL CPU device at once can crash inside its runtime."""
+    return _waits_for_cpu if queue.sycl_device.is_cpu else nullcontext()
 
 
 class UsmKind(SyclKind):
@@ -100,23 +114,30 @@ class UsmKind(SyclKind):
         return prefer_huge_pages(fresh, lambda: queue.sycl_device.is_cpu)
 
     def to_host(self, view: View) -> np.ndarray:
-        return np.asarray(_tensor.asnumpy(view.array))
+        with _in_turn(view.place):
+            return np.asarray(_tensor.asnumpy(view.array))
 
     def from_host(self, array: np.ndarray, like: View) -> View:
         self.as_dtype(array.dtype)  # it refuses bfloat16
         array, usm_type = held_by_device(array, like), like.array.usm_type
-        return self.view(
-            allocating(_tensor.asarray, array, usm_type=usm_type, sycl_queue=like.place)
-        )
+        with _in_turn(like.place):
+            copy = allocating(_tensor.asarray, array, usm_type=usm_type, sycl_queue=like.place)
+        return self.view(copy)
 
     def item(self, view: View) -> Any:
         return self.to_host(view).item()
 
     def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
-        place = offset // dtype.itemsize
-        return self.view(
-            _tensor.usm_ndarray(shape, dtype, buffer=memory.array.usm_data, offset=place)
-        )
+        """A copy, as dpnp's view() and einsum drop an array's offset."""
+        own, place = self.empty(shape, dtype, memory), offset // dtype.itemsize
+        own.array[...] = _tensor.usm_ndarray(shape, dtype, None, memory.array.usm_data, place)
+        return own
+
+    def assign(self, target: View, source: View) -> None:
+        values = source.array
+        if target.dtype.kind == "u" and source.dtype.kind in "fc":
+            values = _as_integers(_tensor.real(values), wraps=target.dtype.itemsize == 8)
+        target.array[...] = values
 
     def reversed_axes(self, view: View) -> View:
         return self.view(_tensor.permute_dims(view.array, tuple(range(len(view.shape)))[::-1]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from dpreduce import _native
 from dpreduce._arrays.base import Kind, View, require_writable, wrong_out_type
+from dpreduce._arrays.conversion import unmasked
 from dpreduce._core.dtypes import from_numpy, to_numpy
 
 
@@ -13,7 +14,8 @@ class NumpyKind(Kind):
     library = "NumPy"
 
     def view(self, array: Any) -> View:
-        array = np.asarray(array)
+        if type(array) is not np.ndarray:
+            array = unmasked(array)
         dtype, address = from_numpy(array.dtype), _native.address(array)
         return View(self, array, "host", None, address, dtype, array.shape, array.strides)
 

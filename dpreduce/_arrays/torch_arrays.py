@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from dpreduce._arrays.base import (
     CudaKind,
@@ -23,10 +24,15 @@ _TO_TORCH = {
     if hasattr(torch, name_of(dtype))
 }
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 # The public way makes a Stream, which takes a tenth of a small call's time.
 _current_stream = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda n: torch.cuda.current_stream(n).cuda_stream
 )
+
+
+def as_torch_type(dtype: np.dtype) -> Any:
+    return _TO_TORCH[dtype]
 
 
 def as_tensor(array: np.ndarray) -> Any:
@@ -35,12 +41,24 @@ def as_tensor(array: np.ndarray) -> Any:
     return torch.from_numpy(array)
 
 
+def refuse_gradients(tensor: Any) -> None:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError(
+            "dpreduce records no gradients, and this tensor requires them. If none is wanted, make "
+            "the call under torch.no_grad(). For training, use PyTorch's own function"
+        )
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+        raise RuntimeError(
+            "dpreduce records no gradients, and this tensor has a forward-mode one, which even "
+            "torch.no_grad() keeps. Use PyTorch's own function"
+        )
+
+
 class TorchKind(CudaKind):
     library = "PyTorch"
 
     def view(self, array: Any) -> View:
-        if array.requires_grad and torch.is_grad_enabled():
-            raise RuntimeError("dpreduce records no gradients; pass tensor.detach()")
+        refuse_gradients(array)
         if array.layout is not torch.strided or array.is_nested:
             raise TypeError("dpreduce takes dense tensors, not sparse or nested ones")
         array = array.resolve_neg().resolve_conj()  # these flags leave the other sign in memory
@@ -107,6 +125,8 @@ class TorchKind(CudaKind):
         )
 
     def to_host(self, view: View) -> np.ndarray:
+        if torch._C._is_tracing() or torch._C._get_dispatch_mode(_PROXY_MODE) is not None:
+            raise RuntimeError("an Accumulator cannot be traced: its states leave PyTorch")
         if view.dtype == BFLOAT16:
             return np.asarray(view.array.view(torch.int16).numpy(force=True)).view(BFLOAT16)
         return np.asarray(view.array.numpy(force=True))

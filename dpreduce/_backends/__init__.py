@@ -1,11 +1,11 @@
 """One module for each way to run a kernel. A back end is imported when it is first needed."""
 
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any, Protocol, cast
 
 from dpreduce._arrays.base import View
 from dpreduce._core.devices import Device
+from dpreduce._core.fork import imported
 from dpreduce._core.options import Options
 from dpreduce._kernels.dispatch import Dispatch
 
@@ -23,4 +23,4 @@ class Backend(Protocol):
 
 
 def load_backend(name: str) -> Backend:
-    return cast(Backend, import_module(f"{__name__}.{name}"))
+    return cast(Backend, imported(f"{__name__}.{name}"))

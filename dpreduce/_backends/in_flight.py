@@ -2,12 +2,13 @@
 
 dpctl does this with a host task, which doubles the time of a small call. Its thread also competes
 with the kernel for the cores of a CPU device. So the memory waits in a list, which the next call or
-a sleepy thread clears.
+a sleepy thread clears. Nothing here takes a lock that a KeyboardInterrupt could leave held.
 """
 
+import itertools
 import threading
 import time
-from collections import deque
+from queue import SimpleQueue
 from typing import Any
 
 from dpreduce._core.dpctl_api import is_complete
@@ -16,9 +17,9 @@ POLL_SECONDS = 0.01
 # Beyond this the device is far behind, and host tasks will not be noticed.
 MOST_WAITING = 256
 
-_waiting: deque[tuple[Any, list[Any]]] = deque()
-_clearing = threading.Lock()
-_wanted = threading.Event()
+_waiting: dict[int, tuple[Any, list[Any]]] = {}
+_numbers = itertools.count()
+_alarms: SimpleQueue[None] = SimpleQueue()
 _starting = threading.Lock()
 _thread: threading.Thread | None = None
 
@@ -28,25 +29,20 @@ def hold(event: Any, memories: list[Any]) -> bool:
     _release_finished()
     if len(_waiting) >= MOST_WAITING or not (_thread or _start()):
         return False
-    _waiting.append((event, memories))
-    if not _wanted.is_set():
-        _wanted.set()
+    try:
+        _waiting[next(_numbers)] = event, memories
+    finally:
+        if _alarms.empty():
+            _alarms.put(None)
     return True
 
 
 def _release_finished(*, in_any_order: bool = False) -> None:
-    if not _waiting or not _clearing.acquire(blocking=False):
-        return
-    try:
-        for _ in range(len(_waiting)):
-            if is_complete(_waiting[0][0]):
-                _waiting.popleft()
-            elif in_any_order:
-                _waiting.rotate(-1)
-            else:
-                break
-    finally:
-        _clearing.release()
+    for number, (event, _) in _waiting.copy().items():
+        if is_complete(event):
+            _waiting.pop(number, None)
+        elif not in_any_order:
+            break
 
 
 def _start() -> bool:
@@ -63,11 +59,8 @@ def _start() -> bool:
 
 
 def _serve() -> None:
-    while _wanted.wait():
-        time.sleep(POLL_SECONDS)
-        if _waiting:
+    while True:
+        _alarms.get()
+        while _waiting:
+            time.sleep(POLL_SECONDS)
             _release_finished(in_any_order=True)
-        else:
-            _wanted.clear()
-            if _waiting:
-                _wanted.set()

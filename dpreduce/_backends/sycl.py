@@ -129,25 +129,26 @@ class _Launch:
     def submit(
         self, kind: SyclKind, memories: list[Any], call: Any, scratch: Scratch | None
     ) -> None:
+        if not self.passes:
+            return
         queue, largest = self.queue, max(map(_size_of, memories))
         kernel = self.find(large_buffers=True) if largest >= LARGE_BUFFER_BYTES else self.usual
         after = dpctl_api.pending_events(queue) + (scratch.last_use if scratch else [])
-        submitted = False
         try:
             for structs, *ranges in self.passes:
                 after = [queue.submit_async(kernel, [*memories, call, *structs], *ranges, after)]
-                submitted = True
-        finally:
-            # Even if only the first pass got in, its memory must outlive it.
-            if submitted:
-                if scratch:
-                    scratch.last_use = after
-                done, used = after[0], [*memories, kernel]
-                if kind.frees_in_order:
-                    self.keep_table(done)
-                else:
-                    held = largest <= self.may_linger and in_flight.hold(done, used)
-                    dpctl_api.publish(queue, done, () if held else used)
+            if scratch:
+                scratch.last_use = after
+            done, used = after[0], [*memories, kernel]
+            if kind.frees_in_order:
+                self.keep_table(done)
+            else:
+                held = largest <= self.may_linger and in_flight.hold(done, used)
+                dpctl_api.publish(queue, done, () if held else used)
+        except BaseException:
+            # A kernel may have got in that nothing waits for, and whose memory nothing holds.
+            queue.wait()
+            raise
 
     def keep_table(self, done: Any) -> None:
         """Not by a host task: that needs the GIL, which another library may hold as it waits."""

@@ -81,6 +81,9 @@ def run(target: Target, scale: float, start_from: str | None, *, quick: bool) ->
     if quick:
         print("--quick measures nothing worth keeping, so nothing was saved")
         return 0
+    if statistics.geometric_mean(speeds["tuned"] or [1]) < 1:
+        print("the tuned table is slower than the built-in one, so nothing was saved")
+        return 0
     print(f"saved {tuning.save(target.backend, device, tuned)}")
     forget_plans()
     return 0

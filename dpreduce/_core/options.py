@@ -1,8 +1,7 @@
 """Settings that hold for the calls inside a `with` block, in one thread or task."""
 
 import operator
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ContextDecorator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -33,13 +32,25 @@ class Options(NamedTuple):
 current: ContextVar[Options] = ContextVar("dpreduce_options", default=Options())  # noqa: B039
 
 
-@contextmanager
-def override(**settings: Any) -> Iterator[None]:
-    token = current.set(current.get()._replace(**settings))
-    try:
-        yield
-    finally:
-        current.reset(token)
+# What each open block will restore.
+_outer: ContextVar[tuple[Options, ...]] = ContextVar("dpreduce_outer_options", default=())
+
+
+class override(ContextDecorator):
+    """It keeps no state of its own, so it can be entered again, nested and shared by threads."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+
+    def __enter__(self) -> None:
+        outer = current.get()
+        _outer.set((*_outer.get(), outer))
+        current.set(outer._replace(**self._settings))
+
+    def __exit__(self, *exception: object) -> None:
+        *others, outer = _outer.get()
+        current.set(outer)
+        _outer.set(tuple(others))
 
 
 def options(
@@ -51,7 +62,7 @@ def options(
 ) -> AbstractContextManager[None]:
     """Force the planner's hand inside a `with` block, for this thread or task.
 
-    Blocks nest, and None keeps the enclosing setting. Each block needs a call of its own. A
+    Blocks nest, and None keeps the enclosing setting. The object can be used again. A
     reduction that a forced option cannot serve raises ValueError.
 
     Args:

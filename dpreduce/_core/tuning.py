@@ -8,6 +8,7 @@ from typing import Any
 
 from dpreduce._core.devices import CHOICES, Device, Thresholds
 from dpreduce._core.files import write_whole
+from dpreduce._core.fork import imported
 from dpreduce._core.warnings import warn
 
 FORMAT, VERSION = "dpreduce tuning", 1
@@ -26,8 +27,7 @@ def path_for(backend: str, device: Device) -> str:
 
 
 def save(backend: str, device: Device, thresholds: Thresholds) -> str:
-    import json
-
+    json = imported("json")
     table = {"format": FORMAT, "version": VERSION, "for": _identity(backend, device)}
     table["thresholds"] = thresholds._asdict()
     path = path_for(backend, device)
@@ -52,8 +52,7 @@ def with_saved_table(backend: str, device: Device) -> Device:
 
 
 def _read(path: str, backend: str, device: Device) -> Thresholds:
-    import json
-
+    json = imported("json")
     with open(path, "rb") as file:
         table = json.loads(file.read(LARGEST_FILE))
     if not isinstance(table, dict) or table.get("format") != FORMAT:

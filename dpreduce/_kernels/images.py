@@ -2,11 +2,11 @@
 
 import array
 import functools
-import os
 import threading
 from typing import TYPE_CHECKING
 
 from dpreduce import _native
+from dpreduce._core import fork
 from dpreduce._kernels.loader import Loader
 
 if TYPE_CHECKING:
@@ -16,11 +16,7 @@ KEPT_KERNELS = 256  # in each cache of compiled code
 _SPIRV_HEADER_WORDS, _OP_EXECUTION_MODE = 5, 16
 _FLOAT4_HINT = (30, 4 << 16 | 5)  # the mode VecTypeHint, and its operand
 
-# A fork waits for this, or its child could inherit llvmlite's own lock while that is held.
 _compiling = threading.RLock()
-os.register_at_fork(
-    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-)
 
 
 class KernelUnavailable(Exception):
@@ -47,7 +43,7 @@ def kernel_image(target: str, name: str, loader: Loader | None = None) -> bytes:
 
 @functools.lru_cache(maxsize=KEPT_KERNELS)
 def host_loader(loader: Loader, instruction_set: str) -> "MachineCode":
-    with _compiling:
+    with fork.guard(), _compiling:  # llvmlite has a lock of its own
         from dpreduce._kernels.host_compiler import compile_for_host
 
         return compile_for_host(loader, instruction_set)

@@ -125,7 +125,9 @@ OPERATORS = {
     "average": Operator("average.hpp", "Average", FLOATS, 32, weighted=True),
     "nanmean": Operator("skipping_nan.hpp", "NanMean", FLOATS, 32, _FLOATS),
     "nanvar": Operator("skipping_nan.hpp", "NanVariance", FLOATS, 40, _SINGLE),
-    "logsumexp": Operator("logsumexp.hpp", "LogSumExp", FLOATS, 24, _SINGLE, wide_vectors=("f8",)),
+    "logsumexp": Operator(
+        "logsumexp.hpp", "LogSumExp", FLOATS, 24, _SINGLE, wide_vectors=("f8",), neutral=-math.inf
+    ),
     "hypot": Operator("norms.hpp", "Hypot", FLOATS, 24, _SINGLE),
     "pnorm": Operator("norms.hpp", "PowerNorm", FLOATS, 40, weighted=True),
     "csum": _complex("moments", "ComplexSum", 32),
@@ -149,7 +151,7 @@ NORMALISERS = {
     for name, template, state_bytes in (
         ("softmax", "Softmax", 24),
         ("logsoftmax", "LogSoftmax", 24),
-        ("layernorm", "LayerNorm", 40),
+        ("layernorm", "LayerNorm", 48),
         ("rmsnorm", "RmsNorm", 24),
     )
 }

@@ -32,7 +32,10 @@ class Struct:
 
     def pack(self, **values: bytes | int) -> bytes:
         """A field that is not given is zero."""
-        return self._packer.pack(*(self._blanks | values).values())
+        try:
+            return self._packer.pack(*(self._blanks | values).values())
+        except struct.error:
+            raise ValueError("this call is too large: its sizes overflow a kernel's") from None
 
 
 def _each(letter: str, fields: str) -> Mapping[str, str]:

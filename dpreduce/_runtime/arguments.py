@@ -92,8 +92,10 @@ def weighted_axes(
 def mask_view(where: Any, source: View) -> View | None:
     if where is np.True_:
         return None
-    if isinstance(where, list | tuple | int) and np.asarray(where).dtype.kind in "iuf":
-        where = np.asarray(where, bool)  # as NumPy does, though it refuses arrays of numbers
+    if isinstance(where, list | tuple | int):
+        where = NUMPY.view(where).array
+        if where.dtype.kind in "iuf":
+            where = where != 0  # as NumPy does, though it refuses arrays of numbers
     mask = companion("where=", where, source)
     if mask.dtype.kind != "b":
         raise TypeError(f"where= must hold booleans, not {name_of(mask.dtype)}")

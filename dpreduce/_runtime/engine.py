@@ -32,21 +32,21 @@ def run(
     *,
     scalars: bytes = b"",
     direct: bool = True,
-    in_place: bool = False,
+    in_place: tuple[str, ...] = (),
     alignment: int = 16,
 ) -> tuple[Plan, list[View] | None]:
     """The results lie beside the first input. There are none if only the plan was asked for.
 
-    A result is `target` itself only if `direct` allows that, and the kernels could write there.
-    With `in_place`, that may be the first input. `alignment` is the most that the kernels can use.
+    A result is `target` itself only if `direct` allows that, and the kernels could write there. It
+    may be the very array of an input named `in_place`. `alignment` is the most that they can use.
     """
-    first, *others = inputs.values()
+    first = next(iter(inputs.values()))
     described = tuple([(name, view.described(alignment)) for name, view in inputs.items()])
     out, overlaps = None, False
     if target is not None:
         out = target.described(alignment)
-        same = in_place and target.address == first.address and out == described[0][1]
-        overlaps = not direct or target.needs_temporary(others if same else inputs.values())
+        apart = [x for name, x in inputs.items() if name not in in_place or not target.is_same(x)]
+        overlaps = not direct or target.needs_temporary(apart)
     site = Site(first.backend, first.place, options)
     try:
         program = prepare(request, site, described, out, overlaps)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -10,12 +9,14 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
-from numpy.exceptions import AxisError
 
+from dpreduce._arrays.conversion import is_masked_array
 from dpreduce._core.dtypes import from_numpy
 from dpreduce._core.layout import as_axis, reduced_axes
 from dpreduce._core.options import Options, current, override
-from dpreduce._runtime.arguments import as_number, core_axes, view_of, weighted_axes
+from dpreduce._runtime.arguments import as_number, core_axes, view_of
+from dpreduce._streaming import dask_chunks
+from dpreduce._streaming.dask_chunks import as_dask
 from dpreduce._streaming.partial import (
     COMPANIONS,
     Partial,
@@ -31,22 +32,22 @@ from dpreduce._streaming.partial import (
 def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if current.get().explain:
         raise TypeError("each chunk of a Dask array has a plan of its own; explain one chunk")
-    setup, x, companions = _parsed(function, args, kwargs)
+    setup, arrays = _parsed(function, args, kwargs)
+    x, *others = arrays.values()
+    chunks = dask_chunks.chunks_of([x, arrays["x2"]] if "x2" in arrays else [x])
     axes = tuple(sorted(reduced_axes(setup.axis, x.ndim)))
-    examples = _examples(setup, x, companions)
-    if setup.axis is None and _gives_indices(setup) and math.prod(x.numblocks[1:]) > 1:
-        # Only chunks of whole rows follow each other in C order.
-        rows = {} if math.isnan(x.shape[0]) else {0: "auto"}
-        x = x.rechunk(rows | dict.fromkeys(range(1, x.ndim), -1))
-    others = [_chunked_like(x, array) for array in companions.values()]
+    examples = _examples(setup, x.dtype, tuple(map(sum, chunks)), dict(list(arrays.items())[1:]))
+    repeats = {name: tuple(size == 1 for size in array.shape) for name, array in arrays.items()}
+    masked = any(is_masked_array(meta_from_array(array)) for array in arrays.values()) or None
 
     index = tuple(range(x.ndim))
     partials = da.blockwise(
-        functools.partial(_reduce_chunk, setup, tuple(companions), current.get()),
+        functools.partial(_reduce_chunk, setup, repeats, masked, current.get()),
         index,
-        *(part for array in (x, *others) for part in (array, index[: array.ndim])),
+        *(part for array in (x, *others) for part in (array, index)),
         token=f"dpreduce-{function.__name__}",
-        adjust_chunks=dict.fromkeys(axes, 1),
+        align_arrays=False,
+        adjust_chunks={d: 1 if d in axes else chunks[d] for d in index},
         meta=np.zeros((0,) * x.ndim, object),
     )
     several = isinstance(examples, tuple)
@@ -74,20 +75,21 @@ def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
 
 def _parsed(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Setup, Any, dict[str, Any]]:
-    """The setup, its array, and the other arrays with that one's shape."""
-    (_, x), *others = inspect.signature(function).bind(*args, **kwargs).arguments.items()
-    x, keywords = _as_dask(x), dict(others)
+) -> tuple[Setup, dict[str, Any]]:
+    """The setup, and the arrays by name. The input comes first."""
+    (first, x), *others = inspect.signature(function).bind(*args, **kwargs).arguments.items()
+    x, keywords = as_dask(x), dict(others)
     if not isinstance(keywords.get("names", ""), str) and isinstance(keywords["names"], Iterable):
         keywords["names"] = tuple(keywords["names"])
     if keywords.pop("out", None) is not None:
         raise TypeError("the result for a Dask array is lazy, so there is no out=")
     axis = keywords.pop("axis", None)
     if "x2" in keywords:
-        operands = x, _as_dask(keywords["x2"])
-        x, keywords["x2"] = _core_last(operands, core_axes(keywords.pop("axes", None), axis))
+        cores = core_axes(keywords.pop("axes", None), axis)
+        x, keywords["x2"] = map(dask_chunks.core_last, (x, as_dask(keywords["x2"])), cores)
         axis = -1
     axis = None if axis is None else as_axis(axis)
+    reduced_axes(axis, x.ndim)  # a bad axis comes before what it does to weights
     companions = {}
     for name in COMPANIONS:
         absent = True if name == "where" else None
@@ -95,53 +97,28 @@ def _parsed(
         if name == "mean" and type(value) in (int, float, complex):
             keywords[name] = value  # it takes the input's precision
         elif value is not absent:
-            companions[name] = _spread(name, _as_dask(value), x, axis)
+            companions[name] = as_dask(value)
+    if "where" in companions and companions["where"].dtype != bool:
+        raise TypeError(f"where= must hold booleans, not {companions['where'].dtype}")
+    if "weights" in companions:
+        companions["weights"] = dask_chunks.spread_weights(companions["weights"], x, axis)
     if isinstance(keywords.get("initial"), da.Array):
         keywords["initial"] = as_number(keywords["initial"].compute())
-    return Setup(function, axis, keywords), x, companions
+    setup = Setup(function, axis, keywords)
+    if axis is None and _gives_indices(setup):
+        x = dask_chunks.in_whole_rows(x)
+    return setup, dask_chunks.aligned({first: x, **companions})
 
 
-def _as_dask(value: Any) -> Any:
-    array = da.asarray(value)
-    # Dask can neither align nor rechunk several chunks of nothing.
-    return da.empty_like(array, chunks=-1, shape=array.shape) if 0 in array.shape else array
-
-
-def _chunked_like(x: Any, array: Any) -> Any:
-    return array.rechunk(x.chunks) if array.ndim and array.chunks != x.chunks else array
-
-
-def _core_last(operands: tuple[Any, Any], axes: tuple[int, int]) -> list[Any]:
-    for operand, axis in zip(operands, axes, strict=True):
-        if not -operand.ndim <= axis < operand.ndim:
-            raise AxisError(axis, operand.ndim)
-    first, second = (da.moveaxis(x, axis, -1) for x, axis in zip(operands, axes, strict=True))
-    if first.shape[-1] != second.shape[-1]:
-        raise ValueError(f"x1 and x2 have vectors of {first.shape[-1]} and {second.shape[-1]}")
-    return list(da.broadcast_arrays(first, second))
-
-
-def _spread(name: str, array: Any, x: Any, axis: int | tuple[int, ...] | None) -> Any:
-    if name == "where" and array.dtype != bool:
-        raise TypeError(f"where= must hold booleans, not {array.dtype}")
-    if array.chunks == x.chunks or (not array.ndim and name in ("where", "mean")):
-        return array
-    if name == "weights" and array.shape != x.shape:
-        listed = weighted_axes(array.shape, x.shape, axis)
-        if listed is not None:
-            spare = tuple(d for d in range(x.ndim) if d not in listed)
-            array = da.expand_dims(array.transpose(np.argsort(listed).tolist()), spare)
-    return da.broadcast_to(array, x.shape)
-
-
-def _examples(setup: Setup, x: Any, companions: Mapping[str, Any]) -> Any:
+def _examples(
+    setup: Setup, dtype: np.dtype, shape: tuple[int, ...], companions: Mapping[str, Any]
+) -> Any:
     """Results with the right types and ranks. Bad arguments raise now, and not in a worker."""
     dtypes = {name: from_numpy(array.dtype) for name, array in companions.items()}
-    form, _ = form_of(setup, from_numpy(x.dtype), x.shape, dtypes)
+    small = tuple(0 if size == 0 else 1 for size in shape)
+    form, _ = form_of(setup, from_numpy(dtype), small, dtypes)
     with unforced():
-        return setup.on_stand_ins(
-            setup.function, form, tuple(0 if size == 0 else 1 for size in x.shape)
-        )
+        return setup.on_stand_ins(setup.function, form, small)
 
 
 def _gives_indices(setup: Setup) -> bool:
@@ -150,10 +127,16 @@ def _gives_indices(setup: Setup) -> bool:
 
 
 def _reduce_chunk(
-    setup: Setup, names: tuple[str, ...], options: Options, chunk: Any, *others: Any
+    setup: Setup,
+    repeats: Mapping[str, tuple[bool, ...]],
+    masked: bool | None,
+    options: Options,
+    *chunks: Any,
 ) -> Partial:
+    arrays = dask_chunks.matched(dict(zip(repeats, chunks, strict=True)), repeats)
+    chunk = arrays.pop(next(iter(arrays)))
     with override(**options._asdict()):
-        return of_chunk(setup, chunk, dict(zip(names, others, strict=True)))
+        return of_chunk(setup, chunk, arrays, None, masked)
 
 
 def _unchanged(partial: Any, computing_meta: bool = False, **_: Any) -> Any:

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
+from dpreduce._arrays.conversion import converted, is_masked_array
+from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core import options
 from dpreduce._core.dtypes import BYTE, name_of
 from dpreduce._core.layout import reduced_axes
@@ -17,6 +20,7 @@ from dpreduce._streaming.stages import Stages
 
 # The arguments that go with each chunk. The first two must have its shape in a stand-in.
 COMPANIONS = ("x2", "weights", "where", "mean")
+MASK = ("a mask", np.dtype(bool))  # among a form's companions, if its chunks are masked arrays
 
 
 class Setup(NamedTuple):
@@ -30,6 +34,9 @@ class Setup(NamedTuple):
     def stages(self) -> Stages:
         stages: Stages = self.function._stages
         return stages
+
+    def describer(self, form: "Form") -> Callable[..., Any]:
+        return self.stages.describe_masked if form.is_masked else self.stages.describe
 
     def on(self, function: Callable[..., Any], x: Any, companions: Mapping[str, Any]) -> Any:
         """`function` is the public one, or its `describe`."""
@@ -50,10 +57,12 @@ class Setup(NamedTuple):
         companions = {
             name: ones(dtype, shape if name in COMPANIONS[:2] else ())
             for name, dtype in form.companions
+            if name in COMPANIONS
         }
         # 0-d chunks lie along an axis that the result must not keep.
         flat = {"keepdims": False} if not form.shape and "keepdims" in self.keywords else {}
-        return self.on(function, ones(form.dtype, shape), companions | flat)
+        x = ones(form.dtype, shape)
+        return self.on(function, np.ma.MaskedArray(x) if form.is_masked else x, companions | flat)
 
 
 class Form(NamedTuple):
@@ -62,6 +71,10 @@ class Form(NamedTuple):
     dtype: np.dtype
     shape: tuple[int | None, ...]  # None for a reduced axis
     companions: tuple[tuple[str, np.dtype], ...]
+
+    @property
+    def is_masked(self) -> bool:
+        return MASK in self.companions
 
     def with_length(self, length: int) -> tuple[int, ...]:
         sizes = iter([length])
@@ -127,14 +140,22 @@ def unforced() -> AbstractContextManager[None]:
 
 
 def of_chunk(
-    setup: Setup, chunk: Any, companions: Mapping[str, Any], like: View | None = None
+    setup: Setup,
+    chunk: Any,
+    companions: Mapping[str, Any],
+    like: View | None = None,
+    masked: bool | None = None,
 ) -> Partial:
-    source, (describe, collect, _, _) = view_of(chunk), setup.stages
-    views = {name: view_of(value) for name, value in companions.items()}
+    """`masked` is what the other chunks are, if that is known."""
+    given = {name: _on_arrival(x, masked) for name, x in {"": chunk, **companions}.items()}
+    views = {name: view_of(np.asarray(x) if is_masked_array(x) else x) for name, x in given.items()}
+    source, chunk, collect = views.pop(""), given.pop(""), setup.stages.collect
+    masked = masked or is_masked_array(chunk) or any(map(is_masked_array, given.values()))
     if "x2" in views and views["x2"].shape != source.shape:
         raise ValueError(f"x1 has shape {source.shape} and x2 {views['x2'].shape}; they must match")
     dtypes = {name: view.dtype for name, view in views.items()}
-    form, length = form_of(setup, source.dtype, source.shape, dtypes)
+    form, length = form_of(setup, source.dtype, source.shape, dtypes | dict([MASK] * masked))
+    describe = setup.describer(form)
     like = like or source.kind.empty((0,), BYTE, source)
 
     def example() -> Any:
@@ -144,16 +165,35 @@ def of_chunk(
         # These raise as the function would.
         with unforced():
             collect(example(), example)
-        if "where" in companions:
+        if "where" in companions and not is_masked_array(given["where"]):
             mask_view(companions["where"], source)
         return Partial(form, 0, (), like)
-    states = collect(setup.on(describe, source, companions), example)
+    given |= {name: x for name, x in companions.items() if not is_masked_array(given[name])}
+    states = collect(setup.on(describe, chunk if masked else source, given), example)
     if states is None:
         copies = {name: view.kind.to_host(view) for name, view in views.items()}
         with unforced():
             states = collect(setup.on(describe, source.kind.to_host(source), copies), example)
     assert states
     return Partial(form, length, states, like)
+
+
+def _on_arrival(value: Any, masked: bool | None) -> Any:
+    if type(value) is np.ndarray or kind_of(value) is not NUMPY:
+        return value
+    array = converted(value)
+    hides_nothing = masked is False and is_masked_array(array) and not np.ma.is_masked(array)
+    return np.asarray(array) if hides_nothing else array
+
+
+def check(setup: Setup, partial: Partial) -> None:
+    """Raises unless its states fit its form, as native code will take them to."""
+    form, length, states, _ = partial
+    if type(length) is not int or not 0 <= length < 1 << 63 or bool(length) != bool(states):
+        raise ValueError("the count of elements is wrong")
+    if length:
+        call = setup.on_stand_ins(setup.describer(form), form, form.with_length(length))
+        setup.stages.check(call, states)
 
 
 def merged(setup: Setup, early: Partial, late: Partial, name: str) -> Partial:
@@ -169,11 +209,13 @@ def finished(setup: Setup, partial: Partial) -> Any:
     form, stages = partial.form, setup.stages
     shape = form.with_length(partial.length)
     if partial.length:
-        result = stages.finish(setup.on_stand_ins(stages.describe, form, shape), partial.states)
+        result = stages.finish(
+            setup.on_stand_ins(setup.describer(form), form, shape), partial.states
+        )
     else:
         with unforced():
             result = setup.on_stand_ins(setup.function, form, shape)
-    return _beside(result, partial.like) if partial.like else result
+    return _beside(result, partial.like) if partial.like and not form.is_masked else result
 
 
 def _beside(result: Any, like: View) -> Any:

@@ -9,9 +9,12 @@ class Stages(NamedTuple):
 
     # Takes the public function's arguments, and gives a call for the others.
     describe: Callable[..., Any]
+    # Likewise, for arrays that may be masked. Its states are of another kind.
+    describe_masked: Callable[..., Any]
     # Takes a call, and a maker of the same call on the host. None asks for a copy on the host.
     collect: Callable[[Any, Callable[[], Any]], tuple[Any, ...] | None]
     # Takes earlier and later states, and the index of the later ones' first element.
     merge: Callable[[Any, Any, int], tuple[Any, ...]]
-    # Takes a call on stand-ins for all the data, and its states.
+    # These take a call on stand-ins for all the data, and its states. The first raises for others.
+    check: Callable[[Any, Any], None]
     finish: Callable[[Any, Any], Any]

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "catalog.hpp"
+#include "threads.hpp"
 
 template <class Kernel>
 DPREDUCE_NOINLINE void run_gemm_job(char* const* pointers, const char* scalars, const char* packed,
@@ -16,7 +17,7 @@ DPREDUCE_NOINLINE void run_gemm_job(char* const* pointers, const char* scalars, 
   // The host's pointers are already shifted.
   const gemm::Call call{0, 0, 0, 0, 0, load<u64>(scalars), load<u64>(scalars + sizeof(u64))};
   Kernel::run({pointers[0], pointers[1], pointers[2], pointers[3], pointers[4]}, call,
-              load<gemm::Problem>(packed), job, *memory);
+              load<gemm::Problem>(packed), job, *memory, threads::should_stop);
 }
 
 #define DPREDUCE_GEMM_KERNEL(name, ...) \

@@ -34,4 +34,14 @@ class WithoutGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
+// Runs Python's signal handlers, for a thread that has given up the GIL. True if one raised.
+inline bool signal_raised() {
+  return parked_at_exit([] {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const bool raised = PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return raised;
+  });
+}
+
 }  // namespace dpreduce

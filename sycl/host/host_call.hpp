@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <algorithm>
 #include <dpreduce/loader.hpp>
 #include <stdexcept>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "arguments.hpp"
 #include "catalog.hpp"
+#include "gil.hpp"
 #include "threads.hpp"
 
 namespace dpreduce {
@@ -34,6 +36,7 @@ class HostCall {
         loader_(reinterpret_cast<LoadRows*>(loader)),
         code_(std::move(code)) {}
 
+  // It gives up the GIL, and raises what a signal handler does.
   void run(const Addresses& arrays, const char* scalars, std::uintptr_t partials,
            int thread_count) const {
     if (arrays.count != shifts_.count) throw std::invalid_argument("the count of arrays is wrong");
@@ -55,13 +58,19 @@ class HostCall {
       pointers = all + count - 2;
       pointers[0] = reinterpret_cast<char*>(&inputs);
     }
-    for (const Pass& pass : passes_) {
-      const auto job = [&](i64 number) { loop_(pointers, scalars, pass.work.data(), number); };
-      threads::run(pass.groups, pass.light ? 1 : thread_count, std::cref(job));
-    }
+    if (!run_passes(pointers, scalars, thread_count)) throw nb::python_error();
   }
 
  private:
+  bool run_passes(char* const* pointers, const char* scalars, int thread_count) const {
+    const WithoutGil released;
+    return std::all_of(passes_.begin(), passes_.end(), [&](const Pass& pass) {
+      const auto job = [&](i64 number) { loop_(pointers, scalars, pass.work.data(), number); };
+      return threads::run(pass.groups, pass.light ? 1 : thread_count, std::cref(job),
+                          signal_raised);
+    });
+  }
+
   static std::vector<i64> words_of(const nb::bytes& packed) {
     std::vector<i64> words(packed.size() / sizeof(i64));
     std::copy_n(packed.c_str(), packed.size(), reinterpret_cast<char*>(words.data()));

@@ -19,10 +19,7 @@ namespace {
 
 void run_on_host(const HostCall& call, nb::handle addresses, const nb::bytes& scalars,
                  std::uintptr_t partials, int thread_count) {
-  const Addresses arrays(addresses);
-  const char* const values = scalars.c_str();
-  const WithoutGil released;
-  call.run(arrays, values, partials, thread_count);
+  call.run(Addresses(addresses), scalars.c_str(), partials, thread_count);
 }
 
 int run_on_gpu(const cuda::Call& call, cuda::Handle stream, nb::handle addresses, nb::handle memory,

@@ -55,11 +55,7 @@ class NumpyCall {
     for (PyArrayObject* array : {source, mask, as_array(result)}) {
       if (array) addresses.add(address(array));
     }
-    const std::uintptr_t partials = address(as_array(scratch));
-    {
-      const WithoutGil released;
-      call_.run(addresses, nullptr, partials, thread_count);
-    }
+    call_.run(addresses, nullptr, address(as_array(scratch)), thread_count);
     return out ? result : checked(PyArray_Return(as_array(result.release())));
   }
 

@@ -8,9 +8,10 @@
 #include <cfenv>
 #include <chrono>
 #include <condition_variable>
+#include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace threads {
@@ -47,6 +48,36 @@ void spin_briefly(Ready ready) {
   while (!ready() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
 }
 
+// Decides when a run has to stop. Only the calling thread may ask whether it was interrupted.
+class Watch {
+ public:
+  static constexpr std::chrono::milliseconds kInterval{100};
+
+  explicit Watch(bool (*interrupted)()) : interrupted_(interrupted) {}
+
+  bool should_stop() {
+    if (!stopped() && std::this_thread::get_id() == caller_) {
+      const auto now = std::chrono::steady_clock::now();
+      if (due_ == decltype(due_){}) due_ = now + kInterval;  // a small call never reads the clock
+      if (now >= due_) {
+        stopped_ = interrupted_();
+        due_ = std::chrono::steady_clock::now() + kInterval;
+      }
+    }
+    return stopped();
+  }
+  bool stopped() const { return stopped_.load(std::memory_order_relaxed); }
+
+ private:
+  bool (*interrupted_)();
+  const std::thread::id caller_ = std::this_thread::get_id();
+  std::chrono::steady_clock::time_point due_{};
+  std::atomic<bool> stopped_{false};
+};
+
+// Of the run that this thread works for.
+thread_local Watch* current_watch = nullptr;
+
 struct Work {
   // Neighbouring jobs go to one thread, which keeps its streams long and its cache warm. Threads
   // that wrote side by side would also each clear the same fresh huge page.
@@ -56,6 +87,7 @@ struct Work {
   };
   std::vector<Share> shares;
   const std::function<void(std::int64_t)>& body;
+  Watch& watch = *current_watch;
   Affinity affinity = Affinity::current();
   std::fenv_t float_modes{};
 
@@ -72,8 +104,10 @@ struct Work {
     for (std::size_t i = 0; i < shares.size(); ++i) {
       Share& share = shares[(own + i) % shares.size()];
       for (std::int64_t job;
-           (job = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;)
+           (job = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
         body(job);
+        if (watch.should_stop()) return;
+      }
     }
   }
 };
@@ -81,9 +115,8 @@ struct Work {
 class Pool {
  public:
   void run(Work& work, int helpers) {
-    // A second caller works alone: the processors are taken anyway.
-    const std::unique_lock<std::mutex> turn(turn_, std::try_to_lock);
-    if (!turn) return work.drain(0);
+    // A second caller, or a signal handler of the first, works alone: the processors are taken.
+    if (taken_.exchange(true)) return work.drain(0);
     hire(helpers);
     std::fegetenv(&work.float_modes);
     std::unique_lock<std::mutex> lock(mutex_);
@@ -98,14 +131,19 @@ class Pool {
     lock.unlock();
     spin_briefly([&] { return busy_ == 0; });
     lock.lock();
-    finished_.wait(lock, [&] { return busy_ == 0; });
+    while (!finished_.wait_for(lock, Watch::kInterval, [&] { return busy_ == 0; })) {
+      lock.unlock();
+      work.watch.should_stop();
+      lock.lock();
+    }
+    taken_ = false;
   }
 
  private:
   void hire(int helpers) {
     try {
       for (; workers_ < helpers; ++workers_) std::thread([this] { serve(); }).detach();
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       // Out of threads: those that exist share the jobs.
     }
   }
@@ -124,6 +162,7 @@ class Pool {
       affinity.follow(work.affinity);
       // With other flush-to-zero or rounding modes, a result would depend on who ran the job.
       std::fesetenv(&work.float_modes);
+      current_watch = &work.watch;
       work.drain(place);
 
       lock.lock();
@@ -132,7 +171,8 @@ class Pool {
     }
   }
 
-  std::mutex turn_, mutex_;
+  std::atomic<bool> taken_{false};
+  std::mutex mutex_;
   std::condition_variable posted_, finished_;
   Work* work_ = nullptr;
   std::atomic<int> vacancies_{0}, busy_{0};  // changed under mutex_, and watched without it
@@ -152,14 +192,21 @@ int available() {
   return allowed ? allowed : std::max(1u, std::thread::hardware_concurrency());
 }
 
-void run(std::int64_t jobs, int count, const std::function<void(std::int64_t)>& body) {
+bool run(std::int64_t jobs, int count, const std::function<void(std::int64_t)>& body,
+         bool (*interrupted)()) {
+  Watch watch(interrupted);
+  Watch* const outer = std::exchange(current_watch, &watch);  // a signal handler may call again
   if (count > 1 && jobs > 1) {
     count = static_cast<int>(std::min<std::int64_t>(count, jobs));
     Work work(jobs, count, body);
     pool->run(work, count - 1);
   } else {
-    for (std::int64_t job = 0; job < jobs; ++job) body(job);
+    for (std::int64_t job = 0; job < jobs && !(job && watch.should_stop()); ++job) body(job);
   }
+  current_watch = outer;
+  return !watch.stopped();
 }
+
+bool should_stop() { return current_watch->should_stop(); }
 
 }  // namespace threads

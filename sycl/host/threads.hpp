@@ -9,7 +9,12 @@ namespace threads {
 // The processors that the calling thread may run on.
 int available();
 
-// Calls body(0) ... body(jobs - 1), on this thread and at most `count - 1` others.
-void run(std::int64_t jobs, int count, const std::function<void(std::int64_t)>& body);
+// Calls body(0) ... body(jobs - 1), on this thread and at most `count - 1` others. This thread
+// asks `interrupted` ten times a second. If it is, the rest is left undone and the result is false.
+[[nodiscard]] bool run(std::int64_t jobs, int count, const std::function<void(std::int64_t)>& body,
+                       bool (*interrupted)());
+
+// For a long job to ask, now and then.
+bool should_stop();
 
 }  // namespace threads

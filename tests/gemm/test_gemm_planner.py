@@ -1,6 +1,7 @@
 """Plans of products for devices that need not be present."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ def route_of(device, rows, columns, depth, reducer="sum", vendor=CUBLAS, split_k
         name: Description(np.dtype("f4"), shape, contiguous_strides(shape, 4), 0)
         for name, shape in (("a", (rows, depth)), ("b", (depth, columns)))
     }
-    arguments = Arguments(None, False, False, None, reducer, reducer and 1, False, split_k)
+    arguments = Arguments(None, False, True, False, None, reducer, reducer and 1, False, split_k)
     task = check(arguments, arrays, False).task
     return choose_route(task, "sycl", device, Options(), split_k, vendor)
 
@@ -66,6 +67,10 @@ def test_a_long_k_is_split_for_accuracy_and_no_job_is_idle(device):
 
 def test_panels_and_cpu_jobs_stay_inside_their_limits_whatever_the_threads():
     for sizes in itertools.product(SIZES, repeat=3):
+        if math.prod(sizes) >> 63:
+            with pytest.raises(ValueError, match="too large"):
+                route_of(CPU, *sizes, vendor=None)
+            continue
         route = route_of(CPU, *sizes, vendor=None)
         assert route.tiling.rows * 4 <= CPU_ROW_BYTES
         assert route.tiling.columns <= MAX_PIECE

@@ -131,8 +131,9 @@ def test_a_wider_out_sets_the_precision(lib):
     check(lib.get(got), "softmax", data.astype("f4"))
 
 
-def test_a_variance_that_overflows_is_nan(lib):
-    assert np.isnan(lib.get(dr.layer_norm(lib.put(np.array([1e30, -1e30], "f4"))))).all()
+def test_a_variance_that_overflows_does_no_harm(lib):
+    got = lib.get(dr.layer_norm(lib.put(np.array([1e30, -1e30], "f4"))))
+    np.testing.assert_allclose(got, [1, -1], rtol=1e-6)
 
 
 def test_terms_of_other_forms(lib):
@@ -192,3 +193,31 @@ def test_plans_for_absent_cards(lib):
     assert plan("arc_b580", (9999, 2048)) == ("work_group", "none", False)
     assert plan("arc_a770", (999, 131_072)) == ("work_group", "none", True)
     assert plan("max_1100", (1, 1 << 22)) == ("work_group", "two_pass", True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [16, 1000, 70_000])
+def test_layer_norm_of_every_finite_row(lib, dtype, length):
+    limits, base = np.finfo(dtype), np.tanh(normal((length,), "f8"))
+    rising = np.logspace(-0.9 * np.log10(limits.max), 0, length, dtype="f8")
+    sizes = limits.max, 4 * np.sqrt(limits.max), np.sqrt(limits.tiny) / 1e4, 1e3 * limits.tiny
+    rows = [base * size for size in sizes] + [
+        base * rising * limits.max,
+        (1 - base / 1e3) * (limits.max / 2),
+    ]
+    data = np.array(rows, dtype)
+    for finish in None, "two_pass":
+        with dr.options(finish=finish):
+            for eps in 0, 1e-5:
+                run(lib, "layer_norm", data, eps=eps)
+                run(lib, "layer_norm", np.tile(data, (2, 1)).T.copy(), 0, eps=eps)
+            assert not lib.get(dr.layer_norm(lib.put(np.full(length, limits.max)))).any()
+
+
+@pytest.mark.parametrize("name", ["layer_norm", "rms_norm"])
+def test_a_shape_is_no_weight(lib, name):
+    x, function = lib.put(normal((5, 3, 2))), getattr(dr, name)
+    for shape, axis in ((2,), -1), ([2], -1), ((3, 2), -1), ((3, 2), (1, 2)), ((3,), 1):
+        with pytest.raises(TypeError, match="the row's shape"):
+            function(x, shape, axis=axis)
+    np.testing.assert_array_equal(lib.get(function(x, (1, 2))), lib.get(function(x, [1.0, 2.0])))

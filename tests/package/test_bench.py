@@ -62,7 +62,7 @@ def test_the_sweep_reaches_bfloat16_in_a_fresh_process(installed):
     printed = run_python(f"""
         import sys
         if not {installed}:
-            sys.modules["ml_dtypes"] = None
+            sys.modules["ml_dtypes"] = sys.modules["jax"] = None  # JAX needs it
         from dpreduce._cli.main import main
         sys.exit(main("bench --backend host --quick --table sweep --only bfloat16".split()))
     """)

@@ -109,3 +109,19 @@ def test_run_reports_the_scripts_own_failure(tmp_path):
     failed = dpreduce_run(script)
     assert (failed.returncode, failed.stderr.count('File "')) == (1, 1)
     assert "ZeroDivisionError" in failed.stderr
+
+
+@pytest.mark.backend("sycl")
+def test_the_patched_norm_is_as_careful_as_ours(lib):
+    x, norm = lib.xp.asarray([[3e30, 4e30]], dtype="f4"), lib.xp.linalg.norm
+    with dr.patch_dpnp():
+        linalg = lib.xp.linalg
+        results = [
+            linalg.norm(x),
+            linalg.norm(x, axis=1),
+            linalg.norm(x[0], 2),
+            linalg.matrix_norm(x),
+        ]
+        assert float(linalg.norm(x, 1)) == float(x[0, 1])  # a matrix's, which stays dpnp's
+    np.testing.assert_allclose([lib.get(own).item() for own in results], 5e30, rtol=1e-6)
+    assert lib.xp.linalg.norm is norm

@@ -73,7 +73,6 @@ def test_read_only_out(lib):
         (np.array(["2020-01-01"], "M8[D]"), "datetime64"),
         (np.array([1], "m8[s]"), "timedelta64"),
         (np.zeros(2, [("a", "f4")]), "does not support"),
-        (np.ma.array([1, 2], mask=[0, 1]), "mask would be ignored"),
         ([{"a": 1}], "object"),
     ],
 )
@@ -87,7 +86,7 @@ def test_input_that_would_be_misread(value, cause):
 
 def test_tensors_that_would_be_misread():
     torch = pytest.importorskip("torch")
-    with pytest.raises(RuntimeError, match="detach"):
+    with pytest.raises(RuntimeError, match="no_grad"):
         dr.sum(torch.ones(3, requires_grad=True))
     with pytest.raises(TypeError, match="sparse"):
         dr.sum(torch.ones(3).to_sparse())

@@ -128,7 +128,6 @@ def test_a_slice_of_nan_alone(lib):
         (lambda x: dr.sum(x, where=x), TypeError, "must hold booleans, not float32"),
         (lambda x: dr.sum(x, where=None), TypeError, "where="),
         (lambda x: dr.sum(x, where=[True] * 3), ValueError, r"\(3,\), which does not broadcast"),
-        (lambda x: dr.sum(x, where=np.ma.array(True)), TypeError, "masked arrays"),
         (lambda x: dr.max(x, where=x > 0), ValueError, "needs initial="),
         (lambda x: dr.sum(x, initial="1"), TypeError, "one number, not str"),
         (lambda x: dr.sum(x, initial=x), TypeError, "one number"),

@@ -201,3 +201,18 @@ def test_a_variance_counts_past_what_a_float_can(lib):
     data = np.zeros(3 << 24, "f4")
     data[1 << 25 :] = 3
     np.testing.assert_allclose(lib.get(dr.var(lib.put(data))), 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "low"), [("f8", -45), ("f4", -20), ("f4", -32)])
+def test_logsumexp_keeps_its_digits_near_zero(lib, dtype, low):
+    for length, place in (3, 1), (300, 0), (300, 299), (70_001, 40_000):
+        data = np.full((3, length), low, dtype)
+        data[:, place] = 0
+        want = np.log1p((length - 1) * np.exp(float(low)))
+        x, y = lib.put(data), lib.put(data.T.copy())
+        for finish in None, "two_pass":
+            with dr.options(finish=finish):
+                results = dr.logsumexp(x, axis=1), dr.logsumexp(y, axis=0)
+                logs = lib.get(dr.log_softmax(x))[:, place], lib.get(dr.log_softmax(y, 0))[place]
+            for result in *map(lib.get, results), -logs[0], -logs[1]:
+                np.testing.assert_allclose(result, want, rtol=1e-5 if dtype == "f4" else 1e-13)

@@ -90,3 +90,14 @@ def test_autograd_hears_of_a_write_to_out_and_of_nothing_else():
     dr.sum(array, axis=0, out=out)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("source", ["f4", "f8", "c8"])
+@pytest.mark.parametrize("bits", [8, 16, 32, 64])
+def test_a_float_fills_the_upper_half_of_an_unsigned_type(lib, source, bits):
+    value, dtype = 7 << bits - 3, f"u{bits // 8}"
+    x, out = lib.put(np.full((2, 3), value, source)), lib.put(np.zeros(3, dtype))
+    if lib.module == "cupy" and source == "c8":
+        pytest.skip("CuPy warns of the imaginary parts")
+    for result in dr.max(x, 0, out=out), dr.mean(x, 0, dtype), dr.sum(x[:1], 0, dtype):
+        assert lib.get(result).tolist() == [value] * 3

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 from unittest import mock
@@ -320,3 +321,35 @@ def test_a_product_waits_in_the_queue(lib, queue):
         del a
     # As a float the gate's 42 is all but zero, and takes the place of a one.
     assert (want, float(result)) == (300, 299)
+
+
+def test_each_of_several_results_has_its_own_allocation(lib):
+    x = lib.xp.asarray([[1, 9, 5], [2, 8, 2]], dtype="f4")
+    results = *dr.stats(x, ["min", "max"], axis=1), *dr.average(x, 1, x, returned=True)
+    for result in results:
+        assert result.get_array()._element_offset == 0
+        assert lib.get(result.view()).tolist() == lib.get(result).tolist()
+    assert lib.get(lib.xp.einsum("i->i", results[1])).tolist() == [9, 8]
+
+
+def test_our_reads_from_a_cpu_device_take_turns(lib, monkeypatch):
+    from dpreduce._arrays import dpnp_arrays
+
+    x, read, inside, most = (
+        lib.xp.ones(99, dtype="f4", device="cpu"),
+        dpnp_arrays._tensor.asnumpy,
+        [],
+        [],
+    )
+
+    def watched(array):
+        inside.append(None)
+        time.sleep(0.005)
+        most.append(len(inside))
+        inside.pop()
+        return read(array)
+
+    monkeypatch.setattr(dpnp_arrays._tensor, "asnumpy", watched)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(dr.nanargmax, [x] * 12))
+    assert set(most) == {1}

@@ -171,3 +171,14 @@ def test_a_quick_tuning_runs_and_saves_nothing(lib, capsys, cache):
 def test_flags_that_cannot_apply_are_refused(words):
     with pytest.raises(SystemExit, match="2"):
         main(["bench", *words.split()])
+
+
+def test_a_table_that_measures_slower_is_not_saved(monkeypatch, capsys, cache):
+    def by_jobs(calls, *args, **keywords):
+        return {name: call(explain=True).groups for name, call in calls.items()}
+
+    monkeypatch.setattr(tune, "time_in_turns", by_jobs)
+    monkeypatch.setattr(tune._Tuner, "descend", lambda _, x: x._replace(job_bytes=256 << 10))
+    assert tune.run(find_target("host"), 1 / 16, None, quick=False) == 0
+    assert "slower than the built-in one" in capsys.readouterr().out
+    assert not list(cache.iterdir())

@@ -9,6 +9,7 @@ import pytest
 from calls import INTEL_GPUS, every_setting, sample, swapped, unaligned
 from libraries import load_library
 from oracle import check
+from subprocesses import run_python
 
 import dpreduce as dr
 from dpreduce import _accumulator
@@ -214,3 +215,47 @@ def test_single_numbers_keep_no_axis():
 def test_a_chunk_of_nan_alone_is_no_error():
     accumulator = dr.Accumulator(["nanargmax", "nanmin"]).update([np.nan]).update([3.0, 4.0])
     assert accumulator.result() == (2, 3)
+
+
+@pytest.mark.backend("host")
+def test_no_wrong_bit_in_a_pickle_gives_another_result():
+    program = """
+        import pickle, warnings, numpy as np, dpreduce as dr
+        warnings.simplefilter("ignore")
+        total = dr.Accumulator("var", axis=0, ddof=1).update(np.eye(3, 300, dtype="f4"))
+        stored, refused = pickle.dumps(total), 0
+        for marker in b"M,\\x01", b"variance", b"ddof", b"f4", np.float32(1 / 3).tobytes()[2:]:
+            start = stored.index(marker)
+            for bit in range(8 * start, 8 * (start + len(marker))):
+                damaged = bytearray(stored)
+                damaged[bit // 8] ^= 1 << bit % 8
+                try:
+                    assert (pickle.loads(damaged).result() == total.result()).all()
+                except AssertionError:
+                    raise
+                except Exception as error:
+                    refused += "damaged" in str(error)
+        print(refused > 50)
+    """
+    assert run_python(program) == "True"
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda x: x._replace(form=x.form._replace(shape=(None, 33768))),
+        lambda x: x._replace(form=x.form._replace(dtype=np.dtype("f8"))),
+        lambda x: x._replace(length=-3),
+        lambda x: x._replace(states=()),
+        lambda x: x._replace(states=x.states * 2),
+        lambda x: x._replace(states=(x.states[0]._replace(operator="nanvar"),)),
+        lambda x: x._replace(states=(x.states[0]._replace(data=x.states[0].data[::-1]),)),
+        lambda x: x._replace(states=(x.states[0]._replace(data=x.states[0].data.astype("u2")),)),
+    ],
+)
+def test_states_are_checked_in_a_pickle_without_a_checksum(damage):
+    members = dict(vars(dr.Accumulator("var", axis=0).update(np.ones((3, 1000), "f4"))))
+    members["_partial"] = damage(members["_partial"])
+    with pytest.raises(ValueError, match="damaged"):
+        dr.Accumulator("sum").__setstate__({"version": 1, "members": members})

@@ -174,3 +174,35 @@ def test_on_two_processes_of_which_one_is_killed_midway(client, tmp_path):
         assert (tmp_path / "killed").exists() == deadly
         for log in readers:
             log.unlink()
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize("unknown", [0, 1])
+def test_other_arrays_and_indices_with_chunks_of_unknown_size(unknown):
+    whole = np.random.default_rng(0).random((9, 9))
+    lazy, picks = da.from_array(whole, chunks=(2, 4)), np.arange(9) % 4 > 1
+    index = (slice(None),) * unknown + (da.from_array(picks, chunks=lazy.chunks[unknown]),)
+    x, data = lazy[index], whole.compress(picks, unknown)
+    row, column = data[0], data[:, :1]
+    for call in (
+        lambda f, x: f.vecdot(x, x),
+        lambda f, x: f.vecdot(row, x),
+        lambda f, x: f.vecdot(x, x[:, None][:, :, :] if unknown else x, axis=-1),
+        lambda f, x: f.average(x, 1, row),
+        lambda f, x: f.average(x, 0, x[:, 0] if not unknown else column[:, 0]),
+        lambda f, x: f.sum(x, 0, where=row > 0.5),
+        lambda f, x: f.sum(x, 1, where=column > 0.5),
+        lambda f, x: f.var(x, 1, mean=f.mean(x, 1, keepdims=True)),
+        lambda f, x: f.var(x, 0, mean=f.mean(x, 0, keepdims=True)),
+        lambda f, x: f.argmax(x),
+        lambda f, x: f.argmin(x, 1),
+        lambda f, x: f.argmin(x, 0),
+    ):
+        np.testing.assert_allclose(call(dr, x).compute(), call(np, data))
+
+
+@pytest.mark.backend("host")
+def test_unknown_chunks_that_differ_are_not_broadcast():
+    x = da.arange(8.0, chunks=4)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        dr.average(x[x > 2], weights=x[x < 5]).compute()

@@ -10,6 +10,9 @@ EXCEPTIONS = {
     r"test_statistics.py::Test(MaxMin|StdVar)::test_error": _IMPLEMENTED,
     r"test_statistics.py::TestMean::test_mean_NotImplemented": _IMPLEMENTED,
     r"test_sum.py::test_sum_NotImplemented": _IMPLEMENTED,
+    r"test_counting.py::TestCountNonZero::test_out_floating_dtype": (
+        "it demands ValueError for a float out= of count_nonzero, into which dpreduce casts"
+    ),
     r"test_sumprod.py::TestSumprod::test_sum_axis2_float16": (
         _ROUNDED + "5356 for a sum of 5370, from adding in float16"
     ),

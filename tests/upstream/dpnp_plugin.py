@@ -20,9 +20,10 @@ from dpreduce._algorithms.reduce.public import REDUCTIONS
 for scope in ("FLOAT_16", "ALL_INT_TYPES", "COMPLEX_TYPES", "BOOL_TYPES"):
     os.environ.setdefault(f"DPNP_TEST_{scope}", "1")
 
-NAMES = "|".join({path.rpartition(".")[2] for path in REDUCTIONS})
+NAMES = "|".join({path.rpartition(".")[2] for path in (*REDUCTIONS, "norm", "matrix_norm")})
 IN_TITLE = re.compile(rf"(?<![a-z])({NAMES})(?![a-z])")
-IN_SOURCE = re.compile(rf"(?<!numpy)(?<!\bnp)\.({NAMES})\(|\"({NAMES})\"")
+# A function need not be called by name: assert_raises takes it as an argument, and getattr as text.
+IN_SOURCE = re.compile(rf"(?<!numpy)(?<!\bnp)\.({NAMES})\b|[\"']({NAMES})[\"']")
 # A test of something else may use these to check its own result.
 ASSERTED = re.compile(r"assert.*\.(all|any)\(.*")
 calls = Counter()
@@ -80,6 +81,10 @@ def _title(item):
 def _is_wanted(item):
     title = _title(item).partition("::")[2]
     helpers = [f for name, f in vars(item.cls or object).items() if name[:4] != "test"]
+    shared = [
+        getattr(item.module, name, None) for name in inspect.unwrap(item.function).__code__.co_names
+    ]
+    helpers += [f for f in shared if getattr(f, "__module__", None) == item.module.__name__]
     functions = [item.function, *filter(inspect.isfunction, helpers)]
     return IN_TITLE.search(title.lower()) or any(map(_mentions_a_reduction, functions))
 

@@ -1,11 +1,13 @@
 """Checks a call's shapes and types, and turns it into a task for the planner."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from dpreduce._algorithms.gemm.planner.task import GemmTask, Operand, Sizes
+from dpreduce._core.codes import size_of
 from dpreduce._core.dtypes import name_of
 from dpreduce._core.layout import (
     Description,
@@ -18,6 +20,7 @@ from dpreduce._core.layout import (
 )
 
 INDEX = np.dtype("i8")
+SPLIT_BYTES = 56 << 20  # the parts of even one value have to be stored
 
 
 class Arguments(NamedTuple):
@@ -25,6 +28,7 @@ class Arguments(NamedTuple):
 
     combiner: str | None  # None for a product
     scaled: bool
+    reads_operands: bool
     reads_c: bool
     activation: str | None
     reducer: str | None
@@ -51,6 +55,11 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
         )
     if arguments.combiner in ("max", "min") and not depth:
         raise ValueError(f"{arguments.combiner} of no tiles has no value")
+    if math.prod(max(size, 1) for size in (*full, depth)) >> 63:
+        raise ValueError(f"this call is too large: {depth} terms for each of {full} values")
+    value = "f8" if dtype.itemsize == 8 else "f4"
+    if (arguments.split_k or 0) > (most := SPLIT_BYTES // size_of(value)):
+        raise ValueError(f"split_k={arguments.split_k} needs too much memory; the most is {most}")
 
     axes = _axes(arguments, full)
     kept = [1 if d in axes else size for d, size in enumerate(full)]
@@ -74,7 +83,7 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
     operands["index"] = Operand(
         "index", INDEX, (*broadcast_strides(indices.shape, indices.strides, len(full)), 0)
     )
-    sizes, operands = _merge_batches((*full, depth), operands)
+    sizes, operands = _merge_batches((*full, depth * arguments.reads_operands), operands)
     task = GemmTask(
         sizes,
         operands["tiles" if arguments.combiner else "a"],
@@ -83,8 +92,8 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
         operands.get("bias"),
         operands["out"],
         operands["index"],
-        value="f8" if dtype.itemsize == 8 else "f4",
-        combiner=arguments.combiner or "sum",
+        value=value,
+        combiner=arguments.combiner if arguments.combiner and arguments.reads_operands else "sum",
         scaled=arguments.scaled,
         activation=arguments.activation,
         reducer=arguments.reducer,

@@ -17,8 +17,10 @@ from dpreduce._core.layout import Axis, as_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import beside, view_of
+from dpreduce._runtime.tracing import traceable
 
 
+@traceable
 def gemm(
     a: Any,
     b: Any,
@@ -39,6 +41,7 @@ def gemm(
     Args:
         a: Of shape (..., M, K): float16, float32 or float64. float16 is accumulated in float32.
         b: Of shape (..., K, N) and the same type. The leading dimensions broadcast.
+        alpha: If it is 0, neither `a` nor `b` is read.
         c: Broadcasts to (..., M, N). It is not read if `beta` is 0.
         bias: Broadcasts likewise: (N,) is added to every row, and (M, 1) to every column.
         activation: "relu", "gelu", "sigmoid", "tanh" or "silu".
@@ -57,6 +60,7 @@ def gemm(
     return _run(arguments, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta)
 
 
+@traceable
 def cooperative_reduce(
     tiles: Any,
     op: str = "sum",
@@ -93,10 +97,19 @@ def _run(
     arrays = _views({**operands, **{name: x for name, x in terms.items() if x is not None}})
     first = next(iter(arrays.values()))
     target = None if out is None else first.kind.view_out(out, first)
-    request = GemmRequest(arguments, None if arguments.combiner else find_vendor(first))
+    # Each value of these is read just before that of the result is written.
+    updated = () if arguments.reducer else ("c", "bias")
+    updates = bool(target and any(target.is_same(arrays[x]) for x in updated if x in arrays))
+    request = GemmRequest(arguments, None if arguments.combiner else find_vendor(first), updates)
     scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
     plan, results = engine.run(
-        request, current.get(), arrays, target, scalars=scalars, alignment=ALIGNMENT
+        request,
+        current.get(),
+        arrays,
+        target,
+        scalars=scalars,
+        in_place=updated,
+        alignment=ALIGNMENT,
     )
     return first.kind.deliver(results[0], target, out) if results else plan
 
@@ -109,7 +122,7 @@ def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
         if isinstance(other, int | float | list | tuple) and first.dtype.kind == "f":
             # Python's numbers have no type or place of their own.
             other = first.kind.from_host(
-                np.asarray(other, first.dtype.newbyteorder("=")), first
+                np.asarray(view_of(other).array, first.dtype.newbyteorder("=")), first
             ).array
         views[name] = beside(name, other, first_name, first)
     return views
@@ -133,7 +146,15 @@ def _arguments(
         raise ValueError(f"axis={axis} says what reduce= runs over, but no reduce= was given")
     axis = None if axis is None else as_axis(axis)
     return Arguments(
-        combiner, alpha != 1, beta != 0, activation, reduce, axis, bool(keepdims), split_k
+        combiner,
+        alpha != 1,
+        alpha != 0,
+        beta != 0,
+        activation,
+        reduce,
+        axis,
+        bool(keepdims),
+        split_k,
     )
 
 

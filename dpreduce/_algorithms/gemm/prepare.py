@@ -21,25 +21,26 @@ from dpreduce._runtime.program import OUT, Program, Site
 class GemmRequest(NamedTuple):
     arguments: Arguments
     vendor: Vendor | None
+    updates: bool = False
 
     def prepare(
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
     ) -> Program:
         arrays = {**inputs, OUT: out} if out else inputs
         task, shape, writes_out = check(self.arguments, arrays, overlaps)
+        task = task._replace(updates=self.updates and writes_out)
+        split_k = self.arguments.split_k if self.arguments.reads_operands else None
         # A device's library cannot serve a call that has fallen back to the host.
         vendor = self.vendor if site.backend != "host" or self.vendor is BLAS else None
         device = site.device()
-        route = choose_route(
-            task, site.backend, device, site.options, self.arguments.split_k, vendor
-        )
+        route = choose_route(task, site.backend, device, site.options, split_k, vendor)
         sequence = StepSequence(route, site, device)
         scratch = tuple(
             (name, (count,), dtype) for name, (count, dtype) in sequence.scratch.items()
         )
         return Program(
             _plan(sequence, device),
-            tuple(sequence.steps),
+            (sequence.run,),
             shape,
             task.out.dtype,
             writes_out,

@@ -1,14 +1,21 @@
 """Turns a route into steps: for each panel its source and its epilogue, and a merge after the last
-panel of each result."""
+panel of each result.
 
+Panels can be countless. Those that differ only in where they lie share their steps, which are given
+shifted arrays.
+"""
+
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from dpreduce._algorithms.gemm.planner.route import Route
-from dpreduce._algorithms.gemm.planner.task import DEPTH, GemmTask, Operand, Sizes
+from dpreduce._algorithms.gemm.planner.task import ALIGNMENT, DEPTH, GemmTask, Operand, Sizes
 from dpreduce._algorithms.gemm.planner.tiles import Tiling, tile_for_cpu, tile_group_stored
 from dpreduce._algorithms.gemm.problem import Writes
 from dpreduce._algorithms.gemm.slots import Slots
@@ -18,20 +25,37 @@ from dpreduce._algorithms.gemm.steps import (
     reduction_step,
     vendor_step,
 )
+from dpreduce._arrays.base import View
 from dpreduce._core.devices import Device
 from dpreduce._core.layout import contiguous_strides
-from dpreduce._core.plan import Plan
+from dpreduce._core.plan import Plan, ceil_div
 from dpreduce._runtime.program import Site, Step
+
+LISTED_PANELS = 256  # more are worked out as the call runs
+_OPERANDS = ("a", "b", "c", "bias", "out")
+FIRST, LATER, MERGE = range(3)
+
+
+class Form(NamedTuple):
+    """What a panel's steps depend on."""
+
+    role: int  # among the panels of its results
+    sizes: Sizes
+    first_index: int
+    offsets: Sizes  # of the operands, less their shifts
+
+
+class Placed(NamedTuple):
+    steps: list[Step]
+    shifts: dict[str, int]
 
 
 class StepSequence:
     def __init__(self, route: Route, site: Site, device: Device) -> None:
         self.route, self.site, self.task, self.panel = route, site, route.task, route.panel
-        self.steps: list[Step] = []
         self.scratch: dict[str, tuple[int, np.dtype]] = {}  # by name, the elements and their type
         self.reduction: Plan | None = None  # of the step that combines copies
         self.kernel = route.vendor or ""  # of the first step
-        self.panels = 0
 
         # That of the kernel that runs the epilogue.
         if route.tiling and route.copies == 1:
@@ -42,8 +66,23 @@ class StepSequence:
             self.tiling = tile_for_cpu((*self.panel, 1), self.task.value, 1)
 
         self.slots = Slots(self.task, self.panel, self.tiling)
-        for results in self._corners(reduced=False) if self.task.results else ():
-            self._add_results(results)
+        *others, columns = self.task.sizes[:DEPTH]
+        self._counts = list(map(ceil_div, (*others, max(columns, 1)), self.panel))
+        self.panels = math.prod(self._counts) if self.task.results else 0
+        self._operands = {x: own for x in _OPERANDS if (own := getattr(self.task, x))}
+        self._steps_of = functools.lru_cache(maxsize=LISTED_PANELS)(self._new_steps)
+        # The first panel settles the scratch, and says whether the device can build the kernels.
+        few = self.panels <= LISTED_PANELS
+        first = list(itertools.islice(self._placed(), None if few else 1))
+        self._listed = first if few else None
+        if self.slots.needed and self.task.results:
+            self.scratch["states"] = (self.slots.bytes // 8 + 1, np.dtype("i8"))
+
+    def run(self, arrays: Mapping[str, View], scalars: bytes) -> None:
+        for steps, shifts in self._placed() if self._listed is None else self._listed:
+            moved = {x: arrays[x].part(shift, (), ()) for x, shift in shifts.items()}
+            for step in steps:
+                step({**arrays, **moved} if moved else arrays, scalars)
 
     @property
     def scratch_bytes(self) -> int:
@@ -52,42 +91,63 @@ class StepSequence:
 
     def _corners(self, *, reduced: bool) -> Iterator[Sizes]:
         """Where the panels start along the reduced dimensions, or along the others."""
-        *others, columns = self.task.sizes[:DEPTH]
-        dims = zip((*others, max(columns, 1)), self.panel, self.task.reduced, strict=True)
-        return itertools.product(
-            *(range(0, size if gone == reduced else 1, step) for size, step, gone in dims)
-        )
+        counts = [
+            n if x == reduced else 1 for n, x in zip(self._counts, self.task.reduced, strict=True)
+        ]
+        dims = list(zip(contiguous_strides(counts, 1), counts, self.panel, strict=True))
+        for number in range(math.prod(counts)):
+            yield tuple([number // pitch % count * step for pitch, count, step in dims])
 
-    def _add_results(self, results: Sizes) -> None:
-        slots = self.slots
-        for number, within in enumerate(self._corners(reduced=True)):
-            corner = [first + second for first, second in zip(results, within, strict=True)]
-            block = self._add_source(self.task.block(corner, self.panel))
-            if slots.needed:
-                writes = Writes.MERGED_STATES if number else Writes.STATES
-                self._add_kernel(block._replace(out=slots.as_output()), self.tiling, writes)
-            elif block.has_epilogue or not self.route.in_place:
-                self._add_kernel(block, self.tiling)
-            self.panels += 1
-        if slots.needed:
-            self.scratch["states"] = (slots.bytes // 8 + 1, np.dtype("i8"))
-            merge = slots.merging(self.task.block(results, self.panel), self.route.work_groups)
-            self.steps.append(
-                kernel_step(
-                    self.site, self.route.work_groups, "merge", *merge, length=self.task.length
+    def _placed(self) -> Iterator[Placed]:
+        for results in self._corners(reduced=False) if self.task.results else ():
+            for number, within in enumerate(self._corners(reduced=True)):
+                yield self._at(
+                    tuple(map(operator.add, results, within)), LATER if number else FIRST
                 )
-            )
+            if self.slots.needed:
+                yield self._at(results, MERGE)
 
-    def _add_source(self, block: GemmTask) -> GemmTask:
-        """Adds the steps that store a block's values, and returns what is left to do."""
-        route, site = self.route, self.site
+    def _at(self, corner: Sizes, role: int) -> Placed:
+        def distance(x: Operand) -> int:
+            return sum(map(operator.mul, corner, x.strides))
+
+        task = self.task
+        sizes = tuple(map(min, map(operator.sub, task.sizes, corner), self.panel))
+        index = distance(task.numbering) if task.reducer in ("argmax", "argmin") else 0
+        distances = {x.buffer: distance(x) for x in self._operands.values()}
+        form = Form(role, sizes, index, tuple([n % ALIGNMENT for n in distances.values()]))
+        shifts = {name: n & -ALIGNMENT for name, n in distances.items() if n & -ALIGNMENT}
+        return Placed(self._steps_of(form), shifts)
+
+    def _new_steps(self, form: Form) -> list[Step]:
+        task, slots = self.task, self.slots
+        pairs = zip(self._operands.items(), form.offsets, strict=True)
+        block = task._replace(
+            sizes=(*form.sizes, task.sizes[DEPTH]),
+            numbering=task.numbering._replace(offset=form.first_index),
+            **{name: x._replace(offset=offset) for (name, x), offset in pairs},
+        )
+        if form.role == MERGE:
+            work_groups = self.route.work_groups
+            merge = slots.merging(block, work_groups)
+            return [kernel_step(self.site, work_groups, "merge", *merge, length=task.length)]
+        steps, block = self._source(block)
+        if slots.needed:
+            writes = Writes.STATES if form.role == FIRST else Writes.MERGED_STATES
+            steps.append(self._kernel(block._replace(out=slots.as_output()), self.tiling, writes))
+        elif block.has_epilogue or not self.route.in_place:
+            steps.append(self._kernel(block, self.tiling))
+        return steps
+
+    def _source(self, block: GemmTask) -> tuple[list[Step], GemmTask]:
+        """The steps that store a block's values, and what is left to do."""
+        route, site, steps = self.route, self.site, []
         if route.vendor:
             product = block.out if route.in_place else self._store("panel", block)
-            self.steps.append(vendor_step(block, product))
-            return block.reading(product, 1)
+            return [vendor_step(block, product)], block.reading(product, 1)
         if route.tiling and route.copies > 1:
             copies = self._store("copies", block, route.copies)
-            self._add_kernel(block.bare(copies), route.tiling)
+            steps.append(self._kernel(block.bare(copies), route.tiling))
             block = block.reading(copies, route.copies)
             # The options were about the product.
             options = site.options._replace(strategy=None, finish=None, barrier=None)
@@ -95,10 +155,10 @@ class StepSequence:
         if route.combines_first:
             combined = block.out if route.in_place else self._store("panel", block)
             step, plan = reduction_step(site, block.combiner, block.sizes, block.a, combined)
-            self.steps.append(step)
+            steps.append(step)
             self.reduction, self.kernel = self.reduction or plan, self.kernel or plan.kernel
             block = block.reading(combined, 1)
-        return block
+        return steps, block
 
     def _store(self, name: str, block: GemmTask, copies: int = 1) -> Operand:
         """Scratch for a panel, in the order that the epilogue reads best."""
@@ -112,19 +172,17 @@ class StepSequence:
         strides = (*others, *((far, near) if by_rows else (near, far)), copy * (copies > 1))
         return Operand(name, dtype, strides)
 
-    def _add_kernel(self, block: GemmTask, tiling: Tiling, writes: Writes = Writes.RESULTS) -> None:
+    def _kernel(self, block: GemmTask, tiling: Tiling, writes: Writes = Writes.RESULTS) -> Step:
         kind = f"teams{tiling.teams}" if block.b else "epilogue"
         barrier = self.route.barrier if block.b else "none"
         self.kernel = self.kernel or kernel_for(self.site, self.route.work_groups, block, kind)
-        self.steps.append(
-            kernel_step(
-                self.site,
-                self.route.work_groups,
-                kind,
-                block,
-                tiling,
-                length=self.task.length,
-                writes=writes,
-                barrier=barrier,
-            )
+        return kernel_step(
+            self.site,
+            self.route.work_groups,
+            kind,
+            block,
+            tiling,
+            length=self.task.length,
+            writes=writes,
+            barrier=barrier,
         )

@@ -1,5 +1,7 @@
 """The array libraries' own matrix products, called on parts of arrays and at full precision."""
 
+import itertools
+import math
 import os
 from types import SimpleNamespace
 from typing import Any, cast
@@ -8,10 +10,14 @@ import numpy as np
 
 from dpreduce._algorithms.gemm.planner.vendor import Vendor
 from dpreduce._arrays.base import CudaKind, View
+from dpreduce._backends import host
+from dpreduce._core import fork
+from dpreduce._core.plan import ceil_div
 
 BLAS = Vendor("NumPy's BLAS")
 DPNP = Vendor("dpnp.matmul", copies_slices=True)
 CUBLAS = Vendor("cuBLAS")
+BLAS_WORK = 1 << 33  # multiplications of float32 that take two cores about a tenth of a second
 
 
 def find_vendor(a: View) -> Vendor | None:
@@ -36,8 +42,7 @@ def multiply(a: View, b: View, out: View) -> None:
     if out.strides[0] < out.strides[1]:
         a, b, out = _transposed(b), _transposed(a), _transposed(out)
     if a.backend == "host":
-        with np.errstate(all="ignore"):
-            np.matmul(_as_numpy(a), _as_numpy(b), out=_as_numpy(out))
+        _multiply_on_host(_as_numpy(a), _as_numpy(b), _as_numpy(out))
     elif a.backend == "sycl":
         import dpnp
 
@@ -46,6 +51,22 @@ def multiply(a: View, b: View, out: View) -> None:
         _multiply_tensors(a, b, out)
     else:
         _multiply_cupy(a, b, out)
+
+
+def _multiply_on_host(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """In blocks, as BLAS cannot be interrupted."""
+    rows, depth = a.shape
+    most = BLAS_WORK * max(host.default_threads() // 2, 1) * 4 // out.itemsize // max(depth, 1)
+    width = _even_share(b.shape[1], max(math.isqrt(most), most // rows))
+    height = _even_share(rows, most // width)
+    for top, left in itertools.product(range(0, rows, height), range(0, b.shape[1], width)):
+        down, across = slice(top, top + height), slice(left, left + width)
+        with fork.guard(), np.errstate(all="ignore"):  # a fork stops its threads
+            np.matmul(a[down], b[:, across], out=out[down, across])
+
+
+def _even_share(size: int, most: int) -> int:
+    return ceil_div(size, ceil_div(size, max(most, 1)))
 
 
 def _transposed(matrix: View) -> View:

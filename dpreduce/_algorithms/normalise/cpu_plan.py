@@ -18,7 +18,7 @@ from dpreduce._kernels.operators import NORMALISERS
 # Limits of normalise/simd_rows.hpp.
 BUFFER_BYTES = 32 << 10
 TILE_BYTES = 512
-TILE_STATE_BYTES = 5 * TILE_BYTES
+TILE_STATE_BYTES = 6 * TILE_BYTES
 
 # Unmeasured one by one.
 PIECE_BYTES = 16 << 10

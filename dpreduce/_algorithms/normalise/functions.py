@@ -10,18 +10,22 @@ from dpreduce._core.layout import Axis, as_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import broadcast, companion, view_of
+from dpreduce._runtime.tracing import traceable
 
 
+@traceable
 def softmax(x: Any, axis: Axis = -1, *, out: Any = None) -> Any:
     """exp(x) / sum(exp(x)) along the axis. -inf gets 0, and a row of -inf alone is NaN."""
     return _normalise("softmax", x, axis, out)
 
 
+@traceable
 def log_softmax(x: Any, axis: Axis = -1, *, out: Any = None) -> Any:
     """x - logsumexp(x) along the axis."""
     return _normalise("log_softmax", x, axis, out)
 
 
+@traceable
 def layer_norm(
     x: Any,
     weight: Any = None,
@@ -38,6 +42,7 @@ def layer_norm(
     return _normalise("layer_norm", x, axis, out, _checked(eps), weight=weight, bias=bias)
 
 
+@traceable
 def rms_norm(
     x: Any, weight: Any = None, *, axis: Axis = -1, eps: float = 1e-5, out: Any = None
 ) -> Any:
@@ -53,12 +58,31 @@ def _normalise(name: str, x: Any, axis: Any, out: Any, eps: float = 0.0, **terms
     target = None if out is None else source.kind.view_out(out, source)
     axes = row_axes(axis if axis is None or type(axis) is int else as_axis(axis), len(source.shape))
     inputs = {"x": source}
+    refuse_shape(terms.get("weight"), source.shape, axis)
     for role, term in terms.items():
         if term is not None:
             inputs[role] = _along_row(role, companion(role, term, source), source.shape, axes)
     request = RowRequest(name, axes, eps)
-    plan, results = engine.run(request, current.get(), inputs, target, in_place=True)
+    plan, results = engine.run(request, current.get(), inputs, target, in_place=("x",))
     return source.kind.deliver(results[0], target, out) if results else plan
+
+
+def refuse_shape(weight: Any, shape: tuple[int, ...], axis: Any) -> None:
+    """PyTorch's functions take the row's shape where these take the weight."""
+    if (
+        not isinstance(weight, tuple | list)
+        or not weight
+        or any(type(n) is not int for n in weight)
+    ):
+        return
+    listed = range(len(shape)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    row = tuple(shape[d] for d in sorted(d % len(shape) for d in listed)) if shape else ()
+    trailing = isinstance(weight, tuple) and weight == shape[-len(weight) :]
+    if (trailing or tuple(weight) == row) and weight != [1]:
+        raise TypeError(
+            f"the second argument is the weight, and {weight} is the row's shape, as PyTorch takes "
+            "it. Leave it out and choose the row with axis=, or pass the weight as an array"
+        )
 
 
 def _along_row(role: str, term: View, shape: tuple[int, ...], axes: range) -> View:

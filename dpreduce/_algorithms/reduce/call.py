@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpreduce._algorithms.reduce.prepare import COLLECT, FINISH, Initial, ReduceRequest
-from dpreduce._algorithms.reduce.rules import Rule
+from dpreduce._algorithms.reduce.rules import VISIBLE, Rule
 from dpreduce._algorithms.reduce.states import States, merged
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
@@ -28,6 +28,8 @@ class Extras(NamedTuple):
     present: Callable[[list[View]], Any] | None = None
     # Further passes over the same arrays, each with its parameter. Their results come after.
     passes: tuple[tuple[Rule, float], ...] = ()
+    # True where an element is left out. A count of the others then comes before the results.
+    hidden: tuple[View, ...] = ()
 
 
 class Call(NamedTuple):
@@ -46,6 +48,7 @@ class Call(NamedTuple):
 
 
 _NO_EXTRAS = Extras()
+_Pass = tuple[ReduceRequest, dict[str, View]]
 
 
 def run(call: Call) -> Any:
@@ -71,9 +74,8 @@ def run(call: Call) -> Any:
             return result
     source, extras = view_of(array), extras or _NO_EXTRAS
     target = None if out is None else source.kind.view_out(out, source)
-    requests, inputs = _bound(call, source, None)
     results: list[View] = []
-    for request in requests:
+    for request, inputs in _bound(call, source, None):
         plan, found = engine.run(request, options, inputs, target, direct=extras.check is None)
         results += found or ()
     return plan if options.explain else _delivered(call, results, target)
@@ -101,9 +103,8 @@ def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | Non
         own, wanted = _state_names(call, options), _state_names(example(), options.unforced())
         if [names[::2] for names in own] != [names[::2] for names in wanted]:
             return None
-    requests, inputs = _bound(call, source, COLLECT)
     found = []
-    for request in requests:
+    for request, inputs in _bound(call, source, COLLECT):
         plan, results = engine.run(request, options, inputs)
         assert results
         found.append(States(*_names_in(plan.kernel), source.kind.to_host(results[0])))
@@ -114,19 +115,30 @@ def merge(early: Sequence[States], late: Sequence[States], offset: int) -> tuple
     return tuple([merged(*pair, offset) for pair in zip(early, late, strict=True)])
 
 
+def check(call: Call, states: Sequence[States]) -> None:
+    """Raises unless they are this call's, in operator, type and number."""
+    options = current.get().unforced()._replace(explain=True)
+    for (request, inputs), own in zip(_finishing(call, states), states, strict=True):
+        data, plan = own.data, engine.run(request, options, inputs)[0]
+        is_bytes = type(data) is np.ndarray and data.dtype == "u1" and data.flags.c_contiguous
+        if not is_bytes or _names_in(plan.kernel)[::2] != (own.operator, own.value):
+            raise ValueError(f"these are not the states of {call.rule.name}")
+
+
 def finish(call: Call, states: Sequence[States]) -> Any:
     """What `run` would give. The call's arrays are the host's, and are not read."""
-    requests, inputs = _bound(call, view_of(call.array), FINISH)
     results: list[View] = []
-    for request, own in zip(requests, states, strict=True):
-        given = inputs | {"states": NUMPY.view(own.data)}
-        results += engine.run(request, current.get().unforced(), given)[1] or ()
+    for request, inputs in _finishing(call, states):
+        results += engine.run(request, current.get().unforced(), inputs)[1] or ()
     return _delivered(call, results, None)
 
 
-def _bound(
-    call: Call, source: View, stage: str | None
-) -> tuple[list[ReduceRequest], dict[str, View]]:
+def _finishing(call: Call, states: Sequence[States]) -> list[_Pass]:
+    passes = zip(_bound(call, view_of(call.array), FINISH), states, strict=True)
+    return [(request, inputs | {"states": NUMPY.view(x.data)}) for (request, inputs), x in passes]
+
+
+def _bound(call: Call, source: View, stage: str | None) -> list[_Pass]:
     rule, _, axis, dtype, _, keepdims, where, initial, parameter, extras = call
     extras = extras or _NO_EXTRAS
     request = ReduceRequest(
@@ -139,14 +151,19 @@ def _bound(
         extras.casting,
         stage,
     )
-    requests, inputs = [request], {"a": source}
+    arrays = {"a": source}
     for number, other in enumerate(extras.others):
-        inputs[f"other{number or ''}"] = other
+        arrays[f"other{number or ''}"] = other
+    masks = {f"mask{number}": view for number, view in enumerate(extras.hidden)}
     if where is not True and (mask := where if type(where) is View else mask_view(where, source)):
-        inputs["mask"] = mask
+        masks["mask"] = mask
+    passes = [(request, arrays | masks)]
     for rule, parameter in extras.passes:
-        requests.append(request._replace(rule=rule, parameter=parameter))
-    return requests, inputs
+        passes.append((request._replace(rule=rule, parameter=parameter), passes[0][1]))
+    if extras.hidden:
+        counting = request._replace(rule=VISIBLE, dtype=None, initial=None)
+        passes.insert(0, (counting, {"a": extras.hidden[0], **masks}))
+    return passes
 
 
 def _delivered(call: Call, results: list[View], target: View | None) -> Any:
@@ -166,8 +183,8 @@ def _as_initial(initial: Any) -> Initial:
 
 
 def _state_names(call: Call, options: Options) -> list[tuple[str, str, str]]:
-    requests, inputs = _bound(call, view_of(call.array), COLLECT)
-    plans = (engine.run(x, options._replace(explain=True), inputs)[0] for x in requests)
+    passes = _bound(call, view_of(call.array), COLLECT)
+    plans = (engine.run(x, options._replace(explain=True), inputs)[0] for x, inputs in passes)
     return [_names_in(plan.kernel) for plan in plans]
 
 

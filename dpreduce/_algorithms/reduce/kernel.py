@@ -1,5 +1,6 @@
 """Chooses a reduction's operator and kernel, and gives the kernel a loader if it needs one."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 from dpreduce._algorithms.reduce import terms
@@ -75,7 +76,7 @@ def reducing(
     if types:
         task = Task(typed.operator, types, layout, size_of(inputs[0].code), inputs[0].misalignment)
     else:
-        task, source = _loaded(typed, layout, inputs, "mask" in arrays, work_groups)
+        task, source = _loaded(typed, layout, inputs, tuple(arrays), work_groups)
     plan = choose_plan(task, site.backend, device, site.options)
     if not layout.results:
         return plan, None
@@ -103,15 +104,29 @@ def _ready_made(site: Site, typed: Typed, element: str, work_groups: bool) -> Ty
 
 
 def _loaded(
-    typed: Typed, layout: Layout, inputs: tuple[Input, ...], masked: bool, work_groups: bool
+    typed: Typed, layout: Layout, inputs: tuple[Input, ...], names: Sequence[str], work_groups: bool
 ) -> tuple[Task, Source]:
     row, types, code = OPERATORS[typed.operator], Types(LOADED, typed.value), typed.value
     if row.needs_digest and not work_groups:
         code = inputs[0].code
         types = Types(code, typed.value)
     elements = [expression.element(number, x.code) for number, x in enumerate(inputs)]
-    mask = elements.pop().re if masked else None
-    parts = terms.parts_of(typed.term, elements, mask, row, code, skips_nan=typed.skips_nan)
+    # where= is true for the elements that count, and a masked array's mask for the others.
+    tests = [
+        x.re if name == "mask" else expression.equal(expression.cast(x.re, "u1"), 0)
+        for name, x in zip(names, elements, strict=True)
+        if name.startswith("mask")
+    ]
+    mask = functools.reduce(expression.bit_and, tests) if tests else None
+    parts = terms.parts_of(
+        typed.term,
+        elements[: len(elements) - len(tests)],
+        mask,
+        row,
+        code,
+        skips_nan=typed.skips_nan,
+        neutral=typed.neutral,
+    )
     size, first = size_of(code), inputs[0]
     packed, dims = as_one_array(layout, size)
     # The planner takes a GPU's vector loads across results to be possible only if this is zero.

@@ -31,7 +31,7 @@ class Initial(NamedTuple):
 
 
 class ReduceRequest(NamedTuple):
-    """Its inputs have one shape. The first is "a", then come any others, and then any "mask"."""
+    """Its inputs have one shape. The first is "a", then come any others, and last the masks."""
 
     rule: Rule
     axis: int | tuple[int, ...] | None
@@ -65,7 +65,7 @@ class ReduceRequest(NamedTuple):
         steps = [stride for d, stride in zip(shown, strides, strict=True) if d not in axes]
         length = math.prod(source.shape[d] for d in axes)
         if typed.read_as:
-            arrays["a"], axes, steps = _in_parts(typed, source, axes, steps)
+            arrays, axes, steps = _in_parts(typed, arrays, axes, steps)
         typed, plain = kernel.choose_operator(typed, arrays, initial is not None, bool(self.stage))
         sizes = [size for d, size in enumerate(arrays["a"].shape) if d not in axes]
         if self.stage == COLLECT:
@@ -111,7 +111,7 @@ class ReduceRequest(NamedTuple):
     ) -> Given:
         complaint = f"{self.rule.name} does not support arrays of type"
         first, *others = (
-            code_of(x.dtype, complaint) for name, x in arrays.items() if name != "mask"
+            code_of(x.dtype, complaint) for name, x in arrays.items() if not name.startswith("mask")
         )
         return Given(
             first,
@@ -121,7 +121,7 @@ class ReduceRequest(NamedTuple):
             code_of(out.dtype, "unsupported out= of type") if out else None,
             fp64,
             others[0] if others else None,
-            masked="mask" in arrays,
+            masked=any(name.startswith("mask") for name in arrays),
             skips_nan=self.rule.skips_nan and is_inexact(first),
             parameter=self.parameter,
             casting=self.casting,
@@ -130,16 +130,19 @@ class ReduceRequest(NamedTuple):
 
 
 def _in_parts(
-    typed: Typed, source: Description, axes: frozenset[int], steps: list[int]
-) -> tuple[Description, frozenset[int], list[int]]:
-    """The parts of a complex element become one more axis."""
+    typed: Typed, arrays: Mapping[str, Description], axes: frozenset[int], steps: list[int]
+) -> tuple[dict[str, Description], frozenset[int], list[int]]:
+    """The parts of a complex element become one more axis, along which masks repeat."""
     assert typed.read_as
-    size = size_of(typed.read_as)
-    part = dtype_of(typed.read_as)
-    parted = source._replace(dtype=part.newbyteorder() if is_swapped(source.dtype) else part)
+    source, size, part = arrays["a"], size_of(typed.read_as), dtype_of(typed.read_as)
+    part = part.newbyteorder() if is_swapped(source.dtype) else part
+    parted = {**arrays, "a": source._replace(dtype=part)}
     if size == source.dtype.itemsize:
         return parted, axes, steps
-    parted = parted._replace(shape=(*source.shape, 2), strides=(*source.strides, size))
+    parted = {
+        name: x._replace(shape=(*x.shape, 2), strides=(*x.strides, size * (name == "a")))
+        for name, x in parted.items()
+    }
     if typed.parts_apart:
         return parted, axes, [*steps, size_of(typed.written) // 2]
     return parted, axes | {len(source.shape)}, steps

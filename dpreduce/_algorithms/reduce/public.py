@@ -4,8 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
-from dpreduce._algorithms.reduce.call import Call, collect, finish, merge, run
+import numpy as np
+
+from dpreduce._algorithms.reduce.call import Call, check, collect, finish, merge, run
+from dpreduce._algorithms.reduce.masked import describe_masked, run_masked
+from dpreduce._algorithms.reduce.wrappers import detour_for
 from dpreduce._arrays import LazyArray
+from dpreduce._arrays.conversion import MaskedInput
+from dpreduce._core.fork import imported
+from dpreduce._runtime.tracing import as_operator, is_traced
 from dpreduce._streaming.stages import Stages
 
 P = ParamSpec("P")
@@ -18,17 +25,29 @@ def public(describe: Callable[P, Call]) -> Callable[P, Any]:
     """The function that runs what `describe` returns. For a Dask array its result is lazy."""
     describe.__annotations__["return"] = Any
 
+    name, first = describe.__name__, describe.__code__.co_varnames[0]
+
     @functools.wraps(describe)
     def function(*args: P.args, **kwargs: P.kwargs) -> Any:
+        array: Any = args[0] if args else kwargs.get(first)
+        if type(array) is not np.ndarray:
+            if is_traced(array):
+                return as_operator(name, args, kwargs)
+            detour = detour_for(type(array))  # type: ignore[arg-type]
+            if detour and (result := detour(function, array, args, kwargs)) is not None:
+                return result
         try:
-            return run(describe(*args, **kwargs))
+            try:
+                return run(describe(*args, **kwargs))
+            except MaskedInput as found:
+                return run_masked(describe, args, kwargs, found)
         except LazyArray:
             pass
-        from dpreduce._streaming.dask import lazily
+        return imported("dpreduce._streaming.dask").lazily(function, args, kwargs)
 
-        return lazily(function, args, kwargs)
-
-    function._stages = Stages(describe, collect, merge, finish)  # type: ignore[attr-defined]
+    masked = functools.partial(describe_masked, describe)
+    stages = Stages(describe, masked, collect, merge, check, finish)
+    function._stages = stages  # type: ignore[attr-defined]
     return function
 
 

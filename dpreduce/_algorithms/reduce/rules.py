@@ -37,6 +37,7 @@ class Typed(NamedTuple):
     shortcut: tuple[str, str] | None = None
     variant: int = 0
     weight: float = 1  # of each element that counts
+    neutral: float | None = None  # of the others, if that is not the operator's
     read_as: str | None = None  # elements of this type make up each of the input's
     parts_apart: bool = False  # and each of them gives that part of a complex result
     takes_parameter: bool = False  # in place of a divisor
@@ -258,7 +259,13 @@ def _norm(operator: str, given: Given) -> Typed:
     limit = math.copysign(math.inf, order) if abs(order) > LARGEST_ORDER else order
     special = {1: "sum", math.inf: "max", -math.inf: "min"}.get(limit)
     typed = typed._replace(operator=special or operator, term=terms.magnitude)
-    return typed if special else typed._replace(takes_parameter=True, weight=order)
+    if special:
+        return typed
+    return typed._replace(takes_parameter=True, weight=order, neutral=0 if order > 0 else math.inf)
+
+
+def _visible(operator: str, given: Given) -> Typed:
+    return Typed(operator, "u8", "i8", "i8", terms.one)
 
 
 def _skipping_nan(rule: Rule) -> Rule:
@@ -275,6 +282,7 @@ ARGMIN = Rule("argmin", _position, "argmin", needs_elements=True, one_axis=True)
 ANY = Rule("any", _truth, "any")
 ALL = Rule("all", _truth, "all")
 COUNT_NONZERO = Rule("count_nonzero", _count, "count")
+VISIBLE = Rule("count", _visible, "sum")  # the elements that no mask leaves out
 MEAN = Rule("mean", _mean, "sum", divides=True)
 VAR = Rule("var", _spread, "variance", divides=True)
 STD = Rule("std", _spread, "variance", divides=True, takes_root=True)

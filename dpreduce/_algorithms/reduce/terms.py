@@ -33,6 +33,10 @@ def value(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
     return Sample(_cast(elements[0], code))
 
 
+def one(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
+    return Sample(Number(ex.constant(1, code)))
+
+
 def magnitude(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
     return Sample(Number(ex.magnitude(_cast(elements[0], code))))
 
@@ -71,10 +75,12 @@ def parts_of(
     code: str,
     *,
     skips_nan: bool,
+    neutral: float | None = None,
 ) -> tuple[Expression, ...]:
     """The numbers in the operator's sample. The usual weight is the loader's first parameter.
 
-    An element that is masked, or is NaN and skipped, leaves the neutral value and no weight.
+    An element that is masked, or is NaN and skipped, leaves the neutral value and no weight. With a
+    `neutral` of the call's own, it keeps its weight.
     """
     sample = term(elements, operator, code)
     numbers = [sample.value, sample.weight or Number(ex.parameter(0, code))][
@@ -85,8 +91,10 @@ def parts_of(
     tests += [ex.equal(part, part) for part in elements[0].parts if skips_nan]
     if not tests:
         return tuple(parts)
+    counts = functools.reduce(ex.bit_and, tests)
+    if neutral is not None:
+        return ex.select(counts, parts[0], neutral), *parts[1:]
     neutral = operator.neutral
     if not is_float(code):
         neutral = min(max(neutral, np.iinfo(code).min), np.iinfo(code).max)
-    counts = functools.reduce(ex.bit_and, tests)
     return tuple(ex.select(counts, part, 0 if k else neutral) for k, part in enumerate(parts))

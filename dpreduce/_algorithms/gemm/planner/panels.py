@@ -45,7 +45,7 @@ def can_store_in_result(task: GemmTask, *, packed: bool) -> bool:
     out = task.out
     # With nothing to follow, a reduction kernel rounds its own result.
     rounds = not task.b and not task.has_epilogue and task.a.dtype == out.dtype
-    if task.reducer or not (rounds or out.dtype == task.stored_type):
+    if task.reducer or task.updates or not (rounds or out.dtype == task.stored_type):
         return False
     return not packed or out.is_packed(task.sizes, ROWS, COLUMNS)
 

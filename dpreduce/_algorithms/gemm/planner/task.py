@@ -26,10 +26,6 @@ class Operand(NamedTuple):
     offset: int = 0
     misalignment: int = 0  # the buffer's address modulo ALIGNMENT
 
-    def at(self, corner: Sequence[int]) -> "Operand":
-        distance = sum(index * stride for index, stride in zip(corner, self.strides, strict=True))
-        return self._replace(offset=self.offset + distance)
-
     def aligned_to(self, size: int, ignoring: int | None = None) -> bool:
         strides = list(self.strides)
         if ignoring is not None:
@@ -67,6 +63,7 @@ class GemmTask(NamedTuple):
     reducer: str | None = None
     over_rows: bool = False
     over_batches: bool = False
+    updates: bool = False  # `out` holds c or the bias, until the epilogue has read it
 
     @property
     def has_epilogue(self) -> bool:
@@ -94,15 +91,6 @@ class GemmTask(NamedTuple):
         """Of values on their way to the epilogue. An extreme is exact in the tiles' own type."""
         exact = self.combiner in ("max", "min")
         return self.a.dtype.newbyteorder("=") if exact else np.dtype(self.value)
-
-    def block(self, corner: Sequence[int], panel: Sizes) -> "GemmTask":
-        """The part that the panel at this corner covers."""
-        limits = zip(self.sizes, corner, panel, strict=False)
-        sizes = (*(min(size - start, most) for size, start, most in limits), self.sizes[DEPTH])
-        moved = {
-            name: x.at((*corner, 0)) for name, x in self._asdict().items() if isinstance(x, Operand)
-        }
-        return self._replace(sizes=sizes, **moved)  # type: ignore[arg-type]
 
     def bare(self, out: Operand) -> "GemmTask":
         """Without its epilogue."""

@@ -76,14 +76,14 @@ def checked_names(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def named_tuple(names: tuple[str, ...], *values: Any) -> Any:
-    return _tuple_class(names)(*values)
+    return tuple_class(names)(*values)
 
 
 named_tuple.__module__ = "dpreduce._functions.stats"  # as stored pickles have it
 
 
 @functools.lru_cache(maxsize=256)
-def _tuple_class(names: tuple[str, ...]) -> Any:
+def tuple_class(names: tuple[str, ...]) -> Any:
     # pickle cannot find a class that is made at run time.
     members = {"__slots__": (), "__reduce__": lambda self: (named_tuple, (names, *self))}
     return type("Stats", (namedtuple("Stats", names),), members)

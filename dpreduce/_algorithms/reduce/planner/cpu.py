@@ -25,7 +25,7 @@ MAX_PIECE = 1 << 22
 
 VECTOR_BYTES = 32
 STREAMS, BATCH = 4, 8  # kStreams and kBatch
-# Unmeasured one by one. The thresholds that are measured are in _devices.py.
+# Unmeasured one by one. The thresholds that are measured are in devices.py.
 LONG_STREAM_BYTES = 64 << 10  # a shorter row is not worth reading in quarters
 LARGEST_PREFETCHED_TILE_BYTES = 64 << 10
 CACHED_BYTES = 1 << 20  # up to here, streams and prefetches only cost instructions
@@ -34,6 +34,7 @@ LOADED_ROW_VECTORS = 8  # what a loader's plane holds of a batch's rows
 ROWS_PER_SPLIT = 512  # fewer, and merging a wide tile's partial states shows
 ENOUGH_TILES = 64
 MAX_JOBS = 1 << 16
+LONGEST_HOST_JOB_BYTES = 64 << 20  # the host looks for Ctrl-C between jobs
 
 
 def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> ReductionPlan:
@@ -49,6 +50,8 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
 
     result_bytes = max(layout.length, 1) * task.item_size
     job_bytes = max(limits.job_bytes, layout.results * result_bytes // MAX_JOBS)
+    if backend == "host":
+        job_bytes = min(job_bytes, LONGEST_HOST_JOB_BYTES)
     cached = layout.results * result_bytes <= CACHED_BYTES
     one_stream = limits.streams == 1 and not cached
     if parallel:
@@ -67,6 +70,8 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         splits = min(columns * result_bytes // job_bytes, POOLED_PARTIAL_BYTES // 2 // split_bytes)
         if not parallel:
             splits = min(splits, layout.length // ROWS_PER_SPLIT)
+    if backend == "host":
+        splits = max(splits, columns * result_bytes // LONGEST_HOST_JOB_BYTES)
     inner_chunk, outer_chunk = _chunks(layout, max(splits, 2 if options.finish else 1))
     inner_splits = ceil_div(max(reduced.size, 1), inner_chunk)
     outer_splits = ceil_div(layout.runs, outer_chunk)

@@ -7,6 +7,11 @@
 
 namespace dpreduce::gemm {
 
+// A job can take minutes, so a long one asks this between its blocks whether to give up.
+struct NeverStop {
+  DPREDUCE_INLINE bool operator()() const { return false; }
+};
+
 template <class T>
 class SimdEpilogue {
   using V = simd::Native<T>;

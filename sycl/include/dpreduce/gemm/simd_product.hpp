@@ -26,8 +26,9 @@ class SimdProduct {
     alignas(64) T sums[kColumns * kPitch];
   };
 
+  template <class Stop = NeverStop>
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
-                                  i64 number, Memory& memory) {
+                                  i64 number, Memory& memory, Stop stop = {}) {
     const Job<T> job = find_job<T, true>(call, problem, number);
     Epilogue epilogue(buffers, job, problem);
     T *const a = memory.a, *const b = memory.b, *const sums = memory.sums;
@@ -46,6 +47,7 @@ class SimdProduct {
     for (i64 first = 0; first < job.columns; first += kColumns) {
       const int columns = lesser<i64>(job.columns - first, kColumns);
       for (i64 step = 0; step == 0 || step < job.depth; step += block_depth) {
+        if ((first || step) && stop()) return;
         const int depth = lesser<i64>(job.depth - step, block_depth);
         if (first == 0 || job.depth > block_depth) {
           pack<T>(

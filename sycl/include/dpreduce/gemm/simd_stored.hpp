@@ -12,12 +12,14 @@ struct SimdStoredTiles {
     alignas(64) T sums[Epilogue::kBatch * Epilogue::kPitch];
   };
 
+  template <class Stop = NeverStop>
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
-                                  i64 number, Memory& memory) {
+                                  i64 number, Memory& memory, Stop stop = {}) {
     const Job<T> job = find_job<T, false>(call, problem, number);
     Epilogue epilogue(buffers, job, problem);
     T* const sums = memory.sums;
     for (i64 first = 0; first < job.columns; first += Epilogue::kBatch) {
+      if (first % 4096 == 0 && first && stop()) return;
       const int count = lesser<i64>(job.columns - first, Epilogue::kBatch);
       epilogue.read(sums, buffers.a + job.a, problem.a, first, count);
       for (i64 copy = 1; copy < job.depth; ++copy) {
@@ -38,8 +40,9 @@ class SimdMerge {
  public:
   using Memory = PerReducer<T, Nothing>;
 
+  template <class Stop = NeverStop>
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
-                                  i64 number, Memory& memory) {
+                                  i64 number, Memory& memory, Stop = {}) {
     const Job<T> job = find_job<T, false>(call, problem, number);
     with_reducer(problem.reducer, memory, [&](auto op, auto&) DPREDUCE_LAMBDA {
       using Op = decltype(op);

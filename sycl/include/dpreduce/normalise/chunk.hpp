@@ -37,31 +37,42 @@ class Chunk {
     pivot_ = member_ - rank < turns ? decode<Element, T>(dpreduce::load<S>(pivot)) : 0;
   }
 
-  // The state of these members' values, which are left kept relative to `level`. The whole
+  // The state of these members' values, which are left kept relative to `origin`. The whole
   // sub-group must call it.
-  DPREDUCE_INLINE StateOf<Norm> summarise(T& level) {
+  DPREDUCE_INLINE StateOf<Norm> summarise(Origin<T>& origin) {
+    if constexpr (Norm::kScales) {
+      const auto larger = [](T a, T b) DPREDUCE_LAMBDA { return target::better<true>(a, b); };
+      T peak =
+          pairwise<Slots>([&](int j) DPREDUCE_LAMBDA { return magnitude(values_[j]); }, larger);
+      each_exchange(sharers_,
+                    [&](auto partner) DPREDUCE_LAMBDA { peak = larger(peak, partner(peak)); });
+      origin.inverse = Binade<T>::of(peak).inverse();
+    }
+    const T pivot = in_units<Norm>(pivot_, origin.inverse);
     const auto combine = [](T a, T b) DPREDUCE_LAMBDA { return Norm::combine(a, b); };
-    const auto survey = [&](T x) DPREDUCE_LAMBDA { return Norm::survey(x, pivot_); };
+    const auto survey = [&](T x) DPREDUCE_LAMBDA {
+      return Norm::survey(in_units<Norm>(x, origin.inverse), pivot);
+    };
     T surveyed = fold(survey, combine, survey(pivot_));
     u32 count = turns_ * kTurn;
     each_exchange(sharers_, [&](auto partner) DPREDUCE_LAMBDA {
       surveyed = combine(surveyed, partner(surveyed));
       count += partner(count);
     });
-    level = Norm::level(surveyed, pivot_, T(greater(count, 1u)));
-    keep(level);
+    origin.level = Norm::level(surveyed, pivot, T(greater(count, 1u)));
+    keep(origin);
     T terms = fold([](T kept) DPREDUCE_LAMBDA { return Norm::term(kept); }, Plus{}, 0);
-    T sum = fold([](T kept) DPREDUCE_LAMBDA { return kept; }, Plus{}, 0);
+    T sum = fold([](T kept) DPREDUCE_LAMBDA { return Norm::tally(kept); }, Plus{}, 0);
     each_exchange(sharers_, [&](auto partner) DPREDUCE_LAMBDA {
       terms += partner(terms);
-      if constexpr (Norm::kSumsKeptValues) sum += partner(sum);
+      if constexpr (Norm::kTallies) sum += partner(sum);
     });
-    return count ? Norm::state(level, terms, sum, count) : identity_of<Norm>();
+    return count ? Norm::state(origin, terms, sum, count) : identity_of<Norm>();
   }
 
-  DPREDUCE_INLINE void keep(T level) {
+  DPREDUCE_INLINE void keep(Origin<T> origin) {
     DPREDUCE_UNROLL
-    for (T& value : values_) value = Norm::keep(value, level);
+    for (T& value : values_) value = kept_value<Norm>(value, origin);
   }
 
   DPREDUCE_INLINE void store(char* row, i64 stride, Affine<T> affine, Terms terms,

@@ -59,7 +59,7 @@ class GroupRows {
                                lesser(size, along.size - first) * along.stride);
       }
     }
-    T level = 0;
+    Origin<T> origin{};
     const bool reads = problem.finish != Finish::kApply;
     State total{};
     if (reads && schedule.rounds > 1) {
@@ -67,13 +67,13 @@ class GroupRows {
       DPREDUCE_ROLLED
       for (i64 round = 0; round < schedule.rounds; ++round) {
         load_round(round, std::false_type{});
-        Norm::merge(earlier, chunk.summarise(level));
+        Norm::merge(earlier, chunk.summarise(origin));
       }
       total = Norm::brief(earlier);
     } else if (reads) {
       // Apart from the loop, which would hold its invariants in registers.
       load_round(0, std::false_type{});
-      total = Norm::brief(chunk.summarise(level));
+      total = Norm::brief(chunk.summarise(origin));
     }
 
     // By job and team, which take no registers to remember.
@@ -103,7 +103,7 @@ class GroupRows {
     }
 
     const auto store = [&]() DPREDUCE_LAMBDA {
-      const auto affine = Norm::affine(total, level, problem.scaling.divisor<T>(), T(along.size));
+      const auto affine = Norm::affine(total, origin, problem.scaling.divisor<T>(), T(along.size));
       chunk.store(buffers.out + start.step, along.step, affine, terms_of(buffers, problem),
                   schedule.wide_terms);
     };
@@ -112,7 +112,7 @@ class GroupRows {
     DPREDUCE_ROLLED
     for (i64 round = schedule.rounds - 1 - reads; round >= 0; --round) {
       load_round(round, std::true_type{});
-      chunk.keep(level = Norm::level_of(total));
+      chunk.keep(origin = Norm::origin_of(total));
       store();
     }
     if (clustered) target::cluster_wait();

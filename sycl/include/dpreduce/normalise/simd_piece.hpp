@@ -25,28 +25,40 @@ class RowPiece {
         pitch_(AlongRow ? sizeof(V) : pitch) {}
 
   // Also writes the kept values, unless `kept` is null. `ahead` is memory to ask for meanwhile.
-  DPREDUCE_INLINE State summarise(const char* x, char* kept, Level& level,
+  DPREDUCE_INLINE State summarise(const char* x, char* kept, Origin<Level>& origin,
                                   const char* ahead) const {
     const auto combine = [](V a, V b) DPREDUCE_LAMBDA { return Norm::combine(a, b); };
-    const Level first = load<Level>(x);
-    const V pivot = spread(first), tail = load_tail(x, pivot);
-    V surveyed = Norm::survey(tail, pivot);
-    in_batches([&](auto size, i64 at) DPREDUCE_LAMBDA {
-      const auto survey = [&](int j) DPREDUCE_LAMBDA {
-        return Norm::survey(load<V>(x + at + j * pitch_), pivot);
-      };
-      surveyed = combine(surveyed, pairwise<decltype(size)::value>(survey, combine));
-    });
-    level = Norm::level(gather(surveyed, combine), first, T(count_));
+    const V tail = load_tail(x, spread(load<Level>(x)));
+    const auto sweep = [&](auto map, auto join) DPREDUCE_LAMBDA {
+      V found = map(tail);
+      in_batches([&](auto size, i64 at) DPREDUCE_LAMBDA {
+        const auto mapped = [&](int j)
+                                DPREDUCE_LAMBDA { return map(load<V>(x + at + j * pitch_)); };
+        found = join(found, pairwise<decltype(size)::value>(mapped, join));
+      });
+      return gather(found, join);
+    };
+    origin.inverse = Level{};
+    if constexpr (Norm::kScales) {
+      const Level peak = sweep([](V value) DPREDUCE_LAMBDA { return magnitude(value); },
+                               [](V a, V b) DPREDUCE_LAMBDA { return a > b ? a : b; });
+      origin.inverse = Binade<Level>::of(peak).inverse();
+    }
+    const Level first = in_units<Norm>(load<Level>(x), origin.inverse);
+    const V pivot = spread(first), inverse = spread(origin.inverse);
+    const auto survey = [&](V value) DPREDUCE_LAMBDA {
+      return Norm::survey(in_units<Norm>(value, inverse), pivot);
+    };
+    origin.level = Norm::level(sweep(survey, combine), first, T(count_));
 
-    const V levels = spread(level);
+    const Origin<V> origins = spread(origin);
     Compensated<V> terms = Compensated<V>();
     V sum{};
     in_batches([&](auto size, i64 at) DPREDUCE_LAMBDA {
       V values[decltype(size)::value];
       DPREDUCE_UNROLL
       for (int j = 0; j < decltype(size)::value; ++j) {
-        values[j] = Norm::keep(load<V>(x + at + j * pitch_), levels);
+        values[j] = kept_value<Norm>(load<V>(x + at + j * pitch_), origins);
         if (AlongRow && j * sizeof(V) % 64 == 0) target::prefetch(ahead + at + j * pitch_);
       }
       if (Norm::kKeepingIsCostly && kept) {
@@ -55,16 +67,17 @@ class RowPiece {
       }
       terms.add(pairwise<decltype(size)::value>(
           [&](int j) DPREDUCE_LAMBDA { return Norm::term(values[j]); }, Plus{}));
-      sum += pairwise(values, Plus{});
+      sum += pairwise<decltype(size)::value>(
+          [&](int j) DPREDUCE_LAMBDA { return Norm::tally(values[j]); }, Plus{});
     });
     if (tail_) {
-      const V value = Norm::keep(tail, levels);
+      const V value = kept_value<Norm>(tail, origins);
       if (Norm::kKeepingIsCostly && kept) store_tail(kept, value);
       const auto real = lane_numbers<Bits<V>>() < tail_;
       terms.add(real ? Norm::term(value) : V{});
-      sum += real ? value : V{};
+      sum += real ? Norm::tally(value) : V{};
     }
-    return Norm::state(level, gather(terms.total(), Plus{}), gather(sum, Plus{}), count_);
+    return Norm::state(origin, gather(terms.total(), Plus{}), gather(sum, Plus{}), count_);
   }
 
   // Writes transform(vector, fetch) for each vector. fetch(term) is the part of a row-long array
@@ -89,6 +102,10 @@ class RowPiece {
     } else {
       return level;
     }
+  }
+
+  static DPREDUCE_INLINE Origin<V> spread(const Origin<Level>& origin) {
+    return {spread(origin.level), spread(origin.inverse)};
   }
 
  private:

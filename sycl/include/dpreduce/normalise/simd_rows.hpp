@@ -91,7 +91,7 @@ class Normalisation {
     };
 
     State totals[kMostGroups];
-    Level levels[kMostKept][kMostGroups];
+    Origin<Level> origins[kMostKept][kMostGroups];
     DPREDUCE_ROLLED
     for (int g = 0; g < groups; ++g) totals[g] = identity_of<Norm, Level>();
     const i64 unread = problem.finish == Finish::kApply ? end : first;
@@ -106,7 +106,7 @@ class Normalisation {
         char* const kept = keeps ? results_at(at) + g * sizeof(V) : nullptr;
         const State state =
             Piece(count, pitch)
-                .summarise(x + g * sizeof(V), kept, levels[keeps ? number : 0][g], ahead);
+                .summarise(x + g * sizeof(V), kept, origins[keeps ? number : 0][g], ahead);
         if (number == 0) {
           totals[g] = state;
         } else {
@@ -131,14 +131,14 @@ class Normalisation {
       DPREDUCE_ROLLED
       for (int g = 0; g < groups; ++g) {
         const auto total = Norm::brief(totals[g]);
-        const Level level = keeps ? levels[number][g] : Norm::level_of(total);
-        const auto each = Norm::affine(total, level, problem.scaling.divisor<T>(), T(along.size));
+        const Origin<Level> origin = keeps ? origins[number][g] : Norm::origin_of(total);
+        const auto each = Norm::affine(total, origin, problem.scaling.divisor<T>(), T(along.size));
         const Affine<V> affine{Piece::spread(each.shift), Piece::spread(each.scale)};
-        const V spread_level = Piece::spread(level);
+        const Origin<V> spread_origin = Piece::spread(origin);
         Piece(count, pitch)
             .map(from + g * sizeof(V), results + g * sizeof(V),
                  [=](V x, auto term) DPREDUCE_LAMBDA {
-                   V y = affine(keeps ? x : Norm::keep(x, spread_level));
+                   V y = affine(keeps ? x : kept_value<Norm>(x, spread_origin));
                    if (Norm::kTakesTerms && terms.present & Terms::kWeight)
                      y *= term(terms.weight + at * sizeof(T));
                    if (Norm::kTakesTerms && terms.present & Terms::kBias)

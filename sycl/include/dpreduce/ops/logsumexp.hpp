@@ -1,4 +1,6 @@
 // logsumexp in one pass: a sum of exponentials, kept relative to a level near the largest value.
+// The value at that level adds exactly 1, apart from the others, so a result near 0 keeps its
+// digits.
 #pragma once
 
 #include <dpreduce/elementary.hpp>
@@ -30,22 +32,45 @@ struct LogSumExp {
 
   template <class V, int N, class At>
   static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At) {
-    const V peak = pairwise(values, [](V a, V b) DPREDUCE_LAMBDA { return a > b ? a : b; });
-    raise(state, kLargest < peak ? splat<V>(kLargest) : peak);
-    const auto term = [&](int j)
-                          DPREDUCE_LAMBDA { return exponential_term(values[j] - state.level); };
-    state.total.add(pairwise<N>(term, Plus{}));
+    // Knockout rounds find the largest value, and leave the others in the places from 1 on.
+    V ranked[N];
+    DPREDUCE_UNROLL
+    for (int j = 0; j < N; ++j) ranked[j] = values[j];
+    const V peak = knock_out<0, N>(ranked), top = kLargest < peak ? splat<V>(kLargest) : peak;
+    const auto raised = rises(state.level, top);
+    const V level = raised ? top : state.level;
+    V added = exponential_term((raised ? state.level : peak) - level);
+    added *= raised ? state.total.total() : splat<V>(1);
+    if constexpr (N > 1) {
+      const auto term = [&](int j) DPREDUCE_LAMBDA { return exponential_term(ranked[j] - level); };
+      added += pairwise<N - 1, 1>(term, Plus{});
+    }
+    // The peak's own term is infinite if the peak is.
+    state = {level, {raised ? 1 + (peak - top) : state.total.high, raised ? V{} : state.total.low}};
+    state.total.add(added);
   }
 
   template <class V>
   static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
-    raise(state, other.level);
-    state.total.add(other.total.total() * exponential_term(other.level - state.level));
+    const auto raised = rises(state.level, other.level);
+    const V gap = other.level - state.level;
+    const V added = (raised ? state.total.total() : other.total.total()) *
+                    exponential_term(raised ? -gap : gap);
+    state = {
+        raised ? other.level : state.level,
+        {raised ? other.total.high : state.total.high, raised ? other.total.low : state.total.low}};
+    state.total.add(added);
   }
 
   template <class V>
   static DPREDUCE_INLINE V finish(const State<V>& state, const Scaling&) {
-    return state.level + logarithm(state.total.total());
+    return state.level + logarithm_of_sum(state.total.high, state.total.low);
+  }
+
+  // For a `low` below the last digit of `high`.
+  template <class V>
+  static DPREDUCE_INLINE V logarithm_of_sum(V high, V low) {
+    return logarithm(high) + finite_or_zero(low / high);
   }
 
  private:
@@ -53,10 +78,21 @@ struct LogSumExp {
 
   // Only in steps above 1: following slowly rising values would round the total at every batch.
   template <class V>
-  static DPREDUCE_INLINE void raise(State<V>& state, V peak) {
-    const V level = peak - state.level > 1 ? peak : state.level;
-    const V factor = exponential_term(state.level - level);
-    state = {level, {state.total.high * factor, state.total.low * factor}};
+  static DPREDUCE_INLINE auto rises(V level, V peak) {
+    return peak - level > 1;
+  }
+
+  // Returns the winner, whose place is then stale. A NaN may win or lose, but is never lost.
+  template <int First, int Count, class V, int N>
+  static DPREDUCE_INLINE V knock_out(V (&values)[N]) {
+    if constexpr (Count == 1) {
+      return values[First];
+    } else {
+      const V a = knock_out<First, Count / 2>(values);
+      const V b = knock_out<First + Count / 2, Count - Count / 2>(values);
+      values[First + Count / 2] = b < a ? b : a;
+      return a > b ? a : b;
+    }
   }
 };
 

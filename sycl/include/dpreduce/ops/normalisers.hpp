@@ -6,15 +6,18 @@
 //   survey(x, pivot), combine(a, b)    the first sweep; pivot is any one element of the piece
 //   level(surveyed, pivot, count)      what the piece's values are then taken relative to
 //   keep(x, level)                     such a value, which stands in for x from here on
-//   term(kept)                         the second sweep sums these, and with kSumsKeptValues those
-//   too state(level, terms, kept, count)
+//   term(kept), tally(kept)            the second sweep sums the first, and with kTallies both
+//   state(origin, terms, tallies, count)
+//
+// With kScales, a sweep before those finds the piece's largest magnitude, and every x above is in
+// units of its binade.
 //
 // A long series of such states is merged by the operator. `brief(state)` then gives the state of
 // Brief, which keeps no rounding errors and so is quicker to merge in a tree. From the row's total,
-// each result is (kept - shift) * scale:
+// each result is kept * scale - shift:
 //
-//   affine(total, level, eps, length)  for values that were kept relative to that level
-//   level_of(total)                    a level for values that have to be read again
+//   affine(total, origin, eps, length)  for values that were kept relative to that origin
+//   origin_of(total)                    an origin for values that have to be read again
 #pragma once
 
 #include <dpreduce/ops/logsumexp.hpp>
@@ -27,8 +30,23 @@ template <class V>
 struct Affine {
   V shift, scale;
 
-  DPREDUCE_INLINE V operator()(V kept) const { return (kept - shift) * scale; }
+  DPREDUCE_INLINE V operator()(V kept) const { return kept * scale - shift; }
 };
+
+template <class V>
+struct Origin {
+  V level, inverse;  // of the unit, if the normaliser scales
+};
+
+template <class Norm, class V>
+DPREDUCE_INLINE V in_units(V x, V inverse) {
+  return Norm::kScales ? x * inverse : x;
+}
+
+template <class Norm, class V>
+DPREDUCE_INLINE V kept_value(V x, Origin<V> origin) {
+  return Norm::keep(in_units<Norm>(x, origin.inverse), origin.level);
+}
 
 // A sum, and what its terms are relative to.
 template <class V>
@@ -36,9 +54,12 @@ struct LevelledSum {
   V level, sum;
 };
 
+// A logarithm near 0 needs the digits of the sum that lie below its 1. So log_softmax counts the
+// largest values apart, and its brief sum is less that 1.
 template <class T, bool Logarithm>
 struct Exponentials : LogSumExp<T> {
-  static constexpr bool kKeepingIsCostly = !Logarithm, kTakesTerms = false, kSumsKeptValues = false;
+  static constexpr bool kKeepingIsCostly = !Logarithm, kTakesTerms = false;
+  static constexpr bool kTallies = Logarithm, kScales = false;
 
   template <class V>
   static DPREDUCE_INLINE V survey(V x, V) {
@@ -59,11 +80,18 @@ struct Exponentials : LogSumExp<T> {
   }
   template <class V>
   static DPREDUCE_INLINE V term(V kept) {
-    return Logarithm ? exponential_term(kept) : kept;
+    if constexpr (Logarithm) return kept == 0 ? V{} : exponential_term(kept);
+    return kept;
   }
   template <class V>
-  static DPREDUCE_INLINE StateOf<LogSumExp<T>, V> state(V level, V terms, V, i32) {
-    return {level, {terms, V{}}};
+  static DPREDUCE_INLINE V tally(V kept) {
+    return kept == 0 ? splat<V>(1) : V{};
+  }
+  template <class V>
+  static DPREDUCE_INLINE StateOf<LogSumExp<T>, V> state(Origin<V> origin, V terms, V peaks, i32) {
+    if constexpr (!Logarithm) return {origin.level, {terms, V{}}};
+    const V sum = peaks + terms;
+    return {origin.level, {sum, finite_or_zero(terms - (sum - peaks))}};
   }
 
   struct Brief {
@@ -73,25 +101,30 @@ struct Exponentials : LogSumExp<T> {
 
     static DPREDUCE_INLINE void merge(State<T>& a, const State<T>& b) {
       const T ratio = exponential_term(-magnitude(a.level - b.level));
-      a = a.level < b.level ? State<T>{b.level, b.sum + a.sum * ratio}
-                            : State<T>{a.level, a.sum + b.sum * ratio};
+      const auto whole = [](T sum) DPREDUCE_LAMBDA { return Logarithm ? sum + 1 : sum; };
+      a = a.level < b.level ? State<T>{b.level, b.sum + whole(a.sum) * ratio}
+                            : State<T>{a.level, a.sum + whole(b.sum) * ratio};
     }
   };
   template <class State>
   static DPREDUCE_INLINE auto brief(const State& state) {
-    return LevelledSum<decltype(state.level)>{state.level, state.total.total()};
+    const auto high = Logarithm ? state.total.high - 1 : state.total.high;
+    return LevelledSum<decltype(state.level)>{state.level, high + state.total.low};
   }
 
   template <class V>
-  static DPREDUCE_INLINE V level_of(const LevelledSum<V>& total) {
-    return total.level;
+  static DPREDUCE_INLINE Origin<V> origin_of(const LevelledSum<V>& total) {
+    return {total.level, V{}};
   }
   template <class V>
-  static DPREDUCE_INLINE Affine<V> affine(const LevelledSum<V>& total, V level, T, T) {
+  static DPREDUCE_INLINE Affine<V> affine(const LevelledSum<V>& total, Origin<V> origin, T, T) {
     // An infinite element makes its whole row NaN.
     const V sum = total.sum + (total.sum - total.sum);
-    if constexpr (Logarithm) return {(total.level - level) + logarithm(sum), splat<V>(1)};
-    return {V{}, exponential_term(level - total.level) / sum};
+    if constexpr (Logarithm) {
+      const V whole = sum + 1, log = LogSumExp<T>::logarithm_of_sum(whole, sum - (whole - 1));
+      return {(total.level - origin.level) + log, splat<V>(1)};
+    }
+    return {V{}, exponential_term(origin.level - total.level) / sum};
   }
 };
 
@@ -100,9 +133,38 @@ using Softmax = Exponentials<T, false>;
 template <class T>
 using LogSoftmax = Exponentials<T, true>;
 
+// Every state has a unit of its own, so no square of a finite row overflows or underflows.
 template <class T>
-struct LayerNorm : Variance<T> {
-  static constexpr bool kKeepingIsCostly = false, kTakesTerms = true, kSumsKeptValues = true;
+struct LayerNorm {
+  using Value = T;
+  static constexpr bool kKeepingIsCostly = false, kTakesTerms = true;
+  static constexpr bool kTallies = true, kScales = true;
+
+  template <class V>
+  struct State {
+    Moments<i64, V> moments;
+    V unit;
+  };
+
+  template <class V>
+  static DPREDUCE_INLINE State<V> identity() {
+    return State<V>();
+  }
+
+  template <class V>
+  static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
+    const Binade<V> binade{greater(state.unit, other.unit)};
+    const auto rescaled = [&](const State<V>& own) DPREDUCE_LAMBDA -> Moments<i64, V> {
+      const V ratio = own.unit * binade.inverse();
+      const Compensated<V>&mean = own.moments.mean, &squares = own.moments.squares;
+      return {own.moments.count,
+              {mean.high * ratio, mean.low * ratio},
+              {squares.high * ratio * ratio, squares.low * ratio * ratio}};
+    };
+    Moments<i64, V> both = rescaled(state);
+    Variance<T>::merge(both, rescaled(other));
+    state = {both, binade.unit};
+  }
 
   template <class V>
   static DPREDUCE_INLINE V survey(V x, V pivot) {
@@ -126,14 +188,19 @@ struct LayerNorm : Variance<T> {
     return kept * kept;
   }
   template <class V>
-  static DPREDUCE_INLINE Moments<i64, V> state(V level, V squares, V deviations, i32 count) {
+  static DPREDUCE_INLINE V tally(V kept) {
+    return kept;
+  }
+  template <class V>
+  static DPREDUCE_INLINE State<V> state(Origin<V> origin, V squares, V deviations, i32 count) {
     const V shift = deviations / T(count);
-    return {count, {level, shift}, {greater(squares - shift * deviations, V{}), V{}}};
+    return {{count, {origin.level, shift}, {greater(squares - shift * deviations, V{}), V{}}},
+            Binade<V>{origin.inverse}.inverse()};
   }
 
   template <class V>
   struct Spread {
-    V level, shift, squares;  // the mean is level + shift
+    V level, shift, squares, unit;  // the mean is level + shift
     T count;
   };
   struct Brief {
@@ -142,35 +209,46 @@ struct LayerNorm : Variance<T> {
     using State = Spread<V>;
 
     static DPREDUCE_INLINE void merge(State<T>& a, const State<T>& b) {
-      const T gap = (b.level - a.level) + (b.shift - a.shift), count = a.count + b.count;
+      const Binade<T> binade{greater(a.unit, b.unit)};
+      const T own = a.unit * binade.inverse(), other = b.unit * binade.inverse();
+      const T level = a.level * own, shift = a.shift * own, count = a.count + b.count;
+      const T gap = (b.level * other - level) + (b.shift * other - shift);
       const T step = gap * (b.count / greater(count, T(1)));
-      const State<T> both{a.level, a.shift + step, a.squares + b.squares + step * gap * a.count,
-                          count};
-      a = a.count == 0 ? b : both;
+      const T squares = a.squares * own * own + b.squares * other * other + step * gap * a.count;
+      a = a.count == 0 ? b : State<T>{level, shift + step, squares, binade.unit, count};
     }
   };
   template <class V>
-  static DPREDUCE_INLINE Spread<V> brief(const Moments<i64, V>& state) {
-    return {state.mean.high, state.mean.low, state.squares.total(),
-            target::count_as<T>(state.count)};
+  static DPREDUCE_INLINE Spread<V> brief(const State<V>& state) {
+    const Moments<i64, V>& moments = state.moments;
+    return {moments.mean.high, moments.mean.low, moments.squares.total(), state.unit,
+            target::count_as<T>(moments.count)};
   }
 
   template <class V>
-  static DPREDUCE_INLINE V level_of(const Spread<V>& total) {
-    return total.level + total.shift;
+  static DPREDUCE_INLINE Origin<V> origin_of(const Spread<V>& total) {
+    return {total.level + total.shift, Binade<V>{total.unit}.inverse()};
   }
   template <class V>
-  static DPREDUCE_INLINE Affine<V> affine(const Spread<V>& total, V level, T eps, T length) {
-    // A variance that has overflowed gives NaN, and not a row of zeros.
-    const V variance = total.squares / length + eps;
-    return {(total.level - level) + total.shift, 1 / square_root(variance + (variance - variance))};
+  static DPREDUCE_INLINE Affine<V> affine(const Spread<V>& total, Origin<V> origin, T eps,
+                                          T length) {
+    // In units of the larger of the row's and the root of eps. Beside a huge constant row that
+    // root underflows, and the least normal number takes its place.
+    const V floor = splat<V>(square_root(eps));
+    const V inverse = Binade<V>::of(greater(total.unit, floor)).inverse();
+    const V row = total.unit * inverse, added = floor * inverse;
+    const V least = splat<V>(eps == 0 ? 0 : std::numeric_limits<T>::min());
+    const V scale = row / square_root(total.squares / length * row * row + (added * added + least));
+    const V piece = Binade<V>{origin.inverse}.inverse() * Binade<V>{total.unit}.inverse();
+    return {((total.level - origin.level * piece) + total.shift) * scale, piece * scale};
   }
 };
 
 // Its level is the inverse of a power of two.
 template <class T>
 struct RmsNorm : Hypot<T> {
-  static constexpr bool kKeepingIsCostly = false, kTakesTerms = true, kSumsKeptValues = false;
+  static constexpr bool kKeepingIsCostly = false, kTakesTerms = true;
+  static constexpr bool kTallies = false, kScales = false;
 
   template <class V>
   static DPREDUCE_INLINE V survey(V x, V) {
@@ -193,8 +271,12 @@ struct RmsNorm : Hypot<T> {
     return kept * kept;
   }
   template <class V>
-  static DPREDUCE_INLINE StateOf<Hypot<T>, V> state(V level, V squares, V, i32) {
-    return {Binade<V>{level}.inverse(), {squares, V{}}};
+  static DPREDUCE_INLINE V tally(V) {
+    return V{};
+  }
+  template <class V>
+  static DPREDUCE_INLINE StateOf<Hypot<T>, V> state(Origin<V> origin, V squares, V, i32) {
+    return {Binade<V>{origin.level}.inverse(), {squares, V{}}};
   }
 
   // Its level is the unit itself.
@@ -216,17 +298,18 @@ struct RmsNorm : Hypot<T> {
   }
 
   template <class V>
-  static DPREDUCE_INLINE V level_of(const LevelledSum<V>& total) {
-    return Binade<V>{total.level}.inverse();
+  static DPREDUCE_INLINE Origin<V> origin_of(const LevelledSum<V>& total) {
+    return {Binade<V>{total.level}.inverse(), V{}};
   }
   template <class V>
-  static DPREDUCE_INLINE Affine<V> affine(const LevelledSum<V>& total, V level, T eps, T length) {
+  static DPREDUCE_INLINE Affine<V> affine(const LevelledSum<V>& total, Origin<V> origin, T eps,
+                                          T length) {
     // In units of the larger of the row's peak and the root of eps.
     const V floor = splat<V>(square_root(eps));
     const V inverse = Binade<V>::of(greater(total.level, floor)).inverse();
     const V row = total.level * inverse, added = floor * inverse;
     const V root = square_root(total.sum / length * row * row + added * added);
-    return {V{}, Binade<V>{level}.inverse() * inverse / root};
+    return {V{}, Binade<V>{origin.level}.inverse() * inverse / root};
   }
 };
 

@@ -1,0 +1,39 @@
+"""While PyTorch records a program, it has to see each call as one of its operators."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+P = ParamSpec("P")
+
+
+def is_traced(array: Any) -> bool:
+    """torch.compile reads this function too."""
+    torch: Any = sys.modules.get("torch")
+    if not isinstance(array, getattr(torch, "Tensor", ())):
+        return False
+    return bool(
+        getattr(torch.compiler, "is_compiling", bool)()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
+    )
+
+
+def as_operator(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    from dpreduce.torch_ops import _call
+
+    return _call(name, args, kwargs)
+
+
+def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
+    name, first = function.__name__, function.__code__.co_varnames[0]
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if is_traced(args[0] if args else kwargs.get(first)):
+            return as_operator(name, args, kwargs)
+        return function(*args, **kwargs)
+
+    return checked

@@ -1,0 +1,116 @@
+"""Tracing, compiling and exporting, and gradients that would be lost."""
+
+import io
+
+import pytest
+
+import dpreduce as dr
+from dpreduce._algorithms.reduce.public import REDUCTIONS
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture
+def normal(lib):
+    if lib.module != "torch":
+        pytest.skip("for tensors")
+    return lambda *shape: torch.randn(*shape, device=lib.device)
+
+
+def program(x, w):
+    low, place = dr.stats(x, ["min", "argmax"], axis=1)
+    out = torch.zeros(x.shape[1], dtype=torch.float64, device=x.device)
+    dr.sum(x, 0, out=out, where=x > 0)
+    return (
+        dr.softmax(x) + dr.layer_norm(x, w, eps=0.1),
+        low + place,
+        out,
+        dr.stats(x, ["mean", "std"], ddof=1).std,
+        dr.var(x, (0, 1), "f8", keepdims=True, mean=0.5),
+        *dr.average(x, 1, w.abs(), returned=True),
+        dr.linalg.vecdot(x, w) + dr.linalg.vector_norm(x, axis=-1, ord=3),
+        dr.gemm(x, x.T, alpha=2, bias=1.5, activation="relu", reduce="max", axis=1),
+    )
+
+
+class Module(torch.nn.Module):
+    forward = staticmethod(program)
+
+
+def traced_by(way, inputs):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    if way == "jit":
+        stored = io.BytesIO()
+        torch.jit.save(torch.jit.trace(program, inputs, check_trace=False), stored)
+        return torch.jit.load(io.BytesIO(stored.getvalue()))
+    if way == "compile":
+        return torch.compile(program, fullgraph=True, dynamic=True, backend="aot_eager")
+    if way.endswith("export"):
+        return torch.export.export(Module(), inputs, strict=way != "export").module()
+    early = way == "pre_dispatch"
+    return make_fx(program, tracing_mode="real" if early else way, pre_dispatch=early)(*inputs)
+
+
+@pytest.mark.backend("host", "cuda")
+@pytest.mark.parametrize(
+    "way", ["jit", "real", "symbolic", "pre_dispatch", "compile", "export", "strict export"]
+)
+def test_a_traced_program_computes_from_its_new_input(normal, way):
+    traced = traced_by(way, (normal(3, 8), normal(8)))
+    for rows in (3, 5) if way in ("symbolic", "compile") else (3,):
+        inputs = normal(rows, 8), normal(8)
+        torch.testing.assert_close(tuple(traced(*inputs)), program(*inputs))
+
+
+@pytest.mark.backend("host", "cuda")
+def test_every_operator_passes_opcheck(normal):
+    import dpreduce.torch_ops  # noqa: F401
+
+    x = normal(3, 8)
+    calls = {
+        name.rpartition(".")[2]: ((x,), {"axis": [1]}) for name in REDUCTIONS if name[:2] != "am"
+    }
+    calls |= {name: ((x.T,), {}) for name in ("softmax", "log_softmax", "layer_norm", "rms_norm")}
+    calls |= {
+        "vecdot": ((normal(8, 2, 3).permute(2, 1, 0),) * 2, {}),
+        "stats": ((x, "min var"), {"axis": [0]}),
+        "gemm": ((x, x.T), {"reduce": "argmin", "axis": [0], "keepdims": True}),
+        "cooperative_reduce": ((x[None],), {}),
+    }
+    for name, (args, kwargs) in calls.items():
+        outcome = torch.library.opcheck(getattr(torch.ops.dpreduce, name), args, kwargs)
+        assert set(outcome.values()) == {"SUCCESS"}
+
+
+@pytest.mark.backend("host", "cuda")
+def test_whatever_would_lose_a_gradient_raises(normal):
+    from torch.autograd import forward_ad
+
+    x, learned = normal(3, 8), normal(8).requires_grad_()
+    traced = torch.jit.trace(lambda t: dr.sum(t), x[0], check_trace=False)
+    for call in (
+        dr.sum,
+        traced,
+        lambda w: dr.rms_norm(x, w),
+        lambda w: dr.Accumulator("sum").update(w),
+    ):
+        with pytest.raises(RuntimeError, match=r"torch\.no_grad\(\)") as caught:
+            call(learned)
+        assert "detach" not in str(caught.value)
+        with torch.no_grad():
+            call(learned)
+        with forward_ad.dual_level(), pytest.raises(RuntimeError, match="forward-mode"):
+            call(forward_ad.make_dual(x[0], x[1]))
+    with pytest.raises(RuntimeError, match="no gradients"):
+        torch.func.jvp(dr.sum, (x,), (x,))
+    with pytest.raises(RuntimeError, match="no gradients"):
+        torch.func.grad(dr.sum)(x)
+
+
+@pytest.mark.backend("host", "cuda")
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_an_accumulator_cannot_be_traced(normal):
+    with pytest.raises(RuntimeError, match="cannot be traced"):
+        torch.jit.trace(lambda t: dr.Accumulator("sum").update(t).result(), normal(4))
