@@ -147,7 +147,8 @@ class Accumulator:
     def _checksum(self) -> int:
         """Of values whose text no release of NumPy changes."""
         keywords = [(name, _plain(value)) for name, value in sorted(self._keywords.items())]
-        facts, states = [self._name, self._axis, keywords], []
+        facts: list[object] = [self._name, self._axis, keywords]
+        states: tuple[Any, ...] = ()
         if self._partial:
             (dtype, shape, companions), length, states, _ = self._partial
             facts += [dtype.str, shape, length, [(name, x.str) for name, x in companions]]

@@ -23,9 +23,9 @@ from dpreduce._runtime.arguments import core_axes
 
 __all__: list[str] = []
 
+_OTHERS: tuple[Any, ...] = (*NORMALISATIONS, stats, gemm, cooperative_reduce)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    function.__name__: function
-    for function in (*REDUCTIONS.values(), *NORMALISATIONS, stats, gemm, cooperative_reduce)
+    function.__name__: function for function in (*REDUCTIONS.values(), *_OTHERS)
 } | {"vecdot": REDUCTIONS["vecdot"]}
 _ROWS = tuple(function.__name__ for function in NORMALISATIONS)
 _SEVERAL = ("stats", "average")
@@ -121,7 +121,7 @@ class _StatsClasses:
 
 def _decoded(name: str, args: Sequence[Any]) -> dict[str, Any]:
     """PyTorch leaves out the last arguments if they are the schema's defaults."""
-    given = {"axis": [-1] if name in _ROWS else None} | dict(
+    given: dict[str, Any] = {"axis": [-1] if name in _ROWS else None} | dict(
         zip(_PARAMETERS[name], args, strict=False)
     )
     axis = given.pop("axis")

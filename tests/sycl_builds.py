@@ -6,10 +6,16 @@ import os
 
 import pytest
 
+from dpreduce._core.layout import Dim
+from dpreduce._kernels import loader as loaders
+
 # Test files that have few kernels in common with the rest, so that any worker may have them.
 SEPARATE = ("gemm", "normalisations", "cooperative", "stats", "selftest", "cli", "stress", "sycl")
 # Products would lose more in running than they gain, and the sums keep the optimiser under test.
 ALWAYS_OPTIMISED = ("gemm", "sum_f4_f4", "average_loaded_f4")
+SHARED_RANK = 6
+
+_first_loaders = {}
 
 
 def allow_unoptimised_builds():
@@ -18,19 +24,36 @@ def allow_unoptimised_builds():
 
 
 def skip_the_optimiser(monkeypatch):
-    """Only for the kernels written for GPUs. The CPU's own loops are built as a user's are."""
+    """For the kernels written for GPUs. Each of the CPU's own loops is built as a user's is, but
+    only with its first loader."""
     from dpreduce._backends import sycl_builds
 
     build = sycl_builds._built
 
     @functools.wraps(build)
     def unoptimised(place, target, name, loader, flags):
-        on_cpu = place.queue.sycl_device.is_cpu
-        if on_cpu and target == "spirv" and not name.startswith(ALWAYS_OPTIMISED):
+        skips = _first_loaders.setdefault((target, name), loader) != loader
+        skips |= target == "spirv" and not name.startswith(ALWAYS_OPTIMISED)
+        if skips and place.queue.sycl_device.is_cpu:
             flags += " -cl-opt-disable"
         return build(place, target, name, loader, flags)
 
     monkeypatch.setattr(sycl_builds, "_built", unoptimised)
+
+
+def share_loaders(monkeypatch):
+    """Random layouts would each build a work-group kernel. Their loaders become one that assumes
+    nothing of the strides, so that the same calls need few."""
+    specialised = loaders.for_gpu
+
+    def for_any_layout(source, run, across, columns):
+        spare = Dim(1, 0, 0, (0,) * (len(source.inputs) - 1))
+        dims = (*source.dims, *[spare] * (SHARED_RANK - len(source.dims)))
+        loader, words = specialised(source._replace(dims=dims), run, across, columns)
+        arrays = tuple(loaders.Access(x.code, x.swapped, loaders.STRIDED) for x in loader.arrays)
+        return loader._replace(arrays=arrays, width=columns if across else 1), words
+
+    monkeypatch.setattr(loaders, "for_gpu", for_any_layout)
 
 
 def uncached_build():

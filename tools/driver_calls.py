@@ -120,7 +120,8 @@ def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         yield _call(
             f"gemm reduce={reduce}", product, reduce=reduce, forced={"strategy": "work_group"}
         )
-    yield _call("gemm of two types", dr.gemm, a, empty((512, 64), "f2"), split_k=3)
+    bias = empty((256,), "f2")
+    yield _call("gemm with a bias of another type", dr.gemm, a, a.T, bias=bias, split_k=3)
     yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "max")
     for forced in _cooperative(gpu):
         for split_k in 2, 72:

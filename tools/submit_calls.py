@@ -17,6 +17,9 @@ from dpreduce._backends import sycl, sycl_builds
 from dpreduce._core.options import Options
 from dpreduce._runtime.repeat import forget_plans
 
+# Their drivers check the number of arguments alone. The other GPUs are given the same lists.
+TAKE_ANY_KIND = ("bmg-g21", "ptl-h")
+
 
 class WatchedQueue(dpctl.SyclQueue):  # type: ignore[misc]
     """Counts what dpreduce submits. dpnp's own kernels do not come this way."""
@@ -45,22 +48,21 @@ def fault_of(run: Callable[[], Any], queue: WatchedQueue) -> str:
 
 def description_faults(gpu: Gpu, queue: Any) -> Iterator[str]:
     listed, device = gpu.device, queue.sycl_device
-    if device.backend.name != "level_zero":
-        listed = listed._replace(threads_per_unit=None)
     found = sycl.describe(queue, Options())._replace(name=listed.name, processor=listed.processor)
     if (found, device.local_mem_size) != (listed, gpu.slm_bytes):
         yield f"the driver describes {found}, with {device.local_mem_size} B of SLM"
 
 
-def control_faults(queue: WatchedQueue, empty: Empty) -> Iterator[str]:
+def control_faults(gpu: Gpu, queue: WatchedQueue, empty: Empty) -> Iterator[str]:
     """Breaks a sum in ways that the check has to notice."""
     spoiled = functools.partial(mock.patch.object, queue, "spoil")
     controls = {
         "an argument too many": spoiled(lambda own: [*own, own[-1]]),
         "an argument too few": spoiled(lambda own: own[:-1]),
-        "a struct in a pointer's place": spoiled(lambda own: own[::-1]),
         "a fallback to the host": mock.patch.object(sycl_builds, "_built", return_value=None),
     }
+    if gpu.name not in TAKE_ANY_KIND:
+        controls["a struct in a pointer's place"] = spoiled(lambda own: own[::-1])
     for name, breakage in controls.items():
         forget_plans()
         with breakage:
@@ -86,7 +88,10 @@ def main(name: str, only: str, turn: str, turns: str) -> int:
         if fault := fault_of(call.run, queue):
             faults.append(f"{call.label}: {fault}")
     print(f"{len(chosen)} calls, {queue.submitted} kernels submitted", flush=True)
-    faults += control_faults(queue, empty) if chosen else [f"no call's label holds {only!r}"]
+    if chosen:
+        faults += control_faults(gpu, queue, empty)
+    else:
+        faults.append(f"no call's label holds {only!r}")
     for fault in faults:
         print(f"  {fault}")
     return 1 if faults else 0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays.base import Kind
+from dpreduce._arrays.base import Kind, has_usm_interface
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.fork import imported
 
@@ -34,7 +34,7 @@ def kind_of(array: Any) -> Kind:
 
 def _lies_in_usm(array: Any) -> bool:
     """Unless NumPy can read that memory too."""
-    if not hasattr(array, "__sycl_usm_array_interface__") or hasattr(array, "__array_interface__"):
+    if not has_usm_interface(array) or hasattr(array, "__array_interface__"):
         return False
     try:
         memoryview(array).release()

@@ -152,6 +152,11 @@ class CudaKind(Kind):
         """The handle of the library's current stream on the array's device."""
 
 
+def has_usm_interface(array: Any) -> bool:
+    """The class is asked first, because dpnp's property waits for the array's queue."""
+    return any(hasattr(x, "__sycl_usm_array_interface__") for x in (type(array), array))
+
+
 def wrong_out_type(out: Any, expected: str) -> TypeError:
     actual = f"{type(out).__module__}.{type(out).__name__}"
     return TypeError(f"out= must be {expected}, like the input, not {actual}")

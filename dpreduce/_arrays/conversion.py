@@ -33,7 +33,7 @@ def converted(value: Any) -> np.ndarray:
         return np.ma.stack(parts) if any(map(is_masked_array, parts)) else np.asarray(parts)
     if pandas_arrays.is_nullable(value):
         return pandas_arrays.with_nan_for_gaps(value)
-    array = np.asanyarray(value)
+    array: np.ndarray = np.asanyarray(value)
     if is_masked_array(array):
         return array
     for own in value, array:
@@ -58,7 +58,7 @@ def dask_array_in(value: Any) -> Any:
     if not hasattr(type(value), "__dask_graph__") or value.__dask_graph__() is None:
         return None
     for name in "magnitude", "data":
-        inner = getattr(value, name, None)
+        inner: Any = getattr(value, name, None)
         if hasattr(inner, "numblocks") and inner.dtype == value.dtype and inner.ndim == value.ndim:
             return inner
     return None

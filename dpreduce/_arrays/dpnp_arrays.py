@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays.base import View, prefer_huge_pages, require_writable, wrong_out_type
+from dpreduce._arrays.base import (
+    View,
+    has_usm_interface,
+    prefer_huge_pages,
+    require_writable,
+    wrong_out_type,
+)
 from dpreduce._arrays.usm import SyclKind, allocating, held_by_device
 from dpreduce._core import dpctl_api
 from dpreduce._core.dtypes import BFLOAT16
@@ -86,7 +92,7 @@ class UsmKind(SyclKind):
         return View(self, array, "sycl", queue, array._pointer, dtype, array.shape, strides)
 
     def view_out(self, out: Any, source: View) -> View:
-        if not hasattr(out, "__sycl_usm_array_interface__"):
+        if not has_usm_interface(out):
             raise wrong_out_type(out, "a dpnp array or usm_ndarray")
         target = self.view(out)
         require_writable(target.array.flags.writable)

@@ -67,7 +67,8 @@ def _columns(value: Any) -> list[Any]:
 
 
 def _stored_type(column: Any) -> np.dtype:
-    return np.dtype(getattr(column.dtype, "numpy_dtype", column.dtype))
+    stored: np.dtype = np.dtype(getattr(column.dtype, "numpy_dtype", column.dtype))
+    return stored
 
 
 def _numbers(column: Any) -> np.ndarray:

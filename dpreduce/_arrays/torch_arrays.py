@@ -119,7 +119,7 @@ class TorchKind(CudaKind):
 
     def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
         # A tensor of its own, and not a view: views would share autograd's count of writes.
-        tensor = memory.array.new_empty(0, dtype=_TO_TORCH[dtype])
+        tensor = memory.array.new_empty((0,), dtype=_TO_TORCH[dtype])
         return self.view(
             tensor.set_(memory.array.untyped_storage(), offset // dtype.itemsize, shape)
         )

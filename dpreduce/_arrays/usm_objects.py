@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays.base import View
+from dpreduce._arrays.base import View, has_usm_interface
 from dpreduce._arrays.numpy_arrays import NUMPY
 
 try:
@@ -21,7 +21,7 @@ class ConvertibleKind(UsmKind):
     library = NUMPY.library
 
     def view_beside(self, array: Any, first: View) -> View:
-        if hasattr(array, "__sycl_usm_array_interface__"):
+        if has_usm_interface(array):
             return self.view(array)
         return self.from_host(NUMPY.view(array).array, first)
 

@@ -40,7 +40,7 @@ def devices() -> list[Any]:
 
 
 def threads_per_unit(device: Any) -> int | None:
-    """Only Level Zero tells."""
+    """None unless Intel's GPU driver tells."""
     threads: int | None = dpctl.utils.intel_device_info(device).get("gpu_hw_threads_per_eu")
     return threads
 

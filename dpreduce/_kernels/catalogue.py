@@ -54,9 +54,9 @@ def is_cpu(target: str) -> bool:
 
 
 def _can_meet(target: str, operator: str, types: Types) -> bool:
-    if operator == "intcensus32":  # for Intel GPUs without float64, and the host as their fallback
-        return target in ("spirv", "baseline", "portable")
-    return types.element != BFLOAT or target not in ("spirv", "simd")  # dpnp lacks it
+    if operator == "intcensus32":  # for SYCL devices without float64, and their fallback
+        return target in ("spirv", "simd", "baseline", "portable")
+    return types.element != BFLOAT or target not in ("spirv", "simd")  # a loader serves XPU tensors
 
 
 def ready_types(operator: str, target: str) -> tuple[Types, ...]:
@@ -95,8 +95,7 @@ def normaliser_kernels(target: str) -> Iterator[Kernel]:
     if not is_cpu(target):
         kinds = tuple(f"{way}{size}" for size in HELD_BYTES[target] for way in ("dense", "strided"))
     for name, row in NORMALISERS.items():
-        served = [types for types in row.ready if _can_meet(target, name, types)]
-        yield from (Kernel(name, types, kind) for types in served for kind in kinds)
+        yield from (Kernel(name, types, kind) for types in row.ready for kind in kinds)
 
 
 def gemm_kernels(target: str) -> Iterator[Kernel]:
@@ -126,11 +125,14 @@ def widest_line(operator: str, types: Types) -> int:
 def most_columns(operator: str, types: Types, sub_group_size: int) -> int:
     """The states that a GPU's item holds. The build checks it against read_budget.hpp."""
     row, value = OPERATORS[operator], types.value
-    state_bytes = row.state_bytes * size_of(value) // 8  # roughly
+    # Roughly. A count is as wide for every type.
+    state_bytes = row.state_bytes * (8 if operator == "count" else size_of(value)) // 8
     if sub_group_size > 16:
         fitting = min(row.columns, 2 if state_bytes > 32 else 4)
     elif state_bytes > (8 if value == "f8" else 16):
         fitting = 1
+    elif types.element == LOADED and state_bytes >= 8:
+        fitting = 2 if row.atomic else 1
     else:
         fitting = 4 if row.atomic else 2
     return min(fitting, widest_line(operator, types))

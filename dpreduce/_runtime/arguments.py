@@ -7,7 +7,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from dpreduce._arrays import kind_of
-from dpreduce._arrays.base import View
+from dpreduce._arrays.base import View, has_usm_interface
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.codes import is_inexact, part_of, size_of
 from dpreduce._core.dtypes import code_of, name_of
@@ -32,7 +32,7 @@ def companion(name: str, value: Any, source: View) -> View:
 def beside(name: str, array: Any, first_name: str, first: View) -> View:
     """Raises unless the array belongs to the first's library and device."""
     kind = first.kind
-    is_usm = kind.library == "dpnp" and hasattr(array, "__sycl_usm_array_interface__")
+    is_usm = kind.library == "dpnp" and has_usm_interface(array)
     if kind_of(array).library != kind.library and not is_usm:
         raise TypeError(
             f"{name} must be a {kind.library} array, like {first_name}, not "

@@ -129,5 +129,6 @@ def _broadcast(chunk: Any, shape: tuple[int, ...]) -> Any:
     if np.shape(chunk) == shape:
         return chunk
     if is_masked_array(chunk):
-        return np.ma.MaskedArray(*(np.broadcast_to(x, shape) for x in (chunk.data, chunk.mask)))
+        data, mask = (np.broadcast_to(x, shape) for x in (chunk.data, chunk.mask))
+        return np.ma.MaskedArray(data, mask)
     return np.broadcast_to(chunk, shape)

@@ -60,8 +60,9 @@ def test_an_interrupt_at_any_line_holds_no_lock_or_memory():
         for target in itertools.count():
             steps = itertools.count()
             def trace(frame, event, argument):
-                # A signal is handled as a function starts, and after a call.
-                if event in ("call", "c_return", "return") and next(steps) == target:
+                # A signal is handled as a function starts, and after a call, but never in Cython.
+                possible = event != "c_call" and frame.f_code.co_filename.endswith(".py")
+                if possible and next(steps) == target:
                     raise KeyboardInterrupt
             try:
                 sys.setprofile(trace)

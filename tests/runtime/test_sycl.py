@@ -62,8 +62,8 @@ class Gate:
         self.opened, self.maker = opened, threading.get_ident()
 
     def __del__(self):
-        if threading.get_ident() != self.maker:
-            self.opened.wait(60)
+        if threading.get_ident() != self.maker and not self.opened.wait(60):
+            self.opened.set()
 
 
 @contextmanager
@@ -80,6 +80,7 @@ def held_back(queue, array):
     dpctl_api.publish(queue, gated)
     try:
         yield lambda: [not dpctl_api.is_complete(x) for x in dpctl_api.pending_events(queue)]
+        assert not opened.is_set(), "something waited for the queue until the gate gave up"
     finally:
         opened.set()
         gated.wait()
@@ -321,6 +322,16 @@ def test_a_product_waits_in_the_queue(lib, queue):
         del a
     # As a float the gate's 42 is all but zero, and takes the place of a one.
     assert (want, float(result)) == (300, 299)
+
+
+def test_further_arrays_and_several_results_do_not_wait(lib, queue):
+    x = lib.xp.zeros((4, 300), dtype="i4", sycl_queue=queue)
+    mask, out = lib.xp.ones_like(x, dtype=bool), lib.xp.empty(4, dtype="i8", sycl_queue=queue)
+    with held_back(queue, x) as pending:
+        dr.sum(x, 1, out=out, where=mask)
+        squares, (low, high) = dr.vecdot(x, x), dr.stats(x, ["min", "max"])
+        assert pending()[-1]
+    assert [lib.get(y).max() for y in (out, squares, low, high)] == [42, 42**2, 0, 42]
 
 
 def test_each_of_several_results_has_its_own_allocation(lib):

@@ -30,7 +30,7 @@ def detour_for(kind: type) -> Detour | None:
 
 def _with(function: Function, bound: inspect.BoundArguments, array: Any, **changes: Any) -> Any:
     given = bound.arguments | {next(iter(bound.arguments)): array} | changes
-    changed = inspect.BoundArguments(bound.signature, given)  # type: ignore[arg-type]
+    changed = inspect.BoundArguments(bound.signature, given)
     return function(*changed.args, **changed.kwargs)
 
 

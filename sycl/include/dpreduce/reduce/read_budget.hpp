@@ -42,6 +42,8 @@ constexpr ReadBudget read_budget() {
   const bool costly_merge = kState > 16 || (kState > 8 && std::is_same_v<T, double>);
   // The operators without atomics are those whose states can hold a 64-bit index or exponent.
   limit(budget.columns, costly_merge ? 1 : kHasAtomic<Op> ? 4 : 2);
+  // A loader's offsets take the room of some states.
+  if (kLoaded<Element> && kState >= 8) limit(budget.columns, kHasAtomic<Op> ? 2 : 1);
   limit(budget.dense_rows, 64 / kValue / budget.columns);
   if (kLoaded<Element>) limit(budget.dense_rows, kStored > 16 ? 1 : 16 / kStored / budget.columns);
   // Each strided load also holds an address.
