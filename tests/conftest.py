@@ -104,8 +104,8 @@ def lib(request, monkeypatch):
     library = load_library(request.param)
     if library.backend == "sycl" and not request.config.getoption("--optimised-builds"):
         sycl_builds.skip_the_optimiser(monkeypatch)
-    shares = request.node.name.startswith("test_random_") and "-sum" not in request.node.name
-    if library.backend == "sycl" and shares and not request.config.getoption("--every-kernel"):
+    own = request.config.getoption("--every-kernel") or sycl_builds.needs_own_loaders(request.node)
+    if library.backend == "sycl" and not own:
         sycl_builds.share_loaders(monkeypatch)
     if library.backend == "sycl" and request.config.getoption("--without-fp64"):
         no_fp64.refuse_doubles(library, monkeypatch)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 
 import pytest
 
@@ -41,19 +42,28 @@ def skip_the_optimiser(monkeypatch):
     monkeypatch.setattr(sycl_builds, "_built", unoptimised)
 
 
-def share_loaders(monkeypatch):
-    """Random layouts would each build a work-group kernel. Their loaders become one that assumes
-    nothing of the strides, so that the same calls need few."""
-    specialised = loaders.for_gpu
+def needs_own_loaders(item):
+    """The tests of loaders do. So do those of sums, which keep every layout's loader under test."""
+    words = set(re.split(r"[^a-z]+", item.name.partition("[")[2]))
+    return item.path.stem == "test_loaders" or not words.isdisjoint(("sum", "average"))
 
-    def for_any_layout(source, run, across, columns):
+
+def share_loaders(monkeypatch):
+    """Each layout would build a kernel of its own. With loaders that assume less, the same calls
+    need far fewer."""
+    for_gpu, for_cpu = loaders.for_gpu, loaders.for_cpu
+
+    def padded(source):
         spare = Dim(1, 0, 0, (0,) * (len(source.inputs) - 1))
-        dims = (*source.dims, *[spare] * (SHARED_RANK - len(source.dims)))
-        loader, words = specialised(source._replace(dims=dims), run, across, columns)
+        return source._replace(dims=(*source.dims, *[spare] * (SHARED_RANK - len(source.dims))))
+
+    def for_any_strides(source, run, across, columns):
+        loader, words = for_gpu(padded(source), run, across, columns)
         arrays = tuple(loaders.Access(x.code, x.swapped, loaders.STRIDED) for x in loader.arrays)
         return loader._replace(arrays=arrays, width=columns if across else 1), words
 
-    monkeypatch.setattr(loaders, "for_gpu", for_any_layout)
+    monkeypatch.setattr(loaders, "for_gpu", for_any_strides)
+    monkeypatch.setattr(loaders, "for_cpu", lambda source: for_cpu(padded(source)))
 
 
 def uncached_build():

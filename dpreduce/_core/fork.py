@@ -39,6 +39,8 @@ _own = threading.local()
 _guards: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
 _registry = threading.RLock()
 _taken: list["threading.RLock"] = []
+# Other libraries' locks, which a fork takes once no thread is inside its guard.
+foreign_locks: list["threading.RLock"] = []
 
 
 def guard() -> "threading.RLock":
@@ -60,9 +62,10 @@ def imported(name: str) -> ModuleType:
 def _take_guards() -> None:
     _registry.acquire()
     _taken.append(_registry)
-    for lock in list(_guards):
-        lock.acquire()
-        _taken.append(lock)
+    for locks in list(_guards), foreign_locks:
+        for lock in locks:
+            lock.acquire()
+            _taken.append(lock)
 
 
 def _release_guards() -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from dpreduce._core import fork
 from dpreduce._kernels import cpu_loader, ir
 from dpreduce._kernels.loader import Loader
 
@@ -16,6 +17,8 @@ X86_FEATURES = {"avx2": _AVX2, "avx512": f"{_AVX2},+avx512f,+avx512bw,+avx512dq,
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+# Any thread holds it while it frees a loader's code, or while Numba compiles.
+fork.foreign_locks.append(llvm.ffi.lib._lock._lock)
 
 
 class MachineCode(NamedTuple):

@@ -24,5 +24,8 @@ foreach(isa ${instruction_sets})
   # overrides a user's CXXFLAGS, which would drop NaN checks and compensation.
   target_compile_options(loops_${isa} PRIVATE -O2 ${${isa}_flags} -fno-fast-math -fno-math-errno
                          -fno-trapping-math -Wall -Wno-psabi)
+  # With the usual limit, GCC inlines too late to keep a batch of values in registers.
+  target_compile_options(loops_${isa} PRIVATE
+                         $<$<CXX_COMPILER_ID:GNU>:--param=early-inlining-insns=200>)
   target_link_libraries(_native PRIVATE loops_${isa})
 endforeach()

@@ -48,6 +48,24 @@ print(set(statuses))
     assert run_python(START + program) == "{0}"
 
 
+def test_a_child_links_though_another_thread_held_llvmlites_lock():
+    program = """
+import signal, time, llvmlite.binding as llvm
+masked("f4")
+held = threading.Event()
+def hold():
+    with llvm.ffi.lib._lock:
+        held.set(), time.sleep(0.3)
+threading.Thread(target=hold).start()
+held.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(20)
+    os._exit(not masked("i2"))
+print(os.waitpid(child, 0)[1])
+"""
+    assert run_python(START + program) == "0"
+
+
 @pytest.mark.skipif(not find_spec("numba"), reason="needs Numba")
 @pytest.mark.parametrize("order", ["ours, theirs, ours, theirs", "theirs, ours, theirs"])
 def test_numba_compiles_the_same_code_before_and_after(order):
