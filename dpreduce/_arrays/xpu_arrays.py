@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -52,17 +51,8 @@ class XpuKind(SyclKind, TorchKind):
         storage = view.array.untyped_storage()
         if not storage.nbytes():  # it has no address, and a kernel needs one
             return self.device_memory(1, view, zeroed=False)
-        interface = {
-            "version": 1,
-            "data": (storage.data_ptr(), False),
-            "shape": (storage.nbytes(),),
-            "typestr": "|u1",
-            "syclobj": view.place,
-        }
         try:
-            return dpctl_api.memory_of(
-                SimpleNamespace(__sycl_usm_array_interface__=interface, owner=view.array)
-            )
+            return dpctl_api.memory_at(storage.data_ptr(), storage.nbytes(), view.place, view.array)
         except ValueError as error:
             raise ValueError(
                 "this tensor's memory is not an allocation that its stream's SYCL context knows. "

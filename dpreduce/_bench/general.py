@@ -30,10 +30,12 @@ class General(NamedTuple):
         return [x, rng.random(shape, real)] if function == "vecdot" else [x]
 
     def in_library(self, library: Any, x: Any, *others: Any) -> Any:
-        """dpreduce, NumPy and dpnp spell it alike. CuPy has neither where= nor vecdot."""
+        """dpreduce, NumPy and dpnp spell it alike. CuPy lacks vecdot, and like dpnp where=."""
         function, axis, is_cupy = self.row.function, self.row.axis, library.__name__ == "cupy"
+        if function == "where" and library.__name__ in ("cupy", "dpnp"):
+            return (x * others[0]).sum(axis)
         if function == "where":
-            return (x * others[0]).sum(axis) if is_cupy else library.sum(x, axis, where=others[0])
+            return library.sum(x, axis, where=others[0])
         if function == "vecdot":
             return (x * others[0]).sum(axis) if is_cupy else library.vecdot(x, *others, axis=axis)
         if function == "1-norm":

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import dpctl
@@ -43,6 +43,18 @@ def threads_per_unit(device: Any) -> int | None:
     """None unless Intel's GPU driver tells."""
     threads: int | None = dpctl.utils.intel_device_info(device).get("gpu_hw_threads_per_eu")
     return threads
+
+
+def memory_at(address: int, size: int, queue: Any, owner: Any) -> Any:
+    """A part of an allocation that `owner` keeps alive, and that the queue's context knows."""
+    interface = {
+        "version": 1,
+        "data": (address, False),
+        "shape": (size,),
+        "typestr": "|u1",
+        "syclobj": queue,
+    }
+    return memory_of(SimpleNamespace(__sycl_usm_array_interface__=interface, owner=owner))
 
 
 def queue_at(address: int) -> Any:

@@ -75,7 +75,7 @@ def test_the_sweep_reaches_bfloat16_in_a_fresh_process(installed):
         ("sweep", "rows reversed", 20),
         ("small", "sum float32 1000 ", 1),
         ("gemm", "k-means", 1),
-        ("general", "vecdot", 1),
+        ("general", "general", 4),
     ],
 )
 def test_tables_on_each_back_end(lib, folder, table, only, count):

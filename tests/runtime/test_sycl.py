@@ -334,13 +334,26 @@ def test_further_arrays_and_several_results_do_not_wait(lib, queue):
     assert [lib.get(y).max() for y in (out, squares, low, high)] == [42, 42**2, 0, 42]
 
 
-def test_each_of_several_results_has_its_own_allocation(lib):
-    x = lib.xp.asarray([[1, 9, 5], [2, 8, 2]], dtype="f4")
+@pytest.mark.parametrize("usm_type", ["device", "shared", "host"])
+def test_each_of_several_results_has_its_own_buffer(lib, queue, usm_type):
+    x = lib.xp.asarray([[1, 9, 5], [2, 8, 2]], dtype="f4", usm_type=usm_type, sycl_queue=queue)
     results = *dr.stats(x, ["min", "max"], axis=1), *dr.average(x, 1, x, returned=True)
     for result in results:
         assert result.get_array()._element_offset == 0
+        assert (result.usm_type, result.sycl_queue, result.flags.writable) == (
+            usm_type,
+            queue,
+            True,
+        )
+        assert result.get_array().usm_data.nbytes == result.nbytes
         assert lib.get(result.view()).tolist() == lib.get(result).tolist()
     assert lib.get(lib.xp.einsum("i->i", results[1])).tolist() == [9, 8]
+    high = results[1]
+    del results, result
+    others = [
+        lib.xp.zeros(n, dtype="f4", usm_type=usm_type, sycl_queue=queue) for n in range(1, 99)
+    ]
+    assert (float(dr.sum(high)), float(others[-1].sum())) == (17, 0)
 
 
 def test_our_reads_from_a_cpu_device_take_turns(lib, monkeypatch):

@@ -53,7 +53,9 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     if backend == "host":
         job_bytes = min(job_bytes, LONGEST_HOST_JOB_BYTES)
     cached = layout.results * result_bytes <= CACHED_BYTES
-    one_stream = limits.streams == 1 and not cached
+    # Each of several arrays is a stream already, and four of each are too many.
+    several_arrays = parallel and len(layout.shifts.inputs) > 1
+    one_stream = (limits.streams == 1 or several_arrays) and not cached
     if parallel:
         columns, fold = _stream_shape(task, layout, job_bytes // result_bytes)
         lookahead = _run_lookahead(task, layout, limits) if one_stream else 0

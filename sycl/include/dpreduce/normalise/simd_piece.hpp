@@ -65,10 +65,10 @@ class RowPiece {
         DPREDUCE_UNROLL
         for (int j = 0; j < decltype(size)::value; ++j) store(kept + at + j * pitch_, values[j]);
       }
-      terms.add(pairwise<decltype(size)::value>(
-          [&](int j) DPREDUCE_LAMBDA { return Norm::term(values[j]); }, Plus{}));
       sum += pairwise<decltype(size)::value>(
           [&](int j) DPREDUCE_LAMBDA { return Norm::tally(values[j]); }, Plus{});
+      terms.add(pairwise<decltype(size)::value>(
+          [&](int j) DPREDUCE_LAMBDA { return Norm::term(values[j]); }, Plus{}));
     });
     if (tail_) {
       const V value = kept_value<Norm>(tail, origins);
