@@ -1,7 +1,7 @@
 """dpnp arrays and the usm_ndarray inside them. A view always holds the usm_ndarray."""
 
-import sys
 import math
+import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
