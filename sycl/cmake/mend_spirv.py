@@ -2,7 +2,6 @@
 
 import array
 from collections.abc import Iterator
-from itertools import zip_longest
 
 HEADER_WORDS = 5
 OP_EXTENSION, OP_ENTRY_POINT, OP_CAPABILITY, OP_VARIABLE = 10, 15, 17, 59
@@ -56,8 +55,8 @@ def _with_loop_controls(listed: list[Instruction]) -> list[Instruction]:
     # Some loops have it many times over.
     listed = [
         (OP_LOOP_CONTROL, operands[2:]) if opcode == OP_LOOP_MERGE else (opcode, operands)
-        for (opcode, operands), following in zip_longest(listed, listed[1:], fillvalue=(0, []))
-        if opcode != OP_LOOP_MERGE or following[0] != OP_LOOP_MERGE
+        for at, (opcode, operands) in enumerate(listed)
+        if opcode != OP_LOOP_MERGE or listed[at + 1][0] != OP_LOOP_MERGE
     ]
     name = LOOP_CONTROL_EXTENSION + bytes(4 - len(LOOP_CONTROL_EXTENSION) % 4)
     at = sum(opcode == OP_CAPABILITY for opcode, _ in listed)
