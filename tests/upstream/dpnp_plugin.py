@@ -20,10 +20,13 @@ from dpreduce._algorithms.reduce.public import REDUCTIONS
 for scope in ("FLOAT_16", "ALL_INT_TYPES", "COMPLEX_TYPES", "BOOL_TYPES"):
     os.environ.setdefault(f"DPNP_TEST_{scope}", "1")
 
-NAMES = "|".join({path.rpartition(".")[2] for path in (*REDUCTIONS, "norm", "matrix_norm")})
+NAMES = "|".join({path.rpartition(".")[2] for path in REDUCTIONS})
 IN_TITLE = re.compile(rf"(?<![a-z])({NAMES})(?![a-z])")
 # A function need not be called by name: assert_raises takes it as an argument, and getattr as text.
-IN_SOURCE = re.compile(rf"(?<!numpy)(?<!\bnp)\.({NAMES})\b|[\"']({NAMES})[\"']")
+# Only linalg's norms count, as an FFT has an argument of that name.
+IN_SOURCE = re.compile(
+    rf"(?<!numpy)(?<!\bnp)\.({NAMES}|linalg\.(matrix_)?norm)\b|[\"']({NAMES})[\"']"
+)
 # A test of something else may use these to check its own result.
 ASSERTED = re.compile(r"assert.*\.(all|any)\(.*")
 calls = Counter()
