@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from intel_gpus import Gpu
 
 import dpreduce as dr
+from dpreduce._core import dpctl_api
 from dpreduce._core.options import BARRIERS, FINISHES, STRATEGIES
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
 
@@ -113,6 +114,13 @@ def _normalisations(gpu: Gpu, empty: Empty) -> Iterator[Call]:
             yield _call(f"{name} of rows of {length}", getattr(dr, name), x, *terms)
 
 
+def _unaligned(matrix: Any) -> Any:
+    """All but its last row, from one byte on."""
+    array, rows = matrix.get_array(), matrix[:-1]
+    memory = dpctl_api.memory_at(array._pointer + 1, rows.nbytes, array.sycl_queue, array)
+    return type(array)(rows.shape, rows.dtype, None, memory)
+
+
 def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     a, tiles = empty((256, 512), "f4"), empty((8, 100, 132), "f4")
     product = functools.partial(dr.gemm, a, a.T, bias=a[0, :256], activation="gelu")
@@ -120,8 +128,7 @@ def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         yield _call(
             f"gemm reduce={reduce}", product, reduce=reduce, forced={"strategy": "work_group"}
         )
-    bias = empty((256,), "f2")
-    yield _call("gemm with a bias of another type", dr.gemm, a, a.T, bias=bias, split_k=3)
+    yield _call("gemm of an unaligned operand", dr.gemm, _unaligned(a), a.T, split_k=3)
     yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "max")
     for forced in _cooperative(gpu):
         for split_k in 2, 72:

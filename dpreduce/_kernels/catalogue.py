@@ -56,6 +56,8 @@ def is_cpu(target: str) -> bool:
 def _can_meet(target: str, operator: str, types: Types) -> bool:
     if operator == "intcensus32":  # for SYCL devices without float64, and their fallback
         return target in ("spirv", "simd", "baseline", "portable")
+    if (operator, target) == ("nanvar", "spirv"):  # before Xe-HPC it spills, unless it is linked
+        return types.element == LOADED
     return types.element != BFLOAT or target not in ("spirv", "simd")  # a loader serves XPU tensors
 
 

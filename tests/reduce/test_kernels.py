@@ -73,6 +73,8 @@ def test_every_strategy_and_finish(request, lib, kernel):
 @pytest.mark.backend("sycl", "cuda")
 @pytest.mark.parametrize("kernel", [k for k in CASES if is_ready(k, "ptx")], ids="_".join)
 def test_short_rows(request, lib, kernel):
+    if lib.backend == "sycl" and not is_ready(kernel, "spirv"):
+        pytest.skip("it is linked there")
     if not is_due(request, lib, kernel, SHORT_ROWS):
         pytest.skip("needs --every-kernel")
     case = CASES[kernel]
