@@ -128,7 +128,7 @@ def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         yield _call(
             f"gemm reduce={reduce}", product, reduce=reduce, forced={"strategy": "work_group"}
         )
-    yield _call("gemm of an unaligned operand", dr.gemm, _unaligned(a), a.T, split_k=3)
+    yield _call("gemm of an unaligned operand", dr.gemm, a, _unaligned(a).T, split_k=3)
     yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "max")
     for forced in _cooperative(gpu):
         for split_k in 2, 72:
