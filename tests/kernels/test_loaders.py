@@ -27,9 +27,12 @@ def _weighted_total(elements, operator, code):
     return terms.Sample(expression.Number(functools.reduce(expression.add, parts)))
 
 
-TOTAL = rules.Rule(
-    "total", lambda name, _: rules.Typed(name, "f8", "f8", "f8", _weighted_total), "sum"
-)
+def _widest(operator, given):
+    code = "f8" if given.fp64 else "f4"
+    return rules.Typed(operator, code, code, code, _weighted_total)
+
+
+TOTAL = rules.Rule("total", _widest, "sum")
 
 
 def check_total(lib, arrays, axis, shape):
