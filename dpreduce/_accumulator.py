@@ -194,13 +194,9 @@ class Accumulator:
 
 
 def _plain(value: Any) -> Any:
-    return (
-        value.str
-        if isinstance(value, np.dtype)
-        else value.item()
-        if isinstance(value, np.generic)
-        else value
-    )
+    if isinstance(value, np.dtype):
+        return value.str
+    return value.item() if isinstance(value, np.generic) else value
 
 
 _ALIASES = {

@@ -154,7 +154,8 @@ class CudaKind(Kind):
 
 def has_usm_interface(array: Any) -> bool:
     """The class is asked first, because dpnp's property waits for the array's queue."""
-    return any(hasattr(x, "__sycl_usm_array_interface__") for x in (type(array), array))
+    name = "__sycl_usm_array_interface__"
+    return hasattr(type(array), name) or hasattr(array, name)
 
 
 def wrong_out_type(out: Any, expected: str) -> TypeError:

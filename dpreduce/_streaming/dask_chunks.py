@@ -23,13 +23,12 @@ def as_dask(value: Any) -> Any:
         value = converted(value) if inner is None and kind_of(value) is NUMPY else value
     except LazyArray:
         inner = value
-    array = (
-        inner
-        if inner is not None
-        else da.from_array(value, asarray=False)
-        if is_masked_array(value)
-        else da.asarray(value)
-    )
+    if inner is not None:
+        array = inner
+    elif is_masked_array(value):
+        array = da.from_array(value, asarray=False)
+    else:
+        array = da.asarray(value)
     # Dask can neither align nor rechunk several chunks of nothing.
     if 0 in array.shape and UNKNOWN not in shape_of(array):
         return da.empty_like(array, chunks=-1, shape=array.shape)
