@@ -9,7 +9,7 @@ del built_package_path
 import typing as _typing
 
 from dpreduce import _lazy, _opencl, linalg
-from dpreduce._algorithms.reduce.functions.average import average
+from dpreduce._algorithms.reduce.functions.average import average, nanaverage
 from dpreduce._algorithms.reduce.functions.basic import (
     all,
     amax,
@@ -48,6 +48,9 @@ if _typing.TYPE_CHECKING:
     from dpreduce._accumulator import Accumulator
     from dpreduce._algorithms.gemm.functions import cooperative_reduce, gemm
     from dpreduce._algorithms.normalise.functions import layer_norm, log_softmax, rms_norm, softmax
+    from dpreduce._composites import allclose, array_equal, trace, trapezoid
+    from dpreduce._covariance import corrcoef, cov
+    from dpreduce._fuse.function import fuse
     from dpreduce._introspection import explain, get_include
     from dpreduce._patch import patch_dpnp, unpatch_dpnp
 else:
@@ -56,6 +59,9 @@ else:
         {
             "_accumulator": ("Accumulator",),
             "_algorithms.gemm.functions": ("cooperative_reduce", "gemm"),
+            "_composites": ("allclose", "array_equal", "trace", "trapezoid"),
+            "_covariance": ("corrcoef", "cov"),
+            "_fuse.function": ("fuse",),
             "_introspection": ("explain", "get_include"),
             "_patch": ("patch_dpnp", "unpatch_dpnp"),
             "_algorithms.normalise.functions": ("layer_norm", "log_softmax", "rms_norm", "softmax"),
@@ -67,15 +73,20 @@ __all__ = [
     "Accumulator",
     "Plan",
     "all",
+    "allclose",
     "amax",
     "amin",
     "any",
     "argmax",
     "argmin",
+    "array_equal",
     "average",
     "cooperative_reduce",
+    "corrcoef",
     "count_nonzero",
+    "cov",
     "explain",
+    "fuse",
     "gemm",
     "get_include",
     "layer_norm",
@@ -87,6 +98,7 @@ __all__ = [
     "min",
     "nanargmax",
     "nanargmin",
+    "nanaverage",
     "nanmax",
     "nanmean",
     "nanmin",
@@ -104,6 +116,8 @@ __all__ = [
     "stats",
     "std",
     "sum",
+    "trace",
+    "trapezoid",
     "unpatch_dpnp",
     "var",
     "vecdot",

@@ -1,17 +1,28 @@
 """Reroutes dpnp's reductions to dpreduce. Its array methods call those functions by name."""
 
 import functools
-import numbers
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from dpreduce._algorithms.reduce.functions.nan import nanmax, nanmin, warn_of_all_nan
-from dpreduce._algorithms.reduce.functions.norms import vector_norm
+from dpreduce._algorithms.reduce.masked import signature_of
 from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._composites import allclose, array_equal, trace, trapezoid
+from dpreduce._covariance import corrcoef, cov
+from dpreduce._fuse.composites import NeedsSvd
 from dpreduce._runtime.arguments import view_of
+from dpreduce.linalg import matrix_norm, norm
 
+# The arguments that dpnp checks, where that is more than the first.
+_ARRAYS: dict[Callable[..., Any], str] = {
+    allclose: "a b rtol atol",
+    array_equal: "a1 a2",
+    corrcoef: "x y",
+    cov: "m y fweights aweights",
+    trapezoid: "y x",
+}
 _lock = threading.Lock()
 _originals: dict[tuple[Any, str], Callable[..., Any]] = {}  # empty unless dpnp is patched
 _open_blocks = 0
@@ -63,39 +74,25 @@ def _apply() -> bool:
         import dpnp
     except ImportError as error:
         raise ImportError('patching needs dpnp: `pip install "dpreduce[sycl]"`') from error
-    for path, ours in REDUCTIONS.items():
+    for path, ours in (REDUCTIONS | composites()).items():
         package, _, name = path.rpartition(".")
         module = getattr(dpnp, package) if package else dpnp
         if not hasattr(module, name):
             continue
         theirs = _originals[module, name] = getattr(module, name)
-        patched = functools.wraps(theirs)(_as_dpnps(dpnp, ours))
+        patched = functools.wraps(theirs)(_as_dpnps(dpnp, ours, theirs))
         patched.__module__ = module.__name__  # where pickle will find it
         setattr(module, name, patched)
-    _originals[dpnp.linalg, "norm"] = dpnp.linalg.norm
-    dpnp.linalg.norm = _with_our_norms(dpnp, dpnp.linalg.norm)
     return True
 
 
-def _with_our_norms(dpnp: Any, theirs: Callable[..., Any]) -> Callable[..., Any]:
-    """For vectors, and Frobenius' for matrices. dpnp keeps the other norms, and the errors."""
-    ours = _as_dpnps(dpnp, vector_norm)
-
-    @functools.wraps(theirs)
-    def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-        dpnp.check_supported_arrays_type(x)
-        count = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
-        if axis is None or isinstance(axis, tuple | numbers.Integral):
-            if (ord is None and (axis is None or count == 1)) or (
-                count == 2 and ord in (None, "fro", "f")
-            ):
-                return ours(x, axis=axis, keepdims=keepdims)
-            if count == 1 and isinstance(ord, int | float) and ord == ord:
-                return ours(x, axis=axis, keepdims=keepdims, ord=ord)
-        return theirs(x, ord, axis, keepdims)
-
-    norm.__module__ = dpnp.linalg.__name__
-    return norm
+def composites() -> dict[str, Callable[..., Any]]:
+    """By their paths, as in REDUCTIONS."""
+    functions = allclose, array_equal, corrcoef, cov, trace, trapezoid
+    return {x.__name__: x for x in functions} | {
+        "linalg.norm": norm,
+        "linalg.matrix_norm": matrix_norm,
+    }
 
 
 def _undo() -> None:
@@ -106,7 +103,9 @@ def _undo() -> None:
         setattr(module, name, theirs)
 
 
-def _as_dpnps(dpnp: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
+def _as_dpnps(
+    dpnp: Any, ours: Callable[..., Any], theirs: Callable[..., Any]
+) -> Callable[..., Any]:
     """dpnp's functions take only its own arrays, and always give a dpnp array."""
 
     def wrapped(result: Any) -> Any:
@@ -117,8 +116,18 @@ def _as_dpnps(dpnp: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
         return dpnp.ndarray._create_from_usm_ndarray(result)
 
     def patched(*args: Any, **kwargs: Any) -> Any:
-        dpnp.check_supported_arrays_type(*(args[:1] or ([kwargs["a"]] if "a" in kwargs else [])))
-        result = wrapped(ours(*args, **kwargs))
+        if names := _ARRAYS.get(ours):
+            given = signature_of(ours).bind(*args, **kwargs).arguments
+            arrays = [given[name] for name in names.split() if given.get(name) is not None]
+            dpnp.check_supported_arrays_type(*arrays, scalar_type=ours in (allclose, array_equal))
+        else:
+            dpnp.check_supported_arrays_type(
+                *(args[:1] or [kwargs[x] for x in "ax" if x in kwargs])
+            )
+        try:
+            result = wrapped(ours(*args, **kwargs))
+        except NeedsSvd:
+            return theirs(*args, **kwargs)
         if ours in (nanmax, nanmin):
             warn_of_all_nan(view_of(result))
         return result

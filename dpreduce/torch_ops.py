@@ -28,7 +28,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__name__: function for function in (*REDUCTIONS.values(), *_OTHERS)
 } | {"vecdot": REDUCTIONS["vecdot"]}
 _ROWS = tuple(function.__name__ for function in NORMALISATIONS)
-_SEVERAL = ("stats", "average")
+_SEVERAL = ("stats", "average", "nanaverage")
 # The schema's type of each parameter. `out` becomes the type that it would have.
 _TYPES = {
     name: kind
@@ -36,7 +36,7 @@ _TYPES = {
         "Tensor": "a b x x1 x2 tiles",
         "Tensor?": "where weights mean weight bias c",
         "int[]?": "axis axes",
-        "int?": "split_k",
+        "int?": "split_k fill_value",
         "bool?": "keepdims returned subok",
         "Scalar?": "initial ddof correction ord eps alpha beta",
         "ScalarType?": "dtype out",
@@ -61,7 +61,7 @@ def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     result = getattr(torch.ops.dpreduce, name)(**encoded)
     if name == "stats":
         return getattr(_StatsClasses, _publish_stats_class(encoded["names"]))(*result)
-    if name == "average":
+    if name in _SEVERAL:
         return tuple(result) if given.get("returned") else result[0]
     if out is None:
         return result

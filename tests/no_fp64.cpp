@@ -41,3 +41,11 @@ extern "C" int clInitLayer(unsigned count, void* const* next, unsigned* own_coun
   *own = entries.data();
   return 0;
 }
+
+// The loader that comes with dpnp 0.20 drops a layer that lacks these.
+extern "C" int clInitLayerWithProperties(unsigned count, void* const* next, unsigned* own_count,
+                                         void*** own, const void*) {
+  return clInitLayer(count, next, own_count, own);
+}
+
+extern "C" int clDeinitLayer() { return 0; }

@@ -101,8 +101,8 @@ class Kind(ABC):
     def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
         """A C-ordered array of what lies there in an array of bytes. It may share that memory."""
 
-    def reversed_axes(self, view: View) -> View:
-        return self.view(view.array.T)
+    def transposed(self, view: View, axes: tuple[int, ...]) -> View:
+        return self.view(view.array.transpose(axes))
 
     def leader(self, first: View, second: View) -> View:
         """The input whose kind of memory the result gets."""

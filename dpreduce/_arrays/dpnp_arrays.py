@@ -147,8 +147,8 @@ class UsmKind(SyclKind):
             values = _as_integers(_tensor.real(values), wraps=target.dtype.itemsize == 8)
         target.array[...] = values
 
-    def reversed_axes(self, view: View) -> View:
-        return self.view(_tensor.permute_dims(view.array, tuple(range(len(view.shape)))[::-1]))
+    def transposed(self, view: View, axes: tuple[int, ...]) -> View:
+        return self.view(_tensor.permute_dims(view.array, axes))
 
     def leader(self, first: View, second: View) -> View:
         return min(first, second, key=lambda view: _USM_TYPES.index(view.array.usm_type))

@@ -111,8 +111,8 @@ class TorchKind(CudaKind):
     def _allocated(self, shape: tuple[int, ...], dtype: Any, like: View) -> Any:
         return torch.empty(shape, dtype=dtype, device=like.array.device)
 
-    def reversed_axes(self, view: View) -> View:
-        return self.view(view.array.permute(*reversed(range(len(view.shape)))))
+    def transposed(self, view: View, axes: tuple[int, ...]) -> View:
+        return self.view(view.array.permute(axes))
 
     def is_capturing(self, view: View) -> bool:
         return view.backend == "cuda" and bool(torch.cuda.is_current_stream_capturing())

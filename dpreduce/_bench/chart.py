@@ -102,6 +102,8 @@ _PANELS: dict[str, Callable[[Any, list[Record], Record], None]] = {
     "fused": _leads,
     "gemm": _leads,
     "general": _leads,
+    "fuse": _leads,
+    "programs": _leads,
     "sweep": _shares,
     "small": _small,
     "threads": _threads,

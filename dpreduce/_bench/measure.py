@@ -87,17 +87,16 @@ def timings_record(label: str, timings: Mapping[str, Timing]) -> Record:
 
 def compare(
     calls: Mapping[str, Call],
-    accepts: Callable[[np.ndarray], bool],
+    accepts: Callable[[Any], bool],
     target: Target,
     *,
     quick: bool,
     pace: Pace = USUAL,
     unchecked: Container[str] = (),
+    fetch: Callable[[Any], Any] = to_numpy,
 ) -> dict[str, Timing]:
     with np.errstate(over="ignore"):
-        right = {
-            name: name in unchecked or accepts(to_numpy(call())) for name, call in calls.items()
-        }
+        right = {name: name in unchecked or accepts(fetch(call())) for name, call in calls.items()}
     seconds = time_in_turns(calls, target, quick=quick, pace=pace)
     return {name: Timing(seconds[name], right[name]) for name in calls}
 

@@ -7,6 +7,7 @@ from dpreduce._bench import (
     fused_table,
     gemm_table,
     general_table,
+    programs_table,
     rows_table,
     small_table,
     sweep_table,
@@ -17,12 +18,13 @@ from dpreduce._bench.fused import FUSED, Fused
 from dpreduce._bench.general import GENERAL, General
 from dpreduce._bench.jobs import JOBS, Job
 from dpreduce._bench.measure import Record
+from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Program
 from dpreduce._bench.rows import ROWS, Row
 from dpreduce._bench.sweep import POINTS, SIZE, Point
 from dpreduce._bench.targets import Target
 
-TABLES = ("rows", "fused", "gemm", "general", "sweep", "small", "threads")
-USUAL_TABLES = TABLES[:4]
+TABLES = ("rows", "fused", "gemm", "general", "fuse", "programs", "sweep", "small", "threads")
+USUAL_TABLES = TABLES[:6]
 GPU_SCALE = 8
 QUICK_SCALE = 1 / 64
 
@@ -34,6 +36,8 @@ class Selection(NamedTuple):
     fused: Sequence[Fused]
     gemm: Sequence[Job]
     general: Sequence[General]
+    fuse: Sequence[Program]
+    programs: Sequence[Program]
     sweep: Sequence[Point]
     small: Sequence[Row]
     threads: Sequence[Row]
@@ -49,6 +53,8 @@ def select(tables: Collection[str], only: str = "") -> Selection:
         FUSED,
         JOBS,
         GENERAL,
+        FUSED_JOBS,
+        PROGRAMS,
         POINTS,
         small_table.SMALL_ROWS,
         ROWS,
@@ -59,7 +65,7 @@ def select(tables: Collection[str], only: str = "") -> Selection:
     )
 
 
-def _label(entry: Row | Fused | Job | General | Point) -> str:
+def _label(entry: Row | Fused | Job | General | Program | Point) -> str:
     return f"{entry.label(SIZE)} ({entry.group})" if isinstance(entry, Point) else entry.label
 
 
@@ -89,6 +95,10 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
     if chosen.general:
         general = [job.scaled(scale) for job in chosen.general]
         tables["general"] = general_table.table(target, general, ceiling, quick=quick)
+    for name, programs in ("fuse", chosen.fuse), ("programs", chosen.programs):
+        if programs:
+            scaled = [program.scaled(scale) for program in programs]
+            tables[name] = programs_table.table(target, scaled, quick=quick)
     if chosen.sweep:
         tables["sweep"] = sweep_table.table(target, chosen.sweep, scale, ceiling, quick=quick)
     if chosen.small:

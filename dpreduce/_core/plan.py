@@ -21,6 +21,7 @@ class Task(NamedTuple):
     item_size: int
     misalignment: int  # where the kernel starts reading, modulo 16
     loaded: bool = False  # the layout is that of the array which a loader stands for
+    reused: bool = False  # all its arrays are broadcast, and so come from the caches
 
 
 class GroupSchedule(NamedTuple):

@@ -14,6 +14,7 @@ MIXED = "mixed"
 LINES = ("parallel", "perpendicular")
 SHORT_ROWS, COOPERATIVE = "short_rows", "cooperative"
 MERGE, FINISH = "merge", "finish"
+MAP = "map"  # in place of an operator: the kernel only runs a loader that stores
 
 # "xe" is "spirv" with named barriers. "simd" is a SYCL CPU device.
 DEVICE_TARGETS = ("spirv", "xe", "ptx", "simd")
@@ -65,7 +66,7 @@ def ready_types(operator: str, target: str) -> tuple[Types, ...]:
     """Those that need no loader. On the host each of these loops can also take one, and a narrower
     instruction set stands in for what a wider one lacks."""
     row = OPERATORS[operator]
-    listed = row.ready + row.ready_on_cpus if is_cpu(target) else row.ready * (target != "xe")
+    listed = {"spirv": row.ready, "xe": ()}.get(target, row.ready + row.linked_on_intel)
     if target in ("baseline", "portable", "avx2") and not row.needs_digest:
         as_is = tuple(Types(value, value) for value in row.values)
         listed = as_is if target == "baseline" else tuple(dict.fromkeys(listed + as_is))
@@ -110,6 +111,20 @@ def gemm_kernels(target: str) -> Iterator[Kernel]:
             Kernel("gemm", x, kind) for x in plain + mixed for kind in ("teams1", "epilogue")
         )
         yield from (Kernel("gemm", Types(x, x), MERGE) for x in ("f4", "f8"))
+
+
+def map_kernel(value: str = "f4") -> Kernel:
+    """The type is that of a row's sums and maxima, which only a GPU's map can make."""
+    return Kernel(MAP, Types(LOADED, value), LINES[0])
+
+
+def map_kernels(target: str) -> Iterator[Kernel]:
+    if target in SUB_GROUP_SIZES:
+        yield from map(map_kernel, ("f4", "f8"))
+    elif target == "simd":
+        yield map_kernel()
+    elif target in ("baseline", "portable"):
+        yield map_kernel()._replace(types=Types("f4", "f4"))
 
 
 def item_bytes(operator: str, types: Types) -> int:

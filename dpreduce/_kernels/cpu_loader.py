@@ -1,9 +1,11 @@
 """Generates a CPU's loader: LoadRows in loader.hpp."""
 
+import itertools
 from collections.abc import Sequence
 
 from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._kernels.evaluate import Evaluation, stored_code
+from dpreduce._kernels.expression import in_order
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
 from dpreduce._kernels.loader import BROADCAST, DENSE, REPEATED, REVERSED, SPIRV_LANES, Loader
@@ -13,6 +15,7 @@ NAME = "dpreduce_load_rows"
 # The SPIR-V back end cannot emit llvm.prefetch, which a CPU device's compiler knows by name. So it
 # emits a call of this function, which is then renamed.
 PREFETCH_STAND_IN, PREFETCH = "llvm_prefetch_p1", "llvm.prefetch.p1"
+_NUMBERS = ("parameter", "scalar")
 
 
 def write_loader(module: Module, loader: Loader, target: str) -> None:
@@ -35,7 +38,8 @@ class _Rows:
         # Read here, since the compiler does not move a load out of a loop that stores.
         self.starts = [inputs.array(k) for k in range(len(loader.arrays))]
         self.strides = [inputs.line_stride(k) for k in range(len(loader.arrays))]
-        self.parameters = [inputs.word(k) for k in range(loader.parameters)]
+        computed = in_order(itertools.chain(loader.parts, *loader.stores))
+        self.numbers = {x: inputs.number(x) for x in computed if x.operation in _NUMBERS}
 
     def write(self) -> None:
         module, loader, inputs = self.module, self.loader, self.inputs
@@ -53,30 +57,38 @@ class _Rows:
                     self._line(offsets, ahead, left, out)
                     done.step = left
                 else:
-                    done.step = self._lines(indices, offsets, ahead, left, out)
+                    rows_left = module.index("sub", "%rows", row.index)
+                    done.step, row.step = self._lines(indices, offsets, ahead, left, rows_left, out)
 
     def _lines(
-        self, indices: list[str], offsets: list[str], ahead: list[str], left: str, out: str
-    ) -> str:
-        """The rest of a line, or as many whole ones as follow each other. Returns their samples."""
+        self, indices: list[str], offsets: list[str], ahead: list[str], left: str, rows: str, out: str
+    ) -> tuple[str, str]:
+        """The rest of a line, or as many whole ones as follow each other, or a part of a line for
+        each of several rows. Returns the samples of a row that are done, and the rows."""
         module, loader = self.module, self.loader
         size, height = (self.inputs.word(loader.size(dim)) for dim in (0, 1))
         pitches = [self.inputs.word(loader.stride(1, k)) for k in range(len(offsets))]
         length = module.lesser(left, module.index("sub", size, indices[0]))
-        following = module.lesser(
-            module.index("udiv", left, size), module.index("sub", height, indices[1])
-        )
+        below = module.index("sub", height, indices[1])
+        following = module.lesser(module.index("udiv", left, size), below)
         lines = module.choose(module.index("icmp eq", length, size), following, 1)
         out_pitch, taken = module.index("mul", length, loader.unit), "0"
         total = module.index("mul", lines, length)
+        rows_done = "1"
         if loader.short_lines:
             taken = self._several_lines(offsets, pitches, ahead, size, total, out)
+        else:
+            next_line = module.index("icmp eq", self.inputs.samples_in("%down"), size)
+            stacked = module.let(f"and i1 {next_line}, {module.index('icmp eq', length, '%count')}")
+            rows_done = module.choose(stacked, module.lesser(rows, below), 1)
+            lines = module.choose(stacked, rows_done, lines)
+            out_pitch = module.choose(stacked, "%pitch", out_pitch)
         rest = module.index("sub", lines, taken)
         with module.when(module.index("icmp sgt", rest, 0)), module.loop(rest) as line:
             number = module.index("add", taken, line.index)
             starts = self._moved(offsets, number, pitches)
             self._line(starts, ahead, length, module.plus_product(out, number, out_pitch))
-        return total
+        return total, rows_done
 
     def _several_lines(
         self,
@@ -114,11 +126,12 @@ class _Rows:
                     return self._vectors(k, at, ahead[k])
                 return self._gathered(k, at, [place[k] for place in places])
 
-            repeated = {k: read(k, offsets[k]) for k, x in enumerate(arrays) if x.step == REPEATED}
+            reads = range(self.loader.reads)
+            repeated = {k: read(k, offsets[k]) for k in reads if arrays[k].step == REPEATED}
             with module.loop(count) as vector:
                 starts = self._moved(offsets, module.index("mul", vector.index, lines), pitches)
-                stored = [repeated.get(k) or read(k, start) for k, start in enumerate(starts)]
-                self._put(stored, out, module.index("mul", vector.index, step), lanes)
+                stored = [repeated.get(k) or read(k, starts[k]) for k in reads]
+                self._put(stored, starts, out, module.index("mul", vector.index, step), lanes)
         return module.index("mul", count, lines)
 
     def _line(self, offsets: list[str], ahead: list[str], length: str, out: str) -> None:
@@ -137,8 +150,8 @@ class _Rows:
     def _samples(
         self, offsets: list[str], ahead: list[str], out: str, index: str, lanes: int
     ) -> None:
-        module, stored = self.module, []
-        for k, offset in enumerate(self._moved(offsets, index, self.strides)):
+        module, stored, offsets = self.module, [], self._moved(offsets, index, self.strides)
+        for k, offset in enumerate(offsets[: self.loader.reads]):
             at, step = module.moved(self.memory, self.starts[k], offset), self.loader.arrays[k].step
             if lanes > 1 and step in (DENSE, REVERSED):
                 stored.append(self._vectors(k, at, ahead[k]))
@@ -148,24 +161,41 @@ class _Rows:
             else:
                 places = [module.index("mul", lane, self.strides[k]) for lane in range(lanes)]
                 stored.append(self._gathered(k, at, places))
-        self._put(stored, out, index, lanes)
+        self._put(stored, offsets, out, index, lanes)
 
     def _moved(self, offsets: list[str], count: str, strides: Sequence[str | int]) -> list[str]:
         pairs = zip(offsets, strides, strict=True)
         return [self.module.plus_product(offset, count, stride) for offset, stride in pairs]
 
-    def _put(self, stored: list[list[str]], out: str, index: str, lanes: int) -> None:
+    def _put(
+        self, stored: list[list[str]], offsets: list[str], out: str, index: str, lanes: int
+    ) -> None:
         """Makes samples of the arrays' elements, and stores each part in its plane."""
         module, loader = self.module, self.loader
-        evaluate = Evaluation(module, lanes, loader.arrays, stored, self.parameters.__getitem__)
+        evaluate = Evaluation(module, lanes, loader.arrays, stored, self.numbers.__getitem__)
         values = [f"{type_of(part.code, lanes)} {evaluate(part)}" for part in loader.parts]
         to = module.moved(self.generic, "%planes", module.plus_product(out, index, loader.unit))
         for plane, value in enumerate(values):
             module.store(value, self.generic, to, plane * PLANE_PITCH, loader.unit)
+        for k, parts in enumerate(loader.stores, loader.reads):
+            self._store(k, offsets[k], [evaluate(part) for part in parts], lanes)
+
+    def _store(self, array: int, offset: str, parts: list[str], lanes: int) -> None:
+        """An array that is stored to lies in the order of the positions."""
+        module, code = self.module, stored_code(self.loader.arrays[array])
+        at, kind = module.moved(self.memory, self.starts[array], offset), type_of(code, lanes)
+        if len(parts) == 2 and lanes > 1:
+            picks = [lane + part * lanes for lane in range(lanes) for part in (0, 1)]
+            parts = [
+                module.shuffle(kind, parts[0], parts[1], picks[n : n + lanes]) for n in (0, lanes)
+            ]
+        for k, part in enumerate(parts):
+            module.store(f"{kind} {part}", self.memory, at, k * lanes * size_of(code), 1)
 
     def _vectors(self, array: int, at: str, ahead: str) -> list[str]:
         module, lanes, access = self.module, self.lanes, self.loader.arrays[array]
-        self._prefetch(at, ahead, lanes * size_of(access.code))
+        if self.loader.parts and not access.reused:
+            self._prefetch(at, ahead, lanes * size_of(access.code))
         code, count = stored_code(access), 2 if access.code in COMPLEX else 1
         kind, order = type_of(code, lanes), range(lanes)
         first = 0

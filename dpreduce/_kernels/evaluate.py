@@ -1,5 +1,6 @@
 """Turns expressions into LLVM's instructions, on scalars or on vectors."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 from dpreduce._core.codes import BFLOAT, is_float, part_of, size_of
@@ -13,9 +14,13 @@ _INSTRUCTIONS = {
     "add": ("fadd", "add", "add"),
     "subtract": ("fsub", "sub", "sub"),
     "multiply": ("fmul", "mul", "mul"),
+    "divide": ("fdiv", "sdiv", "udiv"),
+    "remainder": (None, "srem", "urem"),
     "equal": ("fcmp oeq", "icmp eq", "icmp eq"),
     "differ": ("fcmp une", "icmp ne", "icmp ne"),
     "less": ("fcmp olt", "icmp slt", "icmp ult"),
+    "at_most": ("fcmp ole", "icmp sle", "icmp ule"),
+    "xor": (None, "xor", "xor"),
     "and": (None, "and", "and"),
     "or": (None, "or", "or"),
     "shift_left": (None, "shl", "shl"),
@@ -30,7 +35,8 @@ def stored_code(array: Access) -> str:
 
 
 class Evaluation:
-    """At one position, or at one for each lane. `stored` has the parts of each array's element."""
+    """At one position, or at one for each lane. `stored` has the parts of each array's element, and
+    `word` gives the bits of a parameter or a scalar."""
 
     def __init__(
         self,
@@ -38,20 +44,42 @@ class Evaluation:
         lanes: int,
         arrays: Sequence[Access],
         stored: Sequence[Sequence[str]],
-        word: Callable[[int], str],
+        word: Callable[[Expression], str],
     ) -> None:
         self.module, self.lanes, self.word = module, lanes, word
         self.arrays, self.stored = arrays, stored
         self.known: dict[Expression, str] = {}
+        self.failures: list[str] | None = None  # a list, while it takes the quick ways
 
-    def __call__(self, x: Expression) -> str:
-        if x not in self.known:
-            self.known[x] = self._evaluate(x)
-        return self.known[x]
+    def hopeful(self) -> "Evaluation":
+        twin = copy.copy(self)
+        twin.known, twin.failures = dict(self.known), []
+        return twin
+
+    def __call__(self, root: Expression) -> str:
+        pending, known = [root], self.known  # an expression can be too deep for recursion
+        while pending:
+            x = pending[-1]
+            if missing := [operand for operand in self._needed(x) if operand not in known]:
+                pending += reversed(missing)
+            elif pending.pop() not in known:
+                known[x] = self._evaluate(x)
+        return known[root]
+
+    def _needed(self, x: Expression) -> tuple[Expression, ...]:
+        if x.operation == "on_nvidia":
+            return (x.operands[not self.module.dialect.is_ptx],)
+        if self.failures is not None and (ways := _quick_way(x)):
+            return ways
+        return x.operands[:1] if x.operation == "hopefully" else x.operands
 
     def _evaluate(self, x: Expression) -> str:
         module, lanes, kind = self.module, self.lanes, type_of(x.code, self.lanes)
-        typed = [f"{type_of(operand.code, lanes)} {self(operand)}" for operand in x.operands]
+        values = [self.known[operand] for operand in self._needed(x)]
+        typed = [f"{type_of(y.code, lanes)} {self.known[y]}" for y in self._needed(x)]
+        if self.failures is not None and _quick_way(x):
+            self.failures.append(values[1])
+            return values[0]
         match x.operation, x.detail:
             case "element", (int(array), int(part)):
                 return self(self._decoded(array, part))
@@ -61,14 +89,28 @@ class Evaluation:
                 return module.intrinsic("bswap", x.code, lanes, stored) if swaps else stored
             case "constant", int(bits):
                 return self._uniform(str(bits), x.code)
-            case "parameter", int(index):
-                return self._uniform(self.word(index), x.code)
+            case "parameter" | "scalar", _:
+                return self._uniform(self.word(x), x.code)
+            case "on_nvidia" | "hopefully", _:
+                return values[0]
+            case "rarely", _:
+                return self._rarely(x, values, typed)
+            case "repeated", _:
+                return self._repeated(x, values)
             case "select", _:
                 return module.let(f"select {', '.join(typed)}")
             case "negate", _:
                 return module.let(f"fneg {typed[0]}")
-            case "square_root", _:
-                return module.intrinsic("sqrt", x.code, lanes, self(x.operands[0]))
+            case "intrinsic", str(name):
+                return module.intrinsic(name, x.code, lanes, *values)
+            case "half_bits", _ if not module.dialect.converts_halves:
+                return self(ex.to_half_bits(x.operands[0]))
+            case "half_bits", _:
+                return self(ex.reinterpret(ex.cast(x.operands[0], "f2"), "u2"))
+            case "from_half_bits", _ if not module.dialect.converts_halves:
+                return self(ex.from_half_bits(x.operands[0]))
+            case "from_half_bits", _:
+                return self(ex.cast(ex.reinterpret(x.operands[0], "f2"), "f4"))
             case "reinterpret", _:
                 return self._changed("bitcast", x)
             case "convert", _:
@@ -79,7 +121,44 @@ class Evaluation:
         ]
         if instruction is None:
             raise TypeError(f"{x.operation} takes no {kind}")
-        return module.let(f"{instruction} {typed[0]}, {self(x.operands[1])}")
+        return module.let(f"{instruction} {typed[0]}, {values[1]}")
+
+    def _inside(self, x: Sequence[Expression], values: Sequence[str]) -> "Evaluation":
+        """For a body, whose arguments stand for these operands."""
+        inner = Evaluation(self.module, self.lanes, (), (), self.word)
+        inner.known = dict(zip(ex.arguments_for(x), values, strict=True))
+        return inner
+
+    def _rarely(self, x: Expression, values: list[str], typed: list[str]) -> str:
+        module, lanes, operands = self.module, self.lanes, x.operands[2:]
+        kind, key = type_of(x.code, lanes), (x.detail, lanes)
+        returning = f"{module.dialect.convention} {kind}"
+        if key not in module.subroutines:
+            name = module.subroutines[key] = f"@rare{len(module.subroutines)}"
+            names = [f"%argument{k}" for k in range(len(operands))]
+            taken = (f"{type_of(y.code, lanes)} {names[k]}" for k, y in enumerate(operands))
+            head = f"internal {returning} {name}({', '.join(taken)}) noinline nounwind"
+            with module.aside(), module.function(head):
+                module.do(f"ret {kind} {self._inside(operands, names)(x.detail)}")
+
+        def special() -> list[str]:
+            found = module.let(
+                f"call {returning} {module.subroutines[key]}({', '.join(typed[2:])})"
+            )
+            return [module.let(f"select {typed[0]}, {kind} {found}, {typed[1]}")]
+
+        test = module.any_lane(values[0], lanes)
+        return module.replaced_when(test, [kind], [values[1]], special)[0]
+
+    def _repeated(self, x: Expression, values: list[str]) -> str:
+        test, step = x.detail
+
+        def once(value: str) -> tuple[str, str]:
+            inner = self._inside(x.operands, [value, *values[1:]])
+            following = inner(ex.select(test, step, ex.arguments_for(x.operands)[0]))
+            return following, self.module.any_lane(inner(test), self.lanes)
+
+        return self.module.stepped(type_of(x.code, self.lanes), values[0], once)
 
     def _decoded(self, array: int, part: int) -> Expression:
         code = part_of(self.arrays[array].code)
@@ -88,10 +167,9 @@ class Evaluation:
             return ex.differ(stored, 0)
         if code == BFLOAT:
             return ex.reinterpret(ex.shift_left(ex.cast(stored, "u4"), 16), "f4")
-        if code == "f2" and not self.module.dialect.converts_halves:
-            return ex.from_half_bits(stored)
-        value = ex.reinterpret(stored, code)
-        return ex.cast(value, "f4") if code == "f2" else value
+        if code == "f2":
+            return Expression("from_half_bits", "f4", (stored,))
+        return ex.reinterpret(stored, code)
 
     def _uniform(self, word: str, code: str) -> str:
         """The low bits of a word, in every lane."""
@@ -106,6 +184,8 @@ class Evaluation:
         signed, wider = operand.code[0] == "i", size_of(x.code) > size_of(operand.code)
         if operand.code == BOOL:
             return self(ex.select(operand, ex.constant(1, x.code), 0))
+        if is_float(operand.code) and not is_float(x.code):
+            return self._changed("fptosi", x)
         if is_float(operand.code):
             return self._changed("fpext" if wider else "fptrunc", x)
         if not is_float(x.code):
@@ -120,6 +200,22 @@ class Evaluation:
         if before == after:
             return self(operand)
         return self.module.let(f"{instruction} {before} {self(operand)} to {after}")
+
+
+def _quick_way(x: Expression) -> tuple[Expression, Expression] | None:
+    """A value, and whether it has failed. NVIDIA's own division takes the same steps, but branches
+    after each quotient, and so cannot share a divisor's reciprocal."""
+    if x.operation == "hopefully":
+        return x.operands[1], x.operands[2]
+    if (x.operation, x.code) != ("divide", "f4"):
+        return None
+    dividend, divisor = x.operands
+    rough = ex.intrinsic("nvvm.rcp.approx.ftz.f", divisor)
+    inverse = ex.fma(ex.fma(-divisor, rough, 1), rough, rough)
+    near = dividend * inverse
+    sizes = ex.absolute(divisor), ex.absolute(near)
+    fails = ex.bit_or(*((size < 2.0**-48) | (size > 2.0**48) for size in sizes))
+    return ex.fma(ex.fma(-divisor, near, dividend), inverse, near), fails
 
 
 def _as_double(x: Expression) -> Expression:

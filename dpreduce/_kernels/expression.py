@@ -5,8 +5,9 @@ of an operation have one type, so every cast is written out.
 """
 
 import functools
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,11 +17,85 @@ from dpreduce._core.dtypes import rounded
 BOOL = "b1"
 
 
-class Expression(NamedTuple):
+class Expression:
+    """Equal expressions are one object, so hashing and comparing them takes no walk."""
+
+    __slots__ = ("__weakref__", "code", "detail", "operands", "operation")
     operation: str
     code: str
-    operands: tuple["Expression", ...] = ()
-    detail: Hashable = None
+    operands: tuple["Expression", ...]
+    detail: Any
+
+    def __new__(
+        cls, operation: str, code: str, operands: tuple["Expression", ...] = (), detail: Any = None
+    ) -> "Expression":
+        key = operation, code, operands, detail
+        if (known := _existing.get(key)) is None:
+            known = object.__new__(cls)
+            known.operation, known.code, known.operands, known.detail = key
+            _existing[key] = known
+        return known
+
+    def __add__(self, other: "Operand") -> "Expression":
+        return _binary("add", self, other)
+
+    def __radd__(self, other: "Operand") -> "Expression":
+        return _binary("add", other, self)
+
+    def __sub__(self, other: "Operand") -> "Expression":
+        return _binary("subtract", self, other)
+
+    def __rsub__(self, other: "Operand") -> "Expression":
+        return _binary("subtract", other, self)
+
+    def __mul__(self, other: "Operand") -> "Expression":
+        return _binary("multiply", self, other)
+
+    def __rmul__(self, other: "Operand") -> "Expression":
+        return _binary("multiply", other, self)
+
+    def __truediv__(self, other: "Operand") -> "Expression":
+        return _binary("divide", self, other)
+
+    def __rtruediv__(self, other: "Operand") -> "Expression":
+        return _binary("divide", other, self)
+
+    def __and__(self, other: "Operand") -> "Expression":
+        return _binary("and", self, other)
+
+    def __or__(self, other: "Operand") -> "Expression":
+        return _binary("or", self, other)
+
+    def __xor__(self, other: "Operand") -> "Expression":
+        return _binary("xor", self, other)
+
+    def __lshift__(self, other: "Operand") -> "Expression":
+        return _binary("shift_left", self, other)
+
+    def __rshift__(self, other: "Operand") -> "Expression":
+        return _binary("shift_right", self, other)
+
+    def __lt__(self, other: "Operand") -> "Expression":
+        return _binary("less", self, other)
+
+    def __gt__(self, other: "Operand") -> "Expression":
+        return _binary("less", other, self)
+
+    def __le__(self, other: "Operand") -> "Expression":
+        return _binary("at_most", self, other)
+
+    def __ge__(self, other: "Operand") -> "Expression":
+        return _binary("at_most", other, self)
+
+    def __neg__(self) -> "Expression":
+        return negate(self)
+
+    def __invert__(self) -> "Expression":
+        return self ^ (~np.zeros((), self.code)).item()
+
+
+Operand = Expression | float
+_existing: WeakValueDictionary[tuple[Any, ...], Expression] = WeakValueDictionary()
 
 
 class Number(NamedTuple):
@@ -48,29 +123,41 @@ def parameter(index: int, code: str) -> Expression:
     return Expression("parameter", code, detail=index)
 
 
+def scalar(index: int, code: str) -> Expression:
+    """A number that may change between calls with one plan."""
+    return Expression("scalar", code, detail=index)
+
+
+def row_total(phase: int, code: str) -> Expression:
+    """What an earlier phase of a GPU's map made of this position's row."""
+    return Expression("total", code, detail=phase)
+
+
 def bits_of(number: float, code: str) -> int:
     return int.from_bytes(rounded(number, code).tobytes(), "little")
 
 
-def _operands(*operands: Expression | float) -> tuple[Expression, ...]:
+def _operands(*operands: Operand) -> tuple[Expression, ...]:
     """Python's numbers take the type of the others."""
     (code,) = {x.code for x in operands if isinstance(x, Expression)}
     return tuple(x if isinstance(x, Expression) else constant(x, code) for x in operands)
 
 
-def _binary(operation: str, a: Expression | float, b: Expression | float) -> Expression:
+def _binary(operation: str, a: Operand, b: Operand) -> Expression:
     operands = _operands(a, b)
-    compares = operation in ("equal", "differ", "less")
+    compares = operation in ("equal", "differ", "less", "at_most")
     return Expression(operation, BOOL if compares else operands[0].code, operands)
 
 
 add, subtract, multiply = (functools.partial(_binary, x) for x in ("add", "subtract", "multiply"))
 equal, differ, less = (functools.partial(_binary, x) for x in ("equal", "differ", "less"))
 bit_and, bit_or = (functools.partial(_binary, x) for x in ("and", "or"))
+# Of integers, as in C. A divisor of zero, or an overflow, can end the process.
+quotient, remainder = (functools.partial(_binary, x) for x in ("divide", "remainder"))
 shift_left, shift_right = (functools.partial(_binary, x) for x in ("shift_left", "shift_right"))
 
 
-def select(test: Expression, a: Expression | float, b: Expression | float) -> Expression:
+def select(test: Expression, a: Operand, b: Operand) -> Expression:
     operands = _operands(a, b)
     return Expression("select", operands[0].code, (test, *operands))
 
@@ -79,21 +166,44 @@ def negate(x: Expression) -> Expression:
     return Expression("negate", x.code, (x,)) if is_float(x.code) else subtract(0, x)
 
 
-def square_root(x: Expression) -> Expression:
-    return Expression("square_root", x.code, (x,))
+def intrinsic(name: str, *operands: Operand) -> Expression:
+    typed = _operands(*operands)
+    return Expression("intrinsic", typed[0].code, typed, name)
+
+
+square_root, fma, floor, ceil, trunc, rint = (
+    functools.partial(intrinsic, x) for x in ("sqrt", "fma", "floor", "ceil", "trunc", "rint")
+)
 
 
 def reinterpret(x: Expression, code: str) -> Expression:
     return Expression("reinterpret", code, (x,))
 
 
-def _bits(x: Expression) -> Expression:
+def bits(x: Expression) -> Expression:
     return reinterpret(x, f"u{size_of(x.code)}")
 
 
 def absolute(x: Expression) -> Expression:
     """Of a float."""
-    return reinterpret(bit_and(_bits(x), (1 << 8 * size_of(x.code) - 1) - 1), x.code)
+    return reinterpret(bit_and(bits(x), (1 << 8 * size_of(x.code) - 1) - 1), x.code)
+
+
+def with_sign_of(size: Expression, x: Expression) -> Expression:
+    return reinterpret(bits(absolute(size)) | bits(x) & 1 << 8 * size_of(x.code) - 1, x.code)
+
+
+def has_sign(x: Expression) -> Expression:
+    return reinterpret(x, f"i{size_of(x.code)}") < 0
+
+
+def at_least(x: Expression, least: Operand) -> Expression:
+    """This and the next keep a NaN in x."""
+    return select(x < least, least, x)
+
+
+def at_most(x: Expression, most: Operand) -> Expression:
+    return select(x > most, most, x)
 
 
 def cast(x: Expression, code: str) -> Expression:
@@ -109,10 +219,10 @@ def cast(x: Expression, code: str) -> Expression:
 
 def _integer_part(x: Expression) -> Expression:
     """Modulo 2^64. The processors' own conversions disagree beyond their range."""
-    limits, bits = np.finfo(x.code), cast(_bits(x), "u8")
+    limits, word = np.finfo(x.code), cast(bits(x), "u8")
     fraction, point = limits.nmant, limits.maxexp - 1 + limits.nmant
-    exponent = bit_and(shift_right(bits, fraction), 2 * limits.maxexp - 1)
-    mantissa = bit_or(bit_and(bits, (1 << fraction) - 1), 1 << fraction)
+    exponent = bit_and(shift_right(word, fraction), 2 * limits.maxexp - 1)
+    mantissa = bit_or(bit_and(word, (1 << fraction) - 1), 1 << fraction)
     shrinks = less(exponent, point)
     distance = select(shrinks, subtract(point, exponent), subtract(exponent, point))
     within = bit_and(distance, 63)
@@ -129,7 +239,7 @@ def magnitude(z: Number) -> Expression:
     # Scaling by the power of two below the larger part is exact. It and its inverse are normal.
     one = 1 << limits.nmant
     top = (2 * limits.maxexp - 2) * one
-    power = bit_and(_bits(select(less(a, b), b, a)), top + one)
+    power = bit_and(bits(select(less(a, b), b, a)), top + one)
     power = select(less(power, one), one, select(less(top - one, power), top - one, power))
     re, im = (multiply(x, reinterpret(subtract(top, power), a.code)) for x in (a, b))
     length = multiply(
@@ -138,11 +248,77 @@ def magnitude(z: Number) -> Expression:
     return select(bit_or(equal(a, np.inf), equal(b, np.inf)), np.inf, length)
 
 
-def from_half_bits(bits: Expression) -> Expression:
+def from_half_bits(half: Expression) -> Expression:
     """A float16 as a float32, for a processor that cannot convert it."""
-    wide = cast(bits, "u4")
+    wide = cast(half, "u4")
     size = bit_and(wide, 0x7FFF)
     rebias = select(less(size, 0x7C00), constant(112 << 23, "u4"), 224 << 23)
-    subnormal = _bits(multiply(cast(reinterpret(size, "i4"), "f4"), 2.0**-24))
+    subnormal = bits(multiply(cast(reinterpret(size, "i4"), "f4"), 2.0**-24))
     unsigned = select(less(size, 0x400), subnormal, add(shift_left(size, 13), rebias))
     return reinterpret(bit_or(unsigned, shift_left(bit_and(wide, 0x8000), 16)), "f4")
+
+
+def to_half_bits(x: Expression) -> Expression:
+    """The float16 that is nearest to a float32, likewise."""
+    size = bits(absolute(x))
+    subnormal = bits(absolute(x) + 0.5) - bits_of(0.5, "f4")
+    normal = (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13
+    unsigned = select(size < 113 << 23, subnormal, at_most(normal, 0x7C00))
+    return cast(select(equal(x, x), unsigned, 0x7E00) | bits(x) >> 16 & 0x8000, "u2")
+
+
+def arguments_for(operands: Iterable[Expression]) -> list[Expression]:
+    return [Expression("argument", x.code, detail=k) for k, x in enumerate(operands)]
+
+
+def rarely(
+    test: Expression, usual: Expression, special: Callable[..., Expression], *operands: Expression
+) -> Expression:
+    """`special(*operands)` where the test holds. That is a function of its own, behind a branch. On
+    a CPU it also sees the other lanes."""
+    return Expression(
+        "rarely", usual.code, (test, usual, *operands), special(*arguments_for(operands))
+    )
+
+
+def repeated(
+    test: Callable[..., Expression], step: Callable[..., Expression], *operands: Expression
+) -> Expression:
+    """The first operand, replaced by `step(*operands)` for as long as `test(*operands)` holds."""
+    arguments = arguments_for(operands)
+    return Expression("repeated", operands[0].code, operands, (test(*arguments), step(*arguments)))
+
+
+def on_nvidia(quick: Expression, portable: Expression) -> Expression:
+    return Expression("on_nvidia", quick.code, (quick, portable))
+
+
+def hopefully(quick: Expression, fails: Expression, sure: Expression) -> Expression:
+    """They are the same unless it fails. An NVIDIA GPU tries the quick one for a batch of samples,
+    and if one of them fails, does them all again."""
+    return Expression("hopefully", sure.code, (sure, quick, fails))
+
+
+def in_order(roots: Iterable[Expression]) -> list[Expression]:
+    """Each expression under these once, and after its operands."""
+    done: dict[Expression, None] = {}
+    pending = [(x, False) for x in roots][::-1]
+    while pending:
+        x, opened = pending.pop()
+        if opened:
+            done[x] = None
+        elif x not in done:
+            pending += [(x, True), *((operand, False) for operand in reversed(x.operands))]
+    return list(done)
+
+
+def substituted(
+    roots: Iterable[Expression], leaves: Mapping[Expression, Expression]
+) -> tuple[Expression, ...]:
+    roots, new = tuple(roots), dict(leaves)
+    for x in in_order(roots):
+        if x not in new:
+            operands = tuple([new[operand] for operand in x.operands])
+            same = operands == x.operands
+            new[x] = x if same else Expression(x.operation, x.code, operands, x.detail)
+    return tuple(new[x] for x in roots)

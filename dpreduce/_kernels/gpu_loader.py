@@ -1,96 +1,176 @@
 """Generates a GPU's loader: the functions behind Cursor in loader.hpp."""
 
-from collections.abc import Iterable
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
 
 from dpreduce._core.codes import size_of
 from dpreduce._kernels.evaluate import Evaluation, stored_code
+from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
 from dpreduce._kernels.loader import BROADCAST, LINE_BYTES, Loader
+
+INLINE = "alwaysinline nounwind"
 
 
 def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[int]) -> None:
     """`counts` are the numbers of samples that the kernel loads at once."""
     inputs, (generic, memory, convention, *_) = Inputs(module, loader, target), module.dialect
-    cursor, inline = f"{generic} %inputs, {generic} %offsets", "alwaysinline nounwind"
+    cursor = write_cursor(inputs)
 
-    with module.function(f"{convention} i32 @dpreduce_width() {inline}"):
-        module.do(f"ret i32 {loader.width}")
-
-    with module.function(f"{convention} void @dpreduce_seek({cursor}, i64 %position) {inline}"):
-        for array, offset in enumerate(inputs.seek(inputs.samples_in("%position"))[1]):
-            module.store(f"i64 {offset}", generic, "%offsets", 8 * array)
-        module.do("ret void")
-
-    with module.function(f"{convention} i32 @dpreduce_head({cursor}) {inline}"):
+    with module.function(f"{convention} i32 @dpreduce_head({cursor}) {INLINE}"):
         head = "0"
         if whole := {size_of(x.code): k for k, x in enumerate(loader.arrays) if x.whole_lines}:
-            address = module.let(f"ptrtoint {memory} {_start(inputs, whole[max(whole)])} to i64")
+            address = module.let(f"ptrtoint {memory} {start_of(inputs, whole[max(whole)])} to i64")
             gap = module.index("and", module.index("sub", 0, address), LINE_BYTES - 1)
             head = module.index("lshr", gap, max(whole).bit_length() - 1)
         module.do(f"ret i32 {module.let(f'trunc i64 {head} to i32')}")
 
     arguments = f"{cursor}, i64 %index, i64 %gap, i32 %count, {generic} %samples"
     for count in counts:
-        with module.function(f"{convention} void @dpreduce_load_{count}({arguments}) {inline}"):
-            _write_load(inputs, count)
+        with module.function(f"{convention} void @dpreduce_load_{count}({arguments}) {INLINE}"):
+            width = min(loader.width, count)
+            lines = [_line_starts(inputs, k, count // width) for k in range(len(loader.arrays))]
+            evaluations = read_lines(inputs, lines, width)
+            evaluate_all(module, evaluations, [*loader.parts, *itertools.chain(*loader.stores)])
+            put_samples(module, evaluations, loader.parts)
+            store_lines(inputs, lines, evaluations)
             module.do("ret void")
 
 
-def _start(inputs: Inputs, array: int) -> str:
+def write_cursor(inputs: Inputs) -> str:
+    """What a map's loader has too. Returns the arguments that stand for a cursor."""
+    module, (generic, _, convention, *_) = inputs.module, inputs.module.dialect
+    cursor = f"{generic} %inputs, {generic} %offsets"
+    write_constant(module, "dpreduce_width", inputs.loader.width)
+    with module.function(f"{convention} void @dpreduce_seek({cursor}, i64 %position) {INLINE}"):
+        for array, offset in enumerate(inputs.seek(inputs.samples_in("%position"))[1]):
+            module.store(f"i64 {offset}", generic, "%offsets", 8 * array)
+        module.do("ret void")
+    return cursor
+
+
+def write_constant(module: Module, name: str, value: int) -> None:
+    with module.function(f"{module.dialect.convention} i32 @{name}() {INLINE}"):
+        module.do(f"ret i32 {value}")
+
+
+def start_of(inputs: Inputs, array: int) -> str:
     module, (generic, memory, *_) = inputs.module, inputs.module.dialect
     return module.moved(
         memory, inputs.array(array), module.load("i64", generic, "%offsets", 8 * array)
     )
 
 
-def _write_load(inputs: Inputs, count: int) -> None:
-    """All loads come first, so that they are in flight together."""
-    module, loader, width = inputs.module, inputs.loader, min(inputs.loader.width, count)
-    stored = [_read(inputs, array, count // width, width) for array in range(len(loader.arrays))]
-    for j in range(count):
-        evaluate = Evaluation(module, 1, loader.arrays, [own[j] for own in stored], inputs.word)
-        for k, part in enumerate(loader.parts, j * len(loader.parts)):
-            value = f"{type_of(part.code)} {evaluate(part)}"
-            module.store(value, module.dialect.generic, "%samples", k * loader.unit, loader.unit)
-
-
-def _read(inputs: Inputs, array: int, lines: int, width: int) -> list[list[str]]:
-    """The parts of an array's element, for each sample."""
+def _line_starts(inputs: Inputs, array: int, lines: int) -> list[str]:
     module, loader, memory = inputs.module, inputs.loader, inputs.module.dialect.memory
-    access, stride = loader.arrays[array], inputs.line_stride(array)
-    code = stored_code(access)
-    parts, align = (
-        range(0, size_of(access.code), size_of(code)),
-        size_of(code) if access.aligned else 1,
-    )
-    run_stride = inputs.word(loader.run_stride(array)) if loader.across else stride
-    first = module.moved(memory, _start(inputs, array), module.index("mul", "%index", run_stride))
-
-    def element(at: str) -> list[str]:
-        return [module.load(type_of(code), memory, at, offset, align) for offset in parts]
-
-    if access.step == BROADCAST:
-        return [element(first)] * (lines * width)
-    found, at, pitch = [], first, module.index("mul", "%gap", stride)
-    for line in range(lines):
-        if line and loader.across:
+    stride = inputs.line_stride(array)
+    run_stride = inputs.run_stride(array) if loader.across else stride
+    first = module.moved(memory, start_of(inputs, array), module.index("mul", "%index", run_stride))
+    if loader.arrays[array].step == BROADCAST:
+        return [first] * lines
+    starts, pitch = [first], module.index("mul", "%gap", stride)
+    for line in range(1, lines):
+        if loader.across:
             # A missing column repeats the first.
             exists = module.let(f"icmp sgt i32 %count, {line}")
-            at = module.moved(
-                memory, first, module.choose(exists, module.index("mul", pitch, line), 0)
-            )
-        elif line:
-            at = module.moved(memory, at, pitch)
-        if access.whole_lines:
-            values = _whole_line(module, at, code, width * len(parts))
-            found += [values[j : j + len(parts)] for j in range(0, len(values), len(parts))]
+            offset = module.choose(exists, module.index("mul", pitch, line), 0)
+            starts.append(module.moved(memory, first, offset))
         else:
-            found += [
-                element(module.moved(memory, at, module.index("mul", j, stride)))
-                for j in range(width)
-            ]
-    return found
+            starts.append(module.moved(memory, starts[-1], pitch))
+    return starts
+
+
+def read_lines(inputs: Inputs, lines: Sequence[Sequence[str]], width: int) -> list[Evaluation]:
+    """One for each sample, given where each array's lines start. All loads come first, so that they
+    are in flight together."""
+    loader, stored = inputs.loader, []
+    for array, starts in enumerate(lines[: loader.reads]):
+        loaded = {at: _read_line(inputs, array, at, width) for at in dict.fromkeys(starts)}
+        stored.append([element for at in starts for element in loaded[at]])
+    return [
+        Evaluation(inputs.module, 1, loader.arrays, [own[j] for own in stored], inputs.number)
+        for j in range(len(lines[0]) * width)
+    ]
+
+
+def evaluate_all(
+    module: Module, evaluations: Sequence[Evaluation], roots: Sequence[Expression]
+) -> None:
+    """On an NVIDIA GPU a batch takes the quick ways first, with one branch for all."""
+    if not module.dialect.is_ptx or len(evaluations) == 1:
+        return
+    wanted = list(itertools.product(evaluations, dict.fromkeys(roots)))
+    twins = {evaluate: evaluate.hopeful() for evaluate in evaluations}
+    values = [twins[evaluate](root) for evaluate, root in wanted]
+    if failures := [failure for twin in twins.values() for failure in twin.failures or ()]:
+        failed = functools.reduce(lambda a, b: module.let(f"or i1 {a}, {b}"), failures)
+        kinds = [type_of(root.code) for _, root in wanted]
+        values = module.replaced_when(failed, kinds, values, lambda: [f(x) for f, x in wanted])
+    for (evaluate, root), value in zip(wanted, values, strict=True):
+        evaluate.known[root] = value
+
+
+def put_samples(
+    module: Module, evaluations: Sequence[Evaluation], parts: Sequence[Expression]
+) -> None:
+    for k, (evaluate, part) in enumerate(itertools.product(evaluations, parts)):
+        value, size = f"{type_of(part.code)} {evaluate(part)}", size_of(part.code)
+        module.store(value, module.dialect.generic, "%samples", k * size, size)
+
+
+def store_lines(
+    inputs: Inputs, lines: Sequence[Sequence[str]], evaluations: Sequence[Evaluation]
+) -> None:
+    width = len(evaluations) // len(lines[0])
+    for array, parts in enumerate(inputs.loader.stores, inputs.loader.reads):
+        for line, at in enumerate(lines[array]):
+            own = evaluations[line * width : (line + 1) * width]
+            _store_line(inputs, array, at, [[evaluate(x) for x in parts] for evaluate in own])
+
+
+def _read_line(inputs: Inputs, array: int, at: str, width: int) -> list[list[str]]:
+    """The parts of an array's element, for each sample."""
+    module, access, memory = (
+        inputs.module,
+        inputs.loader.arrays[array],
+        inputs.module.dialect.memory,
+    )
+    code = stored_code(access)
+    parts = range(0, size_of(access.code), size_of(code))
+    if access.whole_lines:
+        values = _whole_line(module, at, code, width * len(parts))
+        return [values[j : j + len(parts)] for j in range(0, len(values), len(parts))]
+
+    def element(j: int) -> list[str]:
+        start = module.moved(memory, at, module.index("mul", j, inputs.line_stride(array)))
+        align = size_of(code) if access.aligned else 1
+        return [module.load(type_of(code), memory, start, offset, align) for offset in parts]
+
+    return [element(0)] * width if access.step == BROADCAST else list(map(element, range(width)))
+
+
+def _store_line(inputs: Inputs, array: int, at: str, elements: list[list[str]]) -> None:
+    module, access, memory = (
+        inputs.module,
+        inputs.loader.arrays[array],
+        inputs.module.dialect.memory,
+    )
+    code, size = stored_code(access), size_of(stored_code(access))
+    values = [part for parts in elements for part in parts]
+    if access.whole_lines and len(values) > 1:
+        count = min(len(values), LINE_BYTES // size)
+        for first in range(0, len(values), count):
+            kind, line = type_of(code, count), "zeroinitializer"
+            for k, value in enumerate(values[first : first + count]):
+                line = module.let(f"insertelement {kind} {line}, {type_of(code)} {value}, i32 {k}")
+            module.store(f"{kind} {line}", memory, at, first * size, count * size)
+        return
+    for j, parts in enumerate(elements):
+        start = module.moved(memory, at, module.index("mul", j, inputs.line_stride(array)))
+        for k, part in enumerate(parts):
+            module.store(f"{type_of(code)} {part}", memory, start, k * size, size)
 
 
 def _whole_line(module: Module, at: str, code: str, count: int) -> list[str]:

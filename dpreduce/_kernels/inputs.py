@@ -1,6 +1,7 @@
 """The code that hands a loader its arrays and words, and that turns a position into offsets."""
 
 from dpreduce._core.codes import size_of
+from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.ir import Module
 from dpreduce._kernels.loader import ARGUMENT_WORDS, BROADCAST, DENSE, REVERSED, Loader
 from dpreduce._kernels.structs import HOST_INPUTS
@@ -8,7 +9,7 @@ from dpreduce._kernels.structs import HOST_INPUTS
 
 class Inputs:
     """Reads a function's argument %inputs. On the host that is a HostInputs. On a device it is the
-    arrays' addresses and then the words, as `write_entry` leaves them."""
+    arrays' addresses, the words and the scalars, as `write_entry` leaves them."""
 
     def __init__(self, module: Module, loader: Loader, target: str) -> None:
         self.module, self.loader, self.target = module, loader, target
@@ -31,12 +32,25 @@ class Inputs:
             return module.load("i64", generic, words, 8 * number)
         return module.load("i64", generic, "%inputs", 8 * (len(self.loader.arrays) + number))
 
+    def number(self, x: Expression) -> str:
+        """The word of a parameter or a scalar."""
+        module, generic = self.module, self.module.dialect.generic
+        if x.operation == "parameter":
+            return self.word(x.detail)
+        if self.target != "host":
+            return self.word(self.loader.word_count + x.detail)
+        scalars = module.load(generic, generic, "%inputs", HOST_INPUTS.offsets["scalars"])
+        return module.load("i64", generic, scalars, 8 * x.detail, 1)
+
     def line_stride(self, array: int) -> str | int:
-        access = self.loader.arrays[array]
-        sign = {DENSE: 1, REVERSED: -1, BROADCAST: 0}.get(access.step)
-        if sign is None:
-            return self.word(self.loader.line_stride(array))
-        return sign * size_of(access.code)
+        return self._stride(array, self.loader.arrays[array].step, self.loader.line_stride(array))
+
+    def run_stride(self, array: int) -> str | int:
+        return self._stride(array, self.loader.arrays[array].down, self.loader.run_stride(array))
+
+    def _stride(self, array: int, step: str, word: int) -> str | int:
+        sign = {DENSE: 1, REVERSED: -1, BROADCAST: 0}.get(step)
+        return self.word(word) if sign is None else sign * size_of(self.loader.arrays[array].code)
 
     def samples_in(self, distance: str) -> str:
         return self.module.index("lshr", distance, self.loader.unit.bit_length() - 1)
@@ -66,7 +80,8 @@ def write_entry(module: Module, loader: Loader, target: str, name: str, work_byt
     count, given = len(loader.arrays), min(loader.word_count, ARGUMENT_WORDS)
     pointers = [*(f"%array{k}" for k in range(count)), "%out", "%partials", "%zeroed", "%table"]
     shifts, work, words = (
-        f"ptr byval({{[{size} x i64]}}) align 8" for size in (count + 1, work_bytes // 8, given)
+        f"ptr byval({{[{size} x i64]}}) align 8"
+        for size in (count + 1 + loader.scalars, work_bytes // 8, given)
     )
     arguments = [*(f"{memory} {x}" for x in pointers), f"{shifts} %shifts", f"{work} %work"]
     module.declare(f"declare {convention} void @{name}({f'{generic}, ' * 5}{work}, i32)")
@@ -86,7 +101,7 @@ def write_entry(module: Module, loader: Loader, target: str, name: str, work_byt
 
     head = f"{kernel_convention} void @__sycl_kernel_{name}({', '.join(arguments)}, {words} %words)"
     with module.function(f"{head} {required}"):
-        inputs = module.let(f"alloca [{count + loader.word_count} x i64], align 8")
+        inputs = module.let(f"alloca [{count + loader.word_count + loader.scalars} x i64], align 8")
         for k in range(count + 1):
             pointers[k] = module.moved(
                 memory, pointers[k], module.load("i64", "ptr", "%shifts", 8 * k)
@@ -102,6 +117,9 @@ def write_entry(module: Module, loader: Loader, target: str, name: str, work_byt
             if k >= given:
                 place = (memory, "%table", 8 * (loader.table_start + k - given))
             module.store(f"i64 {module.load('i64', *place)}", "ptr", inputs, 8 * (count + k))
+        for k in range(loader.scalars):
+            scalar = module.load("i64", "ptr", "%shifts", 8 * (count + 1 + k))
+            module.store(f"i64 {scalar}", "ptr", inputs, 8 * (count + loader.word_count + k))
         passed = [as_generic("ptr", inputs), *(as_generic(memory, x) for x in pointers[count:])]
         named = f"i32 {target in ('xe', 'ptx'):d}"
         module.do(f"call {convention} void @{name}({', '.join(passed)}, {work} %work, {named})")

@@ -1,7 +1,7 @@
 """Writes LLVM's assembly. llvmlite's builder takes longer to import than a loader to compile."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -17,10 +17,11 @@ class Dialect(NamedTuple):
     kernel_convention: str = ""
     converts_halves: bool = True
     is_spirv: bool = False
+    is_ptx: bool = False
 
 
 HOST = Dialect()
-PTX = Dialect("ptr", "ptr addrspace(1)", "", "ptx_kernel")
+PTX = Dialect("ptr", "ptr addrspace(1)", "", "ptx_kernel", is_ptx=True)
 SPIRV = Dialect("ptr addrspace(4)", "ptr addrspace(1)", "spir_func", "spir_kernel", is_spirv=True)
 
 
@@ -43,6 +44,7 @@ class Module:
         self._lines: list[str] = []
         self._declarations: dict[str, None] = {}
         self._numbers = itertools.count()
+        self.subroutines: dict[Hashable, str] = {}  # their names
 
     def __str__(self) -> str:
         return "\n".join([*self._declarations, *self._lines, ""])
@@ -79,10 +81,25 @@ class Module:
     def store(self, value: str, kind: str, pointer: str, offset: str | int, align: int = 8) -> None:
         self.do(f"store {value}, {kind} {self.moved(kind, pointer, offset)}, align {align}")
 
-    def intrinsic(self, name: str, code: str, lanes: int, operand: str) -> str:
-        kind, function = type_of(code, lanes), f"@llvm.{name}.{suffix_of(code, lanes)}"
-        self.declare(f"declare {kind} {function}({kind})")
-        return self.let(f"call {kind} {function}({kind} {operand})")
+    def intrinsic(self, name: str, code: str, lanes: int, *operands: str) -> str:
+        kind, function = type_of(code, lanes), f"@llvm.{name}"
+        function += "" if name.startswith("nvvm") else f".{suffix_of(code, lanes)}"
+        self.declare(f"declare {kind} {function}({', '.join([kind] * len(operands))})")
+        return self.let(f"call {kind} {function}({', '.join(f'{kind} {x}' for x in operands)})")
+
+    def any_lane(self, tests: str, lanes: int) -> str:
+        if lanes == 1:
+            return tests
+        if not self.dialect.is_spirv:
+            packed = self.let(f"bitcast <{lanes} x i1> {tests} to i{lanes}")
+            return self.let(f"icmp ne i{lanes} {packed}, 0")
+        # SPIR-V cannot pack booleans.
+        kind = type_of("u4", lanes)
+        found = self.let(f"sext <{lanes} x i1> {tests} to {kind}")
+        for distance in (1 << k for k in range(lanes.bit_length() - 1)):
+            other = self.shuffle(kind, found, found, [lane ^ distance for lane in range(lanes)])
+            found = self.let(f"or {kind} {found}, {other}")
+        return self.let(f"icmp ne i32 {self.let(f'extractelement {kind} {found}, i32 0')}, 0")
 
     def shuffle(self, kind: str, a: str, b: str, lanes: list[int]) -> str:
         picks = ", ".join(f"i32 {lane}" for lane in lanes)
@@ -101,6 +118,38 @@ class Module:
         self._enter(self._label())
         yield
         self.do("}")
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For a function that is written in the midst of another."""
+        lines, block, self._lines = self._lines, self.block, []
+        yield
+        self._lines, self.block = self._lines + lines, block
+
+    def replaced_when(
+        self, test: str, kinds: list[str], usual: list[str], special: Callable[[], list[str]]
+    ) -> list[str]:
+        before = self.block
+        with self.when(test):
+            values, inside = special(), self.block
+        return [
+            self.let(f"phi {kind} [{old}, %{before}], [{new}, %{inside}]")
+            for kind, old, new in zip(kinds, usual, values, strict=True)
+        ]
+
+    def stepped(self, kind: str, start: str, step: Callable[[str], tuple[str, str]]) -> str:
+        """`step` gives the next value, and whether to go on."""
+        before, body, latch, after = self.block, self._label(), self._label(), self._label()
+        self.do(f"br label %{body}")
+        self._enter(body)
+        value, more = step(self.let(f"phi {kind} [{start}, %{before}], [%{body}.next, %{latch}]"))
+        last = self.block
+        self.do(f"br label %{latch}")
+        self._enter(latch)
+        self.do(f"%{body}.next = phi {kind} [{value}, %{last}]")
+        self.do(f"br i1 {more}, label %{body}, label %{after}")
+        self._enter(after)
+        return value
 
     @contextmanager
     def when(self, test: str) -> Iterator[None]:

@@ -14,7 +14,7 @@ import threading
 from contextlib import suppress
 from importlib.util import find_spec
 
-from dpreduce._kernels import cpu_loader, gpu_loader, ir, structs
+from dpreduce._kernels import cpu_loader, gpu_loader, gpu_map_loader, ir, structs
 from dpreduce._kernels.inputs import write_entry
 from dpreduce._kernels.loader import Loader
 
@@ -30,11 +30,14 @@ def link(target: str, name: str, bitcode: bytes, loader: Loader) -> bytes:
     code = ir.Module(ir.PTX if target == "ptx" else ir.SPIRV)
     if target == "simd":
         cpu_loader.write_loader(code, loader, target)
+    elif not loader.parts:
+        gpu_map_loader.write_loader(code, loader, target)
     else:
         counts = set(map(int, re.findall(rb"dpreduce_load_(\d+)", bitcode)))
         gpu_loader.write_loader(code, loader, target, sorted(counts))
     schedule = structs.SIMD_SCHEDULE if target == "simd" else structs.GROUP_SCHEDULE
-    write_entry(code, loader, target, name, structs.PROBLEM.size + schedule.size)
+    work_bytes = structs.PROBLEM.size + schedule.size if loader.parts else structs.MAP_WORK.size
+    write_entry(code, loader, target, name, work_bytes)
     image = _helper.ask(target, str(code).encode(), bitcode)
     return image.replace(cpu_loader.PREFETCH_STAND_IN.encode(), cpu_loader.PREFETCH.encode())
 

@@ -4,14 +4,15 @@ Sizes, strides and parameters are words, so a new size compiles nothing. Only ho
 along a line, and the number of dimensions, are part of the loader.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dpreduce._core.codes import part_of, size_of
+from dpreduce._core.codes import is_float, part_of, size_of
 from dpreduce._core.layout import Dim
-from dpreduce._kernels.expression import Expression
-from dpreduce._kernels.structs import MOST_ARRAYS
+from dpreduce._kernels.expression import Expression, in_order
+from dpreduce._kernels.structs import MAP_BATCH, MAP_UNIT, MOST_ARRAYS
 
 LINE_BYTES, VECTOR_BYTES = 16, 64  # of a GPU's load, and of a CPU's
 SPIRV_LANES = 16
@@ -35,10 +36,23 @@ class Access(NamedTuple):
     step: str  # from one sample of a line to the next
     aligned: bool = False  # each part of an element; only a GPU cares
     whole_lines: bool = False  # a GPU's line is aligned, and takes one load
+    reused: bool = False  # broadcast along some dimension, so a CPU need not prefetch it
+    down: str = STRIDED  # from one line to the next, where a GPU's lie across results
+
+
+# For each of the last arrays, the parts of the element that is written at each position.
+Stores = tuple[tuple[Expression, ...], ...]
+
+
+class Phase(NamedTuple):
+    """A sum or a maximum over each row, which a GPU's map makes before it stores."""
+
+    sums: bool
+    sample: Expression
 
 
 class Loader(NamedTuple):
-    parts: tuple[Expression, ...]  # of a sample
+    parts: tuple[Expression, ...]  # of a sample. A map has none
     arrays: tuple[Access, ...]
     rank: int
     parameters: int
@@ -46,16 +60,27 @@ class Loader(NamedTuple):
     across: bool = False  # which lies across results
     short_lines: bool = False  # a CPU's vector holds several, and a step also says how they follow
     table_start: int = 0  # in words
+    stores: Stores = ()
+    scalars: int = 0  # words that come with each call
+    phases: tuple[Phase, ...] = ()
+    seeks_each_line: bool = False  # in a GPU's map, whose rows are then all one
 
     @property
     def unit(self) -> int:
-        """Bytes from one position to the next."""
-        return size_of(self.parts[0].code)
+        return _unit(self.parts)
+
+    @property
+    def reads(self) -> int:
+        """The arrays that are read. Those that are stored to follow them."""
+        return len(self.arrays) - len(self.stores)
 
     @property
     def lanes(self) -> int:
         """Of a CPU's vectors, at most."""
-        return VECTOR_BYTES // max(self.unit, *(size_of(part_of(x.code)) for x in self.arrays))
+        computed = in_order(itertools.chain(self.parts, *self.stores))
+        codes = [*(part_of(x.code) for x in self.arrays), *(x.code for x in self.parts)]
+        codes += {x.code for x in computed if is_float(x.code)}
+        return VECTOR_BYTES // max(map(size_of, codes))
 
     def line_stride(self, array: int) -> int:
         """This and the next three give the number of a word."""
@@ -82,14 +107,21 @@ class Source(NamedTuple):
     parameters: tuple[int, ...]  # as bits
     inputs: tuple[Input, ...]
     dims: tuple[Dim, ...]
+    stores: Stores = ()
+    scalars: int = 0
 
     def strides_along(self, dim: Dim) -> tuple[int, ...]:
         """In each input, for a dimension of the layout that the kernel walks."""
-        position, found = dim.stride // size_of(self.parts[0].code), [0] * len(self.inputs)
+        position, found = dim.stride // _unit(self.parts), [0] * len(self.inputs)
         for own in self.dims:
             position, index = divmod(position, own.size)
             found = [so_far + index * x for so_far, x in zip(found, own.strides, strict=True)]
         return tuple(found)
+
+
+def _unit(parts: Sequence[Expression]) -> int:
+    """Bytes from one position to the next."""
+    return size_of(parts[0].code) if parts else MAP_UNIT
 
 
 def require_few_arrays(count: int) -> None:
@@ -101,7 +133,8 @@ def for_cpu(source: Source) -> tuple[Loader, tuple[int, ...]]:
     """Its lines always run along memory."""
     line = source.dims[0].strides
     arrays = [
-        Access(x.code, x.swapped, _step(x, s)) for x, s in zip(source.inputs, line, strict=True)
+        Access(x.code, x.swapped, _step(x, line[k]), reused=is_reused(source, k))
+        for k, x in enumerate(source.inputs)
     ]
     loader, words = _with_words(source, arrays, line, line)
     size = source.dims[0].size
@@ -137,12 +170,45 @@ def for_gpu(
         width = LINE_BYTES // sizes[leader]
         phases = {k: [offset // sizes[k] % width for offset in offsets[k]] for k in dense}
         whole = [k for k in dense if phases[k] == phases[leader]]
-    arrays = [
-        Access(x.code, x.swapped, step, not math.gcd(*own) % size_of(part_of(x.code)), k in whole)
-        for k, (x, step, own) in enumerate(zip(inputs, steps, offsets, strict=True))
-    ]
-    loader, words = _with_words(source, arrays, line, source.strides_along(run))
+        if 2 * len(whole) < len(dense):  # the others' loads would not be coalesced
+            width, whole = 1, []
+    arrays, down = _accesses(source, line, whole), source.strides_along(run)
+    if across:
+        arrays = [x._replace(down=_step(inputs[k], down[k])) for k, x in enumerate(arrays)]
+    loader, words = _with_words(source, arrays, line, down)
     return loader._replace(width=width, across=bool(across)), words
+
+
+def for_gpu_map(source: Source, length: int) -> tuple[Loader, tuple[int, ...]]:
+    """No line may reach from one run of this length into the next."""
+    line, sizes = source.dims[0].strides, [size_of(x.code) for x in source.inputs]
+    moving = [k for k, stride in enumerate(line) if stride]
+    width = min(LINE_BYTES // max([1, *(sizes[k] for k in moving)]), MAP_BATCH)
+    whole = [
+        k
+        for k in moving
+        if line[k] == sizes[k]
+        and not math.gcd(source.inputs[k].misalignment, *(x.strides[k] for x in source.dims[1:]))
+        % (width * sizes[k])
+    ]
+    has_runs = length < math.prod(dim.size for dim in source.dims)
+    if 2 * len(whole) <= len(moving) or (has_runs and length % width):
+        width, whole = 1, []
+    loader, words = _with_words(source, _accesses(source, line, whole), line, line)
+    return loader._replace(width=width), words
+
+
+def _accesses(source: Source, line: Sequence[int], whole: Sequence[int]) -> list[Access]:
+    found = []
+    for k, x in enumerate(source.inputs):
+        offsets = math.gcd(x.misalignment, *(dim.strides[k] for dim in source.dims))
+        aligned = not offsets % size_of(part_of(x.code))
+        found.append(Access(x.code, x.swapped, _step(x, line[k]), aligned, k in whole))
+    return found
+
+
+def is_reused(source: Source, array: int) -> bool:
+    return any(dim.size > 1 and not dim.strides[array] for dim in source.dims)
 
 
 def _step(array: Input, stride: int) -> str:
@@ -154,5 +220,6 @@ def _with_words(
     source: Source, arrays: Sequence[Access], line: Sequence[int], run: Sequence[int]
 ) -> tuple[Loader, tuple[int, ...]]:
     loader = Loader(source.parts, tuple(arrays), len(source.dims), len(source.parameters))
+    loader = loader._replace(stores=source.stores, scalars=source.scalars)
     dims = (word for dim in source.dims for word in (dim.size, *dim.strides))
     return loader, (*source.parameters, *line, *run, *dims)

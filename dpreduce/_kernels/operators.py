@@ -14,7 +14,7 @@ class Operator(NamedTuple):
     values: tuple[str, ...]
     state_bytes: int  # at most, over all its types
     ready: tuple[Types, ...] = ()  # on every target. The rest go through a loader
-    ready_on_cpus: tuple[Types, ...] = ()
+    linked_on_intel: tuple[Types, ...] = ()  # ready-made everywhere but on Intel GPUs
     wide_vectors: tuple[str, ...] = ()  # other values whose loops gain from AVX-512
     indexed: bool = False
     atomic: bool = False
@@ -57,14 +57,14 @@ def _extreme(template: str, neutral: float) -> Operator:
 
 
 def _position(template: str) -> Operator:
-    ready, on_cpus = _FLOATS + _into("i4", "u1"), _into("i4", "b1 i1 i2 u2 i4") + _into("f4", "f2")
+    ready, rarer = _FLOATS + _into("i4", "u1"), _into("i4", "b1 i1 i2 u2 i4") + _into("f4", "f2")
     return Operator(
-        "arg_extreme.hpp", template, _WIDE, 16, ready, on_cpus, indexed=True, digests=True
+        "arg_extreme.hpp", template, _WIDE, 16, ready, rarer, indexed=True, digests=True
     )
 
 
-def _exact_variance(template: str, ready: str, on_cpus: str) -> Operator:
-    kernels = _into("u8", ready), _into("u8", on_cpus)
+def _exact_variance(template: str, ready: str, rarer: str) -> Operator:
+    kernels = _into("u8", ready), _into("u8", rarer)
     return Operator(
         "integer_variance.hpp", template, ("u8",), 32, *kernels, digests=True, needs_digest=True
     )

@@ -90,7 +90,8 @@ SIMD_SCHEDULE = Struct(
     **_each("q", "tiles tiles_per_row tiles_per_job inner_chunk outer_chunk"),
     **_each("i", "columns fold cell lookahead quarters"),
 )
-HOST_INPUTS = Struct("HostInputs", load_rows="Q", words="Q", arrays="256s")
+HOST_INPUTS = Struct("HostInputs", load_rows="Q", words="Q", scalars="Q", arrays="256s")
+MAP_WORK = Struct("map::Work", **_each("q", "first_job rows length piece pieces"), team_log2="I")
 
 GEMM_STRIDES = Struct("gemm::Strides", **_each("q", "outer_batch inner_batch row column"))
 GEMM_OPERAND = Struct(
@@ -114,13 +115,15 @@ ENUMS = {
     "Format::Kind": "Bool Signed Unsigned Float BFloat",
     "Finish": "None FirstPass SecondPass LastGroup Atomic Apply",
     "Field": "Sum Mean Var Std Min Max Ptp ArgMin ArgMax CountNonzero "
-    "NanSum NanMean NanVar NanStd NanMin NanMax NanArgMin NanArgMax",
+    "NanSum NanMean NanVar NanStd NanMin NanMax NanArgMin NanArgMax Count",
     "gemm::Activation": "None Relu Gelu Sigmoid Tanh Silu",
     "gemm::Reducer": "None Sum Max ArgMax LogSumExp",
     "gemm::Writes": "Results States MergedStates",
 }
 MOST_ARRAYS, PLANE_PITCH = 32, 4096 + 192
-CONSTANTS = {"kMostArrays": MOST_ARRAYS, "kPlanePitch": PLANE_PITCH}
+MAP_UNIT, MAP_BATCH, MOST_PHASES = 4, 8, 4
+CONSTANTS = {"kMostArrays": MOST_ARRAYS, "kPlanePitch": PLANE_PITCH, "map::kUnit": MAP_UNIT}
+GPU_CONSTANTS = {"map::kBatch": MAP_BATCH, "map::kMostPhases": MOST_PHASES}
 
 
 def member(enum: str, name: str) -> int:

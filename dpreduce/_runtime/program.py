@@ -47,6 +47,15 @@ class KernelStep:
         self.launch([arrays[name] for name in self.names], scalars if own is None else own)
 
 
+class Result(NamedTuple):
+    """A new array that the steps know by this name. Its axes are then permuted, if any are given."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    axes: tuple[int, ...] | None
+
+
 class Program(NamedTuple):
     plan: Plan
     steps: tuple[Step, ...]
@@ -58,6 +67,7 @@ class Program(NamedTuple):
     # Several results share one allocation of so many bytes. Each has its start and its type.
     bytes_of_planes: int = 0
     planes: tuple[tuple[int, np.dtype], ...] = ()
+    results: tuple[Result, ...] = ()  # of any shapes and types, in place of OUT
 
 
 class Request(Hashable, Protocol):

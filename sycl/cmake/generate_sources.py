@@ -34,6 +34,7 @@ CPP_TYPES = {
 KERNELS_PER_FILE = 50
 STRUCT_HEADERS = (
     "gemm/problem",
+    "map/work",
     "normalise/group_rows",
     "reduce/job",
     "reduce/short_rows",
@@ -48,6 +49,10 @@ def cpp_type(code: str) -> str:
 
 def cpu_entry(target: str) -> str:
     return "simd.hpp" if target == "simd" else "loops.hpp"
+
+
+def way_of(target: str) -> str:
+    return "group" if not is_cpu(target) else "simd" if target == "simd" else "loops"
 
 
 def reduction_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
@@ -116,8 +121,7 @@ def normaliser_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
 
 
 def gemm_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
-    way = "group" if not is_cpu(target) else "simd" if target == "simd" else "loops"
-    yield f'#include "gemm_{way}.hpp"'
+    yield f'#include "gemm_{way_of(target)}.hpp"'
     yield "using namespace dpreduce;"
     for kernel in kernels:
         (element, value), kind = map(cpp_type, kernel.types), kernel.kind
@@ -131,6 +135,13 @@ def gemm_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
         else:
             template = f"GroupProduct<{element}, {value}, {kind.removeprefix('teams')}>"
         yield f"DPREDUCE_GEMM_KERNEL({kernel.name}, gemm::{template})"
+
+
+def map_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
+    yield f'#include "map_{way_of(target)}.hpp"'
+    yield from (f"DPREDUCE_MAP_KERNEL({x.name}, {cpp_type(x.types.value)})" for x in kernels)
+    for name, value in () if is_cpu(target) else structs.GPU_CONSTANTS.items():
+        yield f"static_assert(dpreduce::{name} == {value});"
 
 
 def struct_lines(on_device: bool) -> Iterator[str]:
@@ -172,6 +183,8 @@ def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
     yield "gemm", gemm_lines(list(catalogue.gemm_kernels(target)), target)
     if kernels := list(catalogue.normaliser_kernels(target)):
         yield "normalise", normaliser_lines(kernels, target)
+    if kernels := list(catalogue.map_kernels(target)):
+        yield "map", map_lines(kernels, target)
     for kernels in reduction_files(target):
         name = f"{'linked' if kernels[0].is_linked else 'reduce'}_from_{kernels[0].operator}"
         yield name, reduction_lines(kernels, target)

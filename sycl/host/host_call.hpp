@@ -54,6 +54,7 @@ class HostCall {
     if (loader_) {
       inputs.load_rows = loader_;
       inputs.words = words_.data();
+      inputs.scalars = scalars;
       std::copy(all, all + count - 1, inputs.arrays);
       pointers = all + count - 2;
       pointers[0] = reinterpret_cast<char*>(&inputs);

@@ -36,9 +36,9 @@ struct Shifts {
 
 // The body of a kernel that is linked at first use. Its entry point is generated with its loader,
 // as it has an argument for each array. A constant `named` drops the code of the other barrier.
-#define DPREDUCE_BODY(name, Schedule)                                                   \
-  extern "C" SYCL_EXTERNAL __attribute__((always_inline)) void name(                    \
-      const char* inputs, char* out, DPREDUCE_WORKSPACE, dpreduce::Work<Schedule> work, \
+#define DPREDUCE_BODY(name, Work)                                    \
+  extern "C" SYCL_EXTERNAL __attribute__((always_inline)) void name( \
+      const char* inputs, char* out, DPREDUCE_WORKSPACE, Work work,  \
       [[maybe_unused]] dpreduce::u32 named)
 #define DPREDUCE_BODY_BUFFERS \
   dpreduce::Buffers { inputs, out, partials, zeroed, table }

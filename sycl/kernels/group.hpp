@@ -29,14 +29,14 @@
 
 #define DPREDUCE_LINKED_KERNEL(name, Op, Element, direction)                                   \
   sx::work_group_static<dpreduce::GroupMemory<Op>> name##_memory;                              \
-  DPREDUCE_BODY(name, dpreduce::GroupSchedule) {                                               \
+  DPREDUCE_BODY(name, dpreduce::Work<dpreduce::GroupSchedule>) {                               \
     dpreduce::GroupReduction<Op, Element, direction>::run(DPREDUCE_BODY_BUFFERS, work.problem, \
                                                           work.schedule, *&name##_memory);     \
   }
 
 #define DPREDUCE_COOPERATIVE_KERNEL(name, Op, Element)                                     \
   sx::work_group_static<dpreduce::CooperativeColumns<Op, Element>::Memory> name##_memory;  \
-  DPREDUCE_BODY(name, dpreduce::GroupSchedule) {                                           \
+  DPREDUCE_BODY(name, dpreduce::Work<dpreduce::GroupSchedule>) {                           \
     dpreduce::CooperativeColumns<Op, Element>::run(DPREDUCE_BODY_BUFFERS, work.problem,    \
                                                    work.schedule, named, *&name##_memory); \
   }

@@ -22,9 +22,9 @@ DPREDUCE_INLINE void run_jobs(const Buffers& buffers,
 }
 
 #if defined(DPREDUCE_LINKED)
-#define DPREDUCE_CPU_KERNEL(name, ...)                  \
-  DPREDUCE_BODY(name, dpreduce::simd::Schedule) {       \
-    run_jobs<__VA_ARGS__>(DPREDUCE_BODY_BUFFERS, work); \
+#define DPREDUCE_CPU_KERNEL(name, ...)                            \
+  DPREDUCE_BODY(name, dpreduce::Work<dpreduce::simd::Schedule>) { \
+    run_jobs<__VA_ARGS__>(DPREDUCE_BODY_BUFFERS, work);           \
   }
 #else
 #define DPREDUCE_CPU_KERNEL(name, ...)                  \

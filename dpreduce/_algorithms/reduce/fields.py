@@ -10,7 +10,12 @@ from dpreduce._kernels.structs import ENUMS
 FIELDS = tuple(ENUMS["Field"].lower().replace("countn", "count_n").split())
 EXTREMES = frozenset(name for name in FIELDS if name.endswith(("min", "max", "ptp")))
 # For plain floats, the leanest first.
-_SHORTCUTS = {"summary": FIELDS[:7], "nansummary": FIELDS[10:16], "plaincensus": FIELDS}
+_SHORTCUTS = {
+    "summary": FIELDS[:7],
+    "nansummary": (*FIELDS[10:16], "count"),
+    "plaincensus": FIELDS,
+}
+SUMMARY_FIELDS = _SHORTCUTS["summary"], _SHORTCUTS["nansummary"]
 
 
 @functools.lru_cache(maxsize=256)
@@ -40,7 +45,7 @@ def _types(fields: tuple[str, ...], operator: str, given: Given) -> Typed:
         operator = "intcensus" if given.fp64 else "intcensus32"
 
     def type_of(field: str) -> str:
-        if "arg" in field or field == "count_nonzero":
+        if "arg" in field or field.startswith("count"):
             return "i8"
         return element if field in EXTREMES else total if field.endswith("sum") else real
 

@@ -1,9 +1,10 @@
 """Chooses a reduction's operator and kernel, and gives the kernel a loader if it needs one."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dpreduce._algorithms.reduce import terms
+from dpreduce._algorithms.reduce.computed import Computed
 from dpreduce._algorithms.reduce.planner.choose import choose_plan, is_cooperative
 from dpreduce._algorithms.reduce.rules import Typed
 from dpreduce._algorithms.reduce.settings import Settings
@@ -17,6 +18,7 @@ from dpreduce._core.layout import Description, Layout, as_one_array, in_memory_o
 from dpreduce._core.plan import Plan, ReductionPlan, Task
 from dpreduce._kernels import catalogue, expression, loader
 from dpreduce._kernels.catalogue import LOADED, Kernel
+from dpreduce._kernels.expression import Number
 from dpreduce._kernels.loader import Input, Loader, Source
 from dpreduce._kernels.operators import OPERATORS
 from dpreduce._kernels.problem import dispatch_of
@@ -52,10 +54,38 @@ def reducing(
     axes: frozenset[int],
     steps: Sequence[int],
     plain: bool,
+    computed: Computed | None,
 ) -> tuple[Plan, Step | None]:
     """There is no step if there are no results."""
+    typed, work_groups = call.typed, uses_work_groups(site.backend, device, site.options)
+    if computed:
+        indexed = OPERATORS[typed.operator].indexed
+        layout, walked = computed.walked(axes, steps, size_of(typed.value), indexed=indexed)
+        task, source = _loaded(typed, typed.value, layout, walked, arrays, computed.operands)
+    else:
+        task, source = _of_arrays(site, typed, arrays, axes, steps, plain, work_groups)
+    plan, layout = choose_plan(task, site.backend, device, site.options), task.layout
+    if not layout.results:
+        return plan, None
+    origin = layout.shifts.output if typed.fields else 0
+    shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
+    given = _loader(plan, device, source, work_groups) if source else ()
+    return plan, KernelStep(
+        site, dispatch_of(plan, shifts, call.packed(origin), *given), (*arrays, OUT)
+    )
+
+
+def _of_arrays(
+    site: Site,
+    typed: Typed,
+    arrays: Mapping[str, Description],
+    axes: frozenset[int],
+    steps: Sequence[int],
+    plain: bool,
+    work_groups: bool,
+) -> tuple[Task, Source | None]:
     loader.require_few_arrays(len(arrays))
-    typed, first = call.typed, arrays["a"]
+    first = arrays["a"]
     layout = in_memory_order(
         first.shape,
         [array.strides for array in arrays.values()],
@@ -68,24 +98,16 @@ def reducing(
         Input(code_of(x.dtype, ""), is_swapped(x.dtype), (x.misalignment + shift) % 16)
         for x, shift in zip(arrays.values(), layout.shifts.inputs, strict=True)
     )
-    work_groups = uses_work_groups(site.backend, device, site.options)
     # Only a GPU's loads need alignment.
     regular = plain and not inputs[0].swapped and (first.aligned or not work_groups)
-    types = _ready_made(site, typed, inputs[0].code, work_groups) if regular else None
-    source = None
-    if types:
-        task = Task(typed.operator, types, layout, size_of(inputs[0].code), inputs[0].misalignment)
-    else:
-        task, source = _loaded(typed, layout, inputs, tuple(arrays), work_groups)
-    plan = choose_plan(task, site.backend, device, site.options)
-    if not layout.results:
-        return plan, None
-    origin = layout.shifts.output if typed.fields else 0
-    shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
-    given = _loader(plan, device, source, work_groups) if source else ()
-    return plan, KernelStep(
-        site, dispatch_of(plan, shifts, call.packed(origin), *given), (*arrays, OUT)
-    )
+    if regular and (types := _ready_made(site, typed, inputs[0].code, work_groups)):
+        size = size_of(inputs[0].code)
+        return Task(typed.operator, types, layout, size, inputs[0].misalignment), None
+    digested = OPERATORS[typed.operator].needs_digest and not work_groups
+    code = inputs[0].code if digested else typed.value
+    packed, dims = as_one_array(layout, size_of(code))
+    elements = [expression.element(number, x.code) for number, x in enumerate(inputs)]
+    return _loaded(typed, code, packed, Source((), (), inputs, dims), arrays, elements)
 
 
 def _ready_made(site: Site, typed: Typed, element: str, work_groups: bool) -> Types | None:
@@ -104,13 +126,16 @@ def _ready_made(site: Site, typed: Typed, element: str, work_groups: bool) -> Ty
 
 
 def _loaded(
-    typed: Typed, layout: Layout, inputs: tuple[Input, ...], names: Sequence[str], work_groups: bool
+    typed: Typed,
+    code: str,
+    packed: Layout,
+    source: Source,
+    names: Iterable[str],
+    elements: Sequence[Number],
 ) -> tuple[Task, Source]:
-    row, types, code = OPERATORS[typed.operator], Types(LOADED, typed.value), typed.value
-    if row.needs_digest and not work_groups:
-        code = inputs[0].code
-        types = Types(code, typed.value)
-    elements = [expression.element(number, x.code) for number, x in enumerate(inputs)]
+    """`code` is the type of the loader's samples."""
+    row = OPERATORS[typed.operator]
+    types = Types(LOADED if code == typed.value else code, typed.value)
     # where= is true for the elements that count, and a masked array's mask for the others.
     tests = [
         x.re if name == "mask" else expression.equal(expression.cast(x.re, "u1"), 0)
@@ -127,12 +152,12 @@ def _loaded(
         skips_nan=typed.skips_nan,
         neutral=typed.neutral,
     )
-    size, first = size_of(code), inputs[0]
-    packed, dims = as_one_array(layout, size)
+    size, first = size_of(code), source.inputs[0]
     # The planner takes a GPU's vector loads across results to be possible only if this is zero.
-    lined_up = dims[0].stride == size_of(first.code) and not first.misalignment
-    task = Task(typed.operator, types, packed, size, 0 if lined_up else size, loaded=True)
-    return task, Source(parts, (expression.bits_of(typed.weight, code),), inputs, dims)
+    lined_up = source.dims[0].stride == size_of(first.code) and not first.misalignment
+    reused = all(loader.is_reused(source, k) for k in range(len(source.inputs)))
+    task = Task(typed.operator, types, packed, size, 0 if lined_up else size, True, reused)
+    return task, source._replace(parts=parts, parameters=(expression.bits_of(typed.weight, code),))
 
 
 def _loader(

@@ -85,11 +85,12 @@ def _take_masks(given: dict[str, Any], first: str) -> dict[str, np.ndarray]:
 
 
 class _Masking:
-    """Masks the results as numpy.ma does. An index is never masked, and is 0 for no elements."""
+    """Masks the results as numpy.ma does. An index or a count is never masked."""
 
     def __init__(self, name: str, given: dict[str, Any], extras: Extras, out: Any) -> None:
         self.name, self.extras, self.out = name, extras, out
         self.ddof = degrees(given.get("ddof", 0), given.get("correction"))
+        self.fills = given.get("fill_value") is not None
         self.has_weights = given.get("weights") is not None
 
     def check(self, results: list[View]) -> None:
@@ -98,7 +99,7 @@ class _Masking:
             self.counts[results[1].array == 0] = 0
         empty = self.counts == 0
         # The function's own checks must not raise or warn for what is masked.
-        for result in results:
+        for result in (x for x in results if not (self.fills and x.dtype == "i8")):
             result.array[empty] = self.has_weights
         if self.extras.check:
             self.extras.check(results)
@@ -112,13 +113,22 @@ class _Masking:
         if not isinstance(result, tuple):
             return self._masked(self.name, result)
         mean, totals = (self._masked(self.name, part) for part in result)
-        return mean, totals if self.has_weights else self.counts.astype(result[1].dtype)[()]
+        return (
+            mean,
+            totals
+            if self.has_weights or self.name == "nanaverage"
+            else self.counts.astype(result[1].dtype)[()],
+        )
 
     def _lacking(self, name: str) -> Any:
         spare = max(self.ddof, 0) if name.endswith(("var", "std")) else 0
-        return (self.counts <= spare) & ("arg" not in name)
+        return (self.counts <= spare) & _can_be_masked(name)
 
     def _masked(self, name: str, values: Any) -> Any:
         if not self.counts.shape:
             return np.ma.masked if self._lacking(name) else values
-        return values if "arg" in name else np.ma.MaskedArray(values, self._lacking(name))
+        return np.ma.MaskedArray(values, self._lacking(name)) if _can_be_masked(name) else values
+
+
+def _can_be_masked(name: str) -> bool:
+    return "arg" not in name and name != "count"

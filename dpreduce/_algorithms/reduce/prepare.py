@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreduce._algorithms.reduce import kernel, settings
+from dpreduce._algorithms.reduce.computed import Computed
 from dpreduce._algorithms.reduce.rules import Given, Rule, Typed
 from dpreduce._backends import host
 from dpreduce._core.codes import COMPLEX, is_inexact, size_of
@@ -19,6 +20,7 @@ from dpreduce._core.layout import (
     require_one_axis,
     require_out_shape,
 )
+from dpreduce._kernels.operators import OPERATORS
 from dpreduce._runtime.program import Program, Site
 
 # In place of results a call may leave its states, or it may make its results from such states.
@@ -43,13 +45,17 @@ class ReduceRequest(NamedTuple):
     stage: str | None = None  # to FINISH, the last input is "states", and the others are not read
 
     def prepare(
-        self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
+        self,
+        site: Site,
+        inputs: Mapping[str, Description],
+        out: Description | None,
+        overlaps: bool,
+        computed: Computed | None = None,
     ) -> Program:
+        """With `computed`, the inputs only give its operands' names, types and shape."""
         rule, device, source = self.rule, site.device(tuned=True), inputs["a"]
         arrays = {name: array for name, array in inputs.items() if name != "states"}
-        typed = rule.types(rule.operator, self._given(arrays, out, device.fp64))
-        initial = _initial(self, typed)
-        axes = _checked_axes(self, source.shape, "mask" in arrays)
+        typed, initial, axes = self.checked(arrays, out, device.fp64)
         shown = [d for d in range(len(source.shape)) if self.keepdims or d not in axes]
         shape = tuple(1 if d in axes else source.shape[d] for d in shown)
         if out:
@@ -66,6 +72,8 @@ class ReduceRequest(NamedTuple):
         length = math.prod(source.shape[d] for d in axes)
         if typed.read_as:
             arrays, axes, steps = _in_parts(typed, arrays, axes, steps)
+        if computed and typed.shortcut and OPERATORS[typed.shortcut[0]].needs_digest:
+            typed = typed._replace(shortcut=None)
         typed, plain = kernel.choose_operator(typed, arrays, initial is not None, bool(self.stage))
         sizes = [size for d, size in enumerate(arrays["a"].shape) if d not in axes]
         if self.stage == COLLECT:
@@ -76,11 +84,8 @@ class ReduceRequest(NamedTuple):
             )
             shape, written, result = (math.prod(sizes) * state_bytes,), BYTE, BYTE
 
-        # Whole multiples of 16 keep every plane aligned.
-        plane_length = (math.prod(sizes) + 16) & -16 if typed.planes else 0
-        *starts, end = accumulate(
-            (plane_length * size_of(code) for code in typed.planes), initial=0
-        )
+        *starts, end = plane_starts(typed, math.prod(sizes))
+        plane_length = _plane_length(math.prod(sizes)) if typed.planes else 0
         call = settings.Settings(
             rule,
             typed,
@@ -94,7 +99,7 @@ class ReduceRequest(NamedTuple):
         if self.stage == FINISH:
             plan, step = kernel.finishing(site, call, math.prod(sizes), inputs["states"])
         else:
-            plan, step = kernel.reducing(site, device, call, arrays, axes, steps, plain)
+            plan, step = kernel.reducing(site, device, call, arrays, axes, steps, plain, computed)
         return Program(
             plan,
             (step,) if step else (),
@@ -105,6 +110,14 @@ class ReduceRequest(NamedTuple):
             bytes_of_planes=end,
             planes=tuple(zip(starts, map(dtype_of, typed.planes), strict=True)),
         )
+
+    def checked(
+        self, arrays: Mapping[str, Description], out: Description | None, fp64: bool
+    ) -> tuple[Typed, np.ndarray | None, frozenset[int]]:
+        """The types, the initial value and the axes. It raises for bad arguments."""
+        typed = self.rule.types(self.rule.operator, self._given(arrays, out, fp64))
+        initial = _initial(self, typed)
+        return typed, initial, _checked_axes(self, arrays["a"].shape, "mask" in arrays)
 
     def _given(
         self, arrays: Mapping[str, Description], out: Description | None, fp64: bool
@@ -127,6 +140,15 @@ class ReduceRequest(NamedTuple):
             casting=self.casting,
             has_initial=self.initial is not None,
         )
+
+
+def _plane_length(results: int) -> int:
+    return (results + 16) & -16  # whole multiples of 16 keep every plane aligned
+
+
+def plane_starts(typed: Typed, results: int) -> list[int]:
+    """In bytes. The end of the last plane follows them."""
+    return list(accumulate((_plane_length(results) * size_of(x) for x in typed.planes), initial=0))
 
 
 def _in_parts(

@@ -265,7 +265,7 @@ def _norm(operator: str, given: Given) -> Typed:
 
 
 def _visible(operator: str, given: Given) -> Typed:
-    return Typed(operator, "u8", "i8", "i8", terms.one)
+    return Typed(operator, "u8", "i8", "i8", terms.one, given.skips_nan)
 
 
 def _skipping_nan(rule: Rule) -> Rule:
@@ -283,6 +283,7 @@ ANY = Rule("any", _truth, "any")
 ALL = Rule("all", _truth, "all")
 COUNT_NONZERO = Rule("count_nonzero", _count, "count")
 VISIBLE = Rule("count", _visible, "sum")  # the elements that no mask leaves out
+COUNT = replace(VISIBLE, skips_nan=True)
 MEAN = Rule("mean", _mean, "sum", divides=True)
 VAR = Rule("var", _spread, "variance", divides=True)
 STD = Rule("std", _spread, "variance", divides=True, takes_root=True)
@@ -296,4 +297,4 @@ SMALLEST_MAGNITUDE = Rule("vector_norm with ord=-inf", _norm, "min", needs_eleme
 
 NANSUM, NANPROD, NANMAX, NANMIN = map(_skipping_nan, (SUM, PROD, MAX, MIN))
 NANARGMAX, NANARGMIN = map(_skipping_nan, (ARGMAX, ARGMIN))
-NANMEAN, NANVAR, NANSTD = map(_skipping_nan, (MEAN, VAR, STD))
+NANMEAN, NANVAR, NANSTD, NANAVERAGE = map(_skipping_nan, (MEAN, VAR, STD, AVERAGE))

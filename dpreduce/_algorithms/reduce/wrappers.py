@@ -94,7 +94,9 @@ def _one(function: Function, name: str, bound: inspect.BoundArguments, table: An
             return out if out is not None else np.asarray(result)[()]
     # The one result of a column with a gap does not depend on its other values.
     may_round = table.ndim == 1 and where is True and given.get("axis") != ()
-    floats = pandas_arrays.with_nan_for_gaps(table, may_round=may_round and name[:3] != "nan")
+    floats = pandas_arrays.with_nan_for_gaps(
+        table, may_round=name == "count" or (may_round and name[:3] != "nan")
+    )
     return _with(function, bound, floats)
 
 

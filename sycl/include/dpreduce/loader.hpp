@@ -32,7 +32,8 @@ using LoadRows = void(const char* inputs, i64 position, i64 down, i64 rows, i64 
 // What `inputs` points to on the host. On a device only the loader knows.
 struct HostInputs {
   LoadRows* load_rows;
-  const i64* words;  // sizes, strides and numbers
+  const i64* words;     // sizes, strides and numbers
+  const char* scalars;  // the numbers that change from call to call
   const char* arrays[kMostArrays];
 };
 

@@ -51,6 +51,40 @@ def average(
     return Call(rule, source, listed, None, None, keepdims, extras=extras)
 
 
+@reduction
+def nanaverage(
+    a: Any,
+    axis: Axis = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Call:
+    """`average` of the numbers. A NaN is left out together with its weight.
+
+    A slice with no weight left gives NaN, and raises nothing.
+    """
+    source = view_of(a)
+    kind, listed = source.kind, None if axis is None else as_axis(axis)
+    reduced_axes(listed, len(source.shape))
+
+    def present(results: list[View]) -> Any:
+        mean, totals = results[0], results[-1]
+        if returned and weights is None:
+            counts, totals = totals, kind.empty(mean.shape, mean.dtype, mean)
+            kind.assign(totals, counts)
+        return (kind.present(mean), kind.present(totals)) if returned else kind.present(mean)
+
+    rule, extras = (
+        rules.NANMEAN,
+        Extras(present=present, passes=((rules.COUNT, 0),) * bool(returned)),
+    )
+    if weights is not None:
+        other = _spread(companion("weights", weights, source), source, listed)
+        rule, extras = rules.NANAVERAGE, Extras((other,), present=present)
+    return Call(rule, source, listed, None, None, keepdims, extras=extras)
+
+
 def _require_weight(results: list[View]) -> None:
     if not summary(rules.ALL, results[1]):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")

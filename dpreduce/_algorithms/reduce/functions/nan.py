@@ -1,7 +1,7 @@
 """The reductions that leave NaN out. A complex number is NaN if either part is."""
 
 import cmath
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 from dpreduce._algorithms.reduce import rules
 from dpreduce._algorithms.reduce.call import Call, Extras, summary
@@ -10,7 +10,7 @@ from dpreduce._algorithms.reduce.public import reduction
 from dpreduce._arrays.base import View
 from dpreduce._core.layout import Axis
 from dpreduce._core.warnings import warn
-from dpreduce._runtime.arguments import view_of
+from dpreduce._runtime.arguments import as_number, view_of
 
 
 @reduction
@@ -69,18 +69,34 @@ def nanmin(
 
 @reduction
 def nanargmax(
-    a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
+    a: Any,
+    axis: SupportsIndex | None = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+    fill_value: Literal[-1] | None = None,
 ) -> Call:
-    """The index of the first largest number. A slice of NaN alone raises ValueError."""
-    return _position(rules.NANARGMAX, a, axis, out, keepdims)
+    """The index of the first largest number.
+
+    A slice of NaN alone raises ValueError, or with `fill_value=-1` gives -1.
+    """
+    return _position(rules.NANARGMAX, a, axis, out, keepdims, fill_value)
 
 
 @reduction
 def nanargmin(
-    a: Any, axis: SupportsIndex | None = None, out: Any = None, *, keepdims: bool = False
+    a: Any,
+    axis: SupportsIndex | None = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+    fill_value: Literal[-1] | None = None,
 ) -> Call:
-    """The index of the first smallest number. A slice of NaN alone raises ValueError."""
-    return _position(rules.NANARGMIN, a, axis, out, keepdims)
+    """The index of the first smallest number.
+
+    A slice of NaN alone raises ValueError, or with `fill_value=-1` gives -1.
+    """
+    return _position(rules.NANARGMIN, a, axis, out, keepdims, fill_value)
 
 
 @reduction
@@ -138,7 +154,17 @@ def warn_of_all_nan(extremes: View) -> None:
 
 def require_numbers(name: str, indices: View) -> None:
     if 0 not in indices.shape and summary(rules.MIN, indices) < 0:
-        raise ValueError(f"All-NaN slice encountered: {name} has no index to give")
+        raise no_index(name)
+
+
+def no_index(name: str) -> ValueError:
+    return ValueError(f"All-NaN slice encountered: {name} has no index to give")
+
+
+def allows_no_index(fill_value: Any) -> bool:
+    if fill_value is not None and as_number(fill_value) != -1:
+        raise ValueError(f"fill_value must be -1, or None for an error, not {fill_value!r}")
+    return fill_value is not None
 
 
 def _may_hold_nan(view: View) -> bool:
@@ -156,9 +182,10 @@ def _extreme(
     return Call(rule, source, axis, None, out, keepdims, where, initial, extras=extras)
 
 
-def _position(rule: rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool) -> Call:
+def _position(
+    rule: rules.Rule, a: Any, axis: Axis, out: Any, keepdims: bool, fill_value: Any
+) -> Call:
     source = view_of(a)
+    checks = not allows_no_index(fill_value) and _may_hold_nan(source)
     extras = Extras(check=lambda found: require_numbers(rule.name, found[0]))
-    return Call(
-        rule, source, axis, None, out, keepdims, extras=extras if _may_hold_nan(source) else None
-    )
+    return Call(rule, source, axis, None, out, keepdims, extras=extras if checks else None)

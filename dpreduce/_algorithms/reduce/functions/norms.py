@@ -35,9 +35,14 @@ def vector_norm(
     `ord` may be any real number: 0 counts the non-zero elements, and inf and -inf give the largest
     and the smallest magnitude.
     """
+    rule, order, initial = rule_for(ord)
+    return Call(rule, x, axis, None, None, keepdims, True, initial, order)
+
+
+def rule_for(ord: Any) -> tuple[rules.Rule, float, int | None]:
+    """A vector norm's rule, its order and its initial value."""
     order = 2 if ord is None else as_number(ord)
     if not isinstance(order, int | float) or order != order:
         raise ValueError(f"Invalid norm order {ord!r} for vectors; it must be a real number")
     rule = rules.SMALLEST_MAGNITUDE if order == -math.inf else rules.VECTOR_NORM
-    initial = 0 if order > rules.LARGEST_ORDER else None
-    return Call(rule, x, axis, None, None, keepdims, True, initial, float(order))
+    return rule, float(order), 0 if order > rules.LARGEST_ORDER else None

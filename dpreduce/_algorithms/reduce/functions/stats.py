@@ -4,12 +4,16 @@ import functools
 from collections import namedtuple
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from dpreduce._algorithms.reduce import rules
 from dpreduce._algorithms.reduce.call import Call, Extras, summary
 from dpreduce._algorithms.reduce.fields import EXTREMES, FIELDS, field_rule
-from dpreduce._algorithms.reduce.functions.nan import require_numbers, warn_of_all_nan
+from dpreduce._algorithms.reduce.functions.nan import (
+    allows_no_index,
+    require_numbers,
+    warn_of_all_nan,
+)
 from dpreduce._algorithms.reduce.public import public
 from dpreduce._arrays.base import View
 from dpreduce._core.layout import Axis
@@ -25,18 +29,24 @@ def stats(
     keepdims: bool = False,
     where: Any = True,
     ddof: float = 0,
+    fill_value: Literal[-1] | None = None,
 ) -> Call:
     """The named reductions of `x`, as a named tuple in that order, from one pass over it.
 
     The names are sum, mean, var, std, min, max, argmin and argmax, each also with "nan" before it,
-    and ptp and count_nonzero. Each field is what that function gives. If `where` leaves a slice
-    empty, its extremes raise ValueError, except that nanmin and nanmax of floats are NaN.
+    and ptp and count_nonzero. Each field is what that function gives. "count" is the number of
+    elements that are neither NaN nor left out.
+
+    If `where` leaves a slice empty, its extremes raise ValueError, except that nanmin and nanmax of
+    floats are NaN. With `fill_value=-1`, an index is -1 where it would otherwise raise.
     """
     source = view_of(x)
     mask = None if where is True else mask_view(where, source)
     asked = checked_names((names,) if isinstance(names, str) else names)
     exact = source.dtype.kind in "biu"
     may_lack = EXTREMES.intersection(asked) - (set() if exact else {"nanmin", "nanmax"})
+    fills = allows_no_index(fill_value)
+    may_lack -= {name for name in may_lack if fills and "arg" in name}
     # An index is -1 where a slice has no element.
     witness = ["argmax"] if mask and may_lack else []
     fields = tuple(name for name in FIELDS if name in (*asked, *witness))
@@ -51,7 +61,7 @@ def stats(
         if witness and 0 not in planes[0].shape and summary(rules.MIN, results["argmax"]) < 0:
             raise ValueError(f"where= leaves a slice empty, which has no {min(may_lack)}")
         for name in () if exact else asked:
-            if name.startswith("nanarg"):
+            if name.startswith("nanarg") and not fills:
                 require_numbers(name, results[name])
             elif name in ("nanmin", "nanmax") and source.backend == "host":
                 warn_of_all_nan(results[name])

@@ -66,8 +66,8 @@ def vecdot(
 
 
 def _in_fortran_order(results: list[View]) -> Any:
-    kind = results[0].kind
-    return kind.present(kind.reversed_axes(results[0]))
+    kind, rank = results[0].kind, len(results[0].shape)
+    return kind.present(kind.transposed(results[0], tuple(reversed(range(rank)))))
 
 
 def _aligned(

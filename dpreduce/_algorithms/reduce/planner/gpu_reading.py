@@ -80,7 +80,7 @@ def _reads_columns_singly(task: Task) -> bool:
     merging them if they are short. Neighbouring teams then share their sectors in the cache."""
     layout = task.layout
     width = layout.kept[0].size
-    if task.item_size < 4 or width * task.item_size > NARROW_BYTES:
+    if task.reused or task.item_size < 4 or width * task.item_size > NARROW_BYTES:
         return False
     many_short = layout.length <= SHORT_COLUMN and layout.results >= 64 * width
     return layout.length >= 64 and (

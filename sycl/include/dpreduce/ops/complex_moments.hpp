@@ -21,12 +21,13 @@ struct ComplexSum : PartSums<T, Complex> {
   }
 };
 
+// Undivided, it is four sums that share a pass.
 template <class T>
 struct ComplexAverage : PartSums<T, WeightedComplex> {
   template <class State>
-  static DPREDUCE_INLINE auto finish(const State& state, const Scaling&) {
+  static DPREDUCE_INLINE auto finish(const State& state, const Scaling& scaling) {
     auto sums = ComplexAverage::totals(state);
-    sums.value = quotient(sums.value, sums.weight);
+    if (scaling.divide) sums.value = quotient(sums.value, sums.weight);
     return sums;
   }
 

@@ -82,7 +82,7 @@ struct Placed {
 // clang-format off
 enum class Field {
   kSum, kMean, kVar, kStd, kMin, kMax, kPtp, kArgMin, kArgMax, kCountNonzero,
-  kNanSum, kNanMean, kNanVar, kNanStd, kNanMin, kNanMax, kNanArgMin, kNanArgMax,
+  kNanSum, kNanMean, kNanVar, kNanStd, kNanMin, kNanMax, kNanArgMin, kNanArgMax, kCount,
 };
 // clang-format on
 

@@ -130,6 +130,8 @@ struct NanSummary
         Field::kNanSum, total, total, state.rest.first, NanSummary::template member<2>(state).value,
         NanSummary::template member<3>(state).value, scaling,
         [](auto result) DPREDUCE_LAMBDA { return result; }, report);
+    using Whole = Counter<std::remove_const_t<decltype(total)>>;
+    report(Field::kCount, convert<Whole>(state.rest.first.count));
   }
 };
 
@@ -258,6 +260,7 @@ struct Census : Tuple<Mapped<Seeing<T, Seen::kNumbersOrZero, Float>, Sum<Float>>
     moments(Field::kNanSum, unchanged);
     report(Field::kNanArgMin, low.index);
     report(Field::kNanArgMax, high.index);
+    report(Field::kCount, convert<std::decay_t<decltype(high.index)>>(state.rest.first.count));
   }
 };
 

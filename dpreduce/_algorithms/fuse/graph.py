@@ -1,0 +1,38 @@
+"""What a stretch of a traced function computes, less its data."""
+
+from typing import Any, NamedTuple
+
+from dpreduce._algorithms.reduce.prepare import ReduceRequest
+
+# The operations that are not elementwise, each with what its `detail` is.
+INPUT = "input"  # the array's name
+NUMBER = "number"  # the first of its words among the call's scalars
+REDUCE = "reduce"  # a Reduction. Reduced axes stay, with a size of one
+INDEX = "index"  # for each axis, an integer or a range, with None for a new axis
+TRANSPOSE = "transpose"  # the axes
+DIAGONAL = "diagonal"  # None. It is that of the last two axes, which have one size
+BROADCAST, RESHAPE = "broadcast", "reshape"  # None
+VIEWS = (INDEX, TRANSPOSE, DIAGONAL, BROADCAST, RESHAPE)
+
+Shape = tuple[int, ...]
+
+
+class Reduction(NamedTuple):
+    request: ReduceRequest
+    roles: tuple[str, ...]  # of the operands, which have one shape
+    axes: frozenset[int]
+
+
+class Node(NamedTuple):
+    """An elementwise operation broadcasts its operands, which already have the right types."""
+
+    operation: str
+    code: str
+    shape: Shape
+    operands: tuple[int, ...] = ()  # the numbers of earlier nodes
+    detail: Any = None
+
+
+class Graph(NamedTuple):
+    nodes: tuple[Node, ...]
+    results: tuple[int, ...]  # each becomes a new array

@@ -1,0 +1,77 @@
+"""The tables of `dpreduce bench` for functions with `fuse` added, against the same ones without."""
+
+import functools
+import statistics
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+import dpreduce
+from dpreduce._bench.measure import OURS, Record, compare, print_times, print_title, timings_record
+from dpreduce._bench.programs import Program
+from dpreduce._bench.targets import Call, Target, to_numpy, torch_call
+
+TOLERANCE = 2e-5  # of a result's largest element
+
+
+def table(target: Target, programs: Sequence[Program], *, quick: bool) -> list[Record]:
+    print_title(target, "milliseconds, median, and each peer over ours")
+    records, leads, own = [], [], next(iter(target.peers))
+    if own == "PyTorch":
+        print("fuse takes no tensors, so this needs CuPy")
+        return []
+    library = import_module(own.lower())
+    for program in programs:
+        arrays = [target.put(x) for x in program.data()]
+        calls: dict[str, Call] = {
+            OURS: functools.partial(dpreduce.fuse(program.function), library, *arrays),
+            own: functools.partial(program.function, library, *arrays),
+        }
+        calls |= {} if quick else _compilers(program, arrays, target)
+        accepts = functools.partial(_agree, _reference(program, library, arrays))
+        timings = compare(calls, accepts, target, quick=quick, fetch=_parts)
+        records.append(timings_record(program.label, timings))
+        print_times(program.label, timings)
+        leads.append(min(x.seconds for x in list(timings.values())[1:]) / timings[OURS].seconds)
+    print(
+        f"over the best peer: {statistics.geometric_mean(leads):.2f}x, and {min(leads):.2f}x at worst"
+    )
+    return records
+
+
+def _parts(result: Any) -> list[np.ndarray]:
+    return list(map(to_numpy, result if isinstance(result, tuple) else [result]))
+
+
+def _reference(program: Program, library: Any, arrays: Sequence[Any]) -> list[np.ndarray]:
+    """Unfused, in float64. CuPy has the memory and the speed for a GPU's sizes."""
+    if library.__name__ != "cupy":
+        library, arrays = np, list(map(to_numpy, arrays))
+    found = _parts(program.function(library, *(x.astype("f8") for x in arrays)))
+    if library is not np:
+        library.get_default_memory_pool().free_all_blocks()
+    return found
+
+
+def _agree(wanted: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> bool:
+    return all(
+        got.shape == want.shape and abs(got - want).max() <= TOLERANCE * abs(want).max()
+        for got, want in zip(results, wanted, strict=True)
+    )
+
+
+def _compilers(program: Program, arrays: Sequence[Any], target: Target) -> dict[str, Call]:
+    peers = {}
+    if "PyTorch" in target.peers:
+        peers["torch.compile"] = torch_call(program.function, arrays, compiled=True)
+    if target.backend == "host" and find_spec("jax"):
+        import jax
+
+        jax.config.update("jax_platforms", "cpu")
+        function = jax.jit(functools.partial(program.function, jax.numpy))
+        copies = [jax.device_put(x) for x in arrays]
+        peers["jax.jit"] = lambda: jax.block_until_ready(function(*copies))
+    return peers

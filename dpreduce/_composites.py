@@ -1,0 +1,98 @@
+"""dpnp's reductions that are made of others. Each is a fused function."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from dpreduce._algorithms.reduce.functions.norms import vector_norm
+from dpreduce._arrays import kind_of
+from dpreduce._arrays.base import View
+from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._core.layout import require_out_shape
+from dpreduce._core.options import current
+from dpreduce._fuse import composites
+from dpreduce._fuse.function import fuse
+from dpreduce._fuse.traced import Traced
+from dpreduce._runtime.arguments import companion, view_of
+
+
+def as_views(**values: Any) -> list[Any]:
+    """Beside the first that lies on a device. None stays, and so do numbers if there is an array."""
+    given = {name: x for name, x in values.items() if x is not None}
+    arrays = {
+        name: x for name, x in given.items() if not isinstance(x, numbers.Number | np.generic)
+    }
+    arrays = arrays or dict([next(iter(given.items()))])
+    leader = min(arrays, key=lambda name: kind_of(arrays[name]) is NUMPY)
+    first = view_of(arrays.pop(leader))
+    views = {leader: first} | {name: companion(name, x, first) for name, x in arrays.items()}
+    return list((values | views).values())
+
+
+def _fused(composite: Callable[..., Any]) -> Callable[..., Any]:
+    def on_traced(*args: Any) -> Any:
+        return composite(next(x for x in args if type(x) is Traced)._trace, *args)
+
+    return fuse(on_traced)
+
+
+_norm, _allclose, _array_equal, _trace, _trapezoid = map(
+    _fused,
+    (
+        composites.norm,
+        composites.allclose,
+        composites.array_equal,
+        composites.trace_,
+        composites.trapezoid,
+    ),
+)
+
+
+def norm(x: Any, ord: Any, axis: Any, keepdims: bool) -> Any:
+    rank = x.ndim if hasattr(x, "ndim") else len(view_of(x).shape)
+    axes, order = composites.norm_axes(rank, ord, axis)
+    if order is None:
+        return _norm(view_of(x), ord, axes, bool(keepdims))
+    return vector_norm(x, axis=axes, keepdims=keepdims, ord=order)
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Any:
+    """Whether abs(a - b) <= atol + rtol * abs(b) everywhere. Equal infinities are close.
+
+    The result is an array without dimensions, so the call does not wait for a device.
+    """
+    a, b, rtol, atol = as_views(a=a, b=b, rtol=rtol, atol=atol)
+    if type(a) is not View and type(b) is not View:
+        a = companion("a", a, rtol if type(rtol) is View else atol)
+    return _allclose(a, b, rtol, atol, bool(equal_nan))
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    """Whether both have one shape and equal elements, as an array without dimensions."""
+    return _array_equal(*as_views(a1=a1, a2=a2), bool(equal_nan))
+
+
+def trace(
+    a: Any,
+    offset: SupportsIndex = 0,
+    axis1: SupportsIndex = 0,
+    axis2: SupportsIndex = 1,
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    """The sum of a diagonal in the plane of two axes. A positive `offset` is above the main one."""
+    source = view_of(a)
+    dtype = None if dtype is None else source.kind.as_dtype(dtype)
+    target = None if out is None else source.kind.view_out(out, source)
+    result = _trace(source, offset, axis1, axis2, dtype)
+    if target is None or current.get().explain:
+        return result
+    require_out_shape(target.described(), tuple(result.shape))
+    return source.kind.deliver(view_of(result), target, out)
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: SupportsIndex = -1) -> Any:
+    """The integral of `y` along the axis by the trapezoidal rule, at the points `x` or `dx` apart."""
+    return _trapezoid(*as_views(y=y, x=x, dx=dx), axis)

@@ -1,0 +1,114 @@
+// A map on a GPU. A team of items takes a piece of a row.
+//
+// What it stores may depend on sums and maxima of that row. The team then takes the whole row, and
+// goes through it once for each such phase. Only the first has to wait for memory.
+#pragma once
+
+#include <dpreduce/map/work.hpp>
+#include <dpreduce/ops/extreme.hpp>
+#include <dpreduce/ops/sum.hpp>
+#include <dpreduce/work_group.hpp>
+
+namespace dpreduce::map {
+
+constexpr int kBatch = 8, kMostPhases = 4;
+
+// The loader's side. A phase makes samples from the `totals` of those before it. The last one,
+// whose number is kMostPhases, stores. Lines from `count` on repeat the first.
+DPREDUCE_GENERATED __attribute__((const)) u32 dpreduce_phases();
+DPREDUCE_GENERATED __attribute__((const)) u32 dpreduce_phases_that_sum();  // a bit for each
+using Step = void(const char* inputs, const i64* offsets, i64 index, i64 gap, i32 count,
+                  void* samples, i32 phase, const void* totals);
+DPREDUCE_GENERATED Step dpreduce_step_1, dpreduce_step_8;
+
+// Unlike a compensated merge it is symmetric, so all members end with the same bits.
+template <class T>
+struct PlainSum {
+  using Value = T;
+  template <class V>
+  using State = Single<V>;
+
+  static DPREDUCE_INLINE void merge(Single<T>& state, const Single<T>& other) {
+    state.value += other.value;
+  }
+};
+
+template <class T>
+class Group {
+ public:
+  struct Memory {
+    LocalStates<PlainSum<T>> sums;
+    LocalStates<Max<T>> maxima;
+  };
+
+  static DPREDUCE_INLINE void run(const char* inputs, const Work& work, Memory& memory) {
+    const Team team{1u << work.team_log2, 1};
+    const auto [tile, piece] = divide(work.first_job + target::group(), work.pieces);
+    const i64 row = tile * (target::items() >> work.team_log2) + team.number(target::item());
+    const i64 first = piece * work.piece;
+    Group self(inputs, team, first,
+               row < work.rows ? lesser(first + work.piece, work.length) : first);
+    dpreduce_seek(inputs, self.offsets_, row * work.length * kUnit);
+    DPREDUCE_UNROLL
+    for (int phase = 0; phase < kMostPhases; ++phase) {
+      if (phase >= dpreduce_phases()) continue;
+      self.totals_[phase] = dpreduce_phases_that_sum() >> phase & 1
+                                ? self.reduce<Sum<T>>(phase, T(0), memory.sums)
+                                : self.reduce<Max<T>>(phase, kLowest, memory.maxima);
+    }
+    self.walk(kMostPhases, [](auto&, i32) DPREDUCE_LAMBDA {});
+  }
+
+ private:
+  static constexpr T kLowest = -std::numeric_limits<T>::infinity();
+
+  DPREDUCE_INLINE Group(const char* inputs, Team team, i64 first, i64 end)
+      : first_(first), end_(end), team_(team), inputs_(inputs) {}
+
+  // Calls take(samples, count) for this item's share of the piece.
+  template <class Take>
+  DPREDUCE_INLINE void walk(int phase, Take take) const {
+    const u32 width = dpreduce_width(), lines = kBatch / width, gap = team_.size * width;
+    const u32 member = target::item() & (team_.size - 1);
+    const i64 whole = end_ - ((end_ - first_) & (width - 1));
+    DPREDUCE_ROLLED
+    for (i64 next = first_ + member * width; next < whole; next += gap * lines) {
+      const u32 left = lesser<i64>(whole - next, gap * lines);
+      const i32 count = (left + gap - 1) >> __builtin_ctz(gap);
+      T samples[kBatch];
+      dpreduce_step_8(inputs_, offsets_, next, gap, count, samples, phase, totals_);
+      take(samples, count * width);
+    }
+    DPREDUCE_ROLLED
+    for (i64 next = whole + member; width > 1 && next < end_; next += team_.size) {
+      T sample[1];
+      dpreduce_step_1(inputs_, offsets_, next, 0, 1, sample, phase, totals_);
+      take(sample, 1);
+    }
+  }
+
+  template <class Op, class Merging>
+  DPREDUCE_INLINE T reduce(int phase, T neutral, LocalStates<Merging>& local) const {
+    StateOf<Op> state = identity_of<Op>();
+    walk(phase, [&](auto& samples, i32 count) DPREDUCE_LAMBDA {
+      DPREDUCE_UNROLL
+      for (int j = 1; j < int{sizeof samples / sizeof(T)}; ++j) {
+        samples[j] = j < count ? samples[j] : neutral;
+      }
+      Op::absorb(state, samples, [](u32) DPREDUCE_LAMBDA { return 0; });
+    });
+    Single<T> total{Op::finish(state, Scaling{})};
+    sub_group_reduce<Merging>(total, team_);
+    share_across_sub_groups<Merging>(total, team_, local);
+    if (team_.size > target::kSubGroupSize) target::barrier();
+    return total.value;
+  }
+
+  const i64 first_, end_;
+  const Team team_;
+  const char* const inputs_;
+  i64 offsets_[kMostArrays];
+  T totals_[kMostPhases];
+};
+
+}  // namespace dpreduce::map
