@@ -17,9 +17,15 @@ from dpreduce._fuse.function import fuse
 from dpreduce._fuse.traced import Traced
 from dpreduce._runtime.arguments import companion, view_of
 
+_AS_THEY_ARE = (np.ndarray, float, int, type(None))
+
 
 def as_views(**values: Any) -> list[Any]:
-    """Beside the first that lies on a device. None stays, and so do numbers if there is an array."""
+    """Beside the first that is on a device. None stays, and so do numbers beside an array."""
+    if all(type(x) in _AS_THEY_ARE for x in values.values()) and np.ndarray in map(
+        type, values.values()
+    ):
+        return [NUMPY.view(x) if type(x) is np.ndarray else x for x in values.values()]
     given = {name: x for name, x in values.items() if x is not None}
     arrays = {
         name: x for name, x in given.items() if not isinstance(x, numbers.Number | np.generic)
@@ -38,16 +44,9 @@ def _fused(composite: Callable[..., Any]) -> Callable[..., Any]:
     return fuse(on_traced)
 
 
-_norm, _allclose, _array_equal, _trace, _trapezoid = map(
-    _fused,
-    (
-        composites.norm,
-        composites.allclose,
-        composites.array_equal,
-        composites.trace_,
-        composites.trapezoid,
-    ),
-)
+_norm, _trace = _fused(composites.norm), _fused(composites.trace_)
+_trapezoid = _fused(composites.trapezoid)
+_allclose, _array_equal = _fused(composites.allclose), _fused(composites.array_equal)
 
 
 def norm(x: Any, ord: Any, axis: Any, keepdims: bool) -> Any:
@@ -94,5 +93,5 @@ def trace(
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: SupportsIndex = -1) -> Any:
-    """The integral of `y` along the axis by the trapezoidal rule, at the points `x` or `dx` apart."""
+    """The integral of `y` by the trapezoidal rule. Its samples lie at `x`, or `dx` apart."""
     return _trapezoid(*as_views(y=y, x=x, dx=dx), axis)

@@ -1,5 +1,6 @@
 """cov and corrcoef. The data are centred a panel at a time, on their way into `gemm`."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,14 +15,16 @@ from dpreduce._composites import as_views
 from dpreduce._core.codes import COMPLEX, is_inexact, part_of, size_of
 from dpreduce._core.dtypes import code_of, dtype_of, on_device, promoted, to_numpy
 from dpreduce._core.options import current
+from dpreduce._core.plan import ceil_div
 from dpreduce._core.warnings import warn
 from dpreduce._fuse.function import fuse
 from dpreduce._runtime.arguments import view_of
 from dpreduce._runtime.program import Site
 
 # A CPU's panel stays in its last cache.
-PANEL_BYTES = {"cpu": 4 << 20, "gpu": 64 << 20}
+PANEL_BYTES = {"cpu": 8 << 20, "gpu": 64 << 20}
 NARROWEST_PANEL = 512
+STRIPS, LOWEST_STRIP = 4, 64
 FEW_RESULTS = 16  # a product would waste most of its tile
 
 
@@ -55,7 +58,7 @@ def _centred(x: Any, in_rows: bool, imaginary: bool, mean: Any, weights: Any) ->
 
 
 @fuse
-def _few_products(first: Sequence[Any], second: Sequence[Any], weights: Any) -> Any:
+def _few_products(first: _Variables, second: _Variables, weights: Any) -> Any:
     return (_centred(*first, weights)[:, None] * _centred(*second, None)).sum(2)
 
 
@@ -89,19 +92,27 @@ def _normalised(c: Any) -> Any:
 def _products(first: _Variables, second: _Variables, length: int, weights: View | None) -> View:
     kind, rows = first.data.kind, (first.mean.shape[0], second.mean.shape[0])
     if rows[0] * rows[1] <= FEW_RESULTS or not length:
-        return view_of(_few_products(tuple(first), tuple(second), weights))
+        return view_of(_few_products(first, second, weights))
     device = Site(first.data.backend, first.data.place, current.get()).device()
     most = PANEL_BYTES["cpu" if device.architecture == "cpu" else "gpu"]
     width = max(most // (max(rows) * first.mean.dtype.itemsize) & -64, NARROWEST_PANEL)
-    total = None
+    total = kind.empty(rows, first.mean.dtype, first.mean)
+    # Of a symmetric result, each strip of rows is computed only from the diagonal on.
+    height = max(ceil_div(rows[0], STRIPS), LOWEST_STRIP) if second is first else rows[0]
+    strips = [np.s_[top : top + height, top:] for top in range(0, rows[0], height)]
     for start in range(0, length, width):
         own = weights and kind.view(weights.array[start : start + width])
         a = _centred(first.observations(start, start + width), *first[1:], own)
         same = second is first and not weights
         b = a if same else _centred(second.observations(start, start + width), *second[1:], None)
         across = kind.present(kind.transposed(view_of(b), (1, 0)))
-        total = gemm(a, across, beta=total is not None, c=total, out=total)
-    return view_of(total)
+        for own_rows, columns in strips:
+            part = kind.present(total)[own_rows, columns]
+            gemm(a[own_rows], across[:, columns], beta=bool(start), c=part, out=part)
+    for own_rows, _ in strips[:-1]:
+        upper = kind.transposed(kind.view(total.array[own_rows, own_rows.stop :]), (1, 0))
+        kind.assign(kind.view(total.array[own_rows.stop :, own_rows]), upper)
+    return total
 
 
 def _checked_weights(name: str, weights: Any, length: int) -> None:
@@ -113,6 +124,8 @@ def _checked_weights(name: str, weights: Any, length: int) -> None:
         raise ValueError(
             f"incompatible numbers of samples and {name}: {length}, {weights.shape[0]}"
         )
+    if length and summary(rules.MIN, weights) < 0:
+        raise ValueError(f"{name} cannot be negative")
 
 
 def _shapes(arrays: dict[str, View], rowvar: bool) -> Iterator[tuple[int, int]]:
@@ -162,6 +175,8 @@ def cov(
     code = code if dtype is None else code_of(kind.as_dtype(dtype), "unsupported dtype=")
     if not is_inexact(code):
         raise TypeError("cov needs a floating-point or complex dtype=")
+    if fweights is not None or aweights is not None:  # as in dpnp, these are of the widest type
+        code = on_device(promoted(code, "f8"), fp64)
     real = np.dtype(f"f{max(size_of(part_of(code)), 4)}")
 
     ddof, weights = int(not bias if ddof is None else ddof), None
@@ -188,7 +203,8 @@ def cov(
         slice(end - count, end)
         for count, end in zip(counts, itertools.accumulate(counts), strict=True)
     ]
-    result = kind.empty((sum(counts),) * 2, dtype_of(code), m)
+    like = functools.reduce(kind.leader, filter(None, (m, y, fweights, aweights)))
+    result = kind.empty((sum(counts),) * 2, dtype_of(code), like)
     for (row, first), (column, second) in itertools.product(
         zip(places, groups, strict=True), repeat=2
     ):

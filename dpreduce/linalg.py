@@ -18,8 +18,8 @@ def vecdot(x1: Any, x2: Any, /, *, axis: SupportsIndex = -1) -> Any:
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     """A vector norm along one axis, or a matrix norm over two.
 
-    With neither `ord` nor `axis` it is the 2-norm of all elements. The matrix norms are "fro", 1, -1,
-    inf and -inf. Those that need singular values raise ValueError.
+    With neither `ord` nor `axis` it is the 2-norm of all elements. The matrix norms are "fro", 1,
+    -1, inf and -inf. Those that need singular values raise ValueError.
     """
     return _imported("dpreduce._composites").norm(x, ord, axis, keepdims)
 

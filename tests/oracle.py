@@ -58,6 +58,12 @@ def _average(x, axis, weights=None, keepdims=False):
     return np.average(x, axis, weights, keepdims=keepdims)
 
 
+def _nanaverage(x, axis, weights=None, keepdims=False):
+    if weights is None:
+        return np.nanmean(x, axis=axis, keepdims=keepdims)
+    return _average(np.where(x == x, x, 0), axis, np.where(x == x, weights, 0), keepdims)
+
+
 def _spread(name):
     """NumPy's own give inf or 0 for no degrees of freedom, and nanvar ignores `mean`'s type."""
 
@@ -84,6 +90,8 @@ OWN = {
     "vector_norm": _norm,
     "vecdot": _vecdot,
     "average": _average,
+    "nanaverage": _nanaverage,
+    "count": lambda x, axis, **along: np.sum(x == x, axis, **along),
     **{name: _spread(name) for name in SPREADS},
 }
 
@@ -117,7 +125,7 @@ def _result_type(name, data, axis, keywords):
 def _scale(name, data, axis, keywords, want):
     """What the accumulator's rounding errors are relative to."""
     keywords = {key: abs(value) if key == "initial" else value for key, value in keywords.items()}
-    if name in SUMS or name == "average":
+    if name in SUMS or name.endswith("average"):
         scale = _call(name, data, axis, keywords, lambda x: abs(_extended(x)))
         if keywords.get("weights") is None:
             return scale

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 from intel_gpus import Gpu
 
 import dpreduce as dr
@@ -29,7 +30,7 @@ class Call(NamedTuple):
 
 def calls(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     """The same labels for every GPU, so that they can take turns. Each adapts to what it has."""
-    for family in _functions, _types, _settings, _loaders, _normalisations, _products:
+    for family in _functions, _types, _settings, _loaders, _normalisations, _products, _fused:
         yield from family(gpu, empty)
     huge = empty((LARGE_BUFFER_BYTES // 4096 + 1, 1024), "f4")
     yield _call("a buffer over 4 GB", dr.sum, huge, 0)._replace(on_every_gpu=True)
@@ -112,6 +113,26 @@ def _normalisations(gpu: Gpu, empty: Empty) -> Iterator[Call]:
             x, row = empty((8, length), code), empty((length,), code)
             terms = {"layer_norm": [row, row], "rms_norm": [row]}.get(name, [])
             yield _call(f"{name} of rows of {length}", getattr(dr, name), x, *terms)
+
+
+def _softmax(x: Any) -> Any:
+    e = np.exp(x - x.max(1, keepdims=True))
+    return e / e.sum(1, keepdims=True)
+
+
+def _fused(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    x = empty(SHAPE, "f4")
+    functions: dict[str, Callable[[Any], Any]] = {
+        "a map with phases": _softmax,
+        "a map with rare paths": lambda x: (np.sin(x[1:] % x[0]), x[1:].astype("f2") > 1),
+        "sums that share a pass": lambda x: [(x * x[k]).sum(0) for k in range(3)],
+        "a reduction that stores": lambda x: (y := x**0.3, y.max(1)),
+        "a broadcast": lambda x: abs(x[:, None, :3] - x[:, :3]).sum(2).argmin(1),
+    }
+    for label, function in functions.items():
+        yield _call(f"fuse: {label}", dr.fuse(function), x)
+    yield _call("cov", dr.cov, x, rowvar=False)
+    yield _call("trace", dr.trace, x)
 
 
 def _unaligned(matrix: Any) -> Any:

@@ -8,7 +8,7 @@ from link_every_module import declares_fp64
 from ocloc import Compiled
 
 from dpreduce._core.devices import ARCHITECTURES
-from dpreduce._kernels.catalogue import LOADED, MIXED
+from dpreduce._kernels.catalogue import LOADED, MAP, MIXED
 from dpreduce._kernels.operators import NORMALISERS, OPERATORS, uses_fp64
 
 SIMD_WIDTH = ARCHITECTURES["intel"].sub_group_size
@@ -58,6 +58,8 @@ class Report(NamedTuple):
 
 def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
+    if module.operator == MAP:
+        return gpu.wide or not module.may_use_fp64
     if module.operator in OPERATORS and OPERATORS[module.operator].columns < 4:
         return False  # a tuple of stats, whose states alone can fill an item's registers
     # Products, and the operators that keep more than two numbers.

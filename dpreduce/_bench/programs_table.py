@@ -31,32 +31,31 @@ def table(target: Target, programs: Sequence[Program], *, quick: bool) -> list[R
             own: functools.partial(program.function, library, *arrays),
         }
         calls |= {} if quick else _compilers(program, arrays, target)
-        accepts = functools.partial(_agree, _reference(program, library, arrays))
-        timings = compare(calls, accepts, target, quick=quick, fetch=_parts)
+        accepts = functools.partial(agree, reference(program, library, arrays))
+        timings = compare(calls, accepts, target, quick=quick, fetch=parts)
         records.append(timings_record(program.label, timings))
         print_times(program.label, timings)
         leads.append(min(x.seconds for x in list(timings.values())[1:]) / timings[OURS].seconds)
-    print(
-        f"over the best peer: {statistics.geometric_mean(leads):.2f}x, and {min(leads):.2f}x at worst"
-    )
+    mean, worst = statistics.geometric_mean(leads), min(leads)
+    print(f"over the best peer: {mean:.2f}x as a geometric mean, and {worst:.2f}x at worst")
     return records
 
 
-def _parts(result: Any) -> list[np.ndarray]:
+def parts(result: Any) -> list[np.ndarray]:
     return list(map(to_numpy, result if isinstance(result, tuple) else [result]))
 
 
-def _reference(program: Program, library: Any, arrays: Sequence[Any]) -> list[np.ndarray]:
+def reference(program: Program, library: Any, arrays: Sequence[Any]) -> list[np.ndarray]:
     """Unfused, in float64. CuPy has the memory and the speed for a GPU's sizes."""
     if library.__name__ != "cupy":
         library, arrays = np, list(map(to_numpy, arrays))
-    found = _parts(program.function(library, *(x.astype("f8") for x in arrays)))
+    found = parts(program.function(library, *(x.astype("f8") for x in arrays)))
     if library is not np:
         library.get_default_memory_pool().free_all_blocks()
     return found
 
 
-def _agree(wanted: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> bool:
+def agree(wanted: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> bool:
     return all(
         got.shape == want.shape and abs(got - want).max() <= TOLERANCE * abs(want).max()
         for got, want in zip(results, wanted, strict=True)

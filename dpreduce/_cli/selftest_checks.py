@@ -8,6 +8,8 @@ import json
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,11 @@ import dpreduce
 from dpreduce import _native
 from dpreduce._arrays import kind_of
 from dpreduce._backends import load_backend
+from dpreduce._bench import programs_table
 from dpreduce._bench.fused import FUSED, FusedReference
 from dpreduce._bench.gemm_reference import GemmReference
 from dpreduce._bench.general import GENERAL, General, GeneralReference
+from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS
 from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import XPU, Target, Unavailable, find_target, to_numpy
 from dpreduce._core.devices import Device
@@ -72,6 +76,8 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
         }
     if backend == XPU:
         settings[_tensors] = [{}]
+    elif backend != "cuda" or find_spec("cupy"):  # fuse takes no tensors
+        settings[_programs] = settings[_fused]
     groups: dict[str, tuple[Suite, dict[str, Any]]] = {}
     for checks, listed in settings.items():
         for options in listed:
@@ -157,6 +163,19 @@ def _fused(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
         accepts = FusedReference(job, *data).accepts
         for finish in None, "two_pass":
             yield f"{job.label} finish={finish}", functools.partial(_holds, call, accepts, finish)
+
+
+def _programs(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    library = import_module(next(iter(target.peers)).lower())
+    for program in (program.scaled(1 / 256) for program in FUSED_JOBS + PROGRAMS):
+        data, fused = program.data(), dpreduce.fuse(program.function)
+        wanted = programs_table.reference(program, np, data)
+        call = functools.partial(fused, library, *map(target.put, data))
+        yield program.label, functools.partial(_agrees, call, wanted)
+
+
+def _agrees(call: Callable[[], Any], wanted: list[np.ndarray]) -> bool:
+    return all(programs_table.agree(wanted, programs_table.parts(call())) for _ in range(REPEATS))
 
 
 def _gemm(target: Target, types: list[str], options: dict[str, Any]) -> Checks:

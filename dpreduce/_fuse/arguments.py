@@ -25,7 +25,9 @@ class Arguments:
     __slots__ = ("floats", "key", "numbers", "objects", "slots")
 
     def __init__(self, key: list[Any], values: Iterable[Any]) -> None:
-        self.key, self.slots, self.floats = key, Slots(), list[Any]()
+        self.key = key
+        self.slots: Slots = {}
+        self.floats: list[Any] = []
         self.numbers: dict[int, int] = {}  # of each array's slot, by the array's id
         self.objects: list[Any] = []  # known by their ids, so they have to be kept
         for value in values:
@@ -44,7 +46,7 @@ class Arguments:
             self.key.append((View, number))
             return
         self.slots[number] = view.kind.present(view) if given is view else given, view
-        self.key += view.kind, view.dtype, view.shape, view.strides
+        self.key += type(given), view.kind, view.dtype, view.shape, view.strides
         if view.backend != "host":
             self.key += view.place, view.address % 16
 

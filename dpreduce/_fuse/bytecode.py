@@ -28,7 +28,7 @@ def _all_code(code: CodeType) -> Iterator[CodeType]:
 @functools.lru_cache(maxsize=1024)
 def uses_of(code: CodeType) -> Uses:
     steps = [step for own in _all_code(code) for step in dis.get_instructions(own)]
-    flowing, pending = set(), []
+    flowing, pending = set[str](), list[str]()
     for step in steps:
         if step.opname in _LOADS:
             pending.append(step.argval)

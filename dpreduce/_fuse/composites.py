@@ -26,7 +26,7 @@ class NeedsSvd(Unfused, ValueError):
 
 
 def norm_axes(rank: int, ord: Any, axis: Any) -> tuple[tuple[int, ...] | None, Any]:
-    """The axes, and the order of the vector norm that it is. That is None for a true matrix norm."""
+    """The axes, and the order of the vector norm that it is, or None for a true matrix norm."""
     if axis is None and ord is None:
         return None, 2
     try:

@@ -86,6 +86,7 @@ def _traced(
     if name in ("array", "asarray") and not interception.is_from(function, trace.library.module):
         raise Unfused  # it moves the data
     out = kwargs.pop("out", None)
+    handler: Callable[..., Any]
     if arity := elementwise.ARITIES.get(name):
         args, outputs = (
             args[:arity],

@@ -19,7 +19,8 @@ from dpreduce._fuse.surroundings import IMMUTABLE, Guard, Surroundings
 from dpreduce._fuse.trace import Trace
 from dpreduce._fuse.traced import Traced
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 KEPT_RECORDINGS = 128  # of each function
 
 

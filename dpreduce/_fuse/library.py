@@ -1,4 +1,4 @@
-"""The types of results, which the array library is asked for on arrays that hold next to nothing."""
+"""Asks the array library for the types of results, with arrays that hold next to nothing."""
 
 import functools
 import sys
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpreduce._arrays.base import View
-from dpreduce._core.codes import BFLOAT, is_float
+from dpreduce._core.codes import BFLOAT
 from dpreduce._core.dtypes import BFLOAT16, code_of, dtype_of, from_numpy, on_device, to_numpy
 
 # Where a library computes in another way than NumPy, for floats and for signed integers.

@@ -32,7 +32,7 @@ def call(
     arrays = [x for x in given if type(x) is Traced]
     if written:
         writes.detach(trace, written, arrays)
-    # A replay would neither look up a real array again, nor know what a function of the user's reads.
+    # A replay would neither look up a real array again, nor know what a callback reads.
     constants = [x for x in given if type(x) is not Traced and not _is_constant(x)]
     trace.is_volatile |= bool(constants)
     template, slots = trace.template((args, kwargs))

@@ -60,7 +60,7 @@ class Flat(NamedTuple):
 def flattened(results: Sequence[Node], first: Slot) -> Flat:
     """It has nothing in it that differs between equal graphs. Without an input, `first` is one."""
     places: dict[Node, int] = {}
-    nodes, inputs, numbers, words = [], dict[str, Slot](), [], 0
+    nodes, inputs, numbers, words = list[graph.Node](), dict[str, Slot](), [], 0
     for node in in_order(results):
         detail = node.detail
         if node.operation == graph.INPUT:

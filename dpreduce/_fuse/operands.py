@@ -49,7 +49,7 @@ def array_operand(trace: Trace, value: Any) -> Traced:
 
 
 def _constant(trace: Trace, real: Any) -> Traced:
-    """Kernels run later, and by then the function may have changed the array. So they get a copy."""
+    """Kernels get a copy, as the function may have changed the array by the time they run."""
     view, first = kind_of(real).view(real), trace.first.view
     if (view.kind.library, view.place) != (first.kind.library, first.place):
         raise Unfused
@@ -81,7 +81,7 @@ def as_node(trace: Trace, value: Any, code: str) -> Node:
         limits = np.iinfo(code)
         if (
             not isinstance(value, numbers.Integral | np.bool_)
-            or not limits.min <= value <= limits.max
+            or not limits.min <= int(value) <= limits.max
         ):
             raise Unfused
     return trace.node(graph.NUMBER, code, (), (), value._entry if type(value) is Scalar else value)

@@ -1,6 +1,7 @@
 """What a trace leaves: stages that are taken again for each call with such arguments."""
 
-import array
+import functools
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -15,14 +16,15 @@ from dpreduce._arrays.base import View
 from dpreduce._core.codes import COMPLEX, part_of
 from dpreduce._core.dtypes import rounded
 from dpreduce._core.options import Options
-from dpreduce._fuse import scalars, trees
-from dpreduce._fuse.scalars import Entry
+from dpreduce._fuse import trees
+from dpreduce._fuse.scalars import Entry, Tape, replayed
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import engine
 from dpreduce._runtime.program import Program, Site
 
 # The real arrays of a call, each as the user's code would see it and with its view.
 Slots = dict[int, tuple[Any, View]]
+_PACKERS = {"f4": struct.Struct("=f4x").pack, "f8": struct.Struct("=d").pack}
 
 
 class ViewStep(NamedTuple):
@@ -66,11 +68,11 @@ class Number:
 
 
 def filled(template: Any, slots: Slots, values: Sequence[Any]) -> Any:
-    def fill(x: Any) -> Any:
-        kind = type(x)
-        return x.real(slots) if kind is Reference else values[x.position] if kind is Number else x
-
-    return template.real(slots) if type(template) is Reference else trees.mapped(fill, template)
+    if type(template) is Reference:
+        return template.real(slots)
+    if trees.is_container(template):
+        return trees.mapped(functools.partial(filled, slots=slots, values=values), template)
+    return values[template.position] if type(template) is Number else template
 
 
 def slots_in(template: Any) -> list[int]:
@@ -78,10 +80,10 @@ def slots_in(template: Any) -> list[int]:
 
 
 def words_of(number: Any, code: str) -> bytes:
+    if type(number) is float and (code == "f8" or (code == "f4" and abs(number) < 1e38)):
+        return _PACKERS[code](number)  # far quicker than NumPy
     if code in COMPLEX:
         return words_of(number.real, part_of(code)) + words_of(number.imag, part_of(code))
-    if type(number) is float and code in ("f4", "f8"):  # far quicker than NumPy
-        return array.array("f" if code == "f4" else "d", [number]).tobytes().ljust(8, b"\0")
     held = rounded(number, code)
     return (held.astype("f4") if code in HALVES else held).tobytes().ljust(8, b"\0")
 
@@ -104,7 +106,10 @@ class Kernels:
     ) -> None:
         self.request, self.options = FuseRequest(traced), options
         self.inputs, self.outputs, self.reads = inputs, outputs, list(inputs.values())
-        self.words = [(x, code) if type(x) is Entry else words_of(x, code) for x, code in numbers]
+        self.words = [b"" if type(x) is Entry else words_of(x, code) for x, code in numbers]
+        self.changing = [
+            (k, x.position, code) for k, (x, code) in enumerate(numbers) if type(x) is Entry
+        ]
         self.program: Program | None = None
 
     def prepare(self, slots: Slots) -> None:
@@ -116,19 +121,22 @@ class Kernels:
             self.program = engine.prepare(self.request, site, described)
 
     def run(self, slots: Slots, values: Sequence[Any]) -> None:
-        views = {name: slots[slot][1] for name, slot in self.inputs.items()}
-        words = b"".join(
-            [x if type(x) is bytes else words_of(values[x[0].position], x[1]) for x in self.words]  # type: ignore[union-attr,arg-type]
-        )
-        results = None
+        views, words, results = {}, self.words, None
+        for name, slot in self.inputs.items():
+            views[name] = slots[slot][1]
+        if self.changing:
+            words = words.copy()
+            for k, position, code in self.changing:
+                words[k] = words_of(values[position], code)
+        scalars = b"".join(words)
         try:
             if self.program:
-                results = engine.take_steps(self.program, views, None, words)
+                results = engine.new_results(self.program, views, scalars)
         except KernelUnavailable:
             pass  # the engine moves it to the host
-        results = results or engine.run(self.request, self.options, views, scalars=words)[1] or []
-        for slot, view in zip(self.outputs, results, strict=True):
-            slots[slot] = view.kind.present(view), view
+        results = results or engine.run(self.request, self.options, views, scalars=scalars)[1] or []
+        for k, view in enumerate(results):
+            slots[self.outputs[k]] = view.kind.present(view), view
 
 
 class Changed(Exception):
@@ -165,7 +173,7 @@ Stage = Kernels | LibraryCall
 
 
 class Recording:
-    def __init__(self, stages: Sequence[Stage], tape: scalars.Tape, results: Any) -> None:
+    def __init__(self, stages: Sequence[Stage], tape: Tape, results: Any) -> None:
         self.arithmetic, self.results = tape.steps, results
         needed, self.stages = set(slots_in(results)), list[tuple[Stage, list[int]]]()
         for stage in reversed(stages):
@@ -175,7 +183,8 @@ class Recording:
         self.stages.reverse()
 
     def run(self, slots: Slots, values: list[Any]) -> Any:
-        scalars.replayed(self.arithmetic, values)
+        if self.arithmetic:
+            replayed(self.arithmetic, values)
         for stage, last_used in self.stages:
             stage.run(slots, values)
             for slot in last_used:

@@ -20,6 +20,8 @@ from dpreduce._core.codes import COMPLEX, is_inexact, part_of
 from dpreduce._core.dtypes import dtype_of, on_device, promoted
 from dpreduce._core.layout import Description, as_axis, broadcasts, reduced_axes
 from dpreduce._fuse import short_axes, views
+from dpreduce._fuse.elementwise import full_like
+from dpreduce._fuse.elementwise import where as chosen
 from dpreduce._fuse.errors import Unfused
 from dpreduce._fuse.operands import array_operand, cast, spread
 from dpreduce._fuse.scalars import pinned
@@ -139,7 +141,7 @@ def _average(
         total = (
             _count(trace, x, axis=axis, keepdims=keepdims)
             if skips_nan
-            else np.full_like(mean, count)
+            else full_like(trace, mean, count)
         )
         return (mean, _as_type(trace, total, code)) if returned else mean
     w = array_operand(trace, weights)
@@ -149,7 +151,7 @@ def _average(
     code = on_device(promoted(code, w._code), trace.library.fp64)
     wide = "f4" if code in HALVES else code
     x, w = _as_type(trace, x, wide), views.broadcast_to(trace, _as_type(trace, w, wide), x.shape)
-    terms = [np.where(x == x, term, 0) if skips_nan else term for term in (x * w, w)]
+    terms = [chosen(trace, x == x, term, 0) if skips_nan else term for term in (x * w, w)]
     weighted, total = (reduced(trace, rules.SUM, term, axis, keepdims) for term in terms)
     if not skips_nan:
         _require(
@@ -195,7 +197,7 @@ def _traced(
 ) -> Any:
     try:
         first, *others = signature_of(function).bind(*args, **kwargs).arguments.items()
-        given = {name: x for name, x in others if x is not None and x is not np._NoValue}  # type: ignore[attr-defined]
+        given = {name: x for name, x in others if x is not None and x is not np._NoValue}
         if "out" in given or (how is _vecdot and set(given) - {"x2", "axis"}):
             raise Unfused
     except TypeError:

@@ -30,7 +30,7 @@ def replayed(
 
 
 class Scalar:
-    """It is no float, or Python would read its value unnoticed. But `isinstance` takes it for one."""
+    """It is no float, or Python would read its value unnoticed. To `isinstance` it is one."""
 
     __slots__ = ("_entry", "_tape")
 
@@ -38,7 +38,7 @@ class Scalar:
         self._tape, self._entry = tape, Entry(position)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return type(self._tape.values[self._entry.position])
 
     def _pinned(self) -> Any:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
+import numpy as np
+
 from dpreduce._algorithms.fuse import graph
 from dpreduce._arrays.base import View
 from dpreduce._core.dtypes import code_of
@@ -14,7 +16,7 @@ from dpreduce._fuse import errors, nodes, trees
 from dpreduce._fuse.library import library_of
 from dpreduce._fuse.nodes import Node, Slot
 from dpreduce._fuse.notes import Notes
-from dpreduce._fuse.recording import Kernels, Number, Reference, Slots, Stage
+from dpreduce._fuse.recording import Kernels, Number, Reference, Slots, Stage, is_array
 from dpreduce._fuse.scalars import Scalar, Tape
 from dpreduce._fuse.traced import Storage, Traced
 from dpreduce._runtime.program import Site
@@ -32,7 +34,7 @@ class Trace:
         self.options, self.explains = options._replace(explain=False), options.explain
         self.library = library_of(view, Site(view.backend, view.place, options).device().fp64)
         self.first, self.tape = Slot(0, real, view, ""), Tape(floats)
-        self.array_type: type = type(real)
+        self.array_type: type = type(real) if is_array(real) else np.ndarray
         self.stages: list[Stage] = []
         self.notes = Notes()
         self.checks: list[tuple[Traced, Callable[[Any], None]]] = []

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # They say where an array lies, which is the same for all in one call.
 _PLACEMENT = ("device", "sycl_queue", "sycl_device", "sycl_context", "usm_type")
+_Operator = Callable[..., Any]
 
 
 class Storage:
@@ -37,12 +38,20 @@ class Traced:
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = 1000.0  # CuPy's operators then give way
 
+    if TYPE_CHECKING:  # the end of this file adds the operators
+        __add__: _Operator
+        __mul__: _Operator
+        __truediv__: _Operator
+        __ge__: _Operator
+        __eq__: _Operator
+        __ne__: _Operator
+
     def __init__(self, trace: "Trace", storage: Storage, path: tuple[ViewStep, ...] = ()) -> None:
         self._trace, self._storage, self._path = trace, storage, path
         storage.views[id(self)] = self
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """So that `isinstance` takes the branch that it would for the real array."""
         return self._trace.array_type
 
@@ -109,11 +118,8 @@ class Traced:
         return self._trace.library.module
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
-        name = (
-            ufunc.__name__
-            if getattr(np, ufunc.__name__, None) is ufunc
-            else f"ufunc {ufunc.__name__}"
-        )
+        name = ufunc.__name__
+        name = name if vars(np).get(name) is ufunc else f"ufunc {name}"
         if method != "__call__":
             name, ufunc = f"{name}.{method}", getattr(ufunc, method)
         return self._trace.dispatch(name, ufunc, args, kwargs)
@@ -146,7 +152,8 @@ class Traced:
             return getattr(trace.first.real, name)
         if name in ("T", "mT", "real", "imag"):
             return trace.dispatch(f".{name}", operator.attrgetter(name), (self,), {})
-        if callable(getattr(trace.array_type, name)):
+        known = getattr(trace.library.module.ndarray, name, None) or getattr(trace.array_type, name)
+        if callable(known):
             return lambda *args, **kwargs: trace.dispatch(
                 f".{name}", functools.partial(_call_method, name), (self, *args), kwargs
             )

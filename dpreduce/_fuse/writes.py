@@ -1,4 +1,4 @@
-"""Writes to arrays that the function has made. The storage gets a new value, which its views see."""
+"""Writes to the function's own arrays. The storage gets a new value, which its views see."""
 
 from collections.abc import Sequence
 from typing import Any

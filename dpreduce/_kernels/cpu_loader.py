@@ -61,7 +61,13 @@ class _Rows:
                     done.step, row.step = self._lines(indices, offsets, ahead, left, rows_left, out)
 
     def _lines(
-        self, indices: list[str], offsets: list[str], ahead: list[str], left: str, rows: str, out: str
+        self,
+        indices: list[str],
+        offsets: list[str],
+        ahead: list[str],
+        left: str,
+        rows: str,
+        out: str,
     ) -> tuple[str, str]:
         """The rest of a line, or as many whole ones as follow each other, or a part of a line for
         each of several rows. Returns the samples of a row that are done, and the rows."""

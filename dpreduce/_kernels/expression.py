@@ -91,7 +91,7 @@ class Expression:
         return negate(self)
 
     def __invert__(self) -> "Expression":
-        return self ^ (~np.zeros((), self.code)).item()
+        return self ^ int(~np.zeros((), self.code))
 
 
 Operand = Expression | float

@@ -36,7 +36,7 @@ class Access(NamedTuple):
     step: str  # from one sample of a line to the next
     aligned: bool = False  # each part of an element; only a GPU cares
     whole_lines: bool = False  # a GPU's line is aligned, and takes one load
-    reused: bool = False  # broadcast along some dimension, so a CPU need not prefetch it
+    reused: bool = False  # by the next line, so a CPU need not prefetch it
     down: str = STRIDED  # from one line to the next, where a GPU's lie across results
 
 
@@ -133,7 +133,7 @@ def for_cpu(source: Source) -> tuple[Loader, tuple[int, ...]]:
     """Its lines always run along memory."""
     line = source.dims[0].strides
     arrays = [
-        Access(x.code, x.swapped, _step(x, line[k]), reused=is_reused(source, k))
+        Access(x.code, x.swapped, _step(x, line[k]), reused=is_reused(source.dims[:2], k))
         for k, x in enumerate(source.inputs)
     ]
     loader, words = _with_words(source, arrays, line, line)
@@ -207,8 +207,8 @@ def _accesses(source: Source, line: Sequence[int], whole: Sequence[int]) -> list
     return found
 
 
-def is_reused(source: Source, array: int) -> bool:
-    return any(dim.size > 1 and not dim.strides[array] for dim in source.dims)
+def is_reused(dims: Sequence[Dim], array: int) -> bool:
+    return any(dim.size > 1 and not dim.strides[array] for dim in dims)
 
 
 def _step(array: Input, stride: int) -> str:

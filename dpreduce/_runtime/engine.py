@@ -51,42 +51,50 @@ def run(
     try:
         program = prepare(request, site, described, out, overlaps)
         # A step needs another build of its kernel if it meets a huge buffer.
-        results = None if options.explain else take_steps(program, inputs, target, scalars)
+        results = None if options.explain else _take_steps(program, inputs, target, scalars)
     except KernelUnavailable as cause:
         on_host = functools.partial(run, request, scalars=scalars)
         return fallback.on_host(on_host, options, inputs, target, cause)
     return program.plan, results
 
 
-def take_steps(
-    program: Program, inputs: Mapping[str, View], target: View | None, scalars: bytes
-) -> list[View]:
-    like = next(iter(inputs.values()))
-    kind, arrays = like.kind, dict(inputs)
-    if "other" in inputs:
-        like = kind.leader(like, inputs["other"])
-    # All memory comes first, so that a failed allocation leaves `out` as it was.
-    if program.results:
-        like = functools.reduce(kind.leader, inputs.values())
-        for name, shape, dtype, _ in program.results:
-            arrays[name] = kind.empty(shape, dtype, like)
-    elif program.planes:
-        arrays[OUT] = kind.empty((program.bytes_of_planes,), BYTE, like)
-    elif target and program.writes_out:
-        arrays[OUT] = target
-    else:
-        arrays[OUT] = kind.empty(program.shape, program.written, like)
+def new_results(program: Program, inputs: Mapping[str, View], scalars: bytes) -> list[View]:
+    """Takes the steps of a program that lists its results."""
+    arrays, results = dict(inputs), []
+    like, *others = inputs.values()
+    kind = like.kind
+    if like.backend == "sycl":
+        like = functools.reduce(kind.leader, others, like)
+    for name, shape, dtype, axes in program.results:
+        arrays[name] = fresh = kind.empty(shape, dtype, like)
+        results.append(kind.transposed(fresh, axes) if axes else fresh)
+    _with_scratch(program, arrays, like, scalars)
+    return results
+
+
+def _with_scratch(program: Program, arrays: dict[str, View], like: View, scalars: bytes) -> None:
     for name, shape, dtype in program.scratch:
-        arrays[name] = kind.scratch(shape, dtype, like)
+        arrays[name] = like.kind.scratch(shape, dtype, like)
     for step in program.steps:
         step(arrays, scalars)
 
+
+def _take_steps(
+    program: Program, inputs: Mapping[str, View], target: View | None, scalars: bytes
+) -> list[View]:
     if program.results:
-        return [
-            kind.transposed(arrays[name], axes) if axes else arrays[name]
-            for name, _, _, axes in program.results
-        ]
-    target = arrays[OUT]
+        return new_results(program, inputs, scalars)
+    like = next(iter(inputs.values()))
+    kind = like.kind
+    if "other" in inputs:
+        like = kind.leader(like, inputs["other"])
+    # All memory comes first, so that a failed allocation leaves `out` as it was.
+    if program.planes:
+        target = kind.empty((program.bytes_of_planes,), BYTE, like)
+    elif target is None or not program.writes_out:
+        target = kind.empty(program.shape, program.written, like)
+    _with_scratch(program, {**inputs, OUT: target}, like, scalars)
+
     results = [kind.carve(target, *plane, program.shape) for plane in program.planes] or [target]
     if program.cast is None:
         return results

@@ -48,7 +48,7 @@ class KernelStep:
 
 
 class Result(NamedTuple):
-    """A new array that the steps know by this name. Its axes are then permuted, if any are given."""
+    """A new array that the steps know by this name. The caller gets it with these axes."""
 
     name: str
     shape: tuple[int, ...]

@@ -94,7 +94,8 @@ POWERS = (lambda k: 10**k, lambda k: 2**k, lambda k: k**3)
 
 def test_division_is_correctly_rounded(lib):
     x, y = whole_range("f4", 0), whole_range("f4", 1)
-    fused = dr.fuse(lambda x, y: (x / y, x / 0.05))
+    xp = namespace(lib)
+    fused = dr.fuse(lambda x, y: (xp.divide(x, y), x / 0.05))
     with np.errstate(all="ignore"):
         for got, want in zip(fused(lib.put(x), lib.put(y)), (x / y, x / 0.05), strict=True):
             assert not ulps(lib.get(got), want).any()

@@ -458,7 +458,7 @@ def test_it_is_an_ordinary_function():
 def test_bad_input():
     with pytest.raises(TypeError, match="takes a function"):
         dr.fuse(X)
-    with pytest.raises(TypeError, match="not a numpy.ma"):
+    with pytest.raises(TypeError, match=r"not a numpy\.ma"):
         decorated(np.ma.masked_less(X, 0.5))
     with pytest.raises(TypeError, match="does not support arrays of type <U1"):
         decorated(np.array(["a"]))

@@ -37,6 +37,8 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "fused": 13,
         "gemm": 4,
         "general": 4,
+        "fuse": 5,
+        "programs": 8,
     }
     ceiling = device["ceiling"]["gigabytes_per_second"]
     assert f"read ceiling {ceiling:.1f} GB/s" in printed

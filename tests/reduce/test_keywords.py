@@ -163,3 +163,35 @@ def test_a_device_array_cannot_join_a_host_call(lib):
         dr.sum(GRID, where=lib.put(GRID > 0))
     with pytest.raises(TypeError, match="x2 must be"):
         dr.vecdot(lib.put(GRID), GRID)
+
+
+def test_nanaverage_leaves_out_a_nan_with_its_weight(lib):
+    data = np.array([[1, np.nan, 3], [np.nan] * 3, [2, 4, 6]], "f4")
+    weights = np.array([[1, np.nan, 3], [1, 1, 1], [0, 1, 1]], "f4")
+    for given, wanted in (
+        (lib.put(weights), [[2.5, np.nan, 5], [4, 0, 2]]),
+        (None, [[2, np.nan, 4], [2, 0, 3]]),
+    ):
+        found = dr.nanaverage(lib.put(data), 1, given, True)
+        np.testing.assert_array_equal(list(map(lib.get, found)), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+def test_a_count_and_an_index_for_slices_of_nan(lib, dtype):
+    data = np.array([[1, np.nan, 3], [np.nan] * 3, [6, 4, 2]], dtype)
+    x, mask = lib.put(data), lib.put(np.array([[1], [1], [0]], bool))
+    assert lib.get(dr.nanargmax(x, 1, fill_value=-1)).tolist() == [2, -1, 0]
+    assert lib.get(dr.stats(x, ["nanmean", "count"], 1).count).tolist() == [2, 0, 3]
+    found = dr.stats(x, ["count", "nanargmin", "argmax"], 1, where=mask, fill_value=-1)
+    assert [lib.get(x).tolist() for x in found] == [[2, 0, 0], [0, -1, -1], [1, 0, -1]]
+    with pytest.raises(ValueError, match="fill_value must be -1"):
+        dr.nanargmin(x, fill_value=0)
+
+
+@pytest.mark.backend("host")
+def test_a_count_and_an_index_of_masked_arrays():
+    x = np.ma.masked_greater([[1, np.nan, 9], [9, 9, 9], [2, 9, 1]], 8)
+    found = dr.stats(x, ["count", "nanargmin"], 1, fill_value=-1)
+    assert [field.tolist() for field in found] == [[1, 0, 2], [0, -1, 2]]
+    assert dr.nanargmax(x, 1, fill_value=-1).tolist() == [0, -1, 0]
+    assert dr.stats(np.broadcast_to(np.float32(1), 2**24 + 1), "count").count == 2**24 + 1

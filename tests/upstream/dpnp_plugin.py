@@ -15,20 +15,21 @@ from dpnp_exceptions import EXCEPTIONS
 
 import dpreduce
 from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._patch import composites
+
+PATCHED = {x: f for x, f in (REDUCTIONS | composites()).items() if x != "nanaverage"}
 
 # dpnp's tests read these as they are imported.
 for scope in ("FLOAT_16", "ALL_INT_TYPES", "COMPLEX_TYPES", "BOOL_TYPES"):
     os.environ.setdefault(f"DPNP_TEST_{scope}", "1")
 
-NAMES = "|".join({path.rpartition(".")[2] for path in REDUCTIONS})
+NAMES = "|".join({path.rpartition(".")[2] for path in PATCHED} - {"norm"})
 IN_TITLE = re.compile(rf"(?<![a-z])({NAMES})(?![a-z])")
 # A function need not be called by name: assert_raises takes it as an argument, and getattr as text.
 # Only linalg's norms count, as an FFT has an argument of that name.
-IN_SOURCE = re.compile(
-    rf"(?<!numpy)(?<!\bnp)\.({NAMES}|linalg\.(matrix_)?norm)\b|[\"']({NAMES})[\"']"
-)
+IN_SOURCE = re.compile(rf"(?<!numpy)(?<!\bnp)\.({NAMES}|linalg\.norm)\b|[\"']({NAMES})[\"']")
 # A test of something else may use these to check its own result.
-ASSERTED = re.compile(r"assert.*\.(all|any)\(.*")
+ASSERTED = re.compile(r"assert.*\.(all|any|allclose|array_equal)\(.*")
 calls = Counter()
 
 
@@ -46,14 +47,14 @@ def pytest_configure(config):
     dpreduce.patch_dpnp()
     import dpnp
 
-    for path in REDUCTIONS:
+    for path in PATCHED:
         package, _, name = path.rpartition(".")
         module = getattr(dpnp, package) if package else dpnp
         setattr(module, name, _counted(path, getattr(module, name)))
 
 
 def _counted(path, patched):
-    assert patched.dpreduce_function is REDUCTIONS[path]
+    assert patched.dpreduce_function is PATCHED[path]
 
     @functools.wraps(patched)
     def counted(*args, **kwargs):
@@ -127,7 +128,7 @@ def pytest_sessionfinish(session):
     if hasattr(config, "workeroutput"):
         config.workeroutput["calls"] = dict(calls)
         return
-    missed = ", ".join(path for path in REDUCTIONS if not calls[path])
+    missed = ", ".join(path for path in PATCHED if not calls[path])
     print(f"\n{calls.total():,} calls went to dpreduce. Functions never called: {missed or 'none'}")
     if missed and config.args == ["dpnp.tests"] and not config.getoption("keyword"):
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED

@@ -1,6 +1,7 @@
 """Makes a program of a graph, for the layouts of its inputs."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -84,12 +85,14 @@ class _ScalarStep:
     """Launches a kernel with those of the call's scalars that it uses, and any of its own."""
 
     def __init__(self, step: KernelStep, names: Sequence[str], scalars: Sequence[Expression]):
-        self.launch, self.names = step.launch, tuple(names)
+        self.launch, self.views_in = step.launch, operator.itemgetter(*names)
         self.words = [x.detail for x in scalars]
 
     def __call__(self, arrays: Mapping[str, View], scalars: bytes) -> None:
-        own = [scalars[8 * x : 8 * x + 8] if type(x) is int else x for x in self.words]
-        self.launch([arrays[name] for name in self.names], b"".join(own))
+        own = b""
+        for word in self.words:
+            own += scalars[8 * word : 8 * word + 8] if type(word) is int else word
+        self.launch(self.views_in(arrays), own)
 
 
 class _Binder:

@@ -141,7 +141,7 @@ class Scheduler:
         value, buffers = self.known[number], self.schedule.buffers
         read, size = value.plain_read, size_of(value.code)
         if read and read.buffer in buffers and read.buffer not in self.taken and not read.offset:
-            order = sorted(range(len(value.shape)), key=lambda axis: -read.strides[axis])
+            order = sorted(range(len(value.shape)), key=read.strides.__getitem__, reverse=True)
             fills = buffers[read.buffer].size == math.prod(value.shape) * size
             if fills and read.strides == values.laid_out(value.shape, order, size):
                 self.taken.add(read.buffer)

@@ -58,6 +58,7 @@ def reducing(
 ) -> tuple[Plan, Step | None]:
     """There is no step if there are no results."""
     typed, work_groups = call.typed, uses_work_groups(site.backend, device, site.options)
+    source: Source | None
     if computed:
         indexed = OPERATORS[typed.operator].indexed
         layout, walked = computed.walked(axes, steps, size_of(typed.value), indexed=indexed)
@@ -155,7 +156,7 @@ def _loaded(
     size, first = size_of(code), source.inputs[0]
     # The planner takes a GPU's vector loads across results to be possible only if this is zero.
     lined_up = source.dims[0].stride == size_of(first.code) and not first.misalignment
-    reused = all(loader.is_reused(source, k) for k in range(len(source.inputs)))
+    reused = all(loader.is_reused(source.dims, k) for k in range(len(source.inputs)))
     task = Task(typed.operator, types, packed, size, 0 if lined_up else size, True, reused)
     return task, source._replace(parts=parts, parameters=(expression.bits_of(typed.weight, code),))
 
