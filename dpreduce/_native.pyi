@@ -34,6 +34,7 @@ class CudaCall:
         context: int,
         kernel: int,
         group_size: int,
+        local_bytes: int,
         starts_early: bool,
         shifts: bytes,
         passes: tuple[tuple[bytes, int, bool], ...],

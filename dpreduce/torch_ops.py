@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from dpreduce._algorithms.gemm.functions import cooperative_reduce, gemm
+from dpreduce._algorithms.gemm.functions import checked_reducers, cooperative_reduce, gemm
 from dpreduce._algorithms.normalise.functions import NORMALISATIONS, refuse_shape
 from dpreduce._algorithms.reduce.functions.stats import checked_names, stats, tuple_class
 from dpreduce._algorithms.reduce.public import REDUCTIONS
@@ -27,8 +27,11 @@ _OTHERS: tuple[Any, ...] = (*NORMALISATIONS, stats, gemm, cooperative_reduce)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__name__: function for function in (*REDUCTIONS.values(), *_OTHERS)
 } | {"vecdot": REDUCTIONS["vecdot"]}
+# With a list in reduce=, a product has several results, and so is another operator.
+_LISTED = {f"{function.__name__}_listed": function for function in (gemm, cooperative_reduce)}
+_FUNCTIONS |= _LISTED
 _ROWS = tuple(function.__name__ for function in NORMALISATIONS)
-_SEVERAL = ("stats", "average", "nanaverage")
+_SEVERAL = ("stats", "average", "nanaverage", *_LISTED)
 # The schema's type of each parameter. `out` becomes the type that it would have.
 _TYPES = {
     name: kind
@@ -58,9 +61,11 @@ def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if "weight" in given:
         refuse_shape(given["weight"], tuple(first.shape), given.get("axis", -1))
     encoded = {key: _encoded(name, key, value, first) for key, value in given.items()}
-    result = getattr(torch.ops.dpreduce, name)(**encoded)
-    if name == "stats":
-        return getattr(_StatsClasses, _publish_stats_class(encoded["names"]))(*result)
+    listed = isinstance(given.get("reduce"), list | tuple)
+    result = getattr(torch.ops.dpreduce, name + "_listed" * listed)(**encoded)
+    if name == "stats" or listed:
+        names = encoded["reduce" if listed else "names"]
+        return getattr(_StatsClasses, _publish_stats_class(names, listed))(*result)
     if name in _SEVERAL:
         return tuple(result) if given.get("returned") else result[0]
     if out is None:
@@ -97,7 +102,7 @@ def _encoded(name: str, key: str, value: Any, first: Any) -> Any:
         return [int(x[0] if isinstance(x, tuple) else x) for x in listed if x != ()]
     if key == "dtype":
         return _torch_type(value)
-    if key == "names":
+    if key in ("names", "reduce"):
         return value if isinstance(value, str) else " ".join(value)
     return bool(value) if kind == "bool?" else value
 
@@ -108,9 +113,9 @@ def _torch_type(dtype: Any) -> Any:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _publish_stats_class(names: str) -> str:
+def _publish_stats_class(names: str, of_product: bool) -> str:
     """torch.compile cannot take a class as a constant, but it can read one as an attribute."""
-    checked = checked_names(names.split())
+    checked = tuple((checked_reducers if of_product else checked_names)(names.split()))
     setattr(_StatsClasses, attribute := "_and_".join(checked), tuple_class(checked))
     return attribute
 
@@ -127,7 +132,8 @@ def _decoded(name: str, args: Sequence[Any]) -> dict[str, Any]:
     axis = given.pop("axis")
     given = {key: value for key, value in given.items() if value is not None}
     given["axis"] = axis if axis is None else axis[0] if len(axis) == 1 else tuple(axis)
-    return given | ({"names": given["names"].split()} if name == "stats" else {})
+    key = "reduce" if name in _LISTED else "names"
+    return given | ({key: given[key].split()} if key in given else {})
 
 
 def _shape(name: str, given: dict[str, Any]) -> tuple[Any, ...]:
@@ -137,9 +143,9 @@ def _shape(name: str, given: dict[str, Any]) -> tuple[Any, ...]:
     if name == "vecdot":
         cores = zip(shapes, core_axes(given.get("axes"), given["axis"]), strict=True)
         return tuple(torch.broadcast_shapes(*(x[:d] + x[d:][1:] for x, d in cores)))
-    if name == "gemm":
+    if _FUNCTIONS[name] is gemm:
         shape = (*torch.broadcast_shapes(shape[:-2], shapes[1][:-2]), shape[-2], shapes[1][-1])
-    elif name == "cooperative_reduce":
+    elif _FUNCTIONS[name] is cooperative_reduce:
         shape = shape[1:]
     if name in _ROWS or ("reduce" in _PARAMETERS[name] and "reduce" not in given):
         return shape

@@ -29,7 +29,7 @@ DTYPES = ("b1", *INTEGERS, *FLOATS)
 ALL_DTYPES = (*DTYPES, "bfloat16", *COMPLEX)
 
 INTEL_GPUS = {gpu.card.lower().replace(" ", "_"): gpu.device for gpu in intel_gpus.GPUS}
-GPUS = {**INTEL_GPUS, "h100": Device("H100", "nvidia", 132)}
+GPUS = {**INTEL_GPUS, "h100": Device("H100", "nvidia", 132, matrix_unit="wgmma")}
 CPU = Device("CPU", "cpu", 16)
 
 

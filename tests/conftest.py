@@ -117,6 +117,7 @@ def small_panels(monkeypatch):
     """Test-sized products take several panels, and go to the vendor where they can."""
     monkeypatch.setattr(gemm_panels, "PANEL_BYTES", 16 << 10)
     monkeypatch.setattr(gemm_panels, "JOBS_WITH_STATES", 2)
+    monkeypatch.setattr(gemm_panels, "ROW_STATES", 64)
     monkeypatch.setattr(planner, "vendor_is_faster", lambda *_: True)
     prepare.cache_clear()
     yield

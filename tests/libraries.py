@@ -114,11 +114,6 @@ class Cupy(Library):
 class TorchCpu(Library):
     module, backend, device = "torch", "host", "cpu"
 
-    def get(self, tensor):
-        if tensor.dtype is self.xp.bfloat16:
-            return to_numpy(tensor.view(self.xp.int16)).view(BFLOAT16)
-        return to_numpy(tensor)
-
     def can_hold(self, view):
         whole = all(n >= 0 and n % view.itemsize == 0 for n in (*view.strides, _memory_of(view)[1]))
         return view.dtype.isnative and whole

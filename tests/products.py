@@ -7,6 +7,8 @@ import dpreduce as dr
 from dpreduce import _native
 from dpreduce._bench.gemm_reference import GemmReference
 
+WITHOUT_DPAS = INTEL_GPUS["arc_b580"]._replace(matrix_unit=None)
+
 
 def normal(shape, dtype="f4", seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
@@ -21,7 +23,7 @@ def kernel_settings(lib):
     """Private options that together reach each of a back end's families of kernels."""
     if lib.backend == "host":
         return [{"instruction_set": isa} for isa in _native.instruction_sets()]
-    return [{}, {"device": INTEL_GPUS["arc_b580"]}] if lib.backend == "sycl" else [{}]
+    return [{}, {"device": WITHOUT_DPAS}] if lib.backend == "sycl" else [{}]
 
 
 def on_device(lib, keywords):
@@ -31,12 +33,20 @@ def on_device(lib, keywords):
 def _check(lib, function, arguments, reference, dtype, keywords):
     keywords_there = on_device(lib, keywords)
     plan = dr.explain(function, *arguments, **keywords_there)
-    got = lib.get(function(*arguments, **keywords_there))
+    results = function(*arguments, **keywords_there)
     epilogue = {name: value for name, value in keywords.items() if name != "split_k"}
     shown = {name: getattr(value, "shape", value) for name, value in keywords.items()}
-    assert reference.accepts(got, **epilogue), f"{reference.values.shape} {shown}\n{plan}"
-    indexed = (keywords.get("reduce") or "").startswith("arg")
-    assert got.dtype == (np.int64 if indexed else dtype.newbyteorder("="))
+    asked = epilogue.pop("reduce", None)
+    if isinstance(asked, list):
+        assert list(results._fields) == asked
+    for reduce, result in (
+        zip(asked, results, strict=True) if isinstance(asked, list) else [(asked, results)]
+    ):
+        got = lib.get(result)
+        right = reference.accepts(got, reduce=reduce, **epilogue)
+        assert right, f"{reduce} of {reference.values.shape} {shown}\n{plan}"
+        indexed = (reduce or "").startswith("arg")
+        assert got.dtype == (np.int64 if indexed else dtype.newbyteorder("="))
     assert plan.backend == lib.backend
     return plan
 
@@ -87,3 +97,24 @@ def random_epilogue(rng, shape, make, with_c=True):
         axis = [-1, -2, None, (-2, -1)][rng.integers(3 if reduce.startswith("arg") else 4)]
         keywords.update(reduce=reduce, axis=axis, keepdims=bool(rng.random() < 0.3))
     return keywords
+
+
+def random_product(rng, lib, dtype, sizes, plain=False):
+    def make(shape):
+        view = normal(shape, dtype, rng.integers(99)) if plain else random_view(rng, shape, dtype)
+        if plain and len(shape) > 1 and rng.random() < 0.5:
+            view = view.swapaxes(-1, -2).copy().swapaxes(-1, -2)
+        return view if lib.can_hold(view) else view.copy()
+
+    rows, columns, depth = (int(rng.choice(sizes)) for _ in range(3))
+    batch = [int(size) for size in rng.integers(1, 4, rng.choice([0, 0, 0, 1, 2, 3]))]
+    rows, columns = (min(size, 70) if batch else size for size in (rows, columns))
+    a = make([size if rng.random() < 0.7 else 1 for size in batch] + [rows, depth])
+    b = make(
+        [size if rng.random() < 0.7 else 1 for size in batch[rng.integers(2) :]] + [depth, columns]
+    )
+    return (
+        a,
+        b,
+        random_epilogue(rng, (a[..., :0].astype("f4") @ b[..., :0, :].astype("f4")).shape, make),
+    )

@@ -32,9 +32,8 @@ class Outcome(NamedTuple):
 
 
 def intel_modules(image_names: list[str]) -> list[Module]:
-    return [
-        Module.named(name) for name in module_names(image_names) if name.split("/")[0] in TARGETS
-    ]
+    names = [name for name in module_names(image_names) if name.split("/")[0] in TARGETS]
+    return [module for module in map(Module.named, names) if module.is_for_gpus]
 
 
 def sample(modules: list[Module]) -> list[Module]:

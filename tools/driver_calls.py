@@ -151,7 +151,14 @@ def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         )
     yield _call("gemm of an unaligned operand", dr.gemm, a, _unaligned(a).T, split_k=3)
     yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "max")
+    yield _call("gemm with a list", product, reduce=["min", "argmin", "sum"], axis=1, split_k=1)
+    halves = empty((256, 512), "f2")
+    on_unit = {"matrix_unit": gpu.wide}
+    yield _call("gemm of halves", dr.gemm, halves, halves.T, split_k=1, forced=on_unit)._replace(
+        on_every_gpu=True
+    )
     for forced in _cooperative(gpu):
+        yield _call("gemm of halves in teams", dr.gemm, halves, halves.T, forced=forced | on_unit)
         for split_k in 2, 72:
             yield _call(f"gemm split_k={split_k}", product, split_k=split_k, forced=forced)
         yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "sum", forced=forced)

@@ -5,7 +5,7 @@ check_intel_driver.py fails unless Intel's driver describes each as it stands he
 
 from typing import NamedTuple
 
-from dpreduce._core.devices import Device
+from dpreduce._core.devices import DPAS, Device
 
 
 class Gpu(NamedTuple):
@@ -14,7 +14,8 @@ class Gpu(NamedTuple):
     engines: tuple[int, int, int]  # slices, cores in each, and vector engines in each of those
     slm_bytes: int  # for one work-group
     fp64: bool = True
-    # Xe-HPC and later: named barriers, twice the registers, and instructions for exact division.
+    # Xe-HPC and later: named barriers, DPAS for sub-groups of 16, twice the registers, and
+    # instructions for exact division.
     wide: bool = False
     max_group_size: int = 1024
     threads_per_unit: int = 8
@@ -30,6 +31,7 @@ class Gpu(NamedTuple):
             self.max_group_size,
             named_barriers=self.wide,
             threads_per_unit=self.threads_per_unit,
+            matrix_unit=DPAS if self.wide else None,
         )
 
 

@@ -8,6 +8,7 @@ from link_every_module import declares_fp64
 from ocloc import Compiled
 
 from dpreduce._core.devices import ARCHITECTURES
+from dpreduce._kernels import matrix_shapes
 from dpreduce._kernels.catalogue import LOADED, MAP, MIXED
 from dpreduce._kernels.operators import NORMALISERS, OPERATORS, uses_fp64
 
@@ -40,10 +41,19 @@ class Module(NamedTuple):
 
     @property
     def has_named_barriers(self) -> bool:
-        return self.target == "xe"
+        return self.target == "xe" and self.kind != matrix_shapes.DPAS[0].kind  # which has one team
+
+    @property
+    def is_for_matrix_units(self) -> bool:
+        return self.kind in matrix_shapes.KINDS
+
+    @property
+    def is_for_gpus(self) -> bool:
+        """Only a CPU device runs the stand-in for DPAS."""
+        return self.target == "xe" or not self.is_for_matrix_units
 
     def runs_on(self, gpu: Gpu) -> bool:
-        return (gpu.fp64 or not self.may_use_fp64) and (gpu.wide or not self.has_named_barriers)
+        return (gpu.fp64 or not self.may_use_fp64) and (gpu.wide or self.target != "xe")
 
 
 class Report(NamedTuple):
@@ -54,6 +64,7 @@ class Report(NamedTuple):
     fp64_instructions: int
     barriers: int  # reserved for the kernel, counting the work-group's
     named_waits: int
+    dpas_instructions: int = 0
 
 
 def is_main(module: Module, gpu: Gpu) -> bool:
@@ -90,6 +101,8 @@ def violations(module: Module, gpu: Gpu, report: Report) -> list[str]:
         found.append("lacks named barriers")
     if not module.has_named_barriers and (reserves_named or report.named_waits):
         found.append("has named barriers")
+    if module.is_for_matrix_units != bool(report.dpas_instructions):
+        found.append("lacks DPAS" if module.is_for_matrix_units else "has DPAS")
     return found
 
 
@@ -128,4 +141,5 @@ def read_report(module: Module, spirv: bytes, compiled: Compiled) -> Report:
         fp64_instructions=len(re.findall(r"^.*:df\b", compiled.assembly, re.M)),
         barriers=field("barrier_count"),
         named_waits=sum(barrier not in ("null", "0x0") for barrier in barrier_ids),
+        dpas_instructions=len(re.findall(r"\bdpas\.8x8\b", compiled.assembly)),
     )

@@ -13,6 +13,7 @@ from driver_calls import Empty, calls
 from intel_gpus import Gpu, gpu_named
 
 import dpreduce as dr
+from dpreduce._algorithms.gemm import first_use
 from dpreduce._backends import sycl, sycl_builds
 from dpreduce._core.options import Options
 from dpreduce._runtime.repeat import forget_plans
@@ -72,6 +73,7 @@ def control_faults(gpu: Gpu, queue: WatchedQueue, empty: Empty) -> Iterator[str]
 
 def main(name: str, only: str, turn: str, turns: str) -> int:
     warnings.filterwarnings("error", "dpreduce", RuntimeWarning)
+    first_use.UNPROVEN = ()  # with nothing run, its trial would compare garbage
     gpu, queue = gpu_named(name), WatchedQueue("gpu")
 
     def empty(shape: tuple[int, ...], dtype: str) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from dpreduce import _native
 from dpreduce._arrays.base import Kind, View
 from dpreduce._backends import Launch
-from dpreduce._core.devices import ARCHITECTURES, Device
+from dpreduce._core.devices import ARCHITECTURES, MMA_SYNC, WGMMA, Device
 from dpreduce._core.dtypes import BYTE
 from dpreduce._core.options import Options
 from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_QUEUES, POOLED_ZEROED_BYTES, Workspace
@@ -67,18 +67,29 @@ def _attribute(number: int, name: str) -> int:
     return int(_check(driver.cuDeviceGetAttribute(key, _check(driver.cuDeviceGet(number)))))
 
 
-def _is_hopper_or_later(number: int) -> bool:
-    return _attribute(number, "COMPUTE_CAPABILITY_MAJOR") >= 9
+@functools.cache
+def _capability(number: int) -> int:
+    """86 stands for 8.6."""
+    major, minor = (_attribute(number, f"COMPUTE_CAPABILITY_{x}") for x in ("MAJOR", "MINOR"))
+    return 10 * major + minor
 
 
 def describe(place: int, options: Options) -> Device:
     _check(driver.cuInit(0))
     device = _check(driver.cuDeviceGet(place))
     name = _check(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
-    units = _attribute(place, "MULTIPROCESSOR_COUNT")
+    units, capability = _attribute(place, "MULTIPROCESSOR_COUNT"), _capability(place)
     # Some GPUs allow 16, which measured slower than 8 with a second read from the cache.
-    cluster_size = 8 if _is_hopper_or_later(place) else 0
-    return Device(name, "nvidia", units, named_barriers=True, cluster_size=cluster_size)
+    cluster_size = 8 if capability >= 90 else 0
+    matrix_unit = WGMMA if capability == 90 else MMA_SYNC if capability >= 80 else None
+    return Device(
+        name,
+        "nvidia",
+        units,
+        named_barriers=True,
+        cluster_size=cluster_size,
+        matrix_unit=matrix_unit,
+    )
 
 
 class _Kernel:
@@ -86,8 +97,9 @@ class _Kernel:
         self, number: int, name: str, loader: Loader | None, items: int, early: bool, cluster: int
     ) -> None:
         # Plans count on so many items fitting a multiprocessor. Its 64 K registers come in eights.
-        registers = (64 << 10) // items & -8
-        image = kernel_image("ptx", name, loader) + b"\0"
+        registers = min((64 << 10) // items & -8, 255)
+        image = ptx.for_capability(kernel_image("ptx", name, loader), _capability(number)) + b"\0"
+        image, self.local_bytes = ptx.with_large_memory_at_launch(image)
         image = ptx.starting_early(image) if early else image
         image = ptx.in_clusters(image, cluster) if cluster > 1 else image
         limit = driver.CUjit_option.CU_JIT_MAX_REGISTERS
@@ -97,7 +109,11 @@ class _Kernel:
             except RuntimeError as error:
                 raise KernelUnavailable(f"{error} when it built the kernel {name}") from error
             entry = f"__sycl_kernel_{name}".encode()
-            self.function = int(_check(driver.cuModuleGetFunction(module, entry)))
+            function = _check(driver.cuModuleGetFunction(module, entry))
+            if self.local_bytes:
+                most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                _check(driver.cuFuncSetAttribute(function, most, self.local_bytes))
+            self.function = int(function)
         weakref.finalize(self, _unused_modules.append, (number, module))
 
 
@@ -168,7 +184,7 @@ class CudaLaunch:
     def __init__(self, dispatch: Dispatch, number: int) -> None:
         assert dispatch.group_size
         items = dispatch.items_per_unit or ARCHITECTURES["nvidia"].items_per_unit
-        early = dispatch.may_start_early and _is_hopper_or_later(number)
+        early = dispatch.may_start_early and _capability(number) >= 90
         self.kernel = _kernel(
             number, dispatch.kernel, dispatch.loader, items, early, dispatch.cluster
         )
@@ -177,6 +193,7 @@ class CudaLaunch:
             int(_context(number)),
             self.kernel.function,
             dispatch.group_size,
+            self.kernel.local_bytes,
             early,
             pack_words(dispatch.shifts),
             dispatch.passes,

@@ -13,7 +13,7 @@ from dpreduce._backends import Launch, in_flight
 from dpreduce._backends.processor import processor_kind
 from dpreduce._backends.sycl_builds import find_kernel
 from dpreduce._core import dpctl_api
-from dpreduce._core.devices import Device
+from dpreduce._core.devices import DPAS, EMULATED_DPAS, Device
 from dpreduce._core.options import Options
 from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_QUEUES, POOLED_ZEROED_BYTES
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
@@ -33,6 +33,8 @@ def has_named_barriers(device: Any) -> bool:
 
 def describe(place: Any, options: Options) -> Device:
     device = place.sycl_device
+    # Arc A-series has DPAS only for sub-groups of 8, and the kernels are built for 16.
+    dpas = DPAS if has_named_barriers(device) else None
     return Device(
         name=device.name.strip(),
         architecture="cpu" if device.is_cpu else "intel",
@@ -42,6 +44,7 @@ def describe(place: Any, options: Options) -> Device:
         named_barriers=has_named_barriers(device),
         processor=processor_kind(),
         threads_per_unit=dpctl_api.threads_per_unit(device) if device.is_gpu else None,
+        matrix_unit=EMULATED_DPAS if device.is_cpu else dpas,
     )
 
 
@@ -82,7 +85,8 @@ class _Launch:
         self.queue, self.workspace, self.shifts = queue, dispatch.workspace, dispatch.shifts
         self.pack_shifts = struct.Struct(f"={len(self.shifts)}q").pack
         size = dispatch.group_size
-        target = "xe" if dispatch.named_barriers else "spirv" if size else "simd"
+        needs_xe = dispatch.named_barriers or dispatch.matrix_unit == DPAS
+        target = "xe" if needs_xe else "spirv" if size else "simd"
         self.find = functools.partial(
             find_kernel, queue, target, dispatch.kernel, dispatch.loader, size or 1
         )

@@ -101,6 +101,7 @@ _PANELS: dict[str, Callable[[Any, list[Record], Record], None]] = {
     "rows": _speeds,
     "fused": _leads,
     "gemm": _leads,
+    "halves": _leads,
     "general": _leads,
     "fuse": _leads,
     "programs": _leads,

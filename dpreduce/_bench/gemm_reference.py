@@ -6,6 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from dpreduce._core.dtypes import BFLOAT16, from_bfloat16, from_numpy
+
+
+def _wide(numbers: Any) -> np.ndarray:
+    given = np.asarray(numbers)
+    return (from_bfloat16(given) if from_numpy(given.dtype) == BFLOAT16 else given).astype("f8")
+
+
+def _rounding_error(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    coarse = from_numpy(dtype) == BFLOAT16  # float32, less its low 16 bits
+    limits, widening = np.finfo("f4" if coarse else dtype), 2**16 if coarse else 1
+    return np.asarray(widening * (limits.eps * np.abs(values) + limits.smallest_subnormal))
+
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
     return np.asarray(np.exp(-np.logaddexp(0, -x)))
@@ -31,7 +44,7 @@ class GemmReference:
 
     @classmethod
     def of_product(cls, a: np.ndarray, b: np.ndarray) -> "GemmReference":
-        wide_a, wide_b = a.astype("f8"), b.astype("f8")
+        wide_a, wide_b = _wide(a), _wide(b)
         values = wide_a @ wide_b
         # Partial sums wander as far as the terms' norm, or head straight for the total. A bound
         # from the sum of magnitudes would be wide enough to let TF32 pass.
@@ -40,9 +53,9 @@ class GemmReference:
 
     @classmethod
     def of_tiles(cls, tiles: np.ndarray, op: str) -> "GemmReference":
-        values = getattr(np, op)(tiles.astype("f8"), axis=0)
+        values = getattr(np, op)(_wide(tiles), axis=0)
         if op == "sum":
-            return cls(values, np.abs(tiles).sum(axis=0, dtype="f8"), tiles.dtype)
+            return cls(values, np.abs(_wide(tiles)).sum(axis=0), tiles.dtype)
         return cls(values, np.abs(values) * math.sqrt(len(tiles)) * (op == "prod"), tiles.dtype)
 
     def accepts(
@@ -58,7 +71,7 @@ class GemmReference:
         axis: Any = None,
         keepdims: bool = False,
     ) -> bool:
-        terms = [alpha * self.values, beta * np.asarray(c, "f8"), np.asarray(bias, "f8")]
+        terms = [alpha * self.values, beta * _wide(c), _wide(bias)]
         values = ACTIVATIONS[activation](terms[0] + terms[1] + terms[2])
         # No activation is steeper than 1.2.
         error = 1.2 * (abs(alpha) * self.error + self.rounding * sum(map(np.abs, terms)))
@@ -76,12 +89,10 @@ class GemmReference:
                 # Rounding may decide between values that are all but equal.
                 result, error = _chosen(values, result, axis, np.shape(best)), 2 * error
             values = best
-        error = (
-            error
-            + np.finfo(result.dtype).eps * np.abs(values)
-            + np.finfo(result.dtype).smallest_subnormal
+        error = error + _rounding_error(values, result.dtype)
+        return result.shape == np.shape(values) and bool(
+            np.all(np.abs(_wide(result) - values) <= error)
         )
-        return result.shape == np.shape(values) and bool(np.all(np.abs(result - values) <= error))
 
 
 def _chosen(values: np.ndarray, indices: np.ndarray, axis: int | None, shape: Any) -> np.ndarray:

@@ -17,10 +17,20 @@ from dpreduce._bench.measure import (
     timings_record,
     verdict,
 )
-from dpreduce._bench.targets import Call, Target, under_options
+from dpreduce._bench.targets import Call, Target, holds_bfloat16, put_any_type, under_options
 
 # A round holds only a few products there.
 ROUNDS_ON_CPU = 9
+
+
+def half_table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Record]:
+    if not target.is_gpu:
+        print(f"\n{target.device} has no matrix unit, so the table of halves is left out")
+        return []
+    # CuPy makes the same call of cuBLAS as PyTorch, and may lack bfloat16.
+    peers = {name: make for name, make in target.unfused.items() if name != "CuPy"}
+    held = [job for job in jobs if job.dtype != "bfloat16" or holds_bfloat16(target)]
+    return table(target._replace(unfused=peers or target.unfused), held, quick=quick)
 
 
 def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Record]:
@@ -31,7 +41,7 @@ def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Record]:
     records, notes = [], []
     for job in jobs:
         data = job.data()
-        reference, arrays = JobReference(job, *data), [target.put(x) for x in data]
+        reference, arrays = JobReference(job, *data), [put_any_type(target, x) for x in data]
         calls = {OURS: _our_call(job, arrays)}
         calls.update({name: make(job, arrays) for name, make in target.unfused.items()})
         timings = compare(calls, reference.accepts, target, quick=quick, pace=pace)
@@ -44,7 +54,7 @@ def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Record]:
         records.append(timings_record(job.label, timings))
 
         plan = dpreduce.explain(dpreduce.gemm, *arrays[:2], **job.keywords(arrays[2]))
-        notes.append(f"{job.name}: {plan.why}")
+        notes.append(f"{job.name}: {plan.why}" + (f", with {plan.unit}" if plan.unit else ""))
         if plan.teams > 1:
             variants = compare(_variants(job, arrays, plan), reference.accepts, target, quick=quick)
             notes += [

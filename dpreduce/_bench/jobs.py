@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpreduce._bench.gemm_reference import GemmReference
+from dpreduce._core.dtypes import to_bfloat16
 
-CHECKED_ROWS = 1024
+CHECKED_ROWS, CHECKED_VALUES = 1024, 1 << 24
 
 
 class Job(NamedTuple):
-    """A float32 product. A reduction runs along its rows."""
+    """A product. A reduction runs along its rows."""
 
     name: str
     rows: int
@@ -20,14 +21,16 @@ class Job(NamedTuple):
     has_bias: bool = False
     activation: str | None = None
     reduce: str | None = None
+    dtype: str = "float32"
 
     @property
     def label(self) -> str:
-        return f"gemm {self.name} {self.rows}x{self.columns}x{self.depth}"
+        family = "gemm" if self.dtype == "float32" else self.dtype
+        return f"{family} {self.name} {self.rows}x{self.columns}x{self.depth}"
 
     def scaled(self, factor: float) -> "Job":
         """Stretches the rows, or the depth where that is the long dimension."""
-        if self.depth > self.rows:
+        if self.depth > max(self.rows, self.columns):
             return self._replace(depth=int(self.depth * factor))
         return self._replace(rows=int(self.rows * factor))
 
@@ -35,7 +38,12 @@ class Job(NamedTuple):
         """a, b and the bias."""
         rng = np.random.default_rng(0)
         shapes = (self.rows, self.depth), (self.depth, self.columns), (self.columns,)
-        return [rng.standard_normal(shape, dtype=np.float32) for shape in shapes]
+        a, b, bias = (rng.standard_normal(shape, dtype=np.float32) for shape in shapes)
+        if self.dtype == "float32":
+            return [a, b, bias]
+        scale = np.float32(self.depth**-0.25)  # keeps the results inside float16's range
+        scaled = a * scale, b * scale, bias
+        return [to_bfloat16(x) if self.dtype == "bfloat16" else x.astype("f2") for x in scaled]
 
     def keywords(self, bias: Any) -> dict[str, Any]:
         keywords = {"alpha": self.alpha, "activation": self.activation, "reduce": self.reduce}
@@ -69,6 +77,18 @@ JOBS = (
     Job("split-K", 64, 64, 262144),
     Job("square", 2048, 2048, 2048, has_bias=True, activation="relu", reduce="sum"),
 )
+# For matrix units, and so for GPUs alone.
+HALF_JOBS = tuple(
+    job._replace(dtype=dtype)
+    for dtype in ("float16", "bfloat16")
+    for job in (
+        Job("k-means", 262144, 1024, 128, alpha=-2, has_bias=True, reduce="argmin"),
+        Job("attention", 4096, 32768, 64, reduce="logsumexp"),
+        Job("vocabulary", 1024, 131072, 1024, reduce="logsumexp"),
+        Job("split-K", 64, 64, 524288),
+        Job("square", 1024, 8192, 8192, has_bias=True, activation="relu", reduce="sum"),
+    )
+)
 
 
 class JobReference:
@@ -76,7 +96,8 @@ class JobReference:
 
     def __init__(self, job: Job, a: np.ndarray, b: np.ndarray, bias: np.ndarray) -> None:
         self.count, self.keywords = job.rows, job.keywords(bias)
-        self.rows = np.linspace(0, job.rows - 1, min(job.rows, CHECKED_ROWS), dtype=int)
+        checked = min(job.rows, CHECKED_ROWS, CHECKED_VALUES // job.columns)
+        self.rows = np.linspace(0, job.rows - 1, checked, dtype=int)
         self.reference = GemmReference.of_product(a[self.rows], b)
 
     def accepts(self, result: np.ndarray) -> bool:

@@ -16,14 +16,25 @@ from dpreduce._bench import (
 from dpreduce._bench.ceiling import measure_ceiling
 from dpreduce._bench.fused import FUSED, Fused
 from dpreduce._bench.general import GENERAL, General
-from dpreduce._bench.jobs import JOBS, Job
+from dpreduce._bench.jobs import HALF_JOBS, JOBS, Job
 from dpreduce._bench.measure import Record
 from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Program
 from dpreduce._bench.rows import ROWS, Row
 from dpreduce._bench.sweep import POINTS, SIZE, Point
 from dpreduce._bench.targets import Target
 
-TABLES = ("rows", "fused", "gemm", "general", "fuse", "programs", "sweep", "small", "threads")
+TABLES = (
+    "rows",
+    "fused",
+    "gemm",
+    "general",
+    "fuse",
+    "programs",
+    "halves",
+    "sweep",
+    "small",
+    "threads",
+)
 USUAL_TABLES = TABLES[:6]
 GPU_SCALE = 8
 QUICK_SCALE = 1 / 64
@@ -38,6 +49,7 @@ class Selection(NamedTuple):
     general: Sequence[General]
     fuse: Sequence[Program]
     programs: Sequence[Program]
+    halves: Sequence[Job]
     sweep: Sequence[Point]
     small: Sequence[Row]
     threads: Sequence[Row]
@@ -55,6 +67,7 @@ def select(tables: Collection[str], only: str = "") -> Selection:
         GENERAL,
         FUSED_JOBS,
         PROGRAMS,
+        HALF_JOBS,
         POINTS,
         small_table.SMALL_ROWS,
         ROWS,
@@ -99,6 +112,9 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
         if programs:
             scaled = [program.scaled(scale) for program in programs]
             tables[name] = programs_table.table(target, scaled, quick=quick)
+    if chosen.halves:
+        jobs = [job.scaled(scale) for job in chosen.halves]
+        tables["halves"] = gemm_table.half_table(target, jobs, quick=quick)
     if chosen.sweep:
         tables["sweep"] = sweep_table.table(target, chosen.sweep, scale, ceiling, quick=quick)
     if chosen.small:

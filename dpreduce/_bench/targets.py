@@ -15,6 +15,7 @@ from dpreduce._backends import host, load_backend
 from dpreduce._bench.composed import function_of
 from dpreduce._bench.jobs import Job
 from dpreduce._bench.rows import Row
+from dpreduce._core import dtypes
 from dpreduce._core.options import Options
 
 BACKENDS = ("sycl", "cuda", "host")
@@ -41,6 +42,9 @@ class Target(NamedTuple):
 def to_numpy(result: Any) -> np.ndarray:
     if isinstance(result, tuple | list):
         return np.stack([to_numpy(part) for part in result])
+    if str(getattr(result, "dtype", "")) == "torch.bfloat16":
+        bits = result.view(import_module("torch").int16)
+        return to_numpy(bits).view(dtypes.to_numpy(dtypes.BFLOAT16))
     for method in ("asnumpy", "get", "cpu"):
         if hasattr(result, method):
             return np.asarray(getattr(result, method)())
@@ -81,6 +85,17 @@ def _as_tensor(array: Any) -> Any:
     import torch
 
     return array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+
+
+def holds_bfloat16(target: Target) -> bool:
+    return target.backend == "host" or "PyTorch" in target.unfused
+
+
+def put_any_type(target: Target, data: np.ndarray) -> Any:
+    """On a GPU, bfloat16 becomes a tensor."""
+    if target.backend == "host" or dtypes.from_numpy(data.dtype) != dtypes.BFLOAT16:
+        return target.put(data)
+    return _as_tensor(target.put(data.view("i2"))).view(import_module("torch").bfloat16)
 
 
 def _compiled(function: Callable[..., Any]) -> Any:

@@ -22,9 +22,18 @@ from dpreduce._bench import programs_table
 from dpreduce._bench.fused import FUSED, FusedReference
 from dpreduce._bench.gemm_reference import GemmReference
 from dpreduce._bench.general import GENERAL, General, GeneralReference
+from dpreduce._bench.jobs import Job
 from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS
 from dpreduce._bench.rows import Reference, Row
-from dpreduce._bench.targets import XPU, Target, Unavailable, find_target, to_numpy
+from dpreduce._bench.targets import (
+    XPU,
+    Target,
+    Unavailable,
+    find_target,
+    holds_bfloat16,
+    put_any_type,
+    to_numpy,
+)
 from dpreduce._core.devices import Device
 from dpreduce._core.options import FINISHES, STRATEGIES, Options, override
 from dpreduce._kernels.catalogue import COOPERATIVE
@@ -74,6 +83,10 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
             _fused: [{}, {"strategy": "work_group"}],
             _division: [{"strategy": "work_group"}],
         }
+        if device.matrix_unit:
+            halves = [{"strategy": "work_group"}, *cooperative]
+            settings[_matrix_unit] = [{"matrix_unit": True, **options} for options in halves]
+            settings[_gemm].append({"matrix_unit": False})
     if backend == XPU:
         settings[_tensors] = [{}]
     elif backend != "cuda" or find_spec("cupy"):  # fuse takes no tensors
@@ -189,6 +202,19 @@ def _gemm(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
                 yield from _epilogues(label, call, reference, bias, target)
 
 
+def _matrix_unit(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    for dtype in ("float16", "bfloat16") if holds_bfloat16(target) else ("float16",):
+        for rows, columns, depth in (256, 256, 512), (131, 203, 199):
+            job = Job("", rows, columns, depth, dtype=dtype)
+            a, b, bias = job.data()
+            # Each operand's lines may run along the depth or across it.
+            for order, ordered in ("C", np.ascontiguousarray), ("F", np.asfortranarray):
+                operands = [put_any_type(target, ordered(x)) for x in (a, b)]
+                call = functools.partial(dpreduce.gemm, *operands)
+                label = f"{dtype} {rows}x{columns}x{depth} in order {order}"
+                yield from _epilogues(label, call, GemmReference.of_product(a, b), bias, target)
+
+
 def _tiles(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
     for count, op in (4, "sum"), (37, "sum"), (5, "prod"), (8, "max"), (8, "min"):
         tiles, bias = _normal("float32", (count, 100, 132), (132,))
@@ -206,7 +232,7 @@ def _epilogues(
     target: Target,
 ) -> Checks:
     for epilogue in EPILOGUES:
-        call = functools.partial(function, bias=target.put(bias), **epilogue)
+        call = functools.partial(function, bias=put_any_type(target, bias), **epilogue)
         accepts = functools.partial(reference.accepts, bias=bias, **epilogue)
         yield f"{label} reduce={epilogue.get('reduce')}", functools.partial(_holds, call, accepts)
 

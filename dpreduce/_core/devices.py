@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 MAX_GROUP_SIZE = 256  # kMaxGroupSize; the cooperative kernels need exactly this
+# The matrix instructions, as plans name them. A SYCL CPU device has the last.
+MMA_SYNC, WGMMA, DPAS, EMULATED_DPAS = "mma.sync", "wgmma", "DPAS", "emulated DPAS"
 
 
 class RowShape(NamedTuple):
@@ -108,6 +110,7 @@ class Device(NamedTuple):
     cluster_size: int = 0  # the most work-groups in a cluster; 0 if it has none
     processor: str = "usual"  # a key of CPU_THRESHOLDS
     threads_per_unit: int | None = None  # on an Intel GPU whose driver tells
+    matrix_unit: str | None = None
     tuned: Thresholds | None = None
     tuned_by: str | None = None  # the file that they came from
 

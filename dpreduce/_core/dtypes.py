@@ -73,7 +73,18 @@ def rounded(number: complex, code: str) -> np.ndarray:
     """A number as the type holds it. A bfloat16 comes as the float32 of the same value."""
     with np.errstate(over="ignore"):
         held = np.array(number, "f4" if code == BFLOAT else code)
-    if code == BFLOAT and np.isfinite(held):
-        bits = int(held.view("u4"))
-        return np.array((bits + 0x7FFF + (bits >> 16 & 1)) & ~0xFFFF, "u4").view("f4")
-    return held
+    return from_bfloat16(to_bfloat16(held)) if code == BFLOAT else held
+
+
+def to_bfloat16(numbers: np.ndarray) -> np.ndarray:
+    """Rounds to the nearest, and to even in a tie."""
+    singles = numbers.astype("f4")
+    # As a vector, so that a single number also stays in 32 bits under NumPy 1.
+    bits = np.where(np.isnan(singles), np.float32("nan"), singles).reshape(-1).view("u4")
+    nearest: np.ndarray = bits + 0x7FFF + (bits >> 16 & 1) >> 16
+    return nearest.astype("u2").reshape(numbers.shape).view(to_numpy(BFLOAT16))
+
+
+def from_bfloat16(numbers: np.ndarray) -> np.ndarray:
+    """As float32."""
+    return np.asarray(numbers.view("u2").astype("u4") << np.uint32(16)).view("f4")

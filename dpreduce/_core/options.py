@@ -17,6 +17,7 @@ class Options(NamedTuple):
     finish: str | None = None
     threads: int | None = None
     barrier: str | None = None
+    matrix_unit: bool | None = None
     # The rest are not public.
     lines: str | None = None
     instruction_set: str | None = None
@@ -59,6 +60,7 @@ def options(
     finish: str | None = None,
     barrier: str | None = None,
     threads: int | None = None,
+    matrix_unit: bool | None = None,
 ) -> AbstractContextManager[None]:
     """Force the planner's hand inside a `with` block, for this thread or task.
 
@@ -72,6 +74,7 @@ def options(
             "cluster".
         barrier: Where the teams of a cooperative reduction meet: "named" or "work_group".
         threads: The most CPU threads that a call computes on.
+        matrix_unit: Whether `gemm` multiplies on tensor cores or XMX.
     """
     for name, value, known in (
         ("strategy", strategy, STRATEGIES),
@@ -84,5 +87,13 @@ def options(
         threads = operator.index(threads)
         if threads < 1:
             raise ValueError(f"threads must be at least 1, got {threads}")
-    settings = {"strategy": strategy, "finish": finish, "barrier": barrier, "threads": threads}
+    if not isinstance(matrix_unit, bool | None):
+        raise TypeError(f"matrix_unit must be True, False or None, not {matrix_unit!r}")
+    settings = {
+        "strategy": strategy,
+        "finish": finish,
+        "barrier": barrier,
+        "threads": threads,
+        "matrix_unit": matrix_unit,
+    }
     return override(**{name: value for name, value in settings.items() if value is not None})

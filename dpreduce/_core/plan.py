@@ -178,13 +178,14 @@ class GemmPlan(Plan):
     depth: int  # K, or the number of tiles
     vendor: str | None  # the library that computes the product, if dpreduce does not
     panels: int
+    unit: str | None = None  # the matrix instruction of dpreduce's own kernel, if it uses one
 
     def _rows(self) -> dict[str, str]:
         rows = super()._rows()
         rows["sizes"] += f", from a depth of {self.depth:,}"
         if self.panels > 1:
             rows["work"] += f" for each of {self.panels:,} panels"
-        return rows
+        return rows | {"unit": self.unit or ("the vendor's choice" if self.vendor else "none")}
 
 
 def ceil_div(number: int, by: int) -> int:

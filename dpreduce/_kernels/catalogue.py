@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dpreduce._core.codes import BFLOAT, NARROW, Types, size_of
+from dpreduce._kernels import matrix_shapes
 from dpreduce._kernels.operators import NORMALISERS, OPERATORS
 
 # In place of an element: a kernel that gets its values from a loader, and is linked at first use.
@@ -16,7 +17,7 @@ SHORT_ROWS, COOPERATIVE = "short_rows", "cooperative"
 MERGE, FINISH = "merge", "finish"
 MAP = "map"  # in place of an operator: the kernel only runs a loader that stores
 
-# "xe" is "spirv" with named barriers. "simd" is a SYCL CPU device.
+# "xe" is "spirv" with named barriers and DPAS. "simd" is a SYCL CPU device.
 DEVICE_TARGETS = ("spirv", "xe", "ptx", "simd")
 # The host's. "portable" is the baseline of a processor that has no other instruction set.
 HOST_TARGETS = ("baseline", "portable", "avx2", "avx512")
@@ -111,6 +112,11 @@ def gemm_kernels(target: str) -> Iterator[Kernel]:
             Kernel("gemm", x, kind) for x in plain + mixed for kind in ("teams1", "epilogue")
         )
         yield from (Kernel("gemm", Types(x, x), MERGE) for x in ("f4", "f8"))
+
+
+def matrix_kernels(target: str) -> Iterator[Kernel]:
+    for shape in matrix_shapes.BY_TARGET.get(target, ()):
+        yield from (Kernel("gemm", Types(x, "f4"), shape.kind) for x in ("f2", BFLOAT))
 
 
 def map_kernel(value: str = "f4") -> Kernel:

@@ -35,6 +35,7 @@ class Dispatch(NamedTuple):
     cluster: int = 1
     items_per_unit: int | None = None  # that the plan counts on, if not the usual number
     may_start_early: bool = False
+    matrix_unit: str | None = None
 
     @property
     def device_words(self) -> bytes:

@@ -3,6 +3,32 @@
 import re
 
 _NARROWING_STORE = re.compile(rb"\b(st\.[\w.]*[bu](?:8|16|32)\s+\[[^]]*\],) (%rd\d+);")
+_EXTREME_OR_NAN = re.compile(rb"\b(max|min)\.NaN\.f32 ([^,]+), ([^,]+), ([^;]+);")
+_LOCAL_MEMORY = re.compile(rb"\.weak (\.shared \.align \d+ \.b8 \w+_memory)\[(\d+)\];")
+_MOST_STATIC_BYTES = 48 << 10
+
+
+def _targeting(ptx: bytes, target: bytes) -> bytes:
+    return re.sub(rb"\.version .*\n\.target .*", b".version 8.0\n.target " + target, ptx, count=1)
+
+
+def for_capability(ptx: bytes, capability: int) -> bytes:
+    """Declares the later instructions that it holds, or replaces those that the GPU lacks."""
+    if capability >= 80:
+        return _targeting(ptx, b"sm_90a" if b"wgmma." in ptx else b"sm_80")
+    return _EXTREME_OR_NAN.sub(
+        rb"{ .reg .pred unordered; setp.nan.f32 unordered, \3, \4; \1.f32 \2, \3, \4; "
+        rb"@unordered mov.f32 \2, 0f7FFFFFFF; }",
+        ptx,
+    )
+
+
+def with_large_memory_at_launch(ptx: bytes) -> tuple[bytes, int]:
+    """Local memory beyond what a kernel may declare, and the bytes that its launch must ask for."""
+    found = _LOCAL_MEMORY.search(ptx)
+    if not found or int(found[2]) <= _MOST_STATIC_BYTES:
+        return ptx, 0
+    return ptx.replace(found[0], b".extern %s[];" % found[1]), int(found[2])
 
 
 def without_narrowing_stores(ptx: bytes) -> bytes:
@@ -14,7 +40,7 @@ def without_narrowing_stores(ptx: bytes) -> bytes:
 def starting_early(ptx: bytes) -> bytes:
     """From compute capability 9.0, its launch may then overlap the end of the stream's previous
     kernel. The wait for that one comes first of all, so no memory is touched too soon."""
-    ptx = re.sub(rb"\.version .*\n\.target .*", b".version 8.0\n.target sm_90", ptx, count=1)
+    ptx = _targeting(ptx, b"sm_90")
     return re.sub(rb"\.entry [^{]*\{", rb"\g<0> griddepcontrol.wait;", ptx, count=1)
 
 

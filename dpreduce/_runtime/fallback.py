@@ -26,7 +26,11 @@ def on_host(
     source = next(iter(inputs.values()))
     device = Site(source.backend, source.place, options).device()
     as_host = device._replace(
-        name=f"the host, as {cause}", architecture="cpu", named_barriers=False, cluster_size=0
+        name=f"the host, as {cause}",
+        architecture="cpu",
+        named_barriers=False,
+        cluster_size=0,
+        matrix_unit=None,
     )
     # A plan needs no values.
     copy = _stand_in if options.explain else _copy

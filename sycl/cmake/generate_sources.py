@@ -17,7 +17,7 @@ if __name__ == "__main__":
     sys.modules["dpreduce"] = ModuleType("dpreduce")
     sys.modules["dpreduce"].__path__ = [str(Path(__file__).parents[2] / "dpreduce")]
 
-from dpreduce._kernels import catalogue, structs
+from dpreduce._kernels import catalogue, matrix_shapes, structs
 from dpreduce._kernels.catalogue import DEVICE_TARGETS, LINES, Kernel, is_cpu
 from dpreduce._kernels.operators import NORMALISERS, OPERATORS
 
@@ -137,6 +137,17 @@ def gemm_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
         yield f"DPREDUCE_GEMM_KERNEL({kernel.name}, gemm::{template})"
 
 
+def matrix_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
+    yield '#include "gemm_matrix.hpp"\nusing namespace dpreduce;'
+    shapes = {shape.kind: shape for shape in matrix_shapes.BY_TARGET[target]}
+    for kernel in kernels:
+        _, unit, rows, columns, teams, stages, _ = shapes[kernel.kind]
+        element = cpp_type(kernel.types.element)
+        product = f"gemm::MatrixProduct<{element}, matrix::{unit}, {columns}, {teams}, {stages}>"
+        yield f"static_assert({product}::kRows == {rows});"
+        yield f"DPREDUCE_GEMM_KERNEL({kernel.name}, {product})"
+
+
 def map_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
     yield f'#include "map_{way_of(target)}.hpp"'
     yield from (f"DPREDUCE_MAP_KERNEL({x.name}, {cpp_type(x.types.value)})" for x in kernels)
@@ -183,6 +194,8 @@ def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
     yield "gemm", gemm_lines(list(catalogue.gemm_kernels(target)), target)
     if kernels := list(catalogue.normaliser_kernels(target)):
         yield "normalise", normaliser_lines(kernels, target)
+    if kernels := list(catalogue.matrix_kernels(target)):
+        yield "matrix", matrix_lines(kernels, target)
     if kernels := list(catalogue.map_kernels(target)):
         yield "map", map_lines(kernels, target)
     for kernels in reduction_files(target):

@@ -43,10 +43,12 @@ class Call {
 
   // `words` are a loader's, and empty without one.
   Call(const nb::bytes& driver, Handle context, Handle kernel, unsigned group_size,
-       bool starts_early, const nb::bytes& shifts, const nb::tuple& passes, const nb::bytes& words)
+       unsigned local_bytes, bool starts_early, const nb::bytes& shifts, const nb::tuple& passes,
+       const nb::bytes& words)
       : context_(context),
         kernel_(kernel),
         group_size_(group_size),
+        local_bytes_(local_bytes),
         starts_early_(starts_early),
         shifts_(own(shifts)),
         words_(own(words)),
@@ -75,7 +77,7 @@ class Call {
     if (const int status = driver_.is_capturing(stream, &capturing)) return status;
     // Graphs take such launches only from CUDA 12.3 on.
     const bool early = starts_early_ && !capturing;
-    Configuration launch{{0, 1, 1}, {group_size_, 1, 1}, 0, stream, &kStartEarly, early};
+    Configuration launch{{0, 1, 1}, {group_size_, 1, 1}, local_bytes_, stream, &kStartEarly, early};
     const void* arguments[Addresses::kMost + 6];
     int count = 0;
     for (const Addresses* some : {&arrays, &workspace}) {
@@ -100,7 +102,7 @@ class Call {
 
   Driver driver_;
   Handle context_, kernel_;
-  unsigned group_size_;
+  unsigned group_size_, local_bytes_;
   bool starts_early_;
   std::string shifts_, words_;
   std::vector<Pass> passes_;

@@ -87,8 +87,8 @@ NB_MODULE(_native, module) {
       .def("run", &NumpyCalls::run, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("cache_clear", &NumpyCalls::clear);
   nb::class_<cuda::Call>(module, "CudaCall")
-      .def(nb::init<const nb::bytes&, cuda::Handle, cuda::Handle, unsigned, bool, const nb::bytes&,
-                    const nb::tuple&, const nb::bytes&>())
+      .def(nb::init<const nb::bytes&, cuda::Handle, cuda::Handle, unsigned, unsigned, bool,
+                    const nb::bytes&, const nb::tuple&, const nb::bytes&>())
       .def("identify", &cuda::Call::identify)
       .def("run", run_on_gpu);
   module.def("instruction_sets", instruction_sets);

@@ -31,6 +31,7 @@ def program(x, w):
         *dr.average(x, 1, w.abs(), returned=True),
         dr.linalg.vecdot(x, w) + dr.linalg.vector_norm(x, axis=-1, ord=3),
         dr.gemm(x, x.T, alpha=2, bias=1.5, activation="relu", reduce="max", axis=1),
+        dr.gemm(x, x.T, reduce=["min", "argmin"], axis=0).argmin,
     )
 
 
@@ -78,6 +79,7 @@ def test_every_operator_passes_opcheck(normal):
         "stats": ((x, "min var"), {"axis": [0]}),
         "gemm": ((x, x.T), {"reduce": "argmin", "axis": [0], "keepdims": True}),
         "cooperative_reduce": ((x[None],), {}),
+        "cooperative_reduce_listed": ((x[None],), {"reduce": "sum argmax", "axis": [1]}),
     }
     for name, (args, kwargs) in calls.items():
         outcome = torch.library.opcheck(getattr(torch.ops.dpreduce, name), args, kwargs)

@@ -9,8 +9,7 @@ from products import (
     check_gemm,
     kernel_settings,
     normal,
-    random_epilogue,
-    random_view,
+    random_product,
     whole_numbers,
 )
 from subprocesses import run_python
@@ -46,23 +45,6 @@ def test_the_whole_epilogue(lib, dtype, activation):
                 keywords = dict(alpha=0.5, beta=-2, c=c, bias=bias, activation=activation)
                 check_gemm(lib, a, b, **keywords)
                 check_gemm(lib, a, b, **keywords, reduce="min", axis=1)
-
-
-def random_product(rng, lib, dtype, sizes, plain=False):
-    def make(shape):
-        view = normal(shape, dtype, rng.integers(99)) if plain else random_view(rng, shape, dtype)
-        if plain and len(shape) > 1 and rng.random() < 0.5:
-            view = view.swapaxes(-1, -2).copy().swapaxes(-1, -2)
-        return view if lib.can_hold(view) else view.copy()
-
-    rows, columns, depth = (int(rng.choice(sizes)) for _ in range(3))
-    batch = [int(size) for size in rng.integers(1, 4, rng.choice([0, 0, 0, 1, 2, 3]))]
-    rows, columns = (min(size, 70) if batch else size for size in (rows, columns))
-    a = make([size if rng.random() < 0.7 else 1 for size in batch] + [rows, depth])
-    b = make(
-        [size if rng.random() < 0.7 else 1 for size in batch[rng.integers(2) :]] + [depth, columns]
-    )
-    return a, b, random_epilogue(rng, (a @ b).shape, make)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -40,6 +40,10 @@ def test_the_example(tmp_path):
     assert build_and_run("examples/split_k.cpp", tmp_path) == "0 of 2048 values are wrong\n"
 
 
+def test_the_example_with_the_matrix_instruction(tmp_path):
+    assert build_and_run("examples/matrix_unit.cpp", tmp_path) == "0 of 2048 values are wrong\n"
+
+
 def test_cooperative_reduce_for_many_shapes(tmp_path):
     lines = build_and_run("tests/kernels/cooperative_shapes.cpp", tmp_path).splitlines()
     assert [line.partition(": ")[2] for line in lines] == ["0 faults"] * 6, lines

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreduce._algorithms.gemm.planner.task import GemmTask, Operand, Sizes
-from dpreduce._core.codes import size_of
-from dpreduce._core.dtypes import name_of
+from dpreduce._core.codes import FLOATS, size_of
+from dpreduce._core.dtypes import BFLOAT16, name_of
 from dpreduce._core.layout import (
     Description,
     broadcast_strides,
@@ -19,6 +19,7 @@ from dpreduce._core.layout import (
     require_out_shape,
 )
 
+FLOAT_TYPES = (BFLOAT16, *map(np.dtype, FLOATS))
 INDEX = np.dtype("i8")
 SPLIT_BYTES = 56 << 20  # the parts of even one value have to be stored
 
@@ -31,10 +32,14 @@ class Arguments(NamedTuple):
     reads_operands: bool
     reads_c: bool
     activation: str | None
-    reducer: str | None
+    reducer: str | tuple[str, ...] | None
     axis: int | tuple[int, ...] | None
     keepdims: bool
     split_k: int | None
+
+    @property
+    def reducers(self) -> tuple[str, ...]:
+        return (self.reducer,) if isinstance(self.reducer, str) else self.reducer or ()
 
 
 class Checked(NamedTuple):
@@ -65,10 +70,11 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
     kept = [1 if d in axes else size for d, size in enumerate(full)]
     shape = tuple(size for d, size in enumerate(kept) if arguments.keepdims or d not in axes)
     out = arrays.get("out")
-    result = _result_type(arguments, dtype, out)
+    reducer = next(iter(arguments.reducers), None)
+    result = _result_type(reducer, dtype, out)
     if out:
         require_out_shape(out, shape)
-    target = Description(result, tuple(kept), contiguous_strides(kept, result.itemsize), 0)
+    target = _fresh(result, kept)
     writes_out = bool(out and out.dtype == result and out.aligned and not out_overlaps)
     if out and writes_out:
         shown = iter(out.strides)
@@ -77,7 +83,9 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
         ]
         target = Description(result, tuple(kept), tuple(strides), out.misalignment)
 
-    operands = _operands({**arrays, "out": target}, len(full))
+    listed = arguments.reducer if isinstance(arguments.reducer, tuple) else ()
+    targets = {name: _fresh(_result_type(name, dtype, None), kept) for name in listed}
+    operands = _operands({**arrays, **(targets or {"out": target})}, len(full))
     counted = [size if d in axes else 1 for d, size in enumerate(full)]
     indices = Description(INDEX, tuple(counted), contiguous_strides(counted, 1), 0)
     operands["index"] = Operand(
@@ -90,30 +98,37 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
         operands.get("b"),
         operands.get("c") if arguments.reads_c else None,
         operands.get("bias"),
-        operands["out"],
+        operands[listed[0] if listed else "out"],
         operands["index"],
         value=value,
         combiner=arguments.combiner if arguments.combiner and arguments.reads_operands else "sum",
         scaled=arguments.scaled,
         activation=arguments.activation,
-        reducer=arguments.reducer,
+        reducer=reducer,
         over_rows=len(axes) > 1,
         over_batches=len(axes) > 2,
+        listed=tuple((name, operands[name]) for name in listed),
     )
     return Checked(task.transposed() if axes == {len(full) - 2} else task, shape, writes_out)
+
+
+def _fresh(dtype: np.dtype, shape: list[int]) -> Description:
+    return Description(dtype, tuple(shape), contiguous_strides(shape, dtype.itemsize), 0)
 
 
 def _common_type(inputs: Mapping[str, Description]) -> np.dtype:
     (first_name, first), *others = inputs.items()
     dtype = first.dtype.newbyteorder("=")
-    if dtype.kind != "f" or dtype.itemsize not in (2, 4, 8) or dtype.isbuiltin == 2:
+    if dtype not in FLOAT_TYPES:
         raise TypeError(
-            f"{first_name} must be float16, float32 or float64, not {name_of(first.dtype)}"
+            f"{first_name} must be bfloat16, float16, float32 or float64, not "
+            f"{name_of(first.dtype)}"
         )
     for name, other in others:
         if other.dtype.newbyteorder("=") != dtype:
             raise TypeError(
-                f"{first_name} is {dtype} and {name} is {other.dtype}; they must have the same type"
+                f"{first_name} is {name_of(dtype)} and {name} is {name_of(other.dtype)}; they "
+                "must have the same type"
             )
     return dtype
 
@@ -145,27 +160,30 @@ def _require_broadcast(name: str, shape: Sizes, full: Sizes) -> None:
 
 
 def _axes(arguments: Arguments, full: Sizes) -> frozenset[int]:
-    reducer, rank = arguments.reducer, len(full)
-    if reducer is None:
+    reducers, rank = arguments.reducers, len(full)
+    if not reducers:
         return frozenset()
-    if reducer.startswith("arg"):
-        require_one_axis(reducer, arguments.axis)
+    for reducer in reducers:
+        if reducer.startswith("arg"):
+            require_one_axis(reducer, arguments.axis)
     axes = reduced_axes(arguments.axis, rank)
     if not axes or (len(axes) < rank and min(axes) < rank - 2):
         raise ValueError(
             f"axis={arguments.axis} is not possible in {full}; choose -1, -2, (-2, -1) or None"
         )
-    if reducer.endswith(("max", "min")) and any(full[d] == 0 for d in axes):
-        raise ValueError(f"{reducer} of no elements has no value: the shape is {full}")
+    for reducer in reducers:
+        if reducer.endswith(("max", "min")) and any(full[d] == 0 for d in axes):
+            raise ValueError(f"{reducer} of no elements has no value: the shape is {full}")
     return axes
 
 
-def _result_type(arguments: Arguments, dtype: np.dtype, out: Description | None) -> np.dtype:
+def _result_type(reducer: str | None, dtype: np.dtype, out: Description | None) -> np.dtype:
     allowed = [dtype, np.dtype("f4")] if dtype.itemsize == 2 else [dtype]
-    if arguments.reducer in ("argmax", "argmin"):
+    if reducer in ("argmax", "argmin"):
         allowed = [INDEX]
     if out and out.dtype.newbyteorder("=") not in allowed:
-        raise TypeError(f"out= must be {' or '.join(map(str, allowed))}, not {out.dtype}")
+        types = " or ".join(map(name_of, allowed))
+        raise TypeError(f"out= must be {types}, not {name_of(out.dtype)}")
     return out.dtype.newbyteorder("=") if out else allowed[0]
 
 

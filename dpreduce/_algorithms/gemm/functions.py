@@ -2,17 +2,20 @@
 
 import numbers
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from dpreduce._algorithms.gemm.checks import Arguments
+from dpreduce._algorithms.gemm.checks import FLOAT_TYPES, Arguments
+from dpreduce._algorithms.gemm.first_use import distrusts_matrix_unit
 from dpreduce._algorithms.gemm.planner.task import ACTIVATIONS, ALIGNMENT, COMBINERS, REDUCERS
 from dpreduce._algorithms.gemm.prepare import GemmRequest
 from dpreduce._algorithms.gemm.problem import pack_scalars
 from dpreduce._algorithms.gemm.vendor import find_vendor
+from dpreduce._algorithms.reduce.functions.stats import named_tuple
 from dpreduce._arrays.base import View
+from dpreduce._core.dtypes import BFLOAT16, to_bfloat16
 from dpreduce._core.layout import Axis, as_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
@@ -30,7 +33,7 @@ def gemm(
     c: Any = None,
     bias: Any = None,
     activation: str | None = None,
-    reduce: str | None = None,
+    reduce: str | Sequence[str] | None = None,
     axis: Axis = None,
     keepdims: bool = False,
     split_k: SupportsIndex | None = None,
@@ -39,13 +42,15 @@ def gemm(
     """`reduce(activation(alpha * a @ b + beta * c + bias), axis)`, with no full-size temporary.
 
     Args:
-        a: Of shape (..., M, K): float16, float32 or float64. float16 is accumulated in float32.
+        a: Of shape (..., M, K): bfloat16, float16, float32 or float64. The first two are
+            accumulated in float32.
         b: Of shape (..., K, N) and the same type. The leading dimensions broadcast.
         alpha: If it is 0, neither `a` nor `b` is read.
         c: Broadcasts to (..., M, N). It is not read if `beta` is 0.
         bias: Broadcasts likewise: (N,) is added to every row, and (M, 1) to every column.
         activation: "relu", "gelu", "sigmoid", "tanh" or "silu".
-        reduce: "sum", "mean", "max", "min", "argmax", "argmin" or "logsumexp".
+        reduce: "sum", "mean", "max", "min", "argmax", "argmin" or "logsumexp". A list of these
+            gives a named tuple, from one pass.
         axis: The product's last axis, its last but one, both, or None for every axis.
         split_k: Forces dpreduce's own kernel, with K split into this many parts.
     """
@@ -68,7 +73,7 @@ def cooperative_reduce(
     alpha: float = 1,
     bias: Any = None,
     activation: str | None = None,
-    reduce: str | None = None,
+    reduce: str | Sequence[str] | None = None,
     axis: Axis = None,
     keepdims: bool = False,
     out: Any = None,
@@ -76,7 +81,7 @@ def cooperative_reduce(
     """Combines the partial results of a split-K product, and applies `gemm`'s epilogue.
 
     Args:
-        tiles: Of shape (L, ..., M, N): float16, float32 or float64.
+        tiles: Of shape (L, ..., M, N): bfloat16, float16, float32 or float64.
         op: What combines the L tiles: "sum", "prod", "max" or "min".
         axis: Counts in the combined array, of shape (..., M, N).
     """
@@ -94,36 +99,44 @@ def _run(
     alpha: float,
     beta: float,
 ) -> Any:
+    listed = arguments.reducer if isinstance(arguments.reducer, tuple) else None
+    if listed and out is not None:
+        raise ValueError("out= takes one result, and a list in reduce= gives several")
     arrays = _views({**operands, **{name: x for name, x in terms.items() if x is not None}})
     first = next(iter(arrays.values()))
     target = None if out is None else first.kind.view_out(out, first)
     # Each value of these is read just before that of the result is written.
     updated = () if arguments.reducer else ("c", "bias")
     updates = bool(target and any(target.is_same(arrays[x]) for x in updated if x in arrays))
-    request = GemmRequest(arguments, None if arguments.combiner else find_vendor(first), updates)
+    vendor = None if arguments.combiner else find_vendor(first)
+    options = current.get()
+    distrusts = not arguments.combiner and distrusts_matrix_unit(first, options)
+    request = GemmRequest(arguments, vendor, updates, distrusts)
     scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
     plan, results = engine.run(
         request,
-        current.get(),
+        options,
         arrays,
         target,
         scalars=scalars,
         in_place=updated,
         alignment=ALIGNMENT,
     )
+    if listed and results:
+        return named_tuple(listed, *map(first.kind.present, results))
     return first.kind.deliver(results[0], target, out) if results else plan
 
 
 def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
     (first_name, array), *others = arrays.items()
     first = view_of(array)
-    views = {first_name: first}
+    views, dtype = {first_name: first}, first.dtype.newbyteorder("=")
     for name, other in others:
-        if isinstance(other, int | float | list | tuple) and first.dtype.kind == "f":
+        if isinstance(other, int | float | list | tuple) and dtype in FLOAT_TYPES:
             # Python's numbers have no type or place of their own.
-            other = first.kind.from_host(
-                np.asarray(view_of(other).array, first.dtype.newbyteorder("=")), first
-            ).array
+            given = view_of(other).array
+            typed = to_bfloat16(given) if dtype == BFLOAT16 else np.asarray(given, dtype)
+            other = first.kind.from_host(typed, first).array
         views[name] = beside(name, other, first_name, first)
     return views
 
@@ -133,16 +146,15 @@ def _arguments(
     alpha: float,
     beta: float,
     activation: str | None,
-    reduce: str | None,
+    reduce: str | Sequence[str] | None,
     axis: Any,
     keepdims: bool,
     split_k: int | None,
 ) -> Arguments:
     if activation is not None:
         _require_known("activation", activation, ACTIVATIONS)
-    if reduce is not None:
-        _require_known("reduce", reduce, REDUCERS)
-    elif axis is not None:
+    reducer = None if reduce is None else checked_reducers(reduce)
+    if reducer is None and axis is not None:
         raise ValueError(f"axis={axis} says what reduce= runs over, but no reduce= was given")
     axis = None if axis is None else as_axis(axis)
     return Arguments(
@@ -151,11 +163,22 @@ def _arguments(
         alpha != 0,
         beta != 0,
         activation,
-        reduce,
+        reducer,
         axis,
         bool(keepdims),
         split_k,
     )
+
+
+def checked_reducers(reduce: str | Sequence[str]) -> str | tuple[str, ...]:
+    if isinstance(reduce, str) or not isinstance(reduce, Sequence):
+        _require_known("reduce", reduce, REDUCERS)
+        return reduce
+    for name in reduce:
+        _require_known("reduce", name, REDUCERS)
+    if not reduce or len(set(reduce)) < len(reduce):
+        raise ValueError(f"reduce={reduce!r} must name at least one reduction, and each only once")
+    return tuple(reduce)
 
 
 def _real(name: str, value: object) -> float:

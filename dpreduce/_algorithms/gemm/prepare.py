@@ -15,13 +15,14 @@ from dpreduce._core.devices import MAX_GROUP_SIZE, Device
 from dpreduce._core.layout import Description
 from dpreduce._core.plan import GemmPlan
 from dpreduce._kernels.catalogue import COOPERATIVE
-from dpreduce._runtime.program import OUT, Program, Site
+from dpreduce._runtime.program import OUT, Program, Result, Site
 
 
 class GemmRequest(NamedTuple):
     arguments: Arguments
     vendor: Vendor | None
     updates: bool = False
+    distrusts_matrix_unit: bool = False
 
     def prepare(
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
@@ -33,6 +34,8 @@ class GemmRequest(NamedTuple):
         # A device's library cannot serve a call that has fallen back to the host.
         vendor = self.vendor if site.backend != "host" or self.vendor is BLAS else None
         device = site.device()
+        if self.distrusts_matrix_unit:
+            device = device._replace(matrix_unit=None)
         route = choose_route(task, site.backend, device, site.options, split_k, vendor)
         sequence = StepSequence(route, site, device)
         scratch = tuple(
@@ -45,6 +48,7 @@ class GemmRequest(NamedTuple):
             task.out.dtype,
             writes_out,
             scratch,
+            results=tuple(Result(name, shape, x.dtype, None) for name, x in task.listed),
         )
 
 
@@ -75,6 +79,7 @@ def _plan(sequence: StepSequence, device: Device) -> GemmPlan:
         depth=task.sizes[DEPTH],
         vendor=route.vendor,
         panels=sequence.panels,
+        unit=route.unit,
     )
     if task.b or not sequence.reduction:
         return plan

@@ -5,7 +5,7 @@ import struct
 from enum import IntEnum
 
 from dpreduce._algorithms.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand
-from dpreduce._algorithms.gemm.planner.tiles import Tiling
+from dpreduce._algorithms.gemm.planner.tiles import MATRIX_CHUNK, Tiling
 from dpreduce._core.dtypes import rounded
 from dpreduce._kernels import structs
 from dpreduce._kernels.dispatch import Pass, in_launches
@@ -90,13 +90,14 @@ def _pack_strides(x: Operand, down: int, across: int) -> bytes:
 def _pack_operand(x: Operand | None, down: int, across: int, tiling: Tiling, depth: int) -> bytes:
     if x is None:
         return structs.GEMM_OPERAND.pack()
-    closer, size = x.closer(down, across), x.dtype.itemsize
-    dense = x.strides[closer] == size and x.aligned_to(4 * size, ignoring=closer)
+    closer = x.closer(down, across)
+    at_once = MATRIX_CHUNK if tiling.matrix and across == DEPTH else 4
+    dense = x.is_dense(down, across, at_once)
     if closer == DEPTH and tiling.depth_jobs > 1:
-        dense &= tiling.job_depth(depth) % 4 == 0
+        dense &= tiling.job_depth(depth) % at_once == 0
     return structs.GEMM_OPERAND.pack(
         strides=_pack_strides(x, down, across),
-        format=structs.pack_format(f"f{size}", not x.dtype.isnative),
+        format=structs.pack_format(x.code, not x.dtype.isnative),
         rows_are_closer=closer == down,
         dense=dense,
     )

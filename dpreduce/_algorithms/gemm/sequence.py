@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +58,7 @@ class StepSequence:
         self.kernel = route.vendor or ""  # of the first step
 
         # That of the kernel that runs the epilogue.
-        if route.tiling and route.copies == 1:
+        if route.tiling and not route.stores:
             self.tiling = route.tiling
         elif route.work_groups:
             self.tiling = tile_group_stored((*self.panel, 1), device)
@@ -70,13 +70,18 @@ class StepSequence:
         self._counts = list(map(ceil_div, (*others, max(columns, 1)), self.panel))
         self.panels = math.prod(self._counts) if self.task.results else 0
         self._operands = {x: own for x in _OPERANDS if (own := getattr(self.task, x))}
+        self._operands |= dict(self.task.listed)
+        # By the name of their scratch, the reducers that each kind of state serves.
+        shared: Sequence[Sequence[str | None]] = self.task.states or [[self.task.reducer]]
+        self._states = {f"states{number}": names for number, names in enumerate(shared)}
+        self._indexes = any(names[0] in ("argmax", "argmin") for names in shared)
         self._steps_of = functools.lru_cache(maxsize=LISTED_PANELS)(self._new_steps)
         # The first panel settles the scratch, and says whether the device can build the kernels.
         few = self.panels <= LISTED_PANELS
         first = list(itertools.islice(self._placed(), None if few else 1))
         self._listed = first if few else None
         if self.slots.needed and self.task.results:
-            self.scratch["states"] = (self.slots.bytes // 8 + 1, np.dtype("i8"))
+            self.scratch |= dict.fromkeys(self._states, (self.slots.bytes // 8 + 1, np.dtype("i8")))
 
     def run(self, arrays: Mapping[str, View], scalars: bytes) -> None:
         for steps, shifts in self._placed() if self._listed is None else self._listed:
@@ -113,31 +118,45 @@ class StepSequence:
 
         task = self.task
         sizes = tuple(map(min, map(operator.sub, task.sizes, corner), self.panel))
-        index = distance(task.numbering) if task.reducer in ("argmax", "argmin") else 0
-        distances = {x.buffer: distance(x) for x in self._operands.values()}
+        index = distance(task.numbering) if self._indexes else 0
+        distances = {name: distance(x) for name, x in self._operands.items()}
         form = Form(role, sizes, index, tuple([n % ALIGNMENT for n in distances.values()]))
-        shifts = {name: n & -ALIGNMENT for name, n in distances.items() if n & -ALIGNMENT}
+        shifts = {
+            self._operands[name].buffer: n & -ALIGNMENT
+            for name, n in distances.items()
+            if n & -ALIGNMENT
+        }
         return Placed(self._steps_of(form), shifts)
 
     def _new_steps(self, form: Form) -> list[Step]:
         task, slots = self.task, self.slots
         pairs = zip(self._operands.items(), form.offsets, strict=True)
+        operands = {name: x._replace(offset=offset) for (name, x), offset in pairs}
         block = task._replace(
             sizes=(*form.sizes, task.sizes[DEPTH]),
             numbering=task.numbering._replace(offset=form.first_index),
-            **{name: x._replace(offset=offset) for (name, x), offset in pairs},
+            **{name: x for name, x in operands.items() if name in _OPERANDS},
         )
         if form.role == MERGE:
-            work_groups = self.route.work_groups
-            merge = slots.merging(block, work_groups)
-            return [kernel_step(self.site, work_groups, "merge", *merge, length=task.length)]
+            return [
+                self._merge(block._replace(reducer=x, out=operands.get(str(x), block.out)), buffer)
+                for buffer, reducers in self._states.items()
+                for x in reducers
+            ]
         steps, block = self._source(block)
         if slots.needed:
             writes = Writes.STATES if form.role == FIRST else Writes.MERGED_STATES
-            steps.append(self._kernel(block._replace(out=slots.as_output()), self.tiling, writes))
+            for buffer, (reducer, *_) in self._states.items():
+                leaving = block._replace(reducer=reducer, out=slots.as_output(buffer))
+                steps.append(self._kernel(leaving, self.tiling, writes))
         elif block.has_epilogue or not self.route.in_place:
             steps.append(self._kernel(block, self.tiling))
         return steps
+
+    def _merge(self, block: GemmTask, buffer: str) -> Step:
+        work_groups = self.route.work_groups
+        merge = self.slots.merging(block, buffer, work_groups)
+        return kernel_step(self.site, work_groups, "merge", *merge, length=self.task.length)
 
     def _source(self, block: GemmTask) -> tuple[list[Step], GemmTask]:
         """The steps that store a block's values, and what is left to do."""
@@ -145,7 +164,7 @@ class StepSequence:
         if route.vendor:
             product = block.out if route.in_place else self._store("panel", block)
             return [vendor_step(block, product)], block.reading(product, 1)
-        if route.tiling and route.copies > 1:
+        if route.tiling and route.stores:
             copies = self._store("copies", block, route.copies)
             steps.append(self._kernel(block.bare(copies), route.tiling))
             block = block.reading(copies, route.copies)
@@ -174,6 +193,7 @@ class StepSequence:
 
     def _kernel(self, block: GemmTask, tiling: Tiling, writes: Writes = Writes.RESULTS) -> Step:
         kind = f"teams{tiling.teams}" if block.b else "epilogue"
+        kind = tiling.matrix.kind if tiling.matrix else kind
         barrier = self.route.barrier if block.b else "none"
         self.kernel = self.kernel or kernel_for(self.site, self.route.work_groups, block, kind)
         return kernel_step(
@@ -185,4 +205,5 @@ class StepSequence:
             length=self.task.length,
             writes=writes,
             barrier=barrier,
+            unit=self.route.unit if block.b else None,
         )

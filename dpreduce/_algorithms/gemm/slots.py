@@ -24,24 +24,28 @@ class Slots:
         results = [1 if gone else size for size, gone in zip(first, task.reduced, strict=True)]
         self.slots = math.prod(slots)  # of each result
         self.bytes = math.prod(results) * self.slots * STATE_BYTES
-        self.needed = self.slots != 1 or any(
-            gone and size > most
-            for size, most, gone in zip(task.sizes, panel, task.reduced, strict=False)
+        self.needed = (
+            bool(task.listed)
+            or self.slots != 1
+            or any(
+                gone and size > most
+                for size, most, gone in zip(task.sizes, panel, task.reduced, strict=False)
+            )
         )
         self._among_results = contiguous_strides(results, self.slots * STATE_BYTES)
         self._among_slots = contiguous_strides(slots, STATE_BYTES)
 
-    def as_output(self) -> Operand:
+    def as_output(self, buffer: str) -> Operand:
         """For the epilogue, which counts jobs along a reduced dimension."""
         both = zip(self._among_slots, self._among_results, self.task.reduced, strict=True)
         strides = [slot if gone else result for slot, result, gone in both]
-        return Operand("states", self.task.out.dtype, (*strides, 0))
+        return Operand(buffer, self.task.out.dtype, (*strides, 0))
 
-    def merging(self, block: GemmTask, work_groups: bool) -> tuple[GemmTask, Tiling]:
+    def merging(self, block: GemmTask, buffer: str, work_groups: bool) -> tuple[GemmTask, Tiling]:
         """The merge kernel's work for the results of this block."""
         kept = [1 if gone else size for size, gone in zip(block.sizes, block.reduced, strict=False)]
         sizes = (*kept[:DEPTH], self.slots, 1)
-        states = Operand("states", block.out.dtype, (*self._among_results[:-1], STATE_BYTES, 0))
+        states = Operand(buffer, block.out.dtype, (*self._among_results[:-1], STATE_BYTES, 0))
         if work_groups:
             rows = MAX_GROUP_SIZE >> (self.slots // 4).bit_length()
         else:

@@ -14,6 +14,7 @@ from dpreduce._core.codes import Types
 from dpreduce._core.devices import ARCHITECTURES, MAX_GROUP_SIZE
 from dpreduce._core.layout import Description
 from dpreduce._core.plan import Plan
+from dpreduce._kernels import matrix_shapes
 from dpreduce._kernels.catalogue import MIXED, kernel_name
 from dpreduce._kernels.dispatch import Dispatch
 from dpreduce._runtime.program import KernelStep, Site, Step
@@ -22,7 +23,8 @@ _RULES = {"sum": rules.SUM, "prod": rules.PROD, "max": rules.MAX, "min": rules.M
 
 
 def kernel_for(site: Site, work_groups: bool, block: GemmTask, kind: str) -> str:
-    element = f"f{block.a.dtype.itemsize}"
+    # Apart from those for matrix units, a kernel for float16 serves bfloat16 too.
+    element = block.a.code if kind in matrix_shapes.KINDS else f"f{block.a.dtype.itemsize}"
     if kind == "merge":
         element = block.value
     elif not work_groups or not block.plain(site.backend):
@@ -40,8 +42,11 @@ def kernel_step(
     length: int = 1,
     writes: Writes = Writes.RESULTS,
     barrier: str = "none",
+    unit: str | None = None,
 ) -> Step:
     named = barrier == "named"
+    items = ARCHITECTURES["nvidia"].heavy_items_per_unit
+    items = tiling.matrix.groups_per_unit * MAX_GROUP_SIZE if tiling.matrix else items
     # A kernel's every pointer must be valid, so the output stands in for an absent operand.
     operands = [x or block.out for x in (block.a, block.b, block.c, block.bias, block.out)]
     dispatch = Dispatch(
@@ -50,7 +55,8 @@ def kernel_step(
         pack(block, tiling, length=length, writes=writes, named=named, work_groups=work_groups),
         MAX_GROUP_SIZE if work_groups else None,
         named_barriers=named,
-        items_per_unit=ARCHITECTURES["nvidia"].heavy_items_per_unit if block.b else None,
+        items_per_unit=items if block.b else None,
+        matrix_unit=unit,
     )
     unscaled = None if block.scaled or block.c else pack_scalars(block.value, 1, 0)
     return KernelStep(site, dispatch, tuple(x.buffer for x in operands), unscaled)

@@ -12,11 +12,13 @@ from dpreduce._algorithms.gemm.planner.vendor import Vendor
 from dpreduce._arrays.base import CudaKind, View
 from dpreduce._backends import host
 from dpreduce._core import fork
+from dpreduce._core.dtypes import BFLOAT16
 from dpreduce._core.plan import ceil_div
 
 BLAS = Vendor("NumPy's BLAS")
 DPNP = Vendor("dpnp.matmul", copies_slices=True)
 CUBLAS = Vendor("cuBLAS")
+CUDA_R_16BF = 14  # of cudaDataType
 BLAS_WORK = 1 << 33  # multiplications of float32 that take two cores about a tenth of a second
 
 
@@ -103,7 +105,8 @@ def _torch_is_exact(dtype: np.dtype) -> bool:
 
     settings = torch.backends.cuda.matmul
     if dtype.itemsize == 2:
-        return "dtype_out" in torch.ops.aten.mm.overloads() and not settings.allow_fp16_accumulation
+        widens = "dtype_out" in torch.ops.aten.mm.overloads()
+        return widens and (dtype == BFLOAT16 or not settings.allow_fp16_accumulation)
     if hasattr(settings, "fp32_precision"):
         return dtype.itemsize == 8 or settings.fp32_precision != "tf32"
     return dtype.itemsize == 8 or not settings.allow_tf32
@@ -130,6 +133,8 @@ def _multiply_cupy(a: View, b: View, out: View) -> None:
     from cupy.cuda import cublas, runtime
 
     types = {2: runtime.CUDA_R_16F, 4: runtime.CUDA_R_32F, 8: runtime.CUDA_R_64F}
+    if a.dtype == BFLOAT16:
+        types[2] = CUDA_R_16BF
 
     def described(matrix: View) -> tuple[int, int, int]:
         return matrix.address, types[matrix.dtype.itemsize], max(_steps(matrix))

@@ -59,6 +59,15 @@ DPREDUCE_INLINE Vec<Stored<Element>, kLanes<V>> encode(V x) {
   }
 }
 
+// In a product's operands, Half stands for both floats of two bytes.
+template <class Element, class T>
+DPREDUCE_INLINE T decode_operand(Stored<Element> stored, Format format) {
+  if constexpr (std::is_same_v<Element, Half>) {
+    if (format.kind == Format::kBFloat) return decode<BFloat, float>(stored);
+  }
+  return decode<Element, T>(stored);
+}
+
 // A float64 element is only read as a double, so a float kernel holds no fp64.
 template <class T>
 DPREDUCE_NOINLINE T load_mixed(const char* address, Format format) {
@@ -70,7 +79,7 @@ DPREDUCE_NOINLINE T load_mixed(const char* address, Format format) {
   if constexpr (sizeof(T) == 8) {
     if (format.bytes == 8) return bit_cast<double>(bits);
   }
-  return format.bytes == 2 ? target::half_to_float(static_cast<u16>(bits))
+  return format.bytes == 2 ? decode_operand<Half, float>(bits, format)
                            : bit_cast<float>(static_cast<u32>(bits));
 }
 

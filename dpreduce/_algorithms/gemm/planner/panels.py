@@ -10,6 +10,8 @@ from dpreduce._core.plan import ceil_div
 PANEL_BYTES = 32 << 20
 # The jobs of one launch, if each leaves a partial state for a whole tile.
 JOBS_WITH_STATES = 1 << 18
+# Likewise for the states of single rows.
+ROW_STATES = 1 << 20
 
 
 def stored_panel(
@@ -38,6 +40,16 @@ def fused_panel(task: GemmTask, job_rows: int) -> Sizes:
     rows, columns = (max(size, 1) for size in task.sizes[ROWS:DEPTH])
     rows = min(rows, JOBS_WITH_STATES * job_rows)
     return _with_batches(task, rows, columns, JOBS_WITH_STATES // ceil_div(rows, job_rows))
+
+
+def with_room_for_states(task: GemmTask, panel: Sizes, column_jobs: int) -> Sizes:
+    """Fewer rows, if each leaves states for a merge kernel: for a list, or for several jobs."""
+    if not task.reducer or task.over_rows or not (task.listed or column_jobs > 1):
+        return panel
+    *batches, rows, columns = panel
+    most = max(ROW_STATES // (column_jobs * max(len(task.states), 1)), 1)
+    rows = _share(rows, most)
+    return _with_batches(task, rows, columns, min(math.prod(batches), most // rows))
 
 
 def can_store_in_result(task: GemmTask, *, packed: bool) -> bool:

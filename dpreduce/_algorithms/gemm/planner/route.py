@@ -2,11 +2,17 @@
 
 from typing import NamedTuple
 
+from dpreduce._algorithms.gemm.planner.matrix import (
+    MATRIX_TEAMS,
+    matrix_kernels,
+    tile_matrix_product,
+)
 from dpreduce._algorithms.gemm.planner.panels import (
     can_store_in_result,
     fused_panel,
     stored_panel,
     whole_panel,
+    with_room_for_states,
 )
 from dpreduce._algorithms.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
 from dpreduce._algorithms.gemm.planner.tiles import (
@@ -16,7 +22,12 @@ from dpreduce._algorithms.gemm.planner.tiles import (
     tile_for_cpu,
     tile_group_product,
 )
-from dpreduce._algorithms.gemm.planner.vendor import Vendor, vendor_can_serve, vendor_is_faster
+from dpreduce._algorithms.gemm.planner.vendor import (
+    Vendor,
+    plain_nanoseconds,
+    vendor_can_serve,
+    vendor_is_faster,
+)
 from dpreduce._core.devices import MAX_GROUP_SIZE, Device
 from dpreduce._core.forced import cooperative_barrier, uses_work_groups
 from dpreduce._core.options import Options
@@ -36,10 +47,18 @@ class Route(NamedTuple):
     vendor: str | None = None
     combines_first: bool = False  # a reduction kernel combines the copies before the epilogue
     in_place: bool = False  # that kernel or the vendor writes where the result will be
+    stores: bool = False  # dpreduce's product leaves the epilogue to another kernel
+    unit: str | None = None
 
     @property
     def copies(self) -> int:
         return self.tiling.depth_jobs if self.tiling else 1
+
+
+class OwnProduct(NamedTuple):
+    nanoseconds: float
+    tiling: Tiling
+    unit: str | None = None
 
 
 def choose_route(
@@ -50,52 +69,102 @@ def choose_route(
     split_k: int | None,
     vendor: Vendor | None,
 ) -> Route:
-    wants_groups = split_k and backend != "host" and options.strategy != "item"
-    demand = f"split_k={split_k}" if wants_groups else ""
-    work_groups = uses_work_groups(backend, device, options, demand)
+    work_groups = uses_work_groups(
+        backend, device, options, _demand(task, backend, options, split_k)
+    )
     if work_groups and device.group_size < MAX_GROUP_SIZE:
         raise ValueError(f"gemm needs work-groups of {MAX_GROUP_SIZE}, which {device.name} lacks")
     task = _oriented(task, work_groups)
     forced = bool(split_k or options.strategy or options.finish or options.barrier)
     if task.b is None:
-        return _route_for_tiles(task, work_groups, forced)
+        route = _route_for_tiles(task, work_groups, forced)
+    else:
+        _require_servable(options, work_groups, device)
+        own = _own_product(task, backend, device, options, split_k, work_groups)
+        # A CPU's BLAS has threads of its own, and does not share a long K among them.
+        on_cpu = device.architecture == "cpu" and (options.threads or own.tiling.depth_jobs > 1)
+        may_leave = vendor and not (forced or on_cpu or options.matrix_unit is not None)
+        route = _route_for_product(
+            task, device, options, own, vendor if may_leave else None, work_groups, forced
+        )
+    column_jobs = route.tiling.jobs(task.sizes)[1] if route.tiling and not route.stores else 1
+    return route._replace(panel=with_room_for_states(task, route.panel, column_jobs))
 
-    _require_servable(options, work_groups, device)
+
+def _demand(task: GemmTask, backend: str, options: Options, split_k: int | None) -> str:
+    """What asks a SYCL CPU device for work-groups."""
+    if backend == "host" or options.strategy == "item":
+        return ""
+    if options.matrix_unit and task.b:
+        return "matrix_unit=True"
+    return f"split_k={split_k}" if split_k else ""
+
+
+def _own_product(
+    task: GemmTask,
+    backend: str,
+    device: Device,
+    options: Options,
+    split_k: int | None,
+    work_groups: bool,
+) -> OwnProduct:
     split = _forced_split(options, split_k)
+
+    def depth_jobs(teams: int) -> int | None:
+        return split_k // teams if split_k else split
+
+    if kernels := matrix_kernels(task, backend, device, options, split):
+        choices = _team_choices(task, backend, options, split_k, MATRIX_TEAMS)
+        products = [
+            OwnProduct(*tile_matrix_product(task, device, x, depth_jobs(x.shape.teams)), x.unit)
+            for x in kernels
+            if x.shape.teams in choices
+        ]
+        return min(products)
     if work_groups:
         work, tiling = min(
-            tile_group_product(
-                task.sizes, device, task.value, teams, split_k // teams if split_k else split
-            )
-            for teams in _team_choices(task, backend, options, split_k)
+            tile_group_product(task.sizes, device, task.value, teams, depth_jobs(teams))
+            for teams in _team_choices(task, backend, options, split_k, GEMM_TEAMS)
         )
     else:
-        tiling = tile_for_cpu(task.sizes, task.value, split)
-        work = cpu_work(task.sizes, task.value)
+        work, tiling = cpu_work(task.sizes, task.value), tile_for_cpu(task.sizes, task.value, split)
+    return OwnProduct(plain_nanoseconds(task, device, work), tiling)
 
-    # A CPU's BLAS has threads of its own, and does not share a long K among them.
-    stays_own = forced or (
-        device.architecture == "cpu" and (options.threads or tiling.depth_jobs > 1)
-    )
-    if vendor and not stays_own:
+
+def _route_for_product(
+    task: GemmTask,
+    device: Device,
+    options: Options,
+    own: OwnProduct,
+    vendor: Vendor | None,
+    work_groups: bool,
+    forced: bool,
+) -> Route:
+    if vendor:
         in_place = can_store_in_result(task, packed=True)
         if in_place:
             panel = whole_panel(task, one_matrix=True)
         else:
             panel = stored_panel(task, 1, one_matrix=True, widest=vendor.copies_slices)
-        if vendor_can_serve(task, vendor, panel) and vendor_is_faster(task, device, panel, work):
+        faster = vendor_is_faster(task, device, panel, own.nanoseconds)
+        if faster and vendor_can_serve(task, vendor, panel):
             why = f"{vendor.name} is faster for a product of this shape"
             if task.has_epilogue:
                 why += ", so it feeds the fused epilogue in panels"
             return Route(task, work_groups, why, panel, vendor=vendor.name, in_place=in_place)
 
+    tiling = own.tiling
     barrier = cooperative_barrier(device, options) if tiling.teams > 1 else "none"
     copies = tiling.depth_jobs
     combines = copies > COPIES_IN_EPILOGUE
-    panel = stored_panel(task, copies + combines) if copies > 1 else fused_panel(task, tiling.rows)
+    # A kernel keeps one kind of state.
+    stores = copies > 1 or len(task.states) > 1
+    panel = stored_panel(task, copies + combines) if stores else fused_panel(task, tiling.rows)
     in_place = combines and can_store_in_result(task, packed=False)
-    why = _why(tiling, forced)
-    return Route(task, work_groups, why, panel, tiling, barrier, None, combines, in_place)
+    why = _why(tiling, forced, stores)
+    return Route(
+        task, work_groups, why, panel, tiling, barrier, None, combines, in_place, stores, own.unit
+    )
 
 
 def _oriented(task: GemmTask, work_groups: bool) -> GemmTask:
@@ -115,6 +184,7 @@ def _route_for_tiles(task: GemmTask, work_groups: bool, forced: bool) -> Route:
         task.has_epilogue
         and task.combiner == "sum"
         and 0 < copies <= COPIES_IN_EPILOGUE
+        and len(task.states) <= 1
         and not forced
     ):
         why = "the tiles are few, so the epilogue adds them as it reads"
@@ -144,8 +214,10 @@ def _forced_split(options: Options, split_k: int | None) -> int | None:
     return split_k or (2 if options.finish else None)
 
 
-def _team_choices(task: GemmTask, backend: str, options: Options, split_k: int | None) -> list[int]:
-    possible = list(GEMM_TEAMS) if task.plain(backend) else [1]
+def _team_choices(
+    task: GemmTask, backend: str, options: Options, split_k: int | None, built: tuple[int, ...]
+) -> list[int]:
+    possible = list(built) if task.plain(backend) else [1]
     obstacle = "an operand is unaligned"
     if split_k:
         # With a forced finish, at least two work-groups must be left to share the split.
@@ -166,9 +238,11 @@ def _team_choices(task: GemmTask, backend: str, options: Options, split_k: int |
     return possible[-1:] if split_k else possible
 
 
-def _why(tiling: Tiling, forced: bool) -> str:
+def _why(tiling: Tiling, forced: bool, stores: bool) -> str:
     parts = [f"{tiling.teams} teams in a work-group"] * (tiling.teams > 1)
     parts += [f"{tiling.depth_jobs} jobs"] * (tiling.depth_jobs > 1)
+    if not parts and stores:
+        return "dpreduce's own kernel fills panels, as these reductions keep different states"
     if not parts:
         return "dpreduce's own kernel hands each tile straight to the epilogue"
     reason = "as K is long" if tiling.depth_jobs > 1 else "as their smaller tile fits better"

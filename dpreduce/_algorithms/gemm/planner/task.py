@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dpreduce._core.dtypes import code_of
+
 ACTIVATIONS = ("relu", "gelu", "sigmoid", "tanh", "silu")
 REDUCERS = ("sum", "mean", "max", "min", "argmax", "argmin", "logsumexp")
+# Reducers that one state serves. The first of each keeps all that the other needs.
+SHARED_STATES = (("sum", "mean"), ("argmax", "max"), ("argmin", "min"), ("logsumexp",))
 COMBINERS = ("sum", "prod", "max", "min")
 
 # Sizes and strides list the batch dimensions, of which there are at least two, and then these.
@@ -26,11 +30,20 @@ class Operand(NamedTuple):
     offset: int = 0
     misalignment: int = 0  # the buffer's address modulo ALIGNMENT
 
+    @property
+    def code(self) -> str:
+        return code_of(self.dtype, "gemm cannot hold")
+
     def aligned_to(self, size: int, ignoring: int | None = None) -> bool:
         strides = list(self.strides)
         if ignoring is not None:
             del strides[ignoring]
         return all(offset % size == 0 for offset in (self.misalignment + self.offset, *strides))
+
+    def is_dense(self, first: int, second: int, count: int) -> bool:
+        """Whether so many neighbours along the closer dimension can be moved at once."""
+        closer, size = self.closer(first, second), self.dtype.itemsize
+        return self.strides[closer] == size and self.aligned_to(count * size, ignoring=closer)
 
     def is_packed(self, sizes: Sequence[int], first: int, second: int) -> bool:
         """Whether a matrix of these sizes is contiguous, in either order."""
@@ -64,6 +77,15 @@ class GemmTask(NamedTuple):
     over_rows: bool = False
     over_batches: bool = False
     updates: bool = False  # `out` holds c or the bias, until the epilogue has read it
+    # For a list of reducers, each with its output. `reducer` and `out` repeat one of them.
+    listed: tuple[tuple[str, Operand], ...] = ()
+
+    @property
+    def states(self) -> list[list[str]]:
+        """The listed reducers, by the state that they share."""
+        asked = dict(self.listed)
+        shared = ([name for name in names if name in asked] for names in SHARED_STATES)
+        return [names for names in shared if names]
 
     @property
     def has_epilogue(self) -> bool:
@@ -123,4 +145,5 @@ class GemmTask(NamedTuple):
             bias=self.bias and turn(self.bias),
             out=turn(self.out),
             numbering=turn(self.numbering),
+            listed=tuple((name, turn(x)) for name, x in self.listed),
         )

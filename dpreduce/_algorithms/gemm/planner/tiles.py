@@ -8,10 +8,12 @@ from dpreduce._algorithms.reduce.planner.cpu import MAX_PIECE
 from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.plan import ceil_div
+from dpreduce._kernels.matrix_shapes import MatrixShape
 
 # Limits of the kernels.
 TEAM_DEPTH = 8  # GroupProduct::kTeamDepth
 STAGE_DEPTH = 4 * TEAM_DEPTH
+MATRIX_DEPTH, MATRIX_CHUNK = 64, 8  # matrix::kBlockSide and kChunk
 STORED_TILE = 64  # GroupStoredTiles' side
 CPU_ROW_BYTES = 1024  # SimdEpilogue::kRows
 CPU_COLUMNS = 96  # SimdProduct::kColumns
@@ -40,6 +42,7 @@ class Tiling(NamedTuple):
     columns: int
     depth_jobs: int = 1
     teams: int = 1
+    matrix: MatrixShape | None = None
 
     def jobs(self, sizes: Sizes) -> tuple[int, int]:
         """Along the rows and the columns. Rows without columns still have results."""
@@ -49,14 +52,15 @@ class Tiling(NamedTuple):
     def job_depth(self, depth: int) -> int:
         share = ceil_div(depth, self.depth_jobs)
         # Whole stages keep the loads aligned, but must not leave the last job without work.
-        rounded = (ceil_div(share, unit) * unit for unit in (STAGE_DEPTH, 4))
+        units = (MATRIX_DEPTH, MATRIX_CHUNK) if self.matrix else (STAGE_DEPTH, 4)
+        rounded = (ceil_div(share, unit) * unit for unit in units)
         fitting = (size for size in rounded if 0 < (self.depth_jobs - 1) * size < depth)
         return next(fitting, share)
 
 
-def _busy_jobs(depth: int, most: int) -> int:
+def busy_jobs(depth: int, most: int, stage: int = STAGE_DEPTH) -> int:
     """At most so many, each with whole stages."""
-    stages = max(ceil_div(depth, STAGE_DEPTH), 1)
+    stages = max(ceil_div(depth, stage), 1)
     return ceil_div(stages, ceil_div(stages, max(most, 1)))
 
 
@@ -81,7 +85,7 @@ def tile_group_product(
     filling = min(resident // (strips * across), depth // (teams * SPLIT_OVERHEAD))
 
     def estimate(splits: int) -> tuple[float, Tiling]:
-        run = _tiles_per_job(strips * splits, across, resident)
+        run = tiles_per_job(strips * splits, across, resident)
         waves = ceil_div(strips * splits * ceil_div(across, run), resident)
         steps = ceil_div(depth, splits * teams * TEAM_DEPTH) * TEAM_DEPTH + TILE_OVERHEAD
         time = waves * run * steps * SLOWDOWN_FOR_TEAMS[teams] + SPLIT_OVERHEAD * (splits > 1)
@@ -89,7 +93,7 @@ def tile_group_product(
         return work, Tiling(tile_rows, run * tile_columns, splits, teams)
 
     fewest = ceil_div(depth, teams * LONGEST_GROUP_SUM)
-    unforced = [_busy_jobs(depth, jobs) for jobs in (fewest, max(filling, fewest))]
+    unforced = [busy_jobs(depth, jobs) for jobs in (fewest, max(filling, fewest))]
     return min(map(estimate, [depth_jobs] if depth_jobs else unforced))
 
 
@@ -97,11 +101,11 @@ def tile_group_stored(sizes: Sizes, device: Device) -> Tiling:
     rows, columns, _ = sizes[ROWS:]
     strips = max(math.prod(sizes[:ROWS]) * ceil_div(rows, STORED_TILE), 1)
     resident = max(device.compute_units * device.kernels.items_per_unit // device.group_size, 1)
-    run = _tiles_per_job(strips, max(ceil_div(columns, STORED_TILE), 1), resident)
+    run = tiles_per_job(strips, max(ceil_div(columns, STORED_TILE), 1), resident)
     return Tiling(STORED_TILE, run * STORED_TILE)
 
 
-def _tiles_per_job(strips: int, across: int, resident: int) -> int:
+def tiles_per_job(strips: int, across: int, resident: int) -> int:
     """The longest run of tiles along the columns that leaves the last wave of jobs well filled."""
 
     def time(run: int) -> float:
@@ -127,7 +131,7 @@ def tile_for_cpu(sizes: Sizes, value: str, depth_jobs: int | None) -> Tiling:
     across = ceil_div(columns, CPU_COLUMNS)
     if depth_jobs is None:
         filling = min(CPU_JOBS // 2 // (strips * across), depth // CPU_SPLIT_DEPTH)
-        depth_jobs = _busy_jobs(depth, max(filling, ceil_div(depth, LONGEST_CPU_SUM)))
+        depth_jobs = busy_jobs(depth, max(filling, ceil_div(depth, LONGEST_CPU_SUM)))
     work = batches * rows * columns * (depth + TILE_OVERHEAD)
     wanted = max(min(work // CPU_JOB_WORK, CPU_JOBS) // depth_jobs, 1)
     if strips * across * 8 < wanted:

@@ -52,8 +52,12 @@ def vendor_can_serve(task: GemmTask, vendor: Vendor, panel: Sizes) -> bool:
     return all(task.sizes) and copied * _panels(task, panel) <= SLICE_COPY_BYTES
 
 
-def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_work: float) -> bool:
-    """`own_work` is the fused kernel's multiplications, with its padding and overheads."""
+def plain_nanoseconds(task: GemmTask, device: Device, work: float) -> float:
+    """For so many multiplications by a kernel without matrix units."""
+    return work / SPEEDS[device.architecture].own[task.a.dtype.itemsize] / device.compute_units
+
+
+def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_nanoseconds: float) -> bool:
     speeds, size = SPEEDS[device.architecture], task.a.dtype.itemsize
     rows, columns, depth = task.sizes[ROWS:]
     if depth < speeds.least_depth:
@@ -65,7 +69,7 @@ def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_work: flo
     theirs = max(
         task.batches * each / device.compute_units, _panels(task, panel) * speeds.panel_nanoseconds
     )
-    return theirs < own_work / speeds.own[size] / device.compute_units
+    return theirs < own_nanoseconds
 
 
 def _panels(task: GemmTask, panel: Sizes) -> int:

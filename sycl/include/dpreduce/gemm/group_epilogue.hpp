@@ -154,7 +154,7 @@ class GroupEpilogue {
     } else {
       each_column(from, [&](T& value, int c) DPREDUCE_LAMBDA {
         if (grid_.column(c) >= span.count) return;
-        store_result(start + Grid::distance(c) * out.strides.column, out.format.bytes, value);
+        store_result(start + Grid::distance(c) * out.strides.column, out.format, value);
       });
     }
   }

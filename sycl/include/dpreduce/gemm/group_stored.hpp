@@ -48,7 +48,7 @@ class GroupStoredTiles {
           const auto four = Line<Stored<Element>, 4>::load(corner);
           DPREDUCE_UNROLL
           for (int j = 0; j < 4; ++j) {
-            const T value = decode<Element, T>(four[j]);
+            const T value = decode_operand<Element, T>(four[j], tiles.format);
             sums[j].values[i] += transposed ? value : 0;
             sums[i].values[j] += transposed ? 0 : value;
           }
@@ -61,7 +61,7 @@ class GroupStoredTiles {
       for (int c = 0; c < 4; ++c) {
         if (r >= rows || c >= columns) continue;
         const char* const address = corner + r * strides.row + c * strides.column;
-        row.values[c] += load_value<Element, T>(address, tiles.format);
+        row.values[c] += load_term<Element, T>(address, tiles.format);
       }
     });
   }

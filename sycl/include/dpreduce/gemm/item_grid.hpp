@@ -48,7 +48,8 @@ DPREDUCE_INLINE T load_term(const char* address, Format format) {
   if constexpr (std::is_same_v<Element, Mixed>) {
     return load_mixed<T>(address, format);
   } else if constexpr (std::is_same_v<T, float>) {
-    return format.bytes == 2 ? target::half_to_float(load<u16>(address)) : load<float>(address);
+    return format.bytes == 2 ? decode_operand<Half, T>(load<u16>(address), format)
+                             : load<float>(address);
   } else {
     return load<T>(address);
   }

@@ -62,7 +62,9 @@ class StageLoader {
       if (!takes_part()) break;
       const Place place = place_of(memory_.loop_item() + n * kMaxGroupSize);
       T* const first = stage.values + place.step * Target::kPitch + place.row;
-      const auto value = [&](int i) DPREDUCE_LAMBDA { return decode<Held, T>(fours_[n][i]); };
+      const auto value = [&](int i) DPREDUCE_LAMBDA {
+        return decode_operand<Held, T>(fours_[n][i], operand_.format);
+      };
       if (along_depth()) {
         DPREDUCE_UNROLL
         for (int i = 0; i < 4; ++i) first[i * Target::kPitch] = value(i);

@@ -1,4 +1,4 @@
-// What a gemm kernel is told about one launch. dpreduce/_gemm/problem.py packs these structs.
+// What a gemm kernel is told about one launch. _algorithms/gemm/problem.py packs these structs.
 //
 // The kernels reduce only along rows. The planner transposes a call that reduces down columns.
 #pragma once
@@ -17,7 +17,8 @@ struct Operand {
   Strides strides;
   Format format;        // of zero bytes if there is no such operand
   u16 rows_are_closer;  // in memory, than columns
-  u16 dense;            // four neighbours along the closer dimension may be moved at once
+  // Four neighbours along the closer dimension may be moved at once, or eight for a matrix unit.
+  u16 dense;
 
   DPREDUCE_INLINE bool present() const { return format.bytes != 0; }
 };

@@ -34,17 +34,16 @@ constexpr int kStateBytes = 24;
 template <class Op>
 DPREDUCE_INLINE void deliver(char* address, const StateOf<Op>& state, const Problem& problem) {
   static_assert(sizeof state <= kStateBytes);
-  const int bytes = problem.out.format.bytes;
   if (problem.writes != Writes::kResults) {
     StateOf<Op> merged = state;
     if (problem.writes == Writes::kMergedStates) Op::merge(merged, load<StateOf<Op>>(address));
     store(address, merged);
   } else if constexpr (!kIndexed<Op>) {
-    store_result(address, bytes, Op::finish(state, problem.scaling));
+    store_result(address, problem.out.format, Op::finish(state, problem.scaling));
   } else if (problem.reducer == Reducer::kArgMax) {
     store(address, state.index);
   } else {
-    store_result(address, bytes, problem.negated ? -state.value : state.value);
+    store_result(address, problem.out.format, problem.negated ? -state.value : state.value);
   }
 }
 

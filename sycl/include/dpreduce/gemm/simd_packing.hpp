@@ -85,6 +85,7 @@ DPREDUCE_INLINE void pack_columns(Packed<T> to, const simd::Block& block) {
 }
 
 // Halves are widened along their columns first, which takes whole vectors.
+template <class Element>
 DPREDUCE_INLINE void pack_half_columns(Packed<float> to, const simd::Block& block) {
   constexpr int kWidth = kStrip<float>, kLength = 64;
   float widened[kWidth * kLength];
@@ -94,7 +95,8 @@ DPREDUCE_INLINE void pack_half_columns(Packed<float> to, const simd::Block& bloc
       const int columns = lesser(block.columns - column, kWidth);
       const char* const corner =
           block.start + row * block.row_stride + column * block.column_stride;
-      pack_rows<Half, float>({widened, kLength}, {corner, block.column_stride, 2, columns, rows});
+      pack_rows<Element, float>({widened, kLength},
+                                {corner, block.column_stride, 2, columns, rows});
       pack_columns<float>({to.at(row, column), to.row_pitch},
                           {reinterpret_cast<const char*>(widened), 4, 4 * kLength, rows, columns});
     }
@@ -108,8 +110,8 @@ DPREDUCE_INLINE void pack_native(Packed<T> to, const simd::Block& block) {
     pack_rows<Element>(to, block);
   } else if (block.row_stride != kSize) {
     pack_singly<Element>(to, block, 0, 0, {});
-  } else if constexpr (std::is_same_v<Element, Half>) {
-    pack_half_columns(to, block);
+  } else if constexpr (kSize == 2) {
+    pack_half_columns<Element>(to, block);
   } else {
     pack_columns(to, block);
   }
@@ -134,7 +136,8 @@ DPREDUCE_NOINLINE void pack(Packed<T> to, simd::Block block, Format format) {
   } else if (format.bytes == sizeof(T)) {
     detail::pack_native<T>(to, block);
   } else if constexpr (std::is_same_v<T, float>) {
-    detail::pack_native<Half>(to, block);
+    format.kind == Format::kBFloat ? detail::pack_native<BFloat>(to, block)
+                                   : detail::pack_native<Half>(to, block);
   }
 }
 

@@ -46,24 +46,40 @@ class Group {
     const auto [tile, piece] = divide(work.first_job + target::group(), work.pieces);
     const i64 row = tile * (target::items() >> work.team_log2) + team.number(target::item());
     const i64 first = piece * work.piece;
-    Group self(inputs, team, first,
-               row < work.rows ? lesser(first + work.piece, work.length) : first);
-    dpreduce_seek(inputs, self.offsets_, row * work.length * kUnit);
-    DPREDUCE_UNROLL
-    for (int phase = 0; phase < kMostPhases; ++phase) {
-      if (phase >= dpreduce_phases()) continue;
-      self.totals_[phase] = dpreduce_phases_that_sum() >> phase & 1
-                                ? self.reduce<Sum<T>>(phase, T(0), memory.sums)
-                                : self.reduce<Max<T>>(phase, kLowest, memory.maxima);
-    }
-    self.walk(kMostPhases, [](auto&, i32) DPREDUCE_LAMBDA {});
+    // Apart from the rest, and with constant indices alone, they can stay in registers.
+    i64 offsets[kMostArrays];
+    T totals[kMostPhases];
+    const i64 end = row < work.rows ? lesser(first + work.piece, work.length) : first;
+    const Group self(inputs, offsets, totals, team, first, end);
+    dpreduce_seek(inputs, offsets, row * work.length * kUnit);
+    self.template take_phases<0>(memory);
   }
 
  private:
   static constexpr T kLowest = -std::numeric_limits<T>::infinity();
 
-  DPREDUCE_INLINE Group(const char* inputs, Team team, i64 first, i64 end)
-      : first_(first), end_(end), team_(team), inputs_(inputs) {}
+  DPREDUCE_INLINE Group(const char* inputs, const i64* offsets, T* totals, Team team, i64 first,
+                        i64 end)
+      : first_(first),
+        end_(end),
+        team_(team),
+        inputs_(inputs),
+        offsets_(offsets),
+        totals_(totals) {}
+
+  template <int Phase>
+  DPREDUCE_INLINE void take_phases(Memory& memory) const {
+    if constexpr (Phase == kMostPhases) {
+      walk(Phase, [](auto&, i32) DPREDUCE_LAMBDA {});
+    } else {
+      if (Phase < dpreduce_phases()) {
+        totals_[Phase] = dpreduce_phases_that_sum() >> Phase & 1
+                             ? reduce<Sum<T>>(Phase, T(0), memory.sums)
+                             : reduce<Max<T>>(Phase, kLowest, memory.maxima);
+      }
+      take_phases<Phase + 1>(memory);
+    }
+  }
 
   // Calls take(samples, count) for this item's share of the piece.
   template <class Take>
@@ -107,8 +123,8 @@ class Group {
   const i64 first_, end_;
   const Team team_;
   const char* const inputs_;
-  i64 offsets_[kMostArrays];
-  T totals_[kMostPhases];
+  const i64* const offsets_;
+  T* const totals_;
 };
 
 }  // namespace dpreduce::map

@@ -130,6 +130,15 @@ DPREDUCE_INLINE V better_or_nan(V a, V b) {
   } else if constexpr (std::is_same_v<V, Vec<double, 4>>) {
     return a != a ? a : V(Largest ? _mm256_max_pd(a, b) : _mm256_min_pd(a, b));
   }
+#elif defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__) && defined(DPREDUCE_OWN_BUILD)
+  // _kernels/ptx.py writes it out for a GPU before compute capability 8.0.
+  if constexpr (std::is_same_v<V, float> && Largest) {
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+    return a;
+  } else if constexpr (std::is_same_v<V, float>) {
+    asm("min.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+    return a;
+  }
 #endif
   const V best = Largest ? (a > b ? a : b) : (a < b ? a : b);
   return a != a ? a : best;

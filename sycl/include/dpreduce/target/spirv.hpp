@@ -25,6 +25,10 @@ DPREDUCE_INLINE u32 shuffle_xor(u32 word, u32 mask) {
   return sycl::permute_group_by_xor(here::get_sub_group(), word, mask);
 }
 
+DPREDUCE_INLINE u32 shuffle(u32 word, u32 lane) {
+  return sycl::select_from_group(here::get_sub_group(), word, lane);
+}
+
 DPREDUCE_INLINE void barrier() { sycl::group_barrier(here::get_work_group<1>()); }
 
 // Every work-group is a cluster of its own.
