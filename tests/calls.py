@@ -69,6 +69,12 @@ def sample(name, dtype, shape, seed=0):
     return np.array(values | 1 if name == "prod" else values)
 
 
+def planning_for(lib, card):
+    """The option that runs an Intel GPU's plans on this library's device."""
+    device = INTEL_GPUS[card]
+    return {"device": device._replace(fp64=device.fp64 and lib.fp64)}
+
+
 def function_named(name):
     return getattr(dr.linalg if name == "vector_norm" else dr, name)
 
@@ -82,7 +88,7 @@ def on_library(lib, name, array, keywords):
 def check_call(lib, name, data, axis=None, *, array=None, note="", result=None, **keywords):
     arrays, moved = on_library(lib, name, lib.put(data) if array is None else array, keywords)
     got = lib.get(function_named(name)(*arrays, axis=axis, **moved))
-    check(got, name, data, axis, note=str(note), result=result, **keywords)
+    check(got, name, data, axis, note=str(note), result=result, fp64=lib.fp64, **keywords)
 
 
 def every_setting(lib, name, lines="perpendicular"):

@@ -52,6 +52,10 @@ class Library:
         lacking = view.dtype.char in "dD" and not self.fp64
         return view.dtype.isnative and view.dtype != BFLOAT16 and not lacking
 
+    def need_fp64(self):
+        if not self.fp64:
+            pytest.skip("this device has no float64")
+
     def put(self, view):
         view = np.asarray(view)
         if not self.can_hold(view):

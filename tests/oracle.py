@@ -139,12 +139,18 @@ def _scale(name, data, axis, keywords, want):
     return abs(want) / min(abs(keywords.get("ord") or 1), 1)
 
 
-def check(got, name, data, axis=None, *, result=None, note="", **keywords):
-    """Asserts the shape, type and values of a result."""
+def on_device(dtype, fp64):
+    dtype = np.dtype(dtype)
+    return dtype if fp64 else np.dtype({"d": "f4", "D": "c8"}.get(dtype.char, dtype))
+
+
+def check(got, name, data, axis=None, *, result=None, note="", fp64=True, **keywords):
+    """Asserts the shape, type and values of a result, from a device with or without float64."""
     note = f"{name} of {data.dtype}{data.shape}, strides {data.strides}, axis={axis} {note}"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         dtype = np.dtype(result or _result_type(name, data, axis, keywords)).newbyteorder("=")
+        dtype = on_device(dtype, fp64)
         assert got.dtype == dtype, f"{note}: got {got.dtype}, want {dtype}"
         if dtype.kind in "biu" or name in SELECTIONS:
 
@@ -156,6 +162,8 @@ def check(got, name, data, axis=None, *, result=None, note="", **keywords):
             np.testing.assert_array_equal(widened(got), want, note)
             return
         keywords.pop("dtype", None)
+        if name in SPREADS and data.dtype.kind in "iu" and not fp64:
+            data = data.astype("f4")
         if name in SPREADS and data.dtype.kind in "iu" and data.size and "mean" not in keywords:
             # 64-bit integers leave no spare digits.
             data = _extended(data) - _extended(data).min(axis=axis, keepdims=True)
@@ -171,6 +179,10 @@ def check(got, name, data, axis=None, *, result=None, note="", **keywords):
         got, rounded = _extended(got), _extended(want.astype("f4" if dtype == BFLOAT16 else dtype))
         good = np.isfinite(want) & (abs(got - want) <= tolerance)
         good |= (got == rounded) | (np.isnan(got) & np.isnan(want))
+        if name in SPREADS and not fp64:
+            # The squares of wide integers can overflow float32.
+            squares = want ** (2 if "std" in name else 1) * data.size / max(want.size, 1)
+            good |= ~np.isfinite(got) & (squares > np.finfo("f4").max / 4)
         if dtype.kind == "c":
             # Which part of a product with an infinity is NaN depends on the order.
             good |= ~np.isfinite(got) & ~np.isfinite(rounded)
@@ -200,8 +212,8 @@ def _expected_rows(name, data, axis, weight=1, bias=0, eps=1e-5):
     return unit * weight + bias, (abs(unit) + (name == "layer_norm")) * abs(weight) + abs(bias)
 
 
-def check_rows(got, name, data, axis=-1, note="", **keywords):
-    dtype = np.dtype("f8") if data.dtype.kind in "biu" else data.dtype.newbyteorder("=")
+def check_rows(got, name, data, axis=-1, note="", fp64=True, **keywords):
+    dtype = on_device("f8", fp64) if data.dtype.kind in "biu" else data.dtype.newbyteorder("=")
     note = f"{name} of {data.dtype}{data.shape}, strides {data.strides}, axis={axis} {note}"
     assert (got.shape, got.dtype) == (data.shape, dtype), note
     limits, double = ml_dtypes.finfo(dtype), dtype == "f8"

@@ -16,7 +16,7 @@ def normal(shape, dtype="f4", seed=0):
 def run(lib, name, data, axis=-1, note="", **keywords):
     moved = {k: lib.put(v) if isinstance(v, np.ndarray) else v for k, v in keywords.items()}
     got = lib.get(getattr(dr, name)(lib.put(data), axis=axis, **moved))
-    check_rows(got, name, data, axis, note, **keywords)
+    check_rows(got, name, data, axis, note, lib.fp64, **keywords)
 
 
 def terms_for(name, shape, dtype="f4"):

@@ -54,6 +54,14 @@ class Selection(NamedTuple):
     small: Sequence[Row]
     threads: Sequence[Row]
 
+    def without_fp64(self) -> "Selection":
+        """dpnp would quietly narrow such data."""
+        return self._replace(
+            rows=[row for row in self.rows if row.dtype != "float64"],
+            general=[job for job in self.general if job.row.dtype != "float64"],
+            sweep=[point for point in self.sweep if point.code not in ("f8", "c16")],
+        )
+
     def labels(self) -> list[str]:
         tables: Iterable[Sequence[Any]] = self
         return [_label(entry) for entries in tables for entry in entries]
@@ -88,6 +96,7 @@ def scale_for(target: Target, factor: float, *, quick: bool) -> float:
 
 def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool) -> Record:
     scale = scale_for(target, factor, quick=quick)
+    chosen = chosen if target.fp64 else chosen.without_fp64()
     tables: dict[str, list[Record]] = {}
     section: Record = {"backend": target.backend, "device": target.device, "tables": tables}
     if chosen.rows or chosen.general or chosen.sweep:

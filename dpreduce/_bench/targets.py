@@ -37,6 +37,7 @@ class Target(NamedTuple):
     peers: dict[str, Callable[[Row, Any], Call]]
     # Likewise from a job and its arrays.
     unfused: dict[str, Callable[[Job, Sequence[Any]], Call]]
+    fp64: bool = True
 
 
 def to_numpy(result: Any) -> np.ndarray:
@@ -207,7 +208,9 @@ def _sycl_target() -> Target:
     peers = {"dpnp": functools.partial(_call_in, dpnp)}
     unfused = {"dpnp": functools.partial(_job_in, dpnp)}
     name, is_gpu = devices[0].name.strip(), devices[0].is_gpu
-    return Target("sycl", name, is_gpu, put, queue.wait, {**peers}, {**unfused})
+    return Target(
+        "sycl", name, is_gpu, put, queue.wait, {**peers}, {**unfused}, devices[0].has_aspect_fp64
+    )
 
 
 def _xpu_target() -> Target:

@@ -84,7 +84,7 @@ def test_tables_on_each_back_end(lib, folder, table, only, count):
     if lib.module == "torch":
         pytest.skip("a back end has one library that holds its arrays")
     assert bench("--table", table, "--only", only, backend=lib.backend) == 0
-    assert len(saved(folder)[0]["tables"][table]) == count
+    assert len(saved(folder)[0]["tables"][table]) == count - (table == "general" and not lib.fp64)
 
 
 @pytest.mark.backend("host")

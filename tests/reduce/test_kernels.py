@@ -11,7 +11,7 @@ from dpreduce import _native
 from dpreduce._core.codes import Types
 from dpreduce._core.options import override
 from dpreduce._kernels.catalogue import COOPERATIVE, LINES, LOADED, SHORT_ROWS, ready_types
-from dpreduce._kernels.operators import OPERATORS
+from dpreduce._kernels.operators import OPERATORS, uses_fp64
 
 CASES = cases_by_kernel(load_library("numpy"))
 # One view with whole aligned lines, and one with a ragged head and tail.
@@ -43,6 +43,8 @@ def is_due(request, lib, kernel, kind):
 @pytest.mark.parametrize("kernel", CASES, ids="_".join)
 def test_every_strategy_and_finish(request, lib, kernel):
     case, (operator, element, value) = CASES[kernel], kernel
+    if uses_fp64(operator, value):
+        lib.need_fp64()
     # A dpnp array is never swapped, and a CPU reads it at any address.
     forced = case.twist == "loaded" or (case.twist == "irregular" and lib.backend == "sycl")
     for lines, views in VIEWS.items():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from calls import check_call, sample
 from numpy.exceptions import AxisError
+from oracle import on_device
 
 import dpreduce as dr
 
@@ -108,7 +109,9 @@ def test_every_order_of_a_norm(lib, ord):
     data = np.array([[3, -4, 12], [0, 2, -2]], "i4")
     want = np.linalg.norm(data, np.inf if ord == 1e300 else ord, axis=1)
     got = lib.get(dr.linalg.vector_norm(lib.put(data), axis=1, ord=ord))
-    np.testing.assert_allclose(got, want, rtol=1e-14, strict=True)
+    np.testing.assert_allclose(
+        got, want.astype(on_device("f8", lib.fp64)), rtol=1e-14 if lib.fp64 else 1e-6, strict=True
+    )
 
 
 def test_a_slice_of_nan_alone(lib):

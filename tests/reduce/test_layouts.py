@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from calls import FUNCTIONS, INTEL_GPUS, check_call, every_setting, sample
+from calls import FUNCTIONS, INTEL_GPUS, check_call, every_setting, planning_for, sample
 
 import dpreduce as dr
 from dpreduce._core.options import override
@@ -42,7 +42,7 @@ def test_random_views(lib, name, dtype):
     rng = np.random.default_rng(list((name + dtype).encode()))
     settings = every_setting(lib, name)
     if lib.backend == "sycl":
-        settings += [{"device": INTEL_GPUS[card]} for card in ("max_1100", "arc_b580")] * 4
+        settings += [planning_for(lib, card) for card in ("max_1100", "arc_b580")] * 4
     for _ in range(60):
         data = random_view(rng, name, dtype)
         if not lib.can_hold(data):
@@ -80,7 +80,7 @@ def test_typical_shapes(lib, name):
 @pytest.mark.parametrize("card", INTEL_GPUS)
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_plans_for_intel_gpus_give_right_answers(lib, name, card):
-    device = INTEL_GPUS[card]
+    device = planning_for(lib, card)["device"]
     narrowed = "f4" if name in ("mean", "var", "std") and not device.fp64 else None
     with override(device=device):
         for shape, axis in SHAPES:

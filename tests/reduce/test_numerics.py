@@ -104,6 +104,8 @@ def test_ties_go_by_logical_index_not_by_address(lib):
     [("f4", 1e6), ("f4", -1e7), ("f8", 1e15), ("i8", -(2**62) - 2), ("u8", 2**64 - 5)],
 )
 def test_variance_survives_a_large_offset(lib, dtype, offset):
+    if dtype != "f4":
+        lib.need_fp64()
     spread = np.random.default_rng(0).integers(0, 4, 20_001)
     for ordered in (spread, np.sort(spread)):
         for got in results_everywhere(lib, "var", np.array(offset, dtype) + ordered.astype(dtype)):
@@ -194,7 +196,7 @@ def test_wide_integers_become_the_nearest_double(lib, dtype):
     row = np.random.default_rng(0).integers(limits.min, limits.max, 999, dtype, endpoint=True)
     row[:3] = limits.min, limits.max, limits.max // 2 + 1
     got = lib.get(dr.mean(lib.put(np.stack([row, np.zeros_like(row)])), axis=0))
-    np.testing.assert_array_equal(got, row.astype("f8") / 2)
+    np.testing.assert_array_equal(got, row.astype("f8" if lib.fp64 else "f4") / 2)
 
 
 def test_a_variance_counts_past_what_a_float_can(lib):

@@ -70,18 +70,20 @@ def test_long_columns_are_as_accurate_as_rows(lib, name):
     check_call(lib, name, data, 0, **extra.get(name, {}))
 
 
-def test_every_variance_survives_a_large_offset(run):
+def test_every_variance_survives_a_large_offset(lib, run):
     data = (3e6 + np.tile([0, 2, 4, 6], 1500)).astype("f4")
     gaps = np.where(np.arange(6000) % 12 < 4, NAN, data).astype("f4")
     assert run("nanvar", gaps) == pytest.approx(5, rel=1e-6)
     assert run("var", gaps, where=gaps == gaps) == pytest.approx(5, rel=1e-6)
     assert run("var", data * np.complex64(1 + 1j)) == pytest.approx(10, rel=1e-6)
     assert run("var", data, mean=3e6 + 3) == pytest.approx(5, rel=1e-6)
-    stamps = 2**61 + np.tile([0, 2, 4, 6], 1500)
-    assert run("var", stamps, where=gaps == gaps) == pytest.approx(5, rel=1e-14)
+    if lib.fp64:
+        stamps = 2**61 + np.tile([0, 2, 4, 6], 1500)
+        assert run("var", stamps, where=gaps == gaps) == pytest.approx(5, rel=1e-14)
 
 
 def test_dtype_and_a_wider_out_set_the_accumulator(lib):
+    lib.need_fp64()
     data = lib.put(np.array([2**40, 1, NAN, 1, 1, -(2**40)] * 8, "f4"))
     assert lib.get(dr.nansum(data, dtype="f8")) == 24
     assert lib.get(dr.nanmean(data, out=lib.put(np.zeros(())))) == 0.6

@@ -165,11 +165,11 @@ def test_random_calls(lib, name, source):
                 function(*arrays, axis=axis, **moved)
             return
         got = lib.get(function(*arrays, axis=axis, **moved))
-        check(got, name, data, axis, **keywords)
+        check(got, name, data, axis, fp64=lib.fp64, **keywords)
         if "out" in parameters_of(name) and got.size:
             out = GuardedOut(lib, got.shape, got.dtype, call.out_steps[: got.ndim])
             assert function(*arrays, axis=axis, out=out.array, **moved) is out.array
-            check(out.result(), name, data, axis, **keywords)
+            check(out.result(), name, data, axis, fp64=lib.fp64, **keywords)
 
 
 def test_the_guards_notice_a_stray_write(lib):

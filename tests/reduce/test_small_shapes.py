@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from calls import INTEL_GPUS, check_call, every_setting, sample
+from calls import INTEL_GPUS, check_call, every_setting, planning_for, sample
 
 import dpreduce as dr
 from dpreduce._backends import load_backend
@@ -23,7 +23,7 @@ def settings_of(lib):
     """The device's own plans, on each instruction set; on SYCL also a GPU's."""
     if lib.backend == "host":
         return [setting for setting in every_setting(lib, "sum") if not setting["finish"]]
-    return [{}, {"device": INTEL_GPUS["arc_b580"]}] if lib.backend == "sycl" else [{}]
+    return [{}, planning_for(lib, "arc_b580")] if lib.backend == "sycl" else [{}]
 
 
 def device_of(lib):

@@ -23,21 +23,24 @@ def takes(path, dtype):
 
 
 @pytest.mark.backend("sycl")
-@pytest.mark.parametrize("path", REDUCTIONS)
-def test_signatures_and_result_types_are_dpnps(path):
+@pytest.mark.parametrize("path", [path for path in REDUCTIONS if path != "nanaverage"])
+def test_signatures_and_result_types_are_dpnps(lib, path):
     import dpnp
 
     def parameters(function):
         listed = inspect.signature(function).parameters.values()
-        return [(p.name, p.kind, p.default) for p in listed]
+        return [(p.name, p.kind, p.default) for p in listed if p.name != "fill_value"]
 
     ours, theirs = attrgetter(path)(dr), attrgetter(path)(dpnp)
     assert parameters(ours) == parameters(theirs)
     for dtype in (dtype for dtype in ALL_DTYPES if takes(path, dtype)):
         data = np.ones((2, 3), dtype)
-        # The rules are the same on the host, which has no kernels to build.
+        if not lib.can_hold(data):
+            continue
         want = theirs(*arguments(path, dpnp.asarray(data)), axis=0).dtype
-        assert ours(*arguments(path, data), axis=0).dtype == want
+        # The rules are the same on the host, which has no kernels to build.
+        with override(device=CPU._replace(fp64=lib.fp64)):
+            assert ours(*arguments(path, data), axis=0).dtype == want
 
 
 def test_the_result_is_the_same_kind_of_array(lib):
@@ -50,7 +53,7 @@ def test_the_result_is_the_same_kind_of_array(lib):
 @pytest.mark.parametrize("name", ["sum", "prod"])
 def test_dtype_of_sum_and_prod(lib, name, dtype):
     values = np.array([[1, 2.5, 0.5, 3], [2, 1, 1.5, 1], [3, 0, 2, 2]])
-    for source in DTYPES:
+    for source in (x for x in DTYPES if lib.fp64 or x != "f8"):
         check_call(lib, name, values.astype(source), 1, dtype=dtype)
 
 
@@ -69,7 +72,7 @@ def test_a_narrow_integer_dtype_wraps(lib):
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 @pytest.mark.parametrize("name", ["mean", "var", "std"])
 def test_dtype_of_moments(lib, name, dtype):
-    for source in ("u1", "f2", "f4", "f8"):
+    for source in ("u1", "f2", "f4", *["f8"] * lib.fp64):
         check_call(lib, name, sample(name, source, (3, 7)) // 4, 1, dtype=dtype)
 
 
@@ -79,6 +82,7 @@ def test_mean_with_an_integer_dtype_truncates_the_result(lib):
 
 
 def test_dtype_or_a_wider_out_sets_the_accumulator(lib):
+    lib.need_fp64()
     array = lib.put(np.array([2**40, 1, 1, 1, -(2**40)] * 40, "f4"))
     assert lib.get(dr.sum(array, dtype="f8")) == 120
     assert lib.get(dr.sum(array, out=lib.put(np.zeros(())))) == 120

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from calls import INTEL_GPUS, every_setting, sample, swapped, unaligned
 from libraries import load_library
-from oracle import check
+from oracle import check, on_device
 from subprocesses import run_python
 
 import dpreduce as dr
@@ -48,7 +48,7 @@ def test_a_list_of_reductions(lib, dtype):
     assert result._fields == FIELDS
     for name, field in zip(FIELDS, result, strict=True):
         ddof = {"ddof": 1} if name.endswith(("var", "std")) else {}
-        check(lib.get(field), name, data, 0, keepdims=True, note=name, **ddof)
+        check(lib.get(field), name, data, 0, keepdims=True, note=name, fp64=lib.fp64, **ddof)
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,7 @@ def test_keywords_count_once(lib, name, keywords):
     data = sample(name, "f4", (400, 5))
     whole = REDUCTIONS.get(name, dr.linalg.vector_norm)(data, axis=0, **keywords)
     got = lib.get(fed(lib, name, data, 0, **keywords).result())
+    whole = whole.astype(on_device(whole.dtype, lib.fp64))
     np.testing.assert_allclose(got, whole, rtol=2e-6, strict=True)
 
 
