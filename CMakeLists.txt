@@ -18,7 +18,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(GENERATED ${PROJECT_BINARY_DIR}/generated)
 set(generator ${PROJECT_SOURCE_DIR}/sycl/cmake/generate_sources.py)
-set(catalogue catalogue.py matrix_shapes.py operators.py structs.py)
+set(catalogue catalogue.py framed_catalogue.py matrix_shapes.py operators.py structs.py)
 list(TRANSFORM catalogue PREPEND ${PROJECT_SOURCE_DIR}/dpreduce/_kernels/)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator} ${catalogue})
 

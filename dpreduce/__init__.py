@@ -47,7 +47,18 @@ from dpreduce._core.plan import Plan
 if _typing.TYPE_CHECKING:
     from dpreduce._accumulator import Accumulator
     from dpreduce._algorithms.gemm.functions import cooperative_reduce, gemm
+    from dpreduce._algorithms.groups.functions import group_reduce, segment_reduce
+    from dpreduce._algorithms.groups.histograms import bincount, histogram
     from dpreduce._algorithms.normalise.functions import layer_norm, log_softmax, rms_norm, softmax
+    from dpreduce._algorithms.order.quantiles import (
+        median,
+        nanmedian,
+        nanpercentile,
+        nanquantile,
+        percentile,
+        quantile,
+    )
+    from dpreduce._algorithms.order.top import top_k
     from dpreduce._composites import allclose, array_equal, trace, trapezoid
     from dpreduce._covariance import corrcoef, cov
     from dpreduce._fuse.function import fuse
@@ -59,6 +70,13 @@ else:
         {
             "_accumulator": ("Accumulator",),
             "_algorithms.gemm.functions": ("cooperative_reduce", "gemm"),
+            "_algorithms.groups.functions": ("group_reduce", "segment_reduce"),
+            "_algorithms.groups.histograms": ("bincount", "histogram"),
+            "_algorithms.order.quantiles": (
+                *("median", "percentile", "quantile"),
+                *("nanmedian", "nanpercentile", "nanquantile"),
+            ),
+            "_algorithms.order.top": ("top_k",),
             "_composites": ("allclose", "array_equal", "trace", "trapezoid"),
             "_covariance": ("corrcoef", "cov"),
             "_fuse.function": ("fuse",),
@@ -81,6 +99,7 @@ __all__ = [
     "argmin",
     "array_equal",
     "average",
+    "bincount",
     "cooperative_reduce",
     "corrcoef",
     "count_nonzero",
@@ -89,33 +108,43 @@ __all__ = [
     "fuse",
     "gemm",
     "get_include",
+    "group_reduce",
+    "histogram",
     "layer_norm",
     "linalg",
     "log_softmax",
     "logsumexp",
     "max",
     "mean",
+    "median",
     "min",
     "nanargmax",
     "nanargmin",
     "nanaverage",
     "nanmax",
     "nanmean",
+    "nanmedian",
     "nanmin",
+    "nanpercentile",
     "nanprod",
+    "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
     "options",
     "patch_dpnp",
+    "percentile",
     "prod",
     "ptp",
+    "quantile",
     "reduce_hypot",
     "rms_norm",
+    "segment_reduce",
     "softmax",
     "stats",
     "std",
     "sum",
+    "top_k",
     "trace",
     "trapezoid",
     "unpatch_dpnp",

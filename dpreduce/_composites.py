@@ -16,6 +16,7 @@ from dpreduce._fuse import composites
 from dpreduce._fuse.function import fuse
 from dpreduce._fuse.traced import Traced
 from dpreduce._runtime.arguments import companion, view_of
+from dpreduce._runtime.tracing import untraceable
 
 _AS_THEY_ARE = (np.ndarray, float, int, type(None))
 
@@ -49,6 +50,7 @@ _trapezoid = _fused(composites.trapezoid)
 _allclose, _array_equal = _fused(composites.allclose), _fused(composites.array_equal)
 
 
+@untraceable
 def norm(x: Any, ord: Any, axis: Any, keepdims: bool) -> Any:
     rank = x.ndim if hasattr(x, "ndim") else len(view_of(x).shape)
     axes, order = composites.norm_axes(rank, ord, axis)
@@ -57,6 +59,7 @@ def norm(x: Any, ord: Any, axis: Any, keepdims: bool) -> Any:
     return vector_norm(x, axis=axes, keepdims=keepdims, ord=order)
 
 
+@untraceable
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Any:
     """Whether abs(a - b) <= atol + rtol * abs(b) everywhere. Equal infinities are close.
 
@@ -68,11 +71,13 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
     return _allclose(a, b, rtol, atol, bool(equal_nan))
 
 
+@untraceable
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     """Whether both have one shape and equal elements, as an array without dimensions."""
     return _array_equal(*as_views(a1=a1, a2=a2), bool(equal_nan))
 
 
+@untraceable
 def trace(
     a: Any,
     offset: SupportsIndex = 0,
@@ -92,6 +97,7 @@ def trace(
     return source.kind.deliver(view_of(result), target, out)
 
 
+@untraceable
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: SupportsIndex = -1) -> Any:
     """The integral of `y` by the trapezoidal rule. Its samples lie at `x`, or `dx` apart."""
     return _trapezoid(*as_views(y=y, x=x, dx=dx), axis)

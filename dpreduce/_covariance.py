@@ -20,6 +20,7 @@ from dpreduce._core.warnings import warn
 from dpreduce._fuse.function import fuse
 from dpreduce._runtime.arguments import view_of
 from dpreduce._runtime.program import Site
+from dpreduce._runtime.tracing import untraceable
 
 # A CPU's panel stays in its last cache.
 PANEL_BYTES = {"cpu": 8 << 20, "gpu": 64 << 20}
@@ -137,6 +138,7 @@ def _shapes(arrays: dict[str, View], rowvar: bool) -> Iterator[tuple[int, int]]:
         yield (rows, columns) if rowvar or len(view.shape) < 2 else (columns, rows)
 
 
+@untraceable
 def cov(
     m: Any,
     y: Any = None,
@@ -216,6 +218,7 @@ def cov(
     return kind.present(result if sum(counts) != 1 else kind.view(result.array[0, 0, ...]))
 
 
+@untraceable
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
     """Pearson's correlation coefficients of the variables that `cov` takes."""
     return _normalised(view_of(cov(x, y, rowvar, dtype=dtype)))

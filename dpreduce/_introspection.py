@@ -5,28 +5,32 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Any
 
+import dpreduce
 from dpreduce import _native
-from dpreduce._algorithms.gemm.functions import cooperative_reduce, gemm
-from dpreduce._algorithms.normalise.functions import NORMALISATIONS
-from dpreduce._algorithms.reduce.functions.stats import stats
-from dpreduce._algorithms.reduce.public import REDUCTIONS
-from dpreduce._core.fork import imported
 from dpreduce._core.options import current
 
-_OTHERS = (*NORMALISATIONS, stats, gemm, cooperative_reduce)
+_WITHOUT_PLANS = (
+    "Accumulator",
+    "Plan",
+    "explain",
+    "fuse",
+    "get_include",
+    "linalg",
+    "options",
+    "patch_dpnp",
+    "unpatch_dpnp",
+)
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The plan that `function(*args, **kwargs)` would run under the present options.
 
-    Nothing is computed or written, and bad arguments raise as they would in the call. A fused
-    function is the exception, if it calls the array library: all up to the last such call runs.
+    Nothing is written, and bad arguments raise as they would in the call. Nothing is computed
+    either, except what the plan depends on: the largest label, the range of a histogram, or all up
+    to a fused function's last call of the array library.
     """
-    function = getattr(
-        function, "dpreduce_function", function
-    )  # one of dpnp's, while it is patched
-    known = (*REDUCTIONS.values(), *_OTHERS)
-    if not (callable(function) and (function in known or _is_fused(function))):
+    function = getattr(function, "dpreduce_function", function)  # one of dpnp's, while patched
+    if not (callable(function) and (hasattr(function, "_fused") or _has_plans(function))):
         raise TypeError(
             "explain takes a dpreduce function or a fused one, and its arguments: "
             "explain(dr.sum, x)"
@@ -37,10 +41,10 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return context.run(function, *args, **kwargs)
 
 
-def _is_fused(function: Callable[..., Any]) -> bool:
-    return (
-        hasattr(function, "_fused") or function in imported("dpreduce._patch").composites().values()
-    )
+def _has_plans(function: Callable[..., Any]) -> bool:
+    name = getattr(function, "__name__", "")
+    homes = (x for x in (dpreduce, dpreduce.linalg) if name in x.__all__)
+    return name not in _WITHOUT_PLANS and any(getattr(x, name) is function for x in homes)
 
 
 def get_include() -> str:

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from dpreduce._algorithms.groups.histograms import bincount, histogram
+from dpreduce._algorithms.order.quantiles import median, nanmedian
 from dpreduce._algorithms.reduce.functions.nan import nanmax, nanmin, warn_of_all_nan
 from dpreduce._algorithms.reduce.masked import signature_of
 from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._composites import allclose, array_equal, trace, trapezoid
+from dpreduce._core.errors import LeftToDpnp
 from dpreduce._covariance import corrcoef, cov
-from dpreduce._fuse.composites import NeedsSvd
 from dpreduce._runtime.arguments import view_of
 from dpreduce.linalg import matrix_norm, norm
 
@@ -19,8 +21,10 @@ from dpreduce.linalg import matrix_norm, norm
 _ARRAYS: dict[Callable[..., Any], str] = {
     allclose: "a b rtol atol",
     array_equal: "a1 a2",
+    bincount: "x weights",
     corrcoef: "x y",
     cov: "m y fweights aweights",
+    histogram: "a weights",
     trapezoid: "y x",
 }
 _lock = threading.Lock()
@@ -74,7 +78,7 @@ def _apply() -> bool:
         import dpnp
     except ImportError as error:
         raise ImportError('patching needs dpnp: `pip install "dpreduce[sycl]"`') from error
-    for path, ours in (REDUCTIONS | composites()).items():
+    for path, ours in rerouted().items():
         package, _, name = path.rpartition(".")
         module = getattr(dpnp, package) if package else dpnp
         if not hasattr(module, name):
@@ -86,13 +90,11 @@ def _apply() -> bool:
     return True
 
 
-def composites() -> dict[str, Callable[..., Any]]:
-    """By their paths, as in REDUCTIONS."""
-    functions = allclose, array_equal, corrcoef, cov, trace, trapezoid
-    return {x.__name__: x for x in functions} | {
-        "linalg.norm": norm,
-        "linalg.matrix_norm": matrix_norm,
-    }
+def rerouted() -> dict[str, Callable[..., Any]]:
+    """By their paths in dpnp."""
+    functions: tuple[Any, ...] = (*_ARRAYS, median, nanmedian, trace)
+    norms: dict[str, Callable[..., Any]] = {"linalg.norm": norm, "linalg.matrix_norm": matrix_norm}
+    return REDUCTIONS | {x.__name__: x for x in functions} | norms
 
 
 def _undo() -> None:
@@ -126,9 +128,9 @@ def _as_dpnps(
             )
         try:
             result = wrapped(ours(*args, **kwargs))
-        except NeedsSvd:
+        except LeftToDpnp:
             return theirs(*args, **kwargs)
-        if ours in (nanmax, nanmin):
+        if ours in (nanmax, nanmin, nanmedian):
             warn_of_all_nan(view_of(result))
         return result
 

@@ -20,6 +20,7 @@ from dpreduce._arrays.conversion import unmasked
 from dpreduce._arrays.torch_arrays import TORCH, as_torch_type, refuse_gradients
 from dpreduce._core.layout import reduced_axes
 from dpreduce._runtime.arguments import core_axes
+from dpreduce._runtime.tracing import is_traced
 
 __all__: list[str] = []
 
@@ -47,13 +48,19 @@ _TYPES = {
     }.items()
     for name in names.split()
 }
-_PARAMETERS = {name: tuple(inspect.signature(f).parameters) for name, f in _FUNCTIONS.items()}
+_TOP_K = ("k", "mode")  # gemm's, whose reduce="top_k" has no operator
+_PARAMETERS = {
+    name: tuple(x for x in inspect.signature(function).parameters if x not in _TOP_K)
+    for name, function in _FUNCTIONS.items()
+}
 _library = torch.library.Library("dpreduce", "DEF")
 
 
 def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """What the public function does while it is traced. torch.compile reads this."""
     parameters = _PARAMETERS[name]
+    if name == "gemm" and kwargs.get("k") is not None:
+        return _outside_the_graph(gemm, args, kwargs)
     given = dict(zip(parameters, args, strict=False)) | kwargs
     if len(given) < len(args) + len(kwargs) or any(key not in parameters for key in given):
         raise TypeError(f"{name} takes {', '.join(parameters)}, and each only once")
@@ -73,6 +80,18 @@ def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if tuple(out.shape) != tuple(result.shape) and not torch.jit.is_tracing():
         raise ValueError("out= does not have the result's shape")
     return out.copy_(result)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _outside_the_graph(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    if any(map(is_traced, (*args, *kwargs.values()))):
+        raise RuntimeError(
+            f"{function.__name__} has no PyTorch operator, so a trace would miss its work. Call it "
+            "outside the traced function, or use torch.compile"
+        )
+    return function(*args, **kwargs)
 
 
 def _encoded(name: str, key: str, value: Any, first: Any) -> Any:

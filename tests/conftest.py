@@ -13,6 +13,8 @@ from dpreduce import _native
 from dpreduce._algorithms.gemm.planner import panels as gemm_panels
 from dpreduce._algorithms.gemm.planner import route as planner
 from dpreduce._bench.targets import Unavailable, cuda_devices
+from dpreduce._core.devices import Device
+from dpreduce._core.options import override
 from dpreduce._runtime.engine import prepare
 
 BACKENDS = ("host", "sycl", "cuda")
@@ -83,7 +85,10 @@ def pytest_generate_tests(metafunc):
             for name, library in LIBRARIES.items()
             if library.backend in wanted and (library.required or find_spec(library.module))
         ]
-        metafunc.parametrize("lib", names, indirect=True)
+        if "plans" not in metafunc.fixturenames:
+            return metafunc.parametrize("lib", names, indirect=True)
+        pairs = [(name, "own") for name in names] + [("dpnp", "gpu")] * ("dpnp" in names)
+        metafunc.parametrize(("lib", "plans"), pairs, indirect=True)
 
 
 def _backend_of(item):
@@ -122,3 +127,14 @@ def small_panels(monkeypatch):
     prepare.cache_clear()
     yield
     prepare.cache_clear()
+
+
+@pytest.fixture
+def plans(request, lib):
+    """Whose kernels run: "cpu" or "gpu". A SYCL CPU device takes each test with both."""
+    if request.param == "gpu":
+        with override(device=Device("a small GPU", "intel", 2, lib.fp64)):
+            yield "gpu"
+    else:
+        on_cpu = lib.backend == "sycl" and lib.xp.empty(1).sycl_device.is_cpu
+        yield "cpu" if on_cpu or lib.backend == "host" else "gpu"

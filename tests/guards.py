@@ -1,6 +1,6 @@
 """Poisoned margins around outputs and scratch, to catch a kernel that strays."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import numpy as np
@@ -53,13 +53,11 @@ def guarded_scratch(lib):
         poisoned(like_it.nbytes)
         return kind.view(lib.alias(blocks[-1], like_it, MARGIN))
 
-    if lib.backend == "sycl":
-        replaced = _sycl_scratch(poisoned)
-    else:
-        owner = base.CudaKind if lib.module != "numpy" else base.Kind
-        replaced = mock.patch.object(owner, "scratch", scratch)
+    owner = base.CudaKind if lib.module in ("cupy", "torch") else base.Kind
+    replaced = mock.patch.object(owner, "scratch", scratch)
+    pooled = _sycl_scratch(poisoned) if lib.backend == "sycl" else nullcontext()
     repeats = mock.patch.object(repeat, "numpy_calls", _native.NumpyCalls(_call_without_scratch))
-    with replaced, repeats, mock.patch.object(Workspace, "fits_pool", False):
+    with replaced, pooled, repeats, mock.patch.object(Workspace, "fits_pool", False):
         yield blocks
     for block in map(lib.get, blocks):
         margins = np.concatenate([block[:MARGIN], block[-MARGIN:]])

@@ -10,9 +10,13 @@ import numpy as np
 from intel_gpus import Gpu
 
 import dpreduce as dr
+from dpreduce._algorithms.groups.functions import Grouping, reduced
+from dpreduce._algorithms.reduce import rules
+from dpreduce._algorithms.reduce.call import Call as ReduceCall
 from dpreduce._core import dpctl_api
 from dpreduce._core.options import BARRIERS, FINISHES, STRATEGIES
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
+from dpreduce._runtime.arguments import view_of
 
 Empty = Callable[..., Any]  # of a shape and a type, on the GPU
 SHAPE = (1500, 328)
@@ -30,7 +34,8 @@ class Call(NamedTuple):
 
 def calls(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     """The same labels for every GPU, so that they can take turns. Each adapts to what it has."""
-    for family in _functions, _types, _settings, _loaders, _normalisations, _products, _fused:
+    plain = _functions, _types, _settings, _loaders, _normalisations
+    for family in *plain, _products, _fused, _groups, _order:
         yield from family(gpu, empty)
     huge = empty((LARGE_BUFFER_BYTES // 4096 + 1, 1024), "f4")
     yield _call("a buffer over 4 GB", dr.sum, huge, 0)._replace(on_every_gpu=True)
@@ -60,8 +65,11 @@ def _functions(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     public = {name: getattr(dr, name) for name in dr.__all__}
     for name, function in (public | {"vector_norm": dr.linalg.vector_norm}).items():
         known = inspect.signature(function).parameters if inspect.isfunction(function) else ()
-        if "axis" in known and "activation" not in known:
-            more = {"vecdot": [x], "stats": [["min", "max", "mean", "var"]]}.get(name, [])
+        if "axis" in known and not {"activation", "labels", "offsets"}.intersection(known):
+            more = {"vecdot": [x], "stats": [["min", "max", "mean", "var"]], "top_k": [5]}.get(
+                name, []
+            )
+            more = [0.25] if "q" in known else more
             for axis in 0, 1:
                 yield _call(f"{name} axis={axis}", function, x, *more, axis=axis)
     yield _call("Accumulator", lambda: dr.Accumulator("var", axis=0).update(x))
@@ -133,6 +141,33 @@ def _fused(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         yield _call(f"fuse: {label}", dr.fuse(function), x)
     yield _call("cov", dr.cov, x, rowvar=False)
     yield _call("trace", dr.trace, x)
+
+
+def _groups(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    """Without the checks of labels and offsets, which would read garbage back."""
+    x, long, labels = empty(SHAPE, "f4"), empty((1 << 16,), "f4"), empty((1 << 16,), "i4")
+    ways = {
+        "in local tables": (long, labels, 8, False),
+        "through atomics": (long, labels, 300, False),
+        "by sorted labels": (x, labels[: SHAPE[0]], 300, False),
+        "in segments": (long, labels[:101], 100, True),
+    }
+    for label, (array, indices, groups, by_segments) in ways.items():
+        grouping = Grouping(view_of(indices), (0,), groups, by_segments)
+        for rule in rules.MEAN, rules.MAX, rules.ARGMIN:
+            call = ReduceCall(rule, view_of(array), None, None, None, False)
+            yield _call(f"{rule.name} of groups {label}", reduced, [call], grouping)
+    yield _call("histogram", dr.histogram, x, 20, (0, 1))
+
+
+def _order(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    for code in "f4", "i8":
+        x = empty((3, 1 << 16), code)
+        yield _call(f"median of long rows of {code}", dr.median, x, 1)
+        for k in 10, 300:
+            yield _call(f"the top {k} of {code}", dr.top_k, x, k)
+    a = empty(SHAPE, "f4")
+    yield _call("gemm reduce=top_k", dr.gemm, a, a.T, reduce="top_k", k=10, split_k=1)
 
 
 def _unaligned(matrix: Any) -> Any:

@@ -3,13 +3,15 @@
 from dpreduce._algorithms.reduce import terms
 from dpreduce._core.codes import size_of
 from dpreduce._core.layout import Dim, as_one_array, in_memory_order
-from dpreduce._kernels import expression, loader
+from dpreduce._kernels import expression, framed_catalogue, loader
 from dpreduce._kernels.catalogue import MAP, SUB_GROUP_SIZES, Kernel, most_columns
+from dpreduce._kernels.framed_catalogue import GROUPED
 from dpreduce._kernels.images import kernel_image
-from dpreduce._kernels.loader import Input, Loader, Phase, Source
+from dpreduce._kernels.loader import Frame, Input, Loader, Phase, Source
 from dpreduce._kernels.maths.exponential import exp
 from dpreduce._kernels.maths.trigonometry import sin
 from dpreduce._kernels.operators import OPERATORS
+from dpreduce._kernels.structs import member
 
 
 def example_loader(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader:
@@ -48,18 +50,62 @@ def example_map(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader
     return loader.for_gpu_map(source, 64)[0]._replace(phases=phases)
 
 
+def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = False) -> Loader:
+    """Of a matrix, which is masked if it is to be grouped."""
+    code, row = framed_catalogue.sample_code(kernel), GROUPED.get(kernel.operator)
+    element = f"c{2 * size_of(code)}" if row and row.complex else code
+    size, parts = size_of(element), expression.element(0, element)
+    dims = Dim(64, size * (1 + 2 * awkward), 0, (1,)), Dim(32, 1000 * size, 0, (64,))
+    source = Source(
+        parts.parts, (0,), (Input(element, False, awkward), Input("b1", False, 0)), dims
+    )
+    if row:
+        mask = expression.element(1, "b1").re
+        masked = terms.parts_of(terms.value, [parts], mask, row, code, skips_nan=False)
+        source = source._replace(parts=masked)
+    work, variants, _ = framed_catalogue.work_of(kernel)
+    frame = Frame(member(variants, variant) if variants else 0, work.size)
+    make = loader.for_cpu if target == "simd" else loader.for_gpu_samples
+    return make(source)[0]._replace(frame=frame)
+
+
 def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
-    kernel = Kernel.named(name)
-    make = example_map if kernel.operator == MAP else example_loader
-    own = make(target, kernel, awkward=awkward) if kernel.is_linked else None
+    name, _, variant = name.partition("@")
+    kernel, own = Kernel.named(name), None
+    if kernel.kind in framed_catalogue.KINDS:
+        own = example_frame(target, kernel, variant, awkward=awkward)
+    elif kernel.is_linked:
+        make = example_map if kernel.operator == MAP else example_loader
+        own = make(target, kernel, awkward=awkward)
     return kernel_image(target, name, own)
 
 
+def variants_of(target: str, kernel: Kernel) -> list[str]:
+    """Of a framed kernel: those that differ in their code."""
+    on_cpu = target == "simd"
+    if kernel.kind == framed_catalogue.RANKS:
+        return ["held", "radix", *["held_across"] * on_cpu]
+    if kernel.kind == framed_catalogue.LISTS:
+        return ["along", "across"] if on_cpu else ["short_lists", "long_lists"]
+    if kernel.kind != framed_catalogue.GROUPS:
+        return []
+    if on_cpu:
+        columns = ["column_tables", "column_segments"] * (
+            kernel.operator in framed_catalogue.COMMON
+        )
+        return ["tables", "segments", *columns]
+    atomic = GROUPED[kernel.operator].atomic or kernel.name == "average_loaded_f4_groups"
+    return ["tables", "sorted", *["atomics"] * atomic, *["segments"] * (kernel.operator == "sum")]
+
+
 def module_names(shipped: list[str]) -> list[str]:
-    """As TARGET/KERNEL. The bitcode of a cooperative kernel serves "xe" as well."""
+    """As TARGET/KERNEL, or TARGET/KERNEL@VARIANT. A cooperative kernel serves "xe" as well."""
     named = [
         x.replace("spirv/", "xe/")
         for x in shipped
         if x.startswith("spirv/") and x.endswith("_cooperative")
     ]
-    return sorted({*shipped, *named})
+    for name in shipped:
+        target, kernel = name.split("/")
+        named += [f"{name}@{x}" for x in variants_of(target, Kernel.named(kernel))] or [name]
+    return sorted(set(named))

@@ -69,7 +69,7 @@ class Report(NamedTuple):
 
 def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
-    if module.operator == MAP:
+    if module.operator == MAP or module.operator not in (*OPERATORS, *NORMALISERS, "gemm"):
         return gpu.wide or not module.may_use_fp64
     if module.operator in OPERATORS and OPERATORS[module.operator].columns < 4:
         return False  # a tuple of stats, whose states alone can fill an item's registers
@@ -117,9 +117,10 @@ def division_faults(gpu: Gpu, built: Compiled, by_default: Compiled) -> list[str
 
 
 def read_report(module: Module, spirv: bytes, compiled: Compiled) -> Report:
+    symbol = module.kernel.partition("@")[0]
     # The compiler adds a dummy kernel, with a width of its own.
     entry = re.search(
-        rf"^  - name: +__sycl_kernel_{module.kernel}\n((?:    .*\n)+)", compiled.metadata, re.M
+        rf"^  - name: +__sycl_kernel_{symbol}\n((?:    .*\n)+)", compiled.metadata, re.M
     )
     if not entry or "simd_size:" not in entry[1]:
         raise ValueError("the compiler's metadata does not describe the kernel")

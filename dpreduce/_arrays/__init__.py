@@ -1,6 +1,7 @@
 """One adapter for each array library. An adapter is imported when its first array arrives."""
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,10 @@ def kind_of(array: Any) -> Kind:
     return kind
 
 
+def is_lazy(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def _lies_in_usm(array: Any) -> bool:
     """Unless NumPy can read that memory too."""
     if not has_usm_interface(array) or hasattr(array, "__array_interface__"):
@@ -51,7 +56,7 @@ def _kind_of_type(array_type: type) -> Kind:
         # numpy.asarray would load all of it.
         if key == ("dask", "Array"):
             raise LazyArray(
-                "only the reduction functions and stats take Dask arrays. To anything else, pass "
+                "this function or argument takes no Dask array. Pass "
                 "one chunk at a time, as map_blocks does, or x.compute()"
             )
         if key in _ADAPTERS:

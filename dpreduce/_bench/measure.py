@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +74,13 @@ def print_times(label: str, timings: Mapping[str, Timing], ending: str = "") -> 
         f"{label:<{LABEL_WIDTH}}{ours.seconds * 1e3:9.3f}{cells}{ending}{verdict(ours.right)}",
         flush=True,
     )
+
+
+def print_leads(leads: Sequence[float]) -> None:
+    """Each is the best peer's time over ours."""
+    if leads:
+        mean, worst = statistics.geometric_mean(leads), min(leads)
+        print(f"over the best peer: {mean:.2f}x as a geometric mean, and {worst:.2f}x at worst")
 
 
 def timings_record(label: str, timings: Mapping[str, Timing]) -> Record:

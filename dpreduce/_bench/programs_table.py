@@ -1,7 +1,6 @@
 """The tables of `dpreduce bench` for functions with `fuse` added, against the same ones without."""
 
 import functools
-import statistics
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -10,7 +9,15 @@ from typing import Any
 import numpy as np
 
 import dpreduce
-from dpreduce._bench.measure import OURS, Record, compare, print_times, print_title, timings_record
+from dpreduce._bench.measure import (
+    OURS,
+    Record,
+    compare,
+    print_leads,
+    print_times,
+    print_title,
+    timings_record,
+)
 from dpreduce._bench.programs import Program
 from dpreduce._bench.targets import Call, Target, to_numpy, torch_call
 
@@ -36,8 +43,7 @@ def table(target: Target, programs: Sequence[Program], *, quick: bool) -> list[R
         records.append(timings_record(program.label, timings))
         print_times(program.label, timings)
         leads.append(min(x.seconds for x in list(timings.values())[1:]) / timings[OURS].seconds)
-    mean, worst = statistics.geometric_mean(leads), min(leads)
-    print(f"over the best peer: {mean:.2f}x as a geometric mean, and {worst:.2f}x at worst")
+    print_leads(leads)
     return records
 
 

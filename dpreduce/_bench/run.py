@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from dpreduce._bench import (
+    contests_table,
     fused_table,
     gemm_table,
     general_table,
@@ -14,10 +15,13 @@ from dpreduce._bench import (
     threads_table,
 )
 from dpreduce._bench.ceiling import measure_ceiling
+from dpreduce._bench.contests import Contest
 from dpreduce._bench.fused import FUSED, Fused
 from dpreduce._bench.general import GENERAL, General
+from dpreduce._bench.groups import GROUPS
 from dpreduce._bench.jobs import HALF_JOBS, JOBS, Job
 from dpreduce._bench.measure import Record
+from dpreduce._bench.order import ORDER
 from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Program
 from dpreduce._bench.rows import ROWS, Row
 from dpreduce._bench.sweep import POINTS, SIZE, Point
@@ -30,12 +34,14 @@ TABLES = (
     "general",
     "fuse",
     "programs",
+    "groups",
+    "order",
     "halves",
     "sweep",
     "small",
     "threads",
 )
-USUAL_TABLES = TABLES[:6]
+USUAL_TABLES = TABLES[: TABLES.index("halves")]
 GPU_SCALE = 8
 QUICK_SCALE = 1 / 64
 
@@ -49,6 +55,8 @@ class Selection(NamedTuple):
     general: Sequence[General]
     fuse: Sequence[Program]
     programs: Sequence[Program]
+    groups: Sequence[Contest]
+    order: Sequence[Contest]
     halves: Sequence[Job]
     sweep: Sequence[Point]
     small: Sequence[Row]
@@ -75,6 +83,8 @@ def select(tables: Collection[str], only: str = "") -> Selection:
         GENERAL,
         FUSED_JOBS,
         PROGRAMS,
+        GROUPS,
+        ORDER,
         HALF_JOBS,
         POINTS,
         small_table.SMALL_ROWS,
@@ -86,7 +96,7 @@ def select(tables: Collection[str], only: str = "") -> Selection:
     )
 
 
-def _label(entry: Row | Fused | Job | General | Program | Point) -> str:
+def _label(entry: Row | Fused | Job | General | Program | Contest | Point) -> str:
     return f"{entry.label(SIZE)} ({entry.group})" if isinstance(entry, Point) else entry.label
 
 
@@ -121,6 +131,10 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
         if programs:
             scaled = [program.scaled(scale) for program in programs]
             tables[name] = programs_table.table(target, scaled, quick=quick)
+    for name, contests in ("groups", chosen.groups), ("order", chosen.order):
+        if contests:
+            sized = [contest.scaled(scale) for contest in contests]
+            tables[name] = contests_table.table(target, sized, quick=quick)
     if chosen.halves:
         jobs = [job.scaled(scale) for job in chosen.halves]
         tables["halves"] = gemm_table.half_table(target, jobs, quick=quick)

@@ -34,6 +34,7 @@ from dpreduce._bench.targets import (
     put_any_type,
     to_numpy,
 )
+from dpreduce._cli import selftest_framed
 from dpreduce._core.devices import Device
 from dpreduce._core.options import FINISHES, STRATEGIES, Options, override
 from dpreduce._kernels.catalogue import COOPERATIVE
@@ -70,7 +71,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
     if backend == "host":
         each_set = [{"instruction_set": name} for name in _native.instruction_sets()]
         settings = {_reductions: each_set, _gemm: each_set, _tiles: each_set, _fused: each_set}
-        settings[_loaders] = each_set
+        settings[_loaders] = settings[_groups_and_order] = each_set
     else:
         barriers = ["work_group", "named"] if device.named_barriers else ["work_group"]
         cooperative = [{"strategy": COOPERATIVE, "barrier": barrier} for barrier in barriers]
@@ -81,6 +82,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
             _loaders: [{}, {"strategy": "work_group"}, *cooperative],
             _tiles: [{}, *cooperative],
             _fused: [{}, {"strategy": "work_group"}],
+            _groups_and_order: [{}],
             _division: [{"strategy": "work_group"}],
         }
         if device.matrix_unit:
@@ -132,6 +134,12 @@ def _loaders(target: Target, types: list[str], options: dict[str, Any]) -> Check
                     f"{small.label} finish={finish}",
                     functools.partial(_holds, call, accepts, finish),
                 )
+
+
+def _groups_and_order(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    for cases in selftest_framed.groups, selftest_framed.order:
+        for label, call, wanted in cases(target):
+            yield label, functools.partial(_holds, call, functools.partial(np.array_equal, wanted))
 
 
 def _division(target: Target, types: list[str], options: dict[str, Any]) -> Checks:

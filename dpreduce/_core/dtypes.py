@@ -76,6 +76,11 @@ def rounded(number: complex, code: str) -> np.ndarray:
     return from_bfloat16(to_bfloat16(held)) if code == BFLOAT else held
 
 
+def stored_bits(number: complex, code: str) -> bytes:
+    held = rounded(number, code)
+    return (to_bfloat16(held) if code == BFLOAT else held).tobytes()
+
+
 def to_bfloat16(numbers: np.ndarray) -> np.ndarray:
     """Rounds to the nearest, and to even in a tie."""
     singles = numbers.astype("f4")

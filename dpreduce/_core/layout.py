@@ -102,6 +102,14 @@ def reduced_axes(axis: int | tuple[int, ...] | None, rank: int) -> frozenset[int
     return axes
 
 
+def listed_axes(axis: Axis, rank: int) -> tuple[int, ...]:
+    """A user's axes in the order given, counted from the first."""
+    if axis is None:
+        return tuple(range(rank))
+    reduced_axes(listed := as_axis(axis), rank)
+    return tuple(d % rank for d in (listed if isinstance(listed, tuple) else (listed,)))
+
+
 def contiguous_strides(shape: Sequence[int], item_size: int) -> tuple[int, ...]:
     return tuple(item_size * math.prod(shape[d + 1 :]) for d in range(len(shape)))
 

@@ -10,6 +10,7 @@ import numpy as np
 from dpreduce._algorithms.reduce import rules
 from dpreduce._core.codes import is_inexact
 from dpreduce._core.dtypes import on_device
+from dpreduce._core.errors import LeftToDpnp
 from dpreduce._fuse import reductions, views
 from dpreduce._fuse.errors import Unfused
 from dpreduce._fuse.operands import array_operand, as_node, cast, operand
@@ -21,7 +22,7 @@ from dpreduce._fuse.traced import Traced
 _MATRIX_ORDERS = {1: (0, "max"), -1: (0, "min"), math.inf: (1, "max"), -math.inf: (1, "min")}
 
 
-class NeedsSvd(Unfused, ValueError):
+class NeedsSvd(Unfused, LeftToDpnp, ValueError):
     pass
 
 

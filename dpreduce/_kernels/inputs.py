@@ -4,7 +4,7 @@ from dpreduce._core.codes import size_of
 from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.ir import Module
 from dpreduce._kernels.loader import ARGUMENT_WORDS, BROADCAST, DENSE, REVERSED, Loader
-from dpreduce._kernels.structs import HOST_INPUTS
+from dpreduce._kernels.structs import FRAME_BUFFERS, HOST_INPUTS
 
 
 class Inputs:
@@ -17,8 +17,9 @@ class Inputs:
     def array(self, number: int) -> str:
         module, (generic, memory, *_) = self.module, self.module.dialect
         if self.target == "host":
+            place = number + FRAME_BUFFERS * bool(self.loader.frame)
             return module.load(
-                memory, generic, "%inputs", HOST_INPUTS.offsets["arrays"] + 8 * number
+                memory, generic, "%inputs", HOST_INPUTS.offsets["arrays"] + 8 * place
             )
         if self.target == "simd":
             address = module.load("i64", generic, "%inputs", 8 * number)
@@ -75,16 +76,20 @@ class Inputs:
 
 def write_entry(module: Module, loader: Loader, target: str, name: str, work_bytes: int) -> None:
     """The kernel around a DPREDUCE_BODY. Its arguments are those of a ready-made kernel, with a
-    pointer and a shift for each array, and then the loader's words."""
+    pointer and a shift for each array, and then the loader's words. A frame's buffers come
+    before the arrays."""
     generic, memory, convention, kernel_convention, *_ = module.dialect
     count, given = len(loader.arrays), min(loader.word_count, ARGUMENT_WORDS)
-    pointers = [*(f"%array{k}" for k in range(count)), "%out", "%partials", "%zeroed", "%table"]
+    own = FRAME_BUFFERS * bool(loader.frame)
+    pointers = [f"%array{k}" for k in range(own + count)]
+    pointers += "%out", "%partials", "%zeroed", "%table"
     shifts, work, words = (
         f"ptr byval({{[{size} x i64]}}) align 8"
-        for size in (count + 1 + loader.scalars, work_bytes // 8, given)
+        for size in (own + count + 1 + loader.scalars, work_bytes // 8, given)
     )
     arguments = [*(f"{memory} {x}" for x in pointers), f"{shifts} %shifts", f"{work} %work"]
-    module.declare(f"declare {convention} void @{name}({f'{generic}, ' * 5}{work}, i32)")
+    parameters = ", ".join([*[generic] * 5, work, "i32", *[generic] * own])
+    module.declare(f"declare {convention} void @{name}({parameters})")
     required = ""
     if target != "ptx":
         simd = target == "simd"
@@ -102,10 +107,11 @@ def write_entry(module: Module, loader: Loader, target: str, name: str, work_byt
     head = f"{kernel_convention} void @__sycl_kernel_{name}({', '.join(arguments)}, {words} %words)"
     with module.function(f"{head} {required}"):
         inputs = module.let(f"alloca [{count + loader.word_count + loader.scalars} x i64], align 8")
-        for k in range(count + 1):
+        for k in range(own + count + 1):
             pointers[k] = module.moved(
                 memory, pointers[k], module.load("i64", "ptr", "%shifts", 8 * k)
             )
+        frame, pointers = pointers[:own], pointers[own:]
         for k in range(count):
             # A CPU's loader is not inlined, and SPIR-V wants one type for all that stays in memory.
             address = f"{memory} {pointers[k]}"
@@ -118,9 +124,10 @@ def write_entry(module: Module, loader: Loader, target: str, name: str, work_byt
                 place = (memory, "%table", 8 * (loader.table_start + k - given))
             module.store(f"i64 {module.load('i64', *place)}", "ptr", inputs, 8 * (count + k))
         for k in range(loader.scalars):
-            scalar = module.load("i64", "ptr", "%shifts", 8 * (count + 1 + k))
+            scalar = module.load("i64", "ptr", "%shifts", 8 * (own + count + 1 + k))
             module.store(f"i64 {scalar}", "ptr", inputs, 8 * (count + loader.word_count + k))
         passed = [as_generic("ptr", inputs), *(as_generic(memory, x) for x in pointers[count:])]
-        named = f"i32 {target in ('xe', 'ptx'):d}"
-        module.do(f"call {convention} void @{name}({', '.join(passed)}, {work} %work, {named})")
+        passed += f"{work} %work", f"i32 {target in ('xe', 'ptx'):d}"
+        passed += [as_generic(memory, x) for x in frame]
+        module.do(f"call {convention} void @{name}({', '.join(passed)})")
         module.do("ret void")

@@ -56,6 +56,7 @@ def inline(module: Any, machine: Any, *, combine: bool) -> None:
         passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.add_aggressive_dce_pass()
+    passes.add_global_dead_code_eliminate_pass()  # what only another variant used
     passes.add_strip_dead_prototype_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
 

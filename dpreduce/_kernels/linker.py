@@ -37,6 +37,9 @@ def link(target: str, name: str, bitcode: bytes, loader: Loader) -> bytes:
         gpu_loader.write_loader(code, loader, target, sorted(counts))
     schedule = structs.SIMD_SCHEDULE if target == "simd" else structs.GROUP_SCHEDULE
     work_bytes = structs.PROBLEM.size + schedule.size if loader.parts else structs.MAP_WORK.size
+    if loader.frame:
+        gpu_loader.write_constant(code, "dpreduce_variant", loader.frame.variant)
+        work_bytes = loader.frame.work_bytes
     write_entry(code, loader, target, name, work_bytes)
     image = _helper.ask(target, str(code).encode(), bitcode)
     return image.replace(cpu_loader.PREFETCH_STAND_IN.encode(), cpu_loader.PREFETCH.encode())

@@ -51,6 +51,13 @@ class Phase(NamedTuple):
     sample: Expression
 
 
+class Frame(NamedTuple):
+    """What the entry point of a framed kernel depends on."""
+
+    variant: int
+    work_bytes: int
+
+
 class Loader(NamedTuple):
     parts: tuple[Expression, ...]  # of a sample. A map has none
     arrays: tuple[Access, ...]
@@ -64,6 +71,7 @@ class Loader(NamedTuple):
     scalars: int = 0  # words that come with each call
     phases: tuple[Phase, ...] = ()
     seeks_each_line: bool = False  # in a GPU's map, whose rows are then all one
+    frame: Frame | None = None
 
     @property
     def unit(self) -> int:
@@ -196,6 +204,12 @@ def for_gpu_map(source: Source, length: int) -> tuple[Loader, tuple[int, ...]]:
         width, whole = 1, []
     loader, words = _with_words(source, _accesses(source, line, whole), line, line)
     return loader._replace(width=width), words
+
+
+def for_gpu_samples(source: Source) -> tuple[Loader, tuple[int, ...]]:
+    """Each sample is found by its position."""
+    line = source.dims[0].strides
+    return _with_words(source, _accesses(source, line, ()), line, line)
 
 
 def _accesses(source: Source, line: Sequence[int], whole: Sequence[int]) -> list[Access]:

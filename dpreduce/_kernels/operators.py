@@ -155,6 +155,11 @@ NORMALISERS = {
         ("rmsnorm", "RmsNorm", 24),
     )
 }
+# Only a CPU's grouped kernels have these. They add float32 in float64.
+WIDE_SUMS = {
+    "widesum": Operator("wide_sums.hpp", "WideSum", ("f8",), 8),
+    "wideaverage": Operator("wide_sums.hpp", "WideAverage", ("f8",), 16, weighted=True),
+}
 
 
 def uses_fp64(operator: str, value: str) -> bool:

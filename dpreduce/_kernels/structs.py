@@ -110,6 +110,40 @@ GEMM_CALL = Struct(
     "gemm::Call", **_each("q", "a b c bias out"), **_each(_BITS, "alpha_bits beta_bits")
 )
 
+# A framed kernel's Work starts with this.
+_PASS = {"pass": Struct("Pass", **_each("q", "first_group jobs"), **_each("I", "variant stage"))}
+GROUP_WORK = Struct(
+    "groups::Work",
+    **_PASS,
+    problem=PROBLEM,
+    **_each("q", "outer length inner groups step piece pieces width tiles per_job slot_bytes"),
+    **_each("q", "level marks_at order_at"),
+    **_each("I", "wide_indices skips_empty"),
+)
+SORT_WORK = Struct(
+    "groups::SortWork",
+    **_PASS,
+    **_each("q", "length groups piece pieces from_at to_at counts_at"),
+    shift="I",
+)
+BIN_WORK = Struct("groups::BinWork", **_PASS, **_each("q", "length bins piece"))
+SELECT_WORK = Struct(
+    "order::SelectWork",
+    **_PASS,
+    **_each("q", "slices length wanted slice_step step per_job slot_bytes"),
+    **_each("q", "first_slice panel piece pieces copies targets_at"),
+    **_each("I", "shift bits round team_log2 spacing_log2 keys rank_row interpolates"),
+    format=FORMAT,
+)
+TOP_WORK = Struct(
+    "order::TopWork",
+    **_PASS,
+    **_each("q", "slices length k capacity piece pieces per_job level"),
+    **_each("I", "resumes finishes keeps inverted keys"),
+    format=FORMAT,
+)
+(PASS,) = _PASS.values()
+
 # Each member's name, less its "k", in order.
 ENUMS = {
     "Format::Kind": "Bool Signed Unsigned Float BFloat",
@@ -119,11 +153,54 @@ ENUMS = {
     "gemm::Activation": "None Relu Gelu Sigmoid Tanh Silu",
     "gemm::Reducer": "None Sum Max ArgMax LogSumExp",
     "gemm::Writes": "Results States MergedStates",
+    "groups::Variant": "Tables Segments ColumnTables ColumnSegments Sorted Atomics",
+    "groups::Stage": "Read Join Finish Clear",
+    "groups::SortStage": "Count Sum Move Offsets",
+    "order::Keys": "Floats Signed Unsigned",
+    "order::Selection": "Held HeldAcross Radix",
+    "order::SelectStage": "Hold Clear Count Narrow",
+    "order::RankRow": "First ByCount BySlice",
+    "order::TopVariant": "Along Across ShortLists LongLists",
+    "order::TopStage": "Read Merge",
 }
 MOST_ARRAYS, PLANE_PITCH = 32, 4096 + 192
 MAP_UNIT, MAP_BATCH, MOST_PHASES = 4, 8, 4
-CONSTANTS = {"kMostArrays": MOST_ARRAYS, "kPlanePitch": PLANE_PITCH, "map::kUnit": MAP_UNIT}
-GPU_CONSTANTS = {"map::kBatch": MAP_BATCH, "map::kMostPhases": MOST_PHASES}
+FRAME_BUFFERS, FAN_IN, MOST_STRIP_COLUMNS, SORT_DIGIT_BITS = 3, 64, 256, 8
+TABLE_WORDS, MOST_TABLE_GROUPS, MOST_TABLE_STATE_BYTES = 8192, 64, 40
+EXACT_WORDS, ATOMIC_BATCH = 34, 4
+MOST_DIGIT_BITS, SPARE_COUNTS, TARGET_BYTES = 11, 24, 24
+ENTRY_BYTES, LISTS_IN_MERGE, TOP_GROUP_SIZE, SHORT_LIST = 16, 64, 128, 128
+HELD_BYTES_PER_LANE = 4  # times the size of a sub-group, is what an item holds of a slice
+CONSTANTS = {
+    "kMostArrays": MOST_ARRAYS,
+    "kPlanePitch": PLANE_PITCH,
+    "map::kUnit": MAP_UNIT,
+    "kFrameBuffers": FRAME_BUFFERS,
+    "groups::kFanIn": FAN_IN,
+    "groups::kMostStripColumns": MOST_STRIP_COLUMNS,
+    "groups::kDigitBits": SORT_DIGIT_BITS,
+    "order::kMostDigitBits": MOST_DIGIT_BITS,
+    "order::kSpareCounts": SPARE_COUNTS,
+    "sizeof(order::Target)": TARGET_BYTES,
+    "sizeof(order::Entry)": ENTRY_BYTES,
+    "order::kListsInMerge": LISTS_IN_MERGE,
+}
+# By the name of the source file that can check them.
+GPU_CONSTANTS = {
+    "map": {"map::kBatch": MAP_BATCH, "map::kMostPhases": MOST_PHASES},
+    "groups": {
+        "groups::kTableWords": TABLE_WORDS,
+        "groups::kMostTableGroups": MOST_TABLE_GROUPS,
+        "groups::kMostTableStateBytes": MOST_TABLE_STATE_BYTES,
+        "groups::kExactWords": EXACT_WORDS,
+        "groups::kAtomicBatch": ATOMIC_BATCH,
+    },
+    "order": {
+        "order::kHeldBytes / target::kSubGroupSize": HELD_BYTES_PER_LANE,
+        "order::kTopGroupSize": TOP_GROUP_SIZE,
+        "order::kShortList": SHORT_LIST,
+    },
+}
 
 
 def member(enum: str, name: str) -> int:

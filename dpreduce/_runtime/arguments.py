@@ -1,6 +1,7 @@
 """Turns the arguments beside a reduction's input into numbers and views."""
 
 import numbers
+import operator
 from typing import Any
 
 import numpy as np
@@ -132,6 +133,14 @@ def as_number(value: Any) -> complex | None:
     if isinstance(value, numbers.Real):
         return float(value)
     return complex(value) if isinstance(value, numbers.Complex) else None
+
+
+def as_count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    if (count := operator.index(value)) < 0:
+        raise ValueError(f"{name} must be non-negative, not {count}")
+    return count
 
 
 def degrees(ddof: object, correction: object) -> float:

@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Mapping
 
+import numpy as np
+
 from dpreduce._arrays.base import View
 from dpreduce._core.dtypes import BYTE
 from dpreduce._core.layout import Description
@@ -83,7 +85,8 @@ def _take_steps(
     program: Program, inputs: Mapping[str, View], target: View | None, scalars: bytes
 ) -> list[View]:
     if program.results:
-        return new_results(program, inputs, scalars)
+        first, *others = new_results(program, inputs, scalars)
+        return [_cast(first, program.cast), *others]
     like = next(iter(inputs.values()))
     kind = like.kind
     if "other" in inputs:
@@ -96,9 +99,12 @@ def _take_steps(
     _with_scratch(program, {**inputs, OUT: target}, like, scalars)
 
     results = [kind.carve(target, *plane, program.shape) for plane in program.planes] or [target]
-    if program.cast is None:
-        return results
-    casts = [kind.empty(program.shape, program.cast, result) for result in results]
-    for cast, result in zip(casts, results, strict=True):
-        kind.assign(cast, result)
-    return casts
+    return results if program.cast is None else [_cast(x, program.cast) for x in results]
+
+
+def _cast(result: View, dtype: np.dtype | None) -> View:
+    if dtype is None:
+        return result
+    cast = result.kind.empty(result.shape, dtype, result)
+    result.kind.assign(cast, result)
+    return cast

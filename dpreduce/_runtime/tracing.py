@@ -37,3 +37,17 @@ def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
         return function(*args, **kwargs)
 
     return checked
+
+
+def untraceable(function: Callable[P, Any]) -> Callable[P, Any]:
+    """For a function that has no operator. torch.compile runs it between two graphs."""
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if "torch" in sys.modules and any(map(is_traced, (*args, *kwargs.values()))):
+            from dpreduce.torch_ops import _outside_the_graph
+
+            return _outside_the_graph(function, args, kwargs)
+        return function(*args, **kwargs)
+
+    return checked

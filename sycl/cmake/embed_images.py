@@ -17,7 +17,10 @@ ABSENT = "const char* catalog::image_bytes() { return nullptr; }\n"
 
 
 def block_of(name: str) -> tuple[str, bool]:
-    """An operator's kernels are much alike, and all of them still unpack in a few milliseconds."""
+    """An operator's kernels are much alike, and all of them still unpack in a few milliseconds.
+    So are the grouped kernels for one type."""
+    if name.endswith("_groups"):
+        return name.split("_")[2], True
     return name.partition("_")[0], "_loaded_" in name
 
 

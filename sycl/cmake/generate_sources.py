@@ -17,7 +17,7 @@ if __name__ == "__main__":
     sys.modules["dpreduce"] = ModuleType("dpreduce")
     sys.modules["dpreduce"].__path__ = [str(Path(__file__).parents[2] / "dpreduce")]
 
-from dpreduce._kernels import catalogue, matrix_shapes, structs
+from dpreduce._kernels import catalogue, framed_catalogue, matrix_shapes, structs
 from dpreduce._kernels.catalogue import DEVICE_TARGETS, LINES, Kernel, is_cpu
 from dpreduce._kernels.operators import NORMALISERS, OPERATORS
 
@@ -34,8 +34,13 @@ CPP_TYPES = {
 KERNELS_PER_FILE = 50
 STRUCT_HEADERS = (
     "gemm/problem",
+    "groups/bins",
+    "groups/sort_work",
+    "groups/work",
     "map/work",
     "normalise/group_rows",
+    "order/radix",
+    "order/top_work",
     "reduce/job",
     "reduce/short_rows",
     "reduce/states",
@@ -151,8 +156,43 @@ def matrix_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
 def map_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
     yield f'#include "map_{way_of(target)}.hpp"'
     yield from (f"DPREDUCE_MAP_KERNEL({x.name}, {cpp_type(x.types.value)})" for x in kernels)
-    for name, value in () if is_cpu(target) else structs.GPU_CONSTANTS.items():
-        yield f"static_assert(dpreduce::{name} == {value});"
+
+
+def framed_class(kernel: Kernel, target: str) -> tuple[str, str]:
+    """Its header, and its name."""
+    way, value = "simd" if is_cpu(target) else "group", cpp_type(kernel.types.value)
+    if kernel == framed_catalogue.SORT:
+        return "groups/sort", "groups::Sort"
+    if kernel.kind == framed_catalogue.LABELS:
+        return f"groups/{way}_bins", f"groups::{way.title()}Bins<{value}>"
+    if kernel.kind == framed_catalogue.LISTS:
+        return f"order/{way}_top", f"order::{way.title()}Top<{value}>"
+    if kernel.kind == framed_catalogue.RANKS:
+        key = cpp_type(framed_catalogue.sample_code(kernel))
+        return f"order/{way}_select", f"order::{way.title()}Select<{key}, {value}>"
+    arguments = f"{framed_catalogue.GROUPED[kernel.operator].template}<{value}>"
+    if is_cpu(target):
+        arguments += f", {kernel.operator in framed_catalogue.COMMON and target != 'baseline':d}"
+    return f"groups/{way}", f"groups::{way.title()}<{arguments}>"
+
+
+def framed_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
+    classes = {kernel: framed_class(kernel, target) for kernel in kernels}
+    rows = filter(None, (framed_catalogue.GROUPED.get(kernel.operator) for kernel in kernels))
+    headers = [*(f"{x}.hpp" for x, _ in classes.values()), *(f"ops/{row.header}" for row in rows)]
+    yield f'#include "framed_{way_of(target)}.hpp"'
+    yield from (f"#include <dpreduce/{header}>" for header in dict.fromkeys(headers))
+    yield "using namespace dpreduce;"
+    for kernel, (_, name) in classes.items():
+        if target not in DEVICE_TARGETS:
+            kernel = kernel._replace(types=kernel.types._replace(element=kernel.types.value))
+        selects = kernel.kind == framed_catalogue.RANKS and not is_cpu(target)
+        yield f"DPREDUCE_{'SELECT' if selects else 'FRAMED'}_KERNEL({kernel.name}, {name})"
+
+
+def constant_lines(name: str, target: str) -> Iterator[str]:
+    for constant, value in () if is_cpu(target) else structs.GPU_CONSTANTS.get(name, {}).items():
+        yield f"namespace dpreduce {{ static_assert({constant} == {value}); }}"
 
 
 def struct_lines(on_device: bool) -> Iterator[str]:
@@ -198,6 +238,10 @@ def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
         yield "matrix", matrix_lines(kernels, target)
     if kernels := list(catalogue.map_kernels(target)):
         yield "map", map_lines(kernels, target)
+    if kernels := list(framed_catalogue.group_kernels(target)):
+        yield "groups", framed_lines(kernels, target)
+    if kernels := list(framed_catalogue.other_kernels(target)):
+        yield "order", framed_lines(kernels, target)
     for kernels in reduction_files(target):
         name = f"{'linked' if kernels[0].is_linked else 'reduce'}_from_{kernels[0].operator}"
         yield name, reduction_lines(kernels, target)
@@ -214,7 +258,8 @@ def main() -> None:
     folder, paths = arguments.folder / arguments.target, []
     folder.mkdir(parents=True, exist_ok=True)
     for name, lines in sources(arguments.target):
-        path, text = folder / f"{name}.cpp", "\n".join(lines) + "\n"
+        path = folder / f"{name}.cpp"
+        text = "\n".join([*lines, *constant_lines(name, arguments.target)]) + "\n"
         # An untouched file keeps its time stamp, and is not compiled again.
         if not path.exists() or path.read_text() != text:
             path.write_text(text)

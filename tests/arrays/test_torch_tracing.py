@@ -116,3 +116,20 @@ def test_whatever_would_lose_a_gradient_raises(normal):
 def test_an_accumulator_cannot_be_traced(normal):
     with pytest.raises(RuntimeError, match="cannot be traced"):
         torch.jit.trace(lambda t: dr.Accumulator("sum").update(t).result(), normal(4))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: dr.median(x + 1, 1) * 2,
+        lambda x: dr.gemm(x + 1, x.T, reduce="top_k", k=2).values * 2,
+        lambda x: dr.cov(x + 1) * 2,
+    ],
+)
+def test_a_function_without_an_operator_runs_between_graphs_or_is_refused(function):
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="aot_eager")
+    for x in torch.rand(2, 3, 5):
+        torch.testing.assert_close(compiled(x), function(x))
+    with pytest.raises(RuntimeError, match="no PyTorch operator"):
+        torch.fx.experimental.proxy_tensor.make_fx(function)(x)

@@ -39,6 +39,8 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "general": 4,
         "fuse": 5,
         "programs": 8,
+        "groups": 5,
+        "order": 4,
     }
     ceiling = device["ceiling"]["gigabytes_per_second"]
     assert f"read ceiling {ceiling:.1f} GB/s" in printed
@@ -104,6 +106,8 @@ def test_the_table_of_threads_starts_from_one(folder):
         ("logsumexp", ["--only", "logsumexp"]),
         ("vecdot", ["--only", "vecdot"]),
         ("gemm", ["--only", "split-K"]),
+        ("group_reduce", ["--only", "by 16 labels"]),
+        ("nanmedian", ["--only", "nanmedian"]),
         *((name, ["--table", "sweep", "--only", "int16 16384"]) for name in FUNCTIONS),
         ("var", ["--table", "small", "--only", "var float32 1000 "]),
         ("var", ["--table", "threads", "--only", "var"]),
@@ -129,7 +133,7 @@ def test_without_matplotlib_the_json_is_still_written(monkeypatch, capsys, folde
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
-        (["--only", "median"], "argmin float32 2^20x32"),
+        (["--only", "mode"], "argmin float32 2^20x32"),
         (["--output", "no/such/folder"], "a folder that can be written"),
     ],
 )

@@ -36,7 +36,8 @@ def test_no_layer_imports_a_later_one():
     assert len(pairs) > 300
     allowed = {layer: LAYERS[: number + 1] for number, layer in enumerate(LAYERS)}
     assert [(own, other) for own, other in pairs if other[0] not in allowed[own[0]]] == [
-        (("_runtime", "tracing.py"), ["torch_ops", "_call"])  # the operators cover every family
+        (("_runtime", "tracing.py"), ["torch_ops", name])  # the operators cover every family
+        for name in ("_call", "_outside_the_graph")
     ]
 
 

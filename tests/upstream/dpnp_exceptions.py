@@ -13,6 +13,9 @@ EXCEPTIONS = {
     r"test_counting.py::TestCountNonZero::test_out_floating_dtype": (
         "it demands ValueError for a float out= of count_nonzero, into which dpreduce casts"
     ),
+    r"test_(statistics|nanfunctions).py::Test(Nan)?Median::test_overwrite_input": (
+        "it demands that overwrite_input=True disorders the input, which dpreduce leaves alone"
+    ),
     r"test_sumprod.py::TestSumprod::test_sum_axis2_float16": (
         _ROUNDED + "5356 for a sum of 5370, from adding in float16"
     ),

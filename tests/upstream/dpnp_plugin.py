@@ -14,10 +14,9 @@ import pytest
 from dpnp_exceptions import EXCEPTIONS
 
 import dpreduce
-from dpreduce._algorithms.reduce.public import REDUCTIONS
-from dpreduce._patch import composites
+from dpreduce._patch import rerouted
 
-PATCHED = {x: f for x, f in (REDUCTIONS | composites()).items() if x != "nanaverage"}
+PATCHED = {x: f for x, f in rerouted().items() if x != "nanaverage"}
 
 # dpnp's tests read these as they are imported.
 for scope in ("FLOAT_16", "ALL_INT_TYPES", "COMPLEX_TYPES", "BOOL_TYPES"):

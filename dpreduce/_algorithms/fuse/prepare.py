@@ -9,13 +9,13 @@ from dpreduce._algorithms.fuse import broadcasts, rows, sequence
 from dpreduce._algorithms.fuse.casts import encoded
 from dpreduce._algorithms.fuse.graph import Graph
 from dpreduce._algorithms.fuse.kernels import Kernel, Schedule
-from dpreduce._algorithms.fuse.map_plan import plan_map
 from dpreduce._algorithms.fuse.passes import described
 from dpreduce._algorithms.fuse.plan import FusedPlan, FusedStep, Stored
 from dpreduce._algorithms.fuse.scheduler import Scheduler
 from dpreduce._algorithms.fuse.values import Read, contents, extent, read_as_number
 from dpreduce._algorithms.fuse.wording import bare
 from dpreduce._algorithms.reduce.computed import Computed
+from dpreduce._algorithms.reduce.map_plan import plan_map
 from dpreduce._arrays.base import View
 from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import BYTE, dtype_of

@@ -3,7 +3,7 @@
 import numbers
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
@@ -12,14 +12,16 @@ from dpreduce._algorithms.gemm.first_use import distrusts_matrix_unit
 from dpreduce._algorithms.gemm.planner.task import ACTIVATIONS, ALIGNMENT, COMBINERS, REDUCERS
 from dpreduce._algorithms.gemm.prepare import GemmRequest
 from dpreduce._algorithms.gemm.problem import pack_scalars
+from dpreduce._algorithms.gemm.top import MOST_K, TopKRequest
 from dpreduce._algorithms.gemm.vendor import find_vendor
 from dpreduce._algorithms.reduce.functions.stats import named_tuple
+from dpreduce._algorithms.reduce.top_plan import TopK, is_largest
 from dpreduce._arrays.base import View
 from dpreduce._core.dtypes import BFLOAT16, to_bfloat16
-from dpreduce._core.layout import Axis, as_axis
+from dpreduce._core.layout import Axis, as_axis, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
-from dpreduce._runtime.arguments import beside, view_of
+from dpreduce._runtime.arguments import as_count, beside, view_of
 from dpreduce._runtime.tracing import traceable
 
 
@@ -38,6 +40,8 @@ def gemm(
     keepdims: bool = False,
     split_k: SupportsIndex | None = None,
     out: Any = None,
+    k: SupportsIndex | None = None,
+    mode: Literal["largest", "smallest"] | None = None,
 ) -> Any:
     """`reduce(activation(alpha * a @ b + beta * c + bias), axis)`, with no full-size temporary.
 
@@ -50,9 +54,12 @@ def gemm(
         bias: Broadcasts likewise: (N,) is added to every row, and (M, 1) to every column.
         activation: "relu", "gelu", "sigmoid", "tanh" or "silu".
         reduce: "sum", "mean", "max", "min", "argmax", "argmin" or "logsumexp". A list of these
-            gives a named tuple, from one pass.
+            gives a named tuple, from one pass. "top_k" gives the values and indices of `top_k`,
+            along the last axis unless `axis` is -2.
         axis: The product's last axis, its last but one, both, or None for every axis.
         split_k: Forces dpreduce's own kernel, with K split into this many parts.
+        k: How many values "top_k" keeps, at most 32.
+        mode: Whether those are the "largest", as by default, or the "smallest".
     """
     alpha, beta = _real("alpha", alpha), _real("beta", beta)
     if beta and c is None:
@@ -61,8 +68,13 @@ def gemm(
         if isinstance(split_k, bool) or not hasattr(split_k, "__index__"):
             raise TypeError(f"split_k must be an integer, not {type(split_k).__name__}")
         split_k = operator.index(split_k)
+    top = None
+    if isinstance(reduce, str) and reduce == "top_k":
+        top, reduce, axis = _top(axis, k, mode, keepdims, out), None, None
+    elif k is not None or mode is not None:
+        raise ValueError("k= and mode= belong to reduce='top_k'")
     arguments = _arguments(None, alpha, beta, activation, reduce, axis, keepdims, split_k)
-    return _run(arguments, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta)
+    return _run(arguments, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta, top)
 
 
 @traceable
@@ -98,6 +110,7 @@ def _run(
     out: Any,
     alpha: float,
     beta: float,
+    top: tuple[int, int, bool] | None = None,
 ) -> Any:
     listed = arguments.reducer if isinstance(arguments.reducer, tuple) else None
     if listed and out is not None:
@@ -114,7 +127,7 @@ def _run(
     request = GemmRequest(arguments, vendor, updates, distrusts)
     scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
     plan, results = engine.run(
-        request,
+        TopKRequest(request, *top) if top else request,
         options,
         arrays,
         target,
@@ -122,9 +135,22 @@ def _run(
         in_place=updated,
         alignment=ALIGNMENT,
     )
+    if top and results:
+        return TopK(*map(first.kind.present, results))
     if listed and results:
         return named_tuple(listed, *map(first.kind.present, results))
     return first.kind.deliver(results[0], target, out) if results else plan
+
+
+def _top(axis: Any, k: Any, mode: Any, keepdims: bool, out: Any) -> tuple[int, int, bool]:
+    """The rest of a TopKRequest."""
+    if k is None or keepdims or out is not None:
+        raise ValueError("reduce='top_k' needs k=, and takes neither keepdims= nor out=")
+    if (k := as_count("k", k)) > MOST_K:
+        raise ValueError(f"reduce='top_k' keeps at most {MOST_K} values, not k={k}")
+    axis = -1 if axis is None else as_axis(axis)
+    require_one_axis("top_k", axis)
+    return axis, k, is_largest("largest" if mode is None else mode)
 
 
 def _views(arrays: Mapping[str, Any]) -> dict[str, View]:

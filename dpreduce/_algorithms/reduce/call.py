@@ -15,7 +15,7 @@ from dpreduce._core.layout import as_axis
 from dpreduce._core.options import Options, current
 from dpreduce._kernels.catalogue import Kernel
 from dpreduce._runtime import engine, repeat
-from dpreduce._runtime.arguments import as_number, mask_view, view_of
+from dpreduce._runtime.arguments import mask_view, view_of
 from dpreduce._runtime.program import Site
 
 
@@ -75,7 +75,7 @@ def run(call: Call) -> Any:
     source, extras = view_of(array), extras or _NO_EXTRAS
     target = None if out is None else source.kind.view_out(out, source)
     results: list[View] = []
-    for request, inputs in _bound(call, source, None):
+    for request, inputs in bound(call, source, None):
         plan, found = engine.run(request, options, inputs, target, direct=extras.check is None)
         results += found or ()
     return plan if options.explain else _delivered(call, results, target)
@@ -104,7 +104,7 @@ def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | Non
         if [names[::2] for names in own] != [names[::2] for names in wanted]:
             return None
     found = []
-    for request, inputs in _bound(call, source, COLLECT):
+    for request, inputs in bound(call, source, COLLECT):
         plan, results = engine.run(request, options, inputs)
         assert results
         found.append(States(*_names_in(plan.kernel), source.kind.to_host(results[0])))
@@ -134,11 +134,12 @@ def finish(call: Call, states: Sequence[States]) -> Any:
 
 
 def _finishing(call: Call, states: Sequence[States]) -> list[_Pass]:
-    passes = zip(_bound(call, view_of(call.array), FINISH), states, strict=True)
+    passes = zip(bound(call, view_of(call.array), FINISH), states, strict=True)
     return [(request, inputs | {"states": NUMPY.view(x.data)}) for (request, inputs), x in passes]
 
 
-def _bound(call: Call, source: View, stage: str | None) -> list[_Pass]:
+def bound(call: Call, source: View, stage: str | None) -> list[_Pass]:
+    """Each pass over the input, with its arrays."""
     rule, _, axis, dtype, _, keepdims, where, initial, parameter, extras = call
     extras = extras or _NO_EXTRAS
     request = ReduceRequest(
@@ -147,7 +148,7 @@ def _bound(call: Call, source: View, stage: str | None) -> list[_Pass]:
         bool(keepdims),
         parameter,
         None if dtype is None else source.kind.as_dtype(dtype),
-        None if initial is None else _as_initial(initial),
+        None if initial is None else Initial.of(initial),
         extras.casting,
         stage,
     )
@@ -175,15 +176,8 @@ def _delivered(call: Call, results: list[View], target: View | None) -> Any:
     return results[0].kind.deliver(results[0], target, call.out)
 
 
-def _as_initial(initial: Any) -> Initial:
-    number = as_number(initial)
-    if number is None:
-        raise TypeError(f"initial= must be one number, not {type(initial).__name__}")
-    return Initial(number, repr(number))
-
-
 def _state_names(call: Call, options: Options) -> list[tuple[str, str, str]]:
-    passes = _bound(call, view_of(call.array), COLLECT)
+    passes = bound(call, view_of(call.array), COLLECT)
     plans = (engine.run(x, options._replace(explain=True), inputs)[0] for x, inputs in passes)
     return [_names_in(plan.kernel) for plan in plans]
 

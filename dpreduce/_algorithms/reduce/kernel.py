@@ -20,7 +20,7 @@ from dpreduce._kernels import catalogue, expression, loader
 from dpreduce._kernels.catalogue import LOADED, Kernel
 from dpreduce._kernels.expression import Number
 from dpreduce._kernels.loader import Input, Loader, Source
-from dpreduce._kernels.operators import OPERATORS
+from dpreduce._kernels.operators import OPERATORS, Operator
 from dpreduce._kernels.problem import dispatch_of
 from dpreduce._runtime.program import OUT, KernelStep, Site, Step
 
@@ -135,8 +135,23 @@ def _loaded(
     elements: Sequence[Number],
 ) -> tuple[Task, Source]:
     """`code` is the type of the loader's samples."""
-    row = OPERATORS[typed.operator]
     types = Types(LOADED if code == typed.value else code, typed.value)
+    size, first = size_of(code), source.inputs[0]
+    # The planner takes a GPU's vector loads across results to be possible only if this is zero.
+    lined_up = source.dims[0].stride == size_of(first.code) and not first.misalignment
+    reused = all(loader.is_reused(source.dims, k) for k in range(len(source.inputs)))
+    task = Task(typed.operator, types, packed, size, 0 if lined_up else size, True, reused)
+    return task, with_samples(source, typed, OPERATORS[typed.operator], code, names, elements)
+
+
+def with_samples(
+    source: Source,
+    typed: Typed,
+    row: Operator,
+    code: str,
+    names: Iterable[str],
+    elements: Sequence[Number],
+) -> Source:
     # where= is true for the elements that count, and a masked array's mask for the others.
     tests = [
         x.re if name == "mask" else expression.equal(expression.cast(x.re, "u1"), 0)
@@ -153,12 +168,7 @@ def _loaded(
         skips_nan=typed.skips_nan,
         neutral=typed.neutral,
     )
-    size, first = size_of(code), source.inputs[0]
-    # The planner takes a GPU's vector loads across results to be possible only if this is zero.
-    lined_up = source.dims[0].stride == size_of(first.code) and not first.misalignment
-    reused = all(loader.is_reused(source.dims, k) for k in range(len(source.inputs)))
-    task = Task(typed.operator, types, packed, size, 0 if lined_up else size, True, reused)
-    return task, source._replace(parts=parts, parameters=(expression.bits_of(typed.weight, code),))
+    return source._replace(parts=parts, parameters=(expression.bits_of(typed.weight, code),))
 
 
 def _loader(

@@ -21,6 +21,7 @@ from dpreduce._core.layout import (
     require_out_shape,
 )
 from dpreduce._kernels.operators import OPERATORS
+from dpreduce._runtime.arguments import as_number
 from dpreduce._runtime.program import Program, Site
 
 # In place of results a call may leave its states, or it may make its results from such states.
@@ -30,6 +31,23 @@ COLLECT, FINISH = "collect", "finish"
 class Initial(NamedTuple):
     number: complex
     spelling: str  # 0.0, -0.0 and False are equal, and must not share a cached call
+
+    @classmethod
+    def of(cls, value: object, name: str = "initial") -> "Initial":
+        number = as_number(value)
+        if number is None:
+            raise TypeError(f"{name}= must be one number, not {type(value).__name__}")
+        return cls(number, repr(number))
+
+    def fitting(self, result: str, name: str = "initial") -> complex:
+        number = self.number
+        if isinstance(number, complex) and result not in (*COMPLEX, "b1"):
+            raise TypeError(f"{name}={number} is complex, and the result is not")
+        if result[0] in "iu":
+            number, limits = int(number.real), np.iinfo(result)
+            if not limits.min <= number <= limits.max:
+                raise OverflowError(f"{name}={number} does not fit the result's {limits.dtype}")
+        return number
 
 
 class ReduceRequest(NamedTuple):
@@ -115,11 +133,11 @@ class ReduceRequest(NamedTuple):
         self, arrays: Mapping[str, Description], out: Description | None, fp64: bool
     ) -> tuple[Typed, np.ndarray | None, frozenset[int]]:
         """The types, the initial value and the axes. It raises for bad arguments."""
-        typed = self.rule.types(self.rule.operator, self._given(arrays, out, fp64))
+        typed = self.rule.types(self.rule.operator, self.given(arrays, out, fp64))
         initial = _initial(self, typed)
         return typed, initial, _checked_axes(self, arrays["a"].shape, "mask" in arrays)
 
-    def _given(
+    def given(
         self, arrays: Mapping[str, Description], out: Description | None, fp64: bool
     ) -> Given:
         complaint = f"{self.rule.name} does not support arrays of type"
@@ -189,13 +207,7 @@ def _checked_axes(request: ReduceRequest, shape: tuple[int, ...], masked: bool) 
 def _initial(request: ReduceRequest, typed: Typed) -> np.ndarray | None:
     if request.initial is None:
         return None
-    number, result = request.initial.number, typed.result
-    if isinstance(number, complex) and result not in (*COMPLEX, "b1"):
-        raise TypeError(f"initial={number} is complex, and the result is not")
-    if result[0] in "iu":
-        number, limits = int(number.real), np.iinfo(result)
-        if not limits.min <= number <= limits.max:
-            raise OverflowError(f"initial={number} does not fit the result's {limits.dtype}")
+    number = request.initial.fitting(typed.result)
     if request.rule.skips_nan and request.rule.needs_elements and number != number:
         return None
-    return rounded(number, result)
+    return rounded(number, typed.result)

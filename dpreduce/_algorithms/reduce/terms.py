@@ -37,6 +37,15 @@ def one(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
     return Sample(Number(ex.constant(1, code)))
 
 
+def nonzero(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
+    tests = (ex.cast(part, ex.BOOL) for part in elements[0].parts)
+    return Sample(Number(ex.cast(functools.reduce(ex.bit_or, tests), code)))
+
+
+def second(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
+    return Sample(_cast(elements[1], code))
+
+
 def magnitude(elements: Sequence[Number], operator: Operator, code: str) -> Sample:
     return Sample(Number(ex.magnitude(_cast(elements[0], code))))
 

@@ -54,7 +54,7 @@ def stats(
     passes = [(field_rule(fields, one_axis), ddof)]
     if source.dtype.kind == "c":
         # The states of all the complex operators together would not fit a GPU's local memory.
-        passes = [(_single_rule(x, one_axis), ddof * x.endswith(("var", "std"))) for x in fields]
+        passes = [(single_rule(x, one_axis), ddof * x.endswith(("var", "std"))) for x in fields]
 
     def present(planes: list[View]) -> Any:
         results = dict(zip(fields, planes, strict=True))
@@ -100,6 +100,6 @@ def tuple_class(names: tuple[str, ...]) -> Any:
 
 
 @functools.cache
-def _single_rule(name: str, one_axis: bool) -> rules.Rule:
+def single_rule(name: str, one_axis: bool) -> rules.Rule:
     rule: rules.Rule = getattr(rules, name.upper())
     return replace(rule, mask_needs_initial=False, one_axis=one_axis)

@@ -1,0 +1,1 @@
+"""Reductions by label or by segment, and the histograms that are built on them."""

@@ -1,0 +1,224 @@
+"""group_reduce and segment_reduce."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+
+from dpreduce._algorithms.groups import indices
+from dpreduce._algorithms.groups.prepare import INDICES, GroupRequest
+from dpreduce._algorithms.groups.types import TOTAL_WEIGHTS
+from dpreduce._algorithms.reduce import rules
+from dpreduce._algorithms.reduce.call import Call, bound
+from dpreduce._algorithms.reduce.functions.stats import checked_names, named_tuple, stats
+from dpreduce._algorithms.reduce.prepare import Initial
+from dpreduce._algorithms.reduce.public import described_by
+from dpreduce._arrays import is_lazy
+from dpreduce._arrays.base import View
+from dpreduce._core.fork import imported
+from dpreduce._core.layout import Axis, as_axis, listed_axes, require_one_axis
+from dpreduce._core.options import current
+from dpreduce._runtime import engine
+from dpreduce._runtime.arguments import as_count, degrees, view_of
+from dpreduce._runtime.tracing import untraceable
+
+Reduction = str | Callable[..., Any] | Sequence[str]
+
+
+class Grouping(NamedTuple):
+    indices: View  # labels or offsets
+    axes: tuple[int, ...]
+    groups: int
+    by_segments: bool = False
+    is_checked: bool = True  # no label is too large
+
+
+@untraceable
+def group_reduce(
+    x: Any,
+    labels: Any,
+    reduction: Reduction,
+    *,
+    axis: Axis = 0,
+    size: SupportsIndex | None = None,
+    fill_value: complex | None = None,
+    **keywords: Any,
+) -> Any:
+    """Reduces the elements that share a label. The groups take the place of `axis`.
+
+    Args:
+        labels: Integers in any order, with the shape of the axis, or of a tuple of axes. A negative
+            one leaves its element out.
+        reduction: A reduction or its name. A list of names, as in `stats`, gives a named tuple.
+        size: The number of groups, by default one more than the largest label. A label of `size`
+            or more raises ValueError.
+        fill_value: For a group that no label names. The default is the reduction of nothing: NaN
+            for a float extreme, -1 for an index, and the type's limit for an integer extreme.
+        keywords: The reduction's own, such as `ddof`, `weights` or `where`.
+    """
+    size = None if size is None else as_count("size", size)
+    if is_lazy(x):
+        return _lazily(group_reduce, x, labels, reduction, axis, size, fill_value, keywords)
+    source = view_of(x)
+    axes = listed_axes(axis, len(source.shape))
+    labels = indices.integers("labels", labels, source)
+    require_label_shape(labels.shape, source.shape, axes)
+    calls = _calls(reduction, source, axes, keywords)
+    groups = indices.groups_in(labels) if size is None else size
+    # A kernel that does not run, or that takes a huge label for a negative one, reports nothing.
+    reports = groups and 0 not in source.shape and labels.dtype.newbyteorder("=") != "u8"
+    if size is not None and not reports and indices.groups_in(labels) > size:
+        raise indices.too_large(labels, size)
+    grouping = Grouping(labels, axes, groups, is_checked=size is None or not reports)
+    return _presented(calls, reduced(calls.calls, grouping, fill_value))
+
+
+@untraceable
+def segment_reduce(
+    x: Any,
+    offsets: Any,
+    reduction: Reduction,
+    *,
+    axis: SupportsIndex = 0,
+    fill_value: complex | None = None,
+    **keywords: Any,
+) -> Any:
+    """Reduces each run of elements from `offsets[i]` up to `offsets[i + 1]` along `axis`.
+
+    The offsets must not fall, and must lie between 0 and the length of the axis. The other
+    arguments are those of `group_reduce`. An index counts along the whole axis.
+    """
+    if axis is None:
+        raise TypeError("segment_reduce takes one integer axis, not None")
+    require_one_axis("segment_reduce", as_axis(axis))
+    if is_lazy(x):
+        return _lazily(segment_reduce, x, offsets, reduction, axis, None, fill_value, keywords)
+    source = view_of(x)
+    axes = listed_axes(axis, len(source.shape))
+    offsets = _offsets(offsets, source, source.shape[axes[0]])
+    calls = _calls(reduction, source, axes, keywords)
+    grouping = Grouping(offsets, axes, offsets.shape[0] - 1, by_segments=True)
+    return _presented(calls, reduced(calls.calls, grouping, fill_value))
+
+
+def _offsets(given: Any, like: View, length: int) -> View:
+    offsets = indices.integers("offsets", given, like)
+    if len(offsets.shape) != 1 or not offsets.shape[0]:
+        raise ValueError(
+            "offsets must be a vector with one more entry than there are segments, but it has "
+            f"shape {offsets.shape}"
+        )
+    indices.require_ordered(offsets, length)
+    return offsets
+
+
+def require_label_shape(own: tuple[int, ...], shape: tuple[int, ...], axes: Sequence[int]) -> None:
+    if not axes:
+        raise ValueError("groups need an axis to lie along")
+    if own != (wanted := tuple(shape[d] for d in axes)):
+        raise ValueError(
+            f"labels has shape {own}, but axis={axes[0] if len(axes) == 1 else axes} of an array "
+            f"of shape {shape} needs {wanted}"
+        )
+
+
+class _Calls(NamedTuple):
+    calls: list[Call]
+    gather: Callable[..., Any]  # makes the return value of their results
+
+
+def _calls(
+    reduction: Reduction, source: View, axes: tuple[int, ...], keywords: dict[str, Any]
+) -> _Calls:
+    if keywords.pop("out", None) is not None or keywords.pop("keepdims", False):
+        raise TypeError("groups take the place of the axis in a new array: no out= or keepdims=")
+    if reduction is stats or (isinstance(reduction, str) and reduction == "stats"):
+        raise TypeError("for several statistics pass a list of their names, such as ['min', 'max']")
+    if isinstance(reduction, list | tuple):
+        names = checked_names(reduction)
+        where, ddof = keywords.pop("where", True), degrees(keywords.pop("ddof", 0), None)
+        if keywords:
+            raise TypeError(f"a list of statistics takes where= and ddof=, not {min(keywords)}=")
+        calls = [_field(name, source, where, ddof) for name in names]
+        return _Calls(calls, functools.partial(named_tuple, names))
+    if isinstance(reduction, str) and reduction == "count":
+        return _calls([reduction], source, axes, keywords)._replace(gather=_alone)
+    describe = described_by(reduction)
+    returned = describe.__name__ in TOTAL_WEIGHTS and keywords.pop("returned", False)
+    call = describe(source, axis=axes if len(axes) > 1 else axes[0], **keywords)
+    if not returned:
+        return _Calls([call], _alone)
+    total = call._replace(rule=TOTAL_WEIGHTS[describe.__name__])
+    return _Calls([call, total], lambda *both: both)
+
+
+def _field(name: str, source: View, where: Any, ddof: float) -> Call:
+    rule = getattr(rules, name.upper())
+    if where is not True and rule.needs_elements:
+        raise ValueError(
+            f"{name} of groups takes no where=; a negative label leaves an element out"
+        )
+    spreads = name.endswith(("var", "std"))
+    return Call(rule, source, None, None, None, False, where, None, ddof * spreads)
+
+
+def _alone(result: Any) -> Any:
+    return result
+
+
+def reduced(calls: Sequence[Call], grouping: Grouping, fill_value: Any = None) -> Any:
+    """A view for each call, or the first one's plan if that is all that is wanted."""
+    options, found, flags = current.get(), [], []
+    fill = None if fill_value is None else Initial.of(fill_value, "fill_value")
+    for call in calls:
+        reduction, inputs = bound(call._replace(axis=None), call.array, None)[0]
+        request = GroupRequest(reduction, *grouping[1:4], fill, not grouping.is_checked)
+        plan, results = engine.run(request, options, inputs | {INDICES: grouping.indices})
+        if results is None:
+            return plan
+        found.append(results[0])
+        flags += results[1:]
+    if flags and flags[0].kind.item(flags[0]):
+        raise indices.too_large(grouping.indices, grouping.groups)
+    return found
+
+
+def _presented(calls: _Calls, results: Any) -> Any:
+    if not isinstance(results, list):
+        return results
+    return calls.gather(*(result.kind.present(result) for result in results))
+
+
+def _lazily(
+    function: Callable[..., Any],
+    x: Any,
+    given: Any,
+    reduction: Reduction,
+    axis: Axis,
+    size: int | None,
+    fill_value: Any,
+    keywords: dict[str, Any],
+) -> Any:
+    """The labels or offsets are computed and checked now, and every chunk gets all of them."""
+    axes = listed_axes(axis, x.ndim)
+    whole_axes = imported("dpreduce._streaming.whole_axes")
+    given = given.compute() if is_lazy(given) else given
+    like = view_of(np.array(given, "i8") if isinstance(given, range) else given)
+    fixed: dict[str, Any] = {"reduction": reduction, "axis": axis, "fill_value": fill_value}
+    if function is segment_reduce:
+        groups = _offsets(given, like, whole_axes.length_of(x, axes)).shape[0] - 1
+        example = functools.partial(function, offsets=[0], **fixed)
+        own = functools.partial(function, offsets=given, **fixed)
+    else:
+        labels = indices.integers("labels", given, like)
+        whole_axes.length_of(x, axes)
+        require_label_shape(labels.shape, x.shape, axes)
+        groups = indices.groups_in(labels)
+        if size is not None and groups > size:
+            raise indices.too_large(labels, size)
+        groups = groups if size is None else size
+        example = functools.partial(function, labels=np.zeros((1,) * len(axes), int), **fixed)
+        own = functools.partial(function, labels=given, size=groups, **fixed)
+    shown = [d if d not in axes else (groups,) for d in range(x.ndim) if d not in sorted(axes)[1:]]
+    return whole_axes.mapped(own, example, x, axes, shown, keywords)

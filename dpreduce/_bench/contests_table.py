@@ -1,0 +1,83 @@
+"""The tables of `dpreduce bench` for groups, order statistics and scans."""
+
+import functools
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from dpreduce._bench.contests import Contest
+from dpreduce._bench.measure import (
+    OURS,
+    USUAL,
+    Record,
+    compare,
+    print_leads,
+    print_times,
+    print_title,
+    timings_record,
+)
+from dpreduce._bench.targets import Call, Target, torch_call
+
+# Peers that are used if they are installed, and the back ends that they are compared with.
+OPTIONAL = {
+    "numbagg": ("numbagg", "host"),
+    "bottleneck": ("bottleneck", "host"),
+    "scikit-learn": ("sklearn.cluster", "host sycl"),
+}
+# These are no rivals, and give other results. They show what a job should be measured against.
+YARDSTICKS = ("the nearest alone", "a copy")
+
+
+def table(target: Target, contests: Sequence[Contest], *, quick: bool) -> list[Record]:
+    print_title(target, "milliseconds, median, and each peer over ours")
+    records, leads = [], []
+    for contest in contests:
+        contest = contest.scaled(contest.gpu_factor if target.is_gpu else 1)
+        data = contest.data()
+        arrays = [target.put(x) for x in data]
+        calls = {OURS: functools.partial(contest.ours, *arrays)}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "All-NaN slice|Mean of empty slice")
+            wanted = contest.reference(data[0][contest.checked].astype("f8"), *data[1:])
+            timings = compare(
+                calls | _peers(contest, target, data, arrays, quick=quick),
+                functools.partial(_agrees, contest, wanted),
+                target,
+                quick=quick,
+                pace=USUAL._replace(calls_per_wait=1),  # many of these calls wait themselves
+                unchecked=YARDSTICKS,
+            )
+        records.append(timings_record(contest.label, timings))
+        print_times(contest.label, timings)
+        rivals = [x.seconds for name, x in timings.items() if name not in (OURS, *YARDSTICKS)]
+        leads += [min(rivals) / timings[OURS].seconds] if contest.counts and rivals else []
+    print_leads(leads)
+    return records
+
+
+def _agrees(contest: Contest, wanted: np.ndarray, result: np.ndarray) -> bool:
+    part, most = result[contest.checked], contest.tolerance * np.nanmax(abs(wanted), initial=0)
+    return part.shape == wanted.shape and np.allclose(part, wanted, 0, most, equal_nan=True)
+
+
+def _peers(
+    contest: Contest, target: Target, data: Sequence[Any], arrays: Sequence[Any], *, quick: bool
+) -> dict[str, Call]:
+    peers: dict[str, Call] = {}
+    for name, function in contest.peers.items():
+        if name in YARDSTICKS:
+            peers[name] = functools.partial(function, None, *arrays)
+        elif name in OPTIONAL:
+            module, backends = OPTIONAL[name]
+            if target.backend in backends and not target.is_gpu and find_spec(module.split(".")[0]):
+                peers[name] = functools.partial(function, import_module(module), *data)
+        elif name in ("PyTorch", "torch.compile"):
+            if "PyTorch" in target.peers and not (quick and name == "torch.compile"):
+                peers[name] = torch_call(function, arrays, compiled=name == "torch.compile")
+        elif name in target.peers:
+            peers[name] = functools.partial(function, import_module(name.lower()), *arrays)
+    return peers

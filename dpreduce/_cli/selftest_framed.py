@@ -1,0 +1,53 @@
+"""The checks of `dpreduce selftest` for groups, histograms, quantiles and top-k.
+
+The data are small whole numbers, so every answer is exact. The sizes reach each kind of kernel.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import dpreduce
+from dpreduce._bench.targets import Target
+
+# A label, a call, and what it must give.
+Cases = Iterator[tuple[str, Callable[[], Any], np.ndarray]]
+
+
+def _numbers(*shape: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(-99, 100, shape).astype("f4")
+
+
+def groups(target: Target) -> Cases:
+    for shape, count in ((70_001,), 5), ((70_001,), 300), ((3001, 37), 300):
+        x, labels = _numbers(*shape), np.random.default_rng(1).permutation(shape[0]) % count
+        members = [np.flatnonzero(labels == group) for group in range(count)]
+        offsets = np.cumsum([0, *map(len, members)])
+        array, ordered = target.put(x), target.put(x[np.concatenate(members)])
+        for name in "sum", "max":
+            wanted = np.stack([getattr(np, name)(x[own], 0) for own in members])
+            call = functools.partial(dpreduce.group_reduce, array, labels, name)
+            yield f"{name} of {shape} by {count} labels", call, wanted
+            call = functools.partial(dpreduce.segment_reduce, ordered, offsets, name)
+            yield f"{name} of {shape} in {count} segments", call, wanted
+        call = functools.partial(dpreduce.group_reduce, array, labels, "argmin")
+        wanted = np.stack([own[x[own].argmin(0)] for own in members])
+        yield f"argmin of {shape} by {count} labels", call, wanted
+    yield "histogram", lambda: dpreduce.histogram(array, 9)[0], np.histogram(x, 9)[0]
+
+
+def order(target: Target) -> Cases:
+    for shape, axis in ((77, 100), 1), ((100, 77), 0), ((5, 3000), 1), ((2, 300_000), 1):
+        x = _numbers(*shape)
+        array, ranked = target.put(x), np.argsort(-x, axis, kind="stable")
+        call = functools.partial(dpreduce.median, array, axis)
+        yield f"median of {shape} axis={axis}", call, np.median(x, axis)
+        for k in 10, 100:
+            call = functools.partial(_top_indices, array, k, axis)
+            yield f"top {k} of {shape} axis={axis}", call, ranked.take(range(k), axis)
+
+
+def _top_indices(array: Any, k: int, axis: int) -> Any:
+    return dpreduce.top_k(array, k, axis=axis).indices

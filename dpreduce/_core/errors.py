@@ -1,0 +1,5 @@
+"""Errors that one layer raises for another to catch."""
+
+
+class LeftToDpnp(Exception):
+    """dpnp serves this call and dpreduce does not, so a patched function passes it on."""

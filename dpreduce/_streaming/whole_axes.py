@@ -1,0 +1,115 @@
+"""Dask arrays, for the functions that have no states to merge from chunk to chunk."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array.utils import meta_from_array
+
+from dpreduce._core.options import Options, current, override
+from dpreduce._streaming import dask_chunks
+from dpreduce._streaming.partial import COMPANIONS, unforced
+
+
+def length_of(x: Any, axes: Sequence[int]) -> int:
+    if current.get().explain:
+        raise TypeError("each chunk of a Dask array has a plan of its own; explain one chunk")
+    if any(math.isnan(size) for size in x.shape):
+        raise ValueError("the sizes of this Dask array are unknown; call its compute_chunk_sizes()")
+    return int(math.prod(x.shape[d] for d in axes))
+
+
+def mapped(
+    function: Callable[..., Any],
+    example: Callable[..., Any],
+    x: Any,
+    axes: Sequence[int],
+    shown: Sequence[int | tuple[int]],
+    keywords: Mapping[str, Any],
+) -> Any:
+    """Rechunks so that the axes are whole, and calls the function on each chunk.
+
+    `example` takes one element, and gives results of the right types. `shown` has an entry for each
+    axis of a result: the input's axis, or a new size in a tuple.
+    """
+    length_of(x, axes)
+    if any(x.numblocks[d] > 1 for d in axes):
+        x = x.rechunk({d: -1 if d in axes else "auto" for d in range(x.ndim)})
+    arrays = {}
+    for name in COMPANIONS:
+        if np.ndim(value := keywords.get(name, 0)):
+            value = dask_chunks.as_dask(value)
+            if name == "weights":
+                value = dask_chunks.spread_weights(value, x, tuple(axes))
+            arrays[name] = da.broadcast_to(value, x.shape).rechunk(x.chunks)
+    fixed = {name: value for name, value in keywords.items() if name not in arrays}
+    with unforced():
+        ones = {name: np.ones((1,) * x.ndim, array.dtype) for name, array in arrays.items()}
+        examples = example(np.ones((1,) * x.ndim, x.dtype), **ones, **fixed)
+    several = isinstance(examples, tuple)
+    metas = [meta_from_array(x, len(shown), y.dtype) for y in (examples if several else [examples])]
+    new = {x.ndim + place: own[0] for place, own in enumerate(shown) if isinstance(own, tuple)}
+    results = da.blockwise(
+        functools.partial(
+            _on_chunk, functools.partial(function, **fixed), list(arrays), current.get()
+        ),
+        tuple(x.ndim + place if isinstance(own, tuple) else own for place, own in enumerate(shown)),
+        *(part for array in (x, *arrays.values()) for part in (array, tuple(range(x.ndim)))),
+        token="dpreduce",
+        new_axes=new,
+        meta=metas[0],
+    )
+    if not several:
+        return results
+    fields = [results.map_blocks(operator.itemgetter(i), meta=meta) for i, meta in enumerate(metas)]
+    return getattr(examples, "_make", tuple)(fields)
+
+
+def _on_chunk(
+    function: Callable[..., Any], names: Sequence[str], options: Options, *chunks: Any
+) -> Any:
+    first, *others = map(_only, chunks)
+    with override(**options._asdict()):
+        return function(first, **dict(zip(names, others, strict=True)))
+
+
+def _only(nested: Any) -> Any:
+    """Dask passes a list of chunks along each axis that the result lacks."""
+    return _only(nested[0]) if isinstance(nested, list) else nested
+
+
+def added(count: Callable[..., Any], x: Any, weights: Any) -> Any:
+    """The sum over the chunks of count(chunk, its weights), which is a vector."""
+    length_of(x, ())
+    arrays = [x]
+    if weights is not None:
+        weights = dask_chunks.as_dask(weights)
+        if weights.shape != x.shape:
+            raise ValueError(f"weights has shape {weights.shape}, and the array {x.shape}")
+        arrays.append(weights.rechunk(x.chunks))
+    with unforced():
+        example = count(
+            np.empty(0, x.dtype), None if weights is None else np.empty(0, weights.dtype)
+        )
+    index = tuple(range(x.ndim))
+    counts = da.blockwise(
+        functools.partial(_count_chunk, count, current.get()),
+        (*index, x.ndim),
+        *(part for array in arrays for part in (array, index)),
+        token="dpreduce",
+        new_axes={x.ndim: len(example)},
+        adjust_chunks=dict.fromkeys(index, 1),
+        meta=meta_from_array(x, x.ndim + 1, example.dtype),
+    )
+    return counts.sum(index, dtype=example.dtype)
+
+
+def _count_chunk(
+    count: Callable[..., Any], options: Options, chunk: Any, weights: Any = None
+) -> Any:
+    with override(**options._asdict()):
+        return count(chunk, weights)[(None,) * chunk.ndim]

@@ -1,0 +1,152 @@
+// Grouped reductions on a CPU.
+#pragma once
+
+#include <dpreduce/groups/segments.hpp>
+#include <dpreduce/groups/simd_tables.hpp>
+
+namespace dpreduce::groups {
+
+// The Row of segments.hpp. It loads samples ahead, as most segments are shorter than a plane.
+template <class Op, class V, bool OneColumn>
+class SimdRow {
+  using Own = Rows<Op, V>;
+  using T = typename Op::Value;
+
+ public:
+  using State = typename Own::State;
+  static constexpr i64 kMostVectors = OneColumn ? 1 : kMostStripColumns / kLanes<V>;
+
+  DPREDUCE_INLINE SimdRow(const Frame& frame, const Work& work, Strip strip, State* states,
+                          char* planes)
+      : strip_(strip),
+        columns_(OneColumn ? 1 : strip.columns),
+        vectors_(Own::vectors_for(columns_)),
+        frame_(frame),
+        work_(work),
+        states_(states),
+        planes_(planes) {}
+
+  DPREDUCE_INLINE void clear() { Own::clear(states_, vectors_); }
+
+  DPREDUCE_INLINE void absorb(i64 begin, i64 end) {
+    DPREDUCE_ROLLED
+    while (begin < end) {
+      if (begin >= loaded_end_) {
+        loaded_begin_ = begin;
+        loaded_end_ = lesser(begin + Own::kPlaneSamples / columns_, work_.length);
+        simd::load_block<T>(frame_.inputs, strip_.first_sample + begin * work_.inner, work_.inner,
+                            loaded_end_ - begin, columns_, columns_, planes_);
+      }
+      char* const samples = planes_ + (begin - loaded_begin_) * columns_ * sizeof(T);
+      const i64 rows = lesser(end, loaded_end_) - begin;
+      if constexpr (OneColumn) {
+        absorb_in_batches(samples, rows);
+      } else {
+        DPREDUCE_ROLLED
+        for (i64 row = 0; row < rows; ++row) {
+          Own::absorb(states_, vectors_, samples + row * columns_ * sizeof(T), begin + row);
+        }
+      }
+      begin += rows;
+    }
+  }
+
+  DPREDUCE_INLINE void write(i64 segment) const {
+    const i64 result = strip_.first_result + segment * work_.inner;
+    if constexpr (OneColumn) {
+      write_result<Op>(frame_.out, result * work_.step, *states_, work_.problem);
+    } else {
+      Own::write(frame_.out, result, states_, columns_, &work_);
+    }
+  }
+
+  DPREDUCE_INLINE void save(char* slot) const {
+    DPREDUCE_ROLLED
+    for (i64 v = 0; v < vectors_; ++v) simd::copy_state(array_at<State>(slot)[v], states_[v]);
+  }
+
+  DPREDUCE_INLINE void merge(char* slot) {
+    if constexpr (OneColumn) return Op::merge(*states_, *array_at<State>(slot));
+    Own::merge(states_, array_at<State>(slot), vectors_);
+  }
+
+ private:
+  static constexpr int kBatch = 8;
+
+  // Neutral samples stand in for those that follow, which spares a branch that no processor could
+  // predict.
+  DPREDUCE_INLINE void absorb_in_batches(char* samples, i64 count) {
+    using Line = simd::Native<T>;
+    constexpr int kLines = (kBatch + kLanes<Line> - 1) / kLanes<Line>;
+    T neutral = 0;
+    if constexpr (std::is_same_v<State, Single<T>>) neutral = identity_of<Op>().value;
+    Line following[Own::kPlanes * kLines];
+    const auto each_line = [&](auto visit) DPREDUCE_LAMBDA {
+      DPREDUCE_UNROLL
+      for (int k = 0; k < Own::kPlanes * kLines; ++k) {
+        visit(samples + count * sizeof(T) + k / kLines * kPlanePitch + k % kLines * sizeof(Line),
+              following[k]);
+      }
+    };
+    each_line([&](char* at, Line& kept) DPREDUCE_LAMBDA {
+      kept = load<Line>(at);
+      store(at, splat<Line>(neutral));
+    });
+    DPREDUCE_ROLLED
+    for (i64 i = 0; i < count; i += kBatch) {
+      SampleOf<Op> batch[kBatch];
+      DPREDUCE_UNROLL
+      for (int j = 0; j < kBatch; ++j) batch[j] = Own::sample(samples + (i + j) * sizeof(T));
+      Op::absorb(*states_, batch, [](auto) DPREDUCE_LAMBDA { return 0; });
+    }
+    each_line([](char* at, Line& kept) DPREDUCE_LAMBDA { store(at, kept); });
+  }
+
+  const Strip strip_;
+  const i64 columns_, vectors_;
+  i64 loaded_begin_ = 0, loaded_end_ = 0;
+  const Frame& frame_;
+  const Work& work_;
+  State* const states_;
+  char* const planes_;
+};
+
+// The common operators get vectors, and loops for one column. None of those keeps an index.
+template <class Op, bool Common>
+class Simd {
+  using T = typename Op::Value;
+  using V = std::conditional_t<Common, simd::Native<T>, T>;
+  static_assert(!Common || !kIndexed<Op>);
+
+ public:
+  using Work = groups::Work;
+
+  static DPREDUCE_INLINE void run(const Frame& frame, const Work& work, i64 job) {
+    const auto variant = variant_of<Variant>(work.pass);
+    if constexpr (Common) {
+      if (variant == Variant::kTables) return SimdTables<Op, T, true>::run(frame, work, job);
+      if (variant == Variant::kSegments) return walk<T, true>(frame, work, job);
+    }
+    if (variant == Variant::kTables || variant == Variant::kColumnTables) {
+      return SimdTables<Op, V, false>::run(frame, work, job);
+    }
+    walk<V, false>(frame, work, job);
+  }
+
+ private:
+  template <class Lanes, bool OneColumn>
+  static DPREDUCE_INLINE void walk(const Frame& frame, const Work& work, i64 job) {
+    using Row = SimdRow<Op, Lanes, OneColumn>;
+    typename Row::State states[Row::kMostVectors];
+    alignas(64) char planes[kParts<SampleOf<Op>> * kPlanePitch];
+    const bool joins = work.stage() == Stage::kJoin;
+    const i64 units = (joins ? work.pieces / (work.level * kFanIn) : work.pieces) * work.strips();
+    for (i64 unit = job * work.per_job; unit < lesser((job + 1) * work.per_job, units); ++unit) {
+      const auto [chunk, strip] = divide(unit, work.strips());
+      Row row(frame, work, Strip::numbered(strip, work), states, planes);
+      Chunk<Row>(work, frame.given, simd::line_aligned(frame.scratch), strip, chunk).run(row);
+    }
+  }
+};
+
+}  // namespace dpreduce::groups
