@@ -59,6 +59,16 @@ if _typing.TYPE_CHECKING:
         quantile,
     )
     from dpreduce._algorithms.order.top import top_k
+    from dpreduce._algorithms.scan.cumulative import (
+        cumlogsumexp,
+        cumprod,
+        cumsum,
+        cumulative_prod,
+        cumulative_sum,
+        nancumprod,
+        nancumsum,
+    )
+    from dpreduce._algorithms.scan.functions import moving, scan
     from dpreduce._composites import allclose, array_equal, trace, trapezoid
     from dpreduce._covariance import corrcoef, cov
     from dpreduce._fuse.function import fuse
@@ -77,6 +87,11 @@ else:
                 *("nanmedian", "nanpercentile", "nanquantile"),
             ),
             "_algorithms.order.top": ("top_k",),
+            "_algorithms.scan.cumulative": (
+                *("cumprod", "cumsum", "nancumprod", "nancumsum"),
+                *("cumlogsumexp", "cumulative_prod", "cumulative_sum"),
+            ),
+            "_algorithms.scan.functions": ("moving", "scan"),
             "_composites": ("allclose", "array_equal", "trace", "trapezoid"),
             "_covariance": ("corrcoef", "cov"),
             "_fuse.function": ("fuse",),
@@ -104,6 +119,11 @@ __all__ = [
     "corrcoef",
     "count_nonzero",
     "cov",
+    "cumlogsumexp",
+    "cumprod",
+    "cumsum",
+    "cumulative_prod",
+    "cumulative_sum",
     "explain",
     "fuse",
     "gemm",
@@ -118,9 +138,12 @@ __all__ = [
     "mean",
     "median",
     "min",
+    "moving",
     "nanargmax",
     "nanargmin",
     "nanaverage",
+    "nancumprod",
+    "nancumsum",
     "nanmax",
     "nanmean",
     "nanmedian",
@@ -139,6 +162,7 @@ __all__ = [
     "quantile",
     "reduce_hypot",
     "rms_norm",
+    "scan",
     "segment_reduce",
     "softmax",
     "stats",

@@ -11,6 +11,7 @@ from dpreduce._algorithms.order.quantiles import median, nanmedian
 from dpreduce._algorithms.reduce.functions.nan import nanmax, nanmin, warn_of_all_nan
 from dpreduce._algorithms.reduce.masked import signature_of
 from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._algorithms.scan.cumulative import CUMULATIVE
 from dpreduce._composites import allclose, array_equal, trace, trapezoid
 from dpreduce._core.errors import LeftToDpnp
 from dpreduce._covariance import corrcoef, cov
@@ -92,7 +93,7 @@ def _apply() -> bool:
 
 def rerouted() -> dict[str, Callable[..., Any]]:
     """By their paths in dpnp."""
-    functions: tuple[Any, ...] = (*_ARRAYS, median, nanmedian, trace)
+    functions: tuple[Any, ...] = (*_ARRAYS, *CUMULATIVE, median, nanmedian, trace)
     norms: dict[str, Callable[..., Any]] = {"linalg.norm": norm, "linalg.matrix_norm": matrix_norm}
     return REDUCTIONS | {x.__name__: x for x in functions} | norms
 

@@ -35,7 +35,7 @@ class Call(NamedTuple):
 def calls(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     """The same labels for every GPU, so that they can take turns. Each adapts to what it has."""
     plain = _functions, _types, _settings, _loaders, _normalisations
-    for family in *plain, _products, _fused, _groups, _order:
+    for family in *plain, _products, _fused, _groups, _order, _scans:
         yield from family(gpu, empty)
     huge = empty((LARGE_BUFFER_BYTES // 4096 + 1, 1024), "f4")
     yield _call("a buffer over 4 GB", dr.sum, huge, 0)._replace(on_every_gpu=True)
@@ -65,7 +65,7 @@ def _functions(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     public = {name: getattr(dr, name) for name in dr.__all__}
     for name, function in (public | {"vector_norm": dr.linalg.vector_norm}).items():
         known = inspect.signature(function).parameters if inspect.isfunction(function) else ()
-        if "axis" in known and not {"activation", "labels", "offsets"}.intersection(known):
+        if "axis" in known and not {"activation", "reduction"}.intersection(known):
             more = {"vecdot": [x], "stats": [["min", "max", "mean", "var"]], "top_k": [5]}.get(
                 name, []
             )
@@ -168,6 +168,14 @@ def _order(gpu: Gpu, empty: Empty) -> Iterator[Call]:
             yield _call(f"the top {k} of {code}", dr.top_k, x, k)
     a = empty(SHAPE, "f4")
     yield _call("gemm reduce=top_k", dr.gemm, a, a.T, reduce="top_k", k=10, split_k=1)
+
+
+def _scans(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    x, long = empty(SHAPE, "f4"), empty((1 << 18,), "f4")
+    for name in "sum", "var", "argmax":
+        yield _call(f"a running {name}", dr.scan, long, name, reverse=True)
+        for window, axis in (3, 1), (500, 0):
+            yield _call(f"a moving {name} of {window}", dr.moving, x, window, name, axis=axis)
 
 
 def _unaligned(matrix: Any) -> Any:

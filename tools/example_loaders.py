@@ -51,7 +51,7 @@ def example_map(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader
 
 
 def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = False) -> Loader:
-    """Of a matrix, which is masked if it is to be grouped."""
+    """Of a matrix, which is masked if it goes to an operator."""
     code, row = framed_catalogue.sample_code(kernel), GROUPED.get(kernel.operator)
     element = f"c{2 * size_of(code)}" if row and row.complex else code
     size, parts = size_of(element), expression.element(0, element)
@@ -62,7 +62,8 @@ def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = 
     if row:
         mask = expression.element(1, "b1").re
         masked = terms.parts_of(terms.value, [parts], mask, row, code, skips_nan=False)
-        source = source._replace(parts=masked)
+        present = [expression.cast(mask, code)] * kernel.kind.endswith(framed_catalogue.WINDOWS)
+        source = source._replace(parts=(*masked, *present))
     work, variants, _ = framed_catalogue.work_of(kernel)
     frame = Frame(member(variants, variant) if variants else 0, work.size)
     make = loader.for_cpu if target == "simd" else loader.for_gpu_samples
@@ -87,6 +88,9 @@ def variants_of(target: str, kernel: Kernel) -> list[str]:
         return ["held", "radix", *["held_across"] * on_cpu]
     if kernel.kind == framed_catalogue.LISTS:
         return ["along", "across"] if on_cpu else ["short_lists", "long_lists"]
+    if kernel.kind in framed_catalogue.RUNNING:
+        has_both = not on_cpu or kernel.kind.startswith(framed_catalogue.IN_VECTORS)
+        return ["across", *["along"] * has_both]
     if kernel.kind != framed_catalogue.GROUPS:
         return []
     if on_cpu:

@@ -24,6 +24,7 @@ from dpreduce._bench.measure import Record
 from dpreduce._bench.order import ORDER
 from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Program
 from dpreduce._bench.rows import ROWS, Row
+from dpreduce._bench.scans import SCANS, WINDOWS
 from dpreduce._bench.sweep import POINTS, SIZE, Point
 from dpreduce._bench.targets import Target
 
@@ -36,7 +37,9 @@ TABLES = (
     "programs",
     "groups",
     "order",
+    "scans",
     "halves",
+    "windows",
     "sweep",
     "small",
     "threads",
@@ -57,7 +60,9 @@ class Selection(NamedTuple):
     programs: Sequence[Program]
     groups: Sequence[Contest]
     order: Sequence[Contest]
+    scans: Sequence[Contest]
     halves: Sequence[Job]
+    windows: Sequence[Contest]
     sweep: Sequence[Point]
     small: Sequence[Row]
     threads: Sequence[Row]
@@ -85,7 +90,9 @@ def select(tables: Collection[str], only: str = "") -> Selection:
         PROGRAMS,
         GROUPS,
         ORDER,
+        SCANS,
         HALF_JOBS,
+        WINDOWS,
         POINTS,
         small_table.SMALL_ROWS,
         ROWS,
@@ -131,8 +138,8 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
         if programs:
             scaled = [program.scaled(scale) for program in programs]
             tables[name] = programs_table.table(target, scaled, quick=quick)
-    for name, contests in ("groups", chosen.groups), ("order", chosen.order):
-        if contests:
+    for name in "groups", "order", "scans", "windows":
+        if contests := getattr(chosen, name):
             sized = [contest.scaled(scale) for contest in contests]
             tables[name] = contests_table.table(target, sized, quick=quick)
     if chosen.halves:

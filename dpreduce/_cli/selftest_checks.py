@@ -71,7 +71,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
     if backend == "host":
         each_set = [{"instruction_set": name} for name in _native.instruction_sets()]
         settings = {_reductions: each_set, _gemm: each_set, _tiles: each_set, _fused: each_set}
-        settings[_loaders] = settings[_groups_and_order] = each_set
+        settings[_loaders] = settings[_groups_order_and_scans] = each_set
     else:
         barriers = ["work_group", "named"] if device.named_barriers else ["work_group"]
         cooperative = [{"strategy": COOPERATIVE, "barrier": barrier} for barrier in barriers]
@@ -82,7 +82,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
             _loaders: [{}, {"strategy": "work_group"}, *cooperative],
             _tiles: [{}, *cooperative],
             _fused: [{}, {"strategy": "work_group"}],
-            _groups_and_order: [{}],
+            _groups_order_and_scans: [{}],
             _division: [{"strategy": "work_group"}],
         }
         if device.matrix_unit:
@@ -136,10 +136,15 @@ def _loaders(target: Target, types: list[str], options: dict[str, Any]) -> Check
                 )
 
 
-def _groups_and_order(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
-    for cases in selftest_framed.groups, selftest_framed.order:
+def _groups_order_and_scans(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    for cases in selftest_framed.groups, selftest_framed.order, selftest_framed.scans:
         for label, call, wanted in cases(target):
-            yield label, functools.partial(_holds, call, functools.partial(np.array_equal, wanted))
+            yield (
+                label,
+                functools.partial(
+                    _holds, call, functools.partial(np.array_equal, wanted, equal_nan=True)
+                ),
+            )
 
 
 def _division(target: Target, types: list[str], options: dict[str, Any]) -> Checks:

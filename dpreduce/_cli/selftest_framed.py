@@ -1,4 +1,4 @@
-"""The checks of `dpreduce selftest` for groups, histograms, quantiles and top-k.
+"""The checks of `dpreduce selftest` for groups, histograms, quantiles, top-k, scans and windows.
 
 The data are small whole numbers, so every answer is exact. The sizes reach each kind of kernel.
 """
@@ -51,3 +51,17 @@ def order(target: Target) -> Cases:
 
 def _top_indices(array: Any, k: int, axis: int) -> Any:
     return dpreduce.top_k(array, k, axis=axis).indices
+
+
+def scans(target: Target) -> Cases:
+    for shape, axis in ((100_003,), 0), ((77, 100), 1), ((3001, 37), 0):
+        x = _numbers(*shape)
+        array = target.put(x)
+        for name, ufunc in ("sum", np.add), ("max", np.maximum):
+            call = functools.partial(dpreduce.scan, array, name, axis=axis)
+            yield f"running {name} of {shape} axis={axis}", call, ufunc.accumulate(x, axis)
+            for window in 3, 30, 99:
+                whole = np.lib.stride_tricks.sliding_window_view(x, window, axis)
+                wanted = np.insert(ufunc.reduce(whole, -1), [0] * (window - 1), np.nan, axis)
+                call = functools.partial(dpreduce.moving, array, window, name, axis=axis)
+                yield f"moving {name} of {window} in {shape} axis={axis}", call, wanted

@@ -13,6 +13,7 @@ from dpreduce._fuse import (
     interception,
     library_calls,
     reductions,
+    scans,
     trees,
     views,
     writes,
@@ -24,6 +25,7 @@ from dpreduce._fuse.trace import Trace
 from dpreduce._fuse.traced import Traced
 
 _HANDLERS = elementwise.HANDLERS | views.HANDLERS | reductions.HANDLERS | composites.HANDLERS
+_HANDLERS |= scans.HANDLERS
 _OTHER_NAMES = {
     **{f"a{x}": f"arc{x}" for x in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     **{f"bitwise_{x}": x for x in ("invert", "left_shift", "right_shift")},

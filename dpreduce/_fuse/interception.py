@@ -42,6 +42,11 @@ class Intercepted:
         self.name, self.__wrapped__ = name, function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # A function may be an argument too, as the reduction of a scan is.
+        args = tuple(x.__wrapped__ if type(x) is Intercepted else x for x in args)
+        kwargs = {
+            name: x.__wrapped__ if type(x) is Intercepted else x for name, x in kwargs.items()
+        }
         given = list(trees.leaves((args, kwargs)))
         for value in given:
             if type(value) is Traced:

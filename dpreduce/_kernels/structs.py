@@ -142,6 +142,16 @@ TOP_WORK = Struct(
     **_each("I", "resumes finishes keeps inverted keys"),
     format=FORMAT,
 )
+SCAN_WORK = Struct(
+    "scan::Work",
+    **_PASS,
+    problem=PROBLEM,
+    **_each("q", "outer length inner first_result outer_step step inner_step piece pieces"),
+    **_each("q", "first_index index_step width tiles per_job slot_bytes"),
+    **_each("q", "window after min_count blocks earlier_at"),
+    neutral_bits=_BITS,
+    **_each("I", "averages resumes carries linked team_log2 share span_log2"),
+)
 (PASS,) = _PASS.values()
 
 # Each member's name, less its "k", in order.
@@ -162,6 +172,8 @@ ENUMS = {
     "order::RankRow": "First ByCount BySlice",
     "order::TopVariant": "Along Across ShortLists LongLists",
     "order::TopStage": "Read Merge",
+    "scan::Variant": "Across Along",
+    "scan::Stage": "Total Link Write Lead",
 }
 MOST_ARRAYS, PLANE_PITCH = 32, 4096 + 192
 MAP_UNIT, MAP_BATCH, MOST_PHASES = 4, 8, 4
@@ -170,6 +182,7 @@ TABLE_WORDS, MOST_TABLE_GROUPS, MOST_TABLE_STATE_BYTES = 8192, 64, 40
 EXACT_WORDS, ATOMIC_BATCH = 34, 4
 MOST_DIGIT_BITS, SPARE_COUNTS, TARGET_BYTES = 11, 24, 24
 ENTRY_BYTES, LISTS_IN_MERGE, TOP_GROUP_SIZE, SHORT_LIST = 16, 64, 128, 128
+SCAN_GROUP_SIZE = 128
 HELD_BYTES_PER_LANE = 4  # times the size of a sub-group, is what an item holds of a slice
 CONSTANTS = {
     "kMostArrays": MOST_ARRAYS,
@@ -184,6 +197,7 @@ CONSTANTS = {
     "sizeof(order::Target)": TARGET_BYTES,
     "sizeof(order::Entry)": ENTRY_BYTES,
     "order::kListsInMerge": LISTS_IN_MERGE,
+    "scan::kGroupSize": SCAN_GROUP_SIZE,
 }
 # By the name of the source file that can check them.
 GPU_CONSTANTS = {

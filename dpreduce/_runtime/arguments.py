@@ -135,10 +135,14 @@ def as_number(value: Any) -> complex | None:
     return complex(value) if isinstance(value, numbers.Complex) else None
 
 
-def as_count(name: str, value: Any) -> int:
+def as_integer(name: str, value: Any) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    if (count := operator.index(value)) < 0:
+    return operator.index(value)
+
+
+def as_count(name: str, value: Any) -> int:
+    if (count := as_integer(name, value)) < 0:
         raise ValueError(f"{name} must be non-negative, not {count}")
     return count
 

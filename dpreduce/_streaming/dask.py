@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -27,6 +26,7 @@ from dpreduce._streaming.partial import (
     of_chunk,
     unforced,
 )
+from dpreduce._streaming.whole_axes import as_fields, metas_of
 
 
 def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -50,11 +50,8 @@ def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         adjust_chunks={d: 1 if d in axes else chunks[d] for d in index},
         meta=np.zeros((0,) * x.ndim, object),
     )
-    several = isinstance(examples, tuple)
-    metas = [
-        meta_from_array(x, example.ndim, example.dtype)
-        for example in (examples if several else [examples])
-    ]
+    rank = (examples[0] if isinstance(examples, tuple) else examples).ndim
+    metas = metas_of(x, examples, rank)
     results = da.reduction(
         partials,
         _unchanged,
@@ -67,10 +64,7 @@ def lazily(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         concatenate=False,
         meta=metas[0],
     )
-    if not several:
-        return results
-    fields = [results.map_blocks(operator.itemgetter(i), meta=meta) for i, meta in enumerate(metas)]
-    return examples._make(fields) if hasattr(examples, "_make") else tuple(fields)
+    return as_fields(results, examples, metas)
 
 
 def _parsed(

@@ -39,19 +39,11 @@ def mapped(
     length_of(x, axes)
     if any(x.numblocks[d] > 1 for d in axes):
         x = x.rechunk({d: -1 if d in axes else "auto" for d in range(x.ndim)})
-    arrays = {}
-    for name in COMPANIONS:
-        if np.ndim(value := keywords.get(name, 0)):
-            value = dask_chunks.as_dask(value)
-            if name == "weights":
-                value = dask_chunks.spread_weights(value, x, tuple(axes))
-            arrays[name] = da.broadcast_to(value, x.shape).rechunk(x.chunks)
-    fixed = {name: value for name, value in keywords.items() if name not in arrays}
+    arrays, fixed = companions(x, axes, keywords)
     with unforced():
         ones = {name: np.ones((1,) * x.ndim, array.dtype) for name, array in arrays.items()}
         examples = example(np.ones((1,) * x.ndim, x.dtype), **ones, **fixed)
-    several = isinstance(examples, tuple)
-    metas = [meta_from_array(x, len(shown), y.dtype) for y in (examples if several else [examples])]
+    metas = metas_of(x, examples, len(shown))
     new = {x.ndim + place: own[0] for place, own in enumerate(shown) if isinstance(own, tuple)}
     results = da.blockwise(
         functools.partial(
@@ -63,7 +55,31 @@ def mapped(
         new_axes=new,
         meta=metas[0],
     )
-    if not several:
+    return as_fields(results, examples, metas)
+
+
+def companions(
+    x: Any, axes: Sequence[int], keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords that are arrays, each with the shape and the chunks of `x`, and the others."""
+    arrays = {}
+    for name in COMPANIONS:
+        if np.ndim(value := keywords.get(name, 0)):
+            value = dask_chunks.as_dask(value)
+            if name == "weights":
+                value = dask_chunks.spread_weights(value, x, tuple(axes))
+            arrays[name] = da.broadcast_to(value, x.shape).rechunk(x.chunks)
+    return arrays, {name: value for name, value in keywords.items() if name not in arrays}
+
+
+def metas_of(x: Any, examples: Any, rank: int) -> list[Any]:
+    several = examples if isinstance(examples, tuple) else [examples]
+    return [meta_from_array(x, rank, example.dtype) for example in several]
+
+
+def as_fields(results: Any, examples: Any, metas: Sequence[Any]) -> Any:
+    """If the examples are a tuple, so is each chunk of the results."""
+    if not isinstance(examples, tuple):
         return results
     fields = [results.map_blocks(operator.itemgetter(i), meta=meta) for i, meta in enumerate(metas)]
     return getattr(examples, "_make", tuple)(fields)

@@ -18,8 +18,8 @@ ABSENT = "const char* catalog::image_bytes() { return nullptr; }\n"
 
 def block_of(name: str) -> tuple[str, bool]:
     """An operator's kernels are much alike, and all of them still unpack in a few milliseconds.
-    So are the grouped kernels for one type."""
-    if name.endswith("_groups"):
+    So are the kernels of groups, scans or windows for one type."""
+    if name.endswith(("_groups", "_scans", "_windows")):
         return name.split("_")[2], True
     return name.partition("_")[0], "_loaded_" in name
 

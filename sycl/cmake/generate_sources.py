@@ -44,6 +44,7 @@ STRUCT_HEADERS = (
     "reduce/job",
     "reduce/short_rows",
     "reduce/states",
+    "scan/work",
     "simd/schedule",
 )
 
@@ -171,6 +172,11 @@ def framed_class(kernel: Kernel, target: str) -> tuple[str, str]:
         key = cpp_type(framed_catalogue.sample_code(kernel))
         return f"order/{way}_select", f"order::{way.title()}Select<{key}, {value}>"
     arguments = f"{framed_catalogue.GROUPED[kernel.operator].template}<{value}>"
+    if kernel.kind in framed_catalogue.RUNNING:
+        name = "windows" if kernel.kind.endswith(framed_catalogue.WINDOWS) else "scan"
+        in_vectors = kernel.kind.startswith(framed_catalogue.IN_VECTORS)
+        last = in_vectors if is_cpu(target) else framed_catalogue.span_of(kernel)
+        return f"scan/{way}_{name}", f"scan::{way.title()}{name.title()}<{arguments}, {last:d}>"
     if is_cpu(target):
         arguments += f", {kernel.operator in framed_catalogue.COMMON and target != 'baseline':d}"
     return f"groups/{way}", f"groups::{way.title()}<{arguments}>"
@@ -242,6 +248,9 @@ def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
         yield "groups", framed_lines(kernels, target)
     if kernels := list(framed_catalogue.other_kernels(target)):
         yield "order", framed_lines(kernels, target)
+    for kind in framed_catalogue.SCANS, framed_catalogue.WINDOWS:
+        if kernels := list(framed_catalogue.running_kernels(target, kind)):
+            yield kind, framed_lines(kernels, target)
     for kernels in reduction_files(target):
         name = f"{'linked' if kernels[0].is_linked else 'reduce'}_from_{kernels[0].operator}"
         yield name, reduction_lines(kernels, target)

@@ -240,3 +240,23 @@ def test_it_falls_back_to_the_host(lib, monkeypatch):
     with pytest.warns(RuntimeWarning, match="the test says so"):
         plan = check_fused(lib, lambda xp, x: (x[1:] * 3, x.trace(2), (x - x[0]).max(1)), x)
     assert plan.kernels[0].backend == "host"
+
+
+def test_work_before_a_scan_or_a_window_goes_into_its_loader(lib):
+    def running(xp, x, y):
+        sums = xp.cumsum(x * y, 0) / (x + 1).cumprod(axis=1)[:, :1]
+        peaks = dr.moving((x - y).T, 5, dr.max, axis=0, min_count=1)
+        return sums, peaks, dr.scan(x * x, "argmin", reverse=True), xp.nancumsum(x.T - 2)
+
+    plan = check_fused(lib, running, *uniform((300, 7), (7,)), tolerance=1e-5)
+    assert not library_calls(plan)
+    assert len(plan.kernels) == 7  # with a division, and a copy for the flat order
+    assert "moving(x - y, 5, max, axis=0)" in str(plan)
+
+
+def test_groups_and_quantiles_run_between_the_kernels(lib):
+    def centred(xp, x, labels):
+        return dr.group_reduce(x * 2, labels, dr.mean, size=3) - dr.median(x + 1, 0)
+
+    plan = check_fused(lib, centred, *uniform((30, 7)), np.arange(30) % 3, tolerance=1e-5)
+    assert len(library_calls(plan)) == 2

@@ -41,6 +41,7 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "programs": 8,
         "groups": 5,
         "order": 4,
+        "scans": 5,
     }
     ceiling = device["ceiling"]["gigabytes_per_second"]
     assert f"read ceiling {ceiling:.1f} GB/s" in printed
@@ -80,6 +81,7 @@ def test_the_sweep_reaches_bfloat16_in_a_fresh_process(installed):
         ("small", "sum float32 1000 ", 1),
         ("gemm", "k-means", 1),
         ("general", "general", 4),
+        ("windows", "max of 3000", 2),
     ],
 )
 def test_tables_on_each_back_end(lib, folder, table, only, count):
@@ -114,9 +116,8 @@ def test_the_table_of_threads_starts_from_one(folder):
     ],
 )
 def test_a_wrong_answer_fails(name, words, monkeypatch, capsys):
-    right = getattr(dr, name)
+    right, plan = getattr(dr, name), dr.explain(dr.gemm, [[1.0]], [[1.0]])
     monkeypatch.setattr(dr, name, lambda *args, **keywords: right(*args, **keywords) * 1.001)
-    plan = dr.explain(dr.min, [1])
     monkeypatch.setattr(dr, "explain", lambda *args, **keywords: plan)
     assert bench(*words) == 1
     assert "WRONG" in capsys.readouterr().out

@@ -30,7 +30,7 @@ def arrange(schedule: Schedule, work_groups: bool) -> None:
     copies: dict[tuple[Read, tuple[int, ...], tuple[int, ...]], Number] = {}
     for kernel in list(schedule.kernels):
         shape, positions = kernel.shape, math.prod(kernel.shape)
-        if positions < LEAST_POSITIONS or kernel.phases:
+        if positions < LEAST_POSITIONS or kernel.phases or kernel.scan:
             continue
         reads = contents(kernel.numbers()).reads
         small = [read for read in reads if read.elements(shape) * LEAST_REUSE <= positions]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dpreduce._algorithms.fuse import values
-from dpreduce._algorithms.fuse.graph import Reduction, Shape
+from dpreduce._algorithms.fuse.graph import Reduction, Running, Shape
 from dpreduce._algorithms.fuse.values import Contents, Read, Value
 from dpreduce._algorithms.reduce.prepare import ReduceRequest
 from dpreduce._core.codes import size_of
@@ -26,6 +26,13 @@ class Pass(NamedTuple):
     text: str
 
 
+class Scan(NamedTuple):
+    running: Running
+    operand: Value
+    target: Read
+    text: str
+
+
 @dataclass(eq=False)
 class Kernel:
     shape: Shape
@@ -33,15 +40,19 @@ class Kernel:
     stores: list[tuple[Read, Value]] = field(default_factory=list)
     reduction: Pass | None = None
     phases: tuple[Phase, ...] = ()
+    scan: Scan | None = None  # such a kernel does nothing else
 
     def numbers(self) -> Iterator[Number]:
         yield from (Number(phase.sample) for phase in self.phases)
         yield from (value.number for _, value in self.stores)
         if self.reduction:
             yield from (value.number for value in self.reduction.operands.values())
+        if self.scan:
+            yield self.scan.operand.number
 
     def written(self) -> list[str]:
         targets = [self.reduction.target] if self.reduction else []
+        targets += [self.scan.target.buffer] if self.scan else []
         return [*targets, *(read.buffer for read, _ in self.stores)]
 
     def replace_reads(self, new: Mapping[Read, Number]) -> None:
@@ -103,4 +114,13 @@ class Schedule:
         read = Read(name, value.code, 0, values.laid_out(shape, order, size))
         self.kernels.append(Kernel(shape, order, [(read, value)]))
         self.origins[name, 0] = Origin(read, value)
+        return values.stored_value(read, shape, name)
+
+    def add_scan(self, running: Running, operand: Value, code: str, text: str) -> Value:
+        shape, size = operand.shape, size_of(code)
+        order = memory_order(shape, values.contents([operand.number]).reads)
+        why = "it is the result of a scan or a window"
+        name = self.allocate(Buffer(math.prod(shape) * size, shape, code, why))
+        read = Read(name, code, 0, values.laid_out(shape, order, size))
+        self.kernels.append(Kernel(shape, order, scan=Scan(running, operand, read, text)))
         return values.stored_value(read, shape, name)

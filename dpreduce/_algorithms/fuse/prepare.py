@@ -26,6 +26,8 @@ from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import Expression, Number
 from dpreduce._runtime.program import KernelStep, Program, Result, Site, Step
 
+SCAN_SCRATCH = "states"
+
 
 class FuseRequest(NamedTuple):
     graph: Graph
@@ -48,15 +50,15 @@ class FuseRequest(NamedTuple):
             plan, step = binder.bound(kernel)
             steps += [step] if step else []
             notes += [_note(schedule, kernel, plan, names)] if plan else []
+        sizes = {name: schedule.buffers[name].size for name in homes.values()}
+        sizes |= {SCAN_SCRATCH: binder.scan_bytes} if binder.scan_bytes else {}
         shapes = (self.graph.nodes[number].shape for number in self.graph.results)
         return Program(
             FusedPlan(tuple(notes)),  # type: ignore[arg-type]
             tuple(steps),
             (),
             BYTE,
-            scratch=tuple(
-                (x, (schedule.buffers[x].size,), BYTE) for x in dict.fromkeys(homes.values())
-            ),
+            scratch=tuple((name, (size,), BYTE) for name, size in sizes.items()),
             results=tuple(map(_result, scheduler.results, shapes)),
         )
 
@@ -74,6 +76,8 @@ def _note(schedule: Schedule, kernel: Kernel, plan: Plan, results: Sequence[str]
     texts = [f"{read.buffer} = {bare(value.text)}" for read, value in kernel.stores]
     if kernel.reduction:
         texts.insert(0, f"{kernel.reduction.target} = {kernel.reduction.text}")
+    if kernel.scan:
+        texts.append(f"{kernel.scan.target.buffer} = {kernel.scan.text}")
     stored = []
     for name in kernel.written():
         _, shape, code, why = schedule.buffers[name]
@@ -104,9 +108,10 @@ class _Binder:
         homes: Mapping[str, str],
     ) -> None:
         self.site, self.device, self.inputs, self.homes = site, device, inputs, homes
+        self.scan_bytes = 0
 
     def bound(self, kernel: Kernel) -> tuple[Plan | None, Step | None]:
-        reduction = kernel.reduction
+        reduction, scan = kernel.reduction, kernel.scan
         if not reduction and 0 in kernel.shape:
             return None, None
         if reduction and not kernel.stores and len(reduction.operands) == 1:
@@ -125,7 +130,7 @@ class _Binder:
                 read_as_number(read).parts, ex.element(number, read.code).parts, strict=True
             )
         reads += [read for read, _ in kernel.stores]
-        operands = reduction.operands if reduction else {}
+        operands = reduction.operands if reduction else {"a": scan.operand} if scan else {}
         computed = Computed(
             tuple(self._described(read, kernel.shape) for read in reads),
             tuple(read.offset for read in reads),
@@ -140,6 +145,16 @@ class _Binder:
                 self.site, described(operands), None, False, computed
             )
             plan, steps = program.plan, program.steps
+        elif scan:
+            target = self._described(scan.target, kernel.shape)
+            plan, own = scan.running.bound(self.site, described(operands)["a"], computed, target)
+            self.scan_bytes, steps = max(self.scan_bytes, plan.scratch_bytes), (own,) if own else ()
+            names = [
+                names[-1],
+                SCAN_SCRATCH if plan.scratch_bytes else names[-1],
+                names[-1],
+                *names,
+            ]
         else:
             phases = (
                 x._replace(sample=ex.substituted([x.sample], leaves)[0]) for x in kernel.phases

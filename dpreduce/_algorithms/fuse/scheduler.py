@@ -10,11 +10,12 @@ from dpreduce._algorithms.fuse.casts import computed_as
 from dpreduce._algorithms.fuse.graph import Graph, Node, Shape
 from dpreduce._algorithms.fuse.kernels import Schedule, fits
 from dpreduce._algorithms.fuse.values import Read, Value, contents
-from dpreduce._algorithms.fuse.wording import formula
+from dpreduce._algorithms.fuse.wording import call, formula
 from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._core.layout import Description
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import Number
+from dpreduce._kernels.structs import FRAME_BUFFERS, MOST_ARRAYS
 
 # In steps such as an addition, for one element.
 READ_COST = 16  # from memory
@@ -69,6 +70,8 @@ class Scheduler:
                 source = self.nodes[node.operands[0]]
                 key = passes.pass_key(node, source.code, source.shape) or number
                 own = {(key, self.depths[number]): math.prod(source.shape)}
+            elif node.operation == graph.SCAN:
+                own = {(graph.SCAN, number): size}
             elif node.operation in graph.VIEWS:
                 own = {hash((number, key)): count for key, count in own.items()}
             for k in node.operands:
@@ -131,6 +134,12 @@ class Scheduler:
             self._store(numbers[0], "no strides give its new shape", in_c_order)
             return self._value(node)
         operands = self._operands(node, shape)
+        if operation == graph.SCAN:
+            if len(contents([operands[0].number]).reads) + FRAME_BUFFERS >= MOST_ARRAYS:
+                operands = [self._store(numbers[0], TOO_LARGE)]
+            function, arguments = detail.text
+            text = call(function, [operands[0].text, arguments])
+            return self.schedule.add_scan(detail, operands[0], code, text)
         number = operations.applied(
             operation, operands[-1].code, code, [x.number for x in operands], detail
         )

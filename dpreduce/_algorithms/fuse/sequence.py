@@ -38,7 +38,7 @@ def in_sequence(schedule: Schedule, results: Iterable[str]) -> list[Kernel]:
 
 def _can_join(kernel: Kernel, host: Kernel) -> bool:
     """A reduction's loader can store too, which pays if it reads the same arrays."""
-    if kernel.reduction or kernel.phases not in ((), host.phases):
+    if kernel.reduction or kernel.scan or host.scan or kernel.phases not in ((), host.phases):
         return False
     if (kernel.shape, kernel.order) != (host.shape, host.order):
         return False

@@ -1,7 +1,6 @@
 """The public functions, and the checks of their scalar arguments."""
 
 import numbers
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, SupportsIndex
 
@@ -21,7 +20,7 @@ from dpreduce._core.dtypes import BFLOAT16, to_bfloat16
 from dpreduce._core.layout import Axis, as_axis, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
-from dpreduce._runtime.arguments import as_count, beside, view_of
+from dpreduce._runtime.arguments import as_count, as_integer, beside, view_of
 from dpreduce._runtime.tracing import traceable
 
 
@@ -64,11 +63,7 @@ def gemm(
     alpha, beta = _real("alpha", alpha), _real("beta", beta)
     if beta and c is None:
         raise ValueError(f"beta={beta} scales c, but no c was given")
-    if split_k is not None:
-        if isinstance(split_k, bool) or not hasattr(split_k, "__index__"):
-            raise TypeError(f"split_k must be an integer, not {type(split_k).__name__}")
-        split_k = operator.index(split_k)
-    top = None
+    split_k, top = None if split_k is None else as_integer("split_k", split_k), None
     if isinstance(reduce, str) and reduce == "top_k":
         top, reduce, axis = _top(axis, k, mode, keepdims, out), None, None
     elif k is not None or mode is not None:

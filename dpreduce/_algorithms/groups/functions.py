@@ -8,22 +8,17 @@ import numpy as np
 
 from dpreduce._algorithms.groups import indices
 from dpreduce._algorithms.groups.prepare import INDICES, GroupRequest
-from dpreduce._algorithms.groups.types import TOTAL_WEIGHTS
-from dpreduce._algorithms.reduce import rules
 from dpreduce._algorithms.reduce.call import Call, bound
-from dpreduce._algorithms.reduce.functions.stats import checked_names, named_tuple, stats
+from dpreduce._algorithms.reduce.named import Calls, Reduction, calls_of
 from dpreduce._algorithms.reduce.prepare import Initial
-from dpreduce._algorithms.reduce.public import described_by
 from dpreduce._arrays import is_lazy
 from dpreduce._arrays.base import View
 from dpreduce._core.fork import imported
 from dpreduce._core.layout import Axis, as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
-from dpreduce._runtime.arguments import as_count, degrees, view_of
+from dpreduce._runtime.arguments import as_count, view_of
 from dpreduce._runtime.tracing import untraceable
-
-Reduction = str | Callable[..., Any] | Sequence[str]
 
 
 class Grouping(NamedTuple):
@@ -64,7 +59,7 @@ def group_reduce(
     axes = listed_axes(axis, len(source.shape))
     labels = indices.integers("labels", labels, source)
     require_label_shape(labels.shape, source.shape, axes)
-    calls = _calls(reduction, source, axes, keywords)
+    calls = calls_of(reduction, source, axes, keywords)
     groups = indices.groups_in(labels) if size is None else size
     # A kernel that does not run, or that takes a huge label for a negative one, reports nothing.
     reports = groups and 0 not in source.shape and labels.dtype.newbyteorder("=") != "u8"
@@ -97,7 +92,7 @@ def segment_reduce(
     source = view_of(x)
     axes = listed_axes(axis, len(source.shape))
     offsets = _offsets(offsets, source, source.shape[axes[0]])
-    calls = _calls(reduction, source, axes, keywords)
+    calls = calls_of(reduction, source, axes, keywords)
     grouping = Grouping(offsets, axes, offsets.shape[0] - 1, by_segments=True)
     return _presented(calls, reduced(calls.calls, grouping, fill_value))
 
@@ -123,50 +118,6 @@ def require_label_shape(own: tuple[int, ...], shape: tuple[int, ...], axes: Sequ
         )
 
 
-class _Calls(NamedTuple):
-    calls: list[Call]
-    gather: Callable[..., Any]  # makes the return value of their results
-
-
-def _calls(
-    reduction: Reduction, source: View, axes: tuple[int, ...], keywords: dict[str, Any]
-) -> _Calls:
-    if keywords.pop("out", None) is not None or keywords.pop("keepdims", False):
-        raise TypeError("groups take the place of the axis in a new array: no out= or keepdims=")
-    if reduction is stats or (isinstance(reduction, str) and reduction == "stats"):
-        raise TypeError("for several statistics pass a list of their names, such as ['min', 'max']")
-    if isinstance(reduction, list | tuple):
-        names = checked_names(reduction)
-        where, ddof = keywords.pop("where", True), degrees(keywords.pop("ddof", 0), None)
-        if keywords:
-            raise TypeError(f"a list of statistics takes where= and ddof=, not {min(keywords)}=")
-        calls = [_field(name, source, where, ddof) for name in names]
-        return _Calls(calls, functools.partial(named_tuple, names))
-    if isinstance(reduction, str) and reduction == "count":
-        return _calls([reduction], source, axes, keywords)._replace(gather=_alone)
-    describe = described_by(reduction)
-    returned = describe.__name__ in TOTAL_WEIGHTS and keywords.pop("returned", False)
-    call = describe(source, axis=axes if len(axes) > 1 else axes[0], **keywords)
-    if not returned:
-        return _Calls([call], _alone)
-    total = call._replace(rule=TOTAL_WEIGHTS[describe.__name__])
-    return _Calls([call, total], lambda *both: both)
-
-
-def _field(name: str, source: View, where: Any, ddof: float) -> Call:
-    rule = getattr(rules, name.upper())
-    if where is not True and rule.needs_elements:
-        raise ValueError(
-            f"{name} of groups takes no where=; a negative label leaves an element out"
-        )
-    spreads = name.endswith(("var", "std"))
-    return Call(rule, source, None, None, None, False, where, None, ddof * spreads)
-
-
-def _alone(result: Any) -> Any:
-    return result
-
-
 def reduced(calls: Sequence[Call], grouping: Grouping, fill_value: Any = None) -> Any:
     """A view for each call, or the first one's plan if that is all that is wanted."""
     options, found, flags = current.get(), [], []
@@ -184,7 +135,7 @@ def reduced(calls: Sequence[Call], grouping: Grouping, fill_value: Any = None) -
     return found
 
 
-def _presented(calls: _Calls, results: Any) -> Any:
+def _presented(calls: Calls, results: Any) -> Any:
     if not isinstance(results, list):
         return results
     return calls.gather(*(result.kind.present(result) for result in results))

@@ -140,7 +140,7 @@ def _sorted(task: GroupTask, device: Device) -> tuple[Framed, Framed]:
     fields = {"length": task.length, "groups": task.groups, "piece": piece, "pieces": pieces}
     return walking._replace(
         variant="sorted",
-        fields={**walking.fields, "order_at": own["to_at"] + side // 2, "wide_indices": True},
+        fields={**walking.fields, "order_at": own["to_at"] + side // 2},
         scratch_bytes=counts_at + 4 * digits * (pieces + 1),
         why="the indices are sorted by their labels, which makes segments of the groups",
     ), Framed(SORT, "", stages, fields | {"counts_at": counts_at}, size)

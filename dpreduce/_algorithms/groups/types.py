@@ -1,39 +1,15 @@
-"""The operator of a grouped reduction, which has fewer types and counts its own elements."""
+"""Where a grouped reduction's types differ from a plain one's, and what fills an empty group."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
-from dpreduce._algorithms.reduce import rules, terms
 from dpreduce._algorithms.reduce.prepare import Initial, ReduceRequest
-from dpreduce._algorithms.reduce.rules import Given, Rule, Typed
-from dpreduce._core.codes import COMPLEX, is_float, is_inexact
+from dpreduce._algorithms.reduce.rules import Typed
+from dpreduce._core.codes import COMPLEX, is_inexact
 from dpreduce._core.dtypes import stored_bits
-from dpreduce._core.layout import Description
 
 _WIDE = {"sum": "widesum", "average": "wideaverage"}
-
-
-def grouped_types(
-    request: ReduceRequest, arrays: Mapping[str, Description], fp64: bool
-) -> tuple[Typed, np.ndarray | None]:
-    """With them comes the initial value. It raises for bad arguments."""
-    # A group may be empty, whatever the reduction.
-    ones = {name: x._replace(shape=(1,)) for name, x in arrays.items()}
-    _, initial, _ = request._replace(axis=None).checked(ones, None, fp64)
-    rule, given = request.rule, request.given(arrays, None, fp64)
-    typed = rule.types(rule.operator, given._replace(masked=True))
-    if typed.operator in ("any", "all"):
-        typed = typed._replace(value="u8", term=terms.nonzero)
-    elif typed.operator == "count" or typed.read_as == "b1":
-        typed = typed._replace(operator="sum", value="u8", term=terms.nonzero)
-    elif typed.read_as and given.element in COMPLEX:
-        typed = typed._replace(term=terms.magnitude)
-    elif not is_float(typed.value):
-        typed = typed._replace(value=f"{typed.value[0]}8")
-    return typed._replace(planes=()), initial
 
 
 def widened(typed: Typed) -> Typed:
@@ -64,17 +40,3 @@ def fill_bits(request: ReduceRequest, typed: Typed, fill: Initial | None) -> byt
     else:
         number = np.iinfo(result).min if typed.operator == "max" else np.iinfo(result).max
     return stored_bits(number, typed.written)
-
-
-def _total_weight(operator: str, given: Given) -> Typed:
-    mean = rules.AVERAGE if given.other else rules.MEAN
-    typed = mean.types(mean.operator, given)
-    return typed._replace(
-        operator="csum" if typed.written in COMPLEX else "sum",
-        term=terms.second if given.other else terms.one,
-    )
-
-
-# The divisor that `average` has for `returned`.
-_WEIGHT = Rule("average", _total_weight, "sum")
-TOTAL_WEIGHTS = {"average": _WEIGHT, "nanaverage": replace(_WEIGHT, skips_nan=True)}

@@ -22,6 +22,7 @@ from dpreduce._kernels.loader import Frame, Source
 from dpreduce._runtime.program import KernelStep, Result, Site, Step
 
 CACHE_LINE = 64
+SHORT_AXIS = 32  # below this, a CPU's vectors lie across the other axes wherever those are
 # A CPU's work is cut into about so many jobs of at least so many elements. Neither depends on the
 # number of threads, and so the results do not.
 CPU_JOBS, CPU_JOB_ELEMENTS = 64, 1 << 16
@@ -47,6 +48,8 @@ class Framed(NamedTuple):
     splits: int = 1
     why: str = ""
     across: bool = False  # neighbours in memory belong to different results
+    carried_bytes: int = 0  # of the states that a scan hands on
+    items_per_unit: int | None = None  # that the plan counts on, if not the usual number
 
 
 class Buffers(NamedTuple):
@@ -92,6 +95,15 @@ def by_distance(array: Description, axes: Sequence[int]) -> list[int]:
     return [next(ordered) if d in moving else d for d in axes]
 
 
+def beside(array: Description, axes: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The other axes: those that lie outside these in memory, and those inside."""
+    kept = by_distance(array, [d for d in range(len(array.shape)) if d not in axes])
+    own = min((distance(array, d) for d in axes), default=0)
+    inside = (place for place, d in enumerate(kept) if distance(array, d) < own)
+    split = next(inside, len(kept))
+    return kept[:split], kept[split:]
+
+
 def laid_out(name: str, dtype: np.dtype, sizes: Mapping[int, int]) -> Result:
     """`sizes` is in the order of memory. Its keys rise in the order of the result's axes."""
     axes = tuple(map(list(sizes).index, sorted(sizes)))
@@ -103,8 +115,14 @@ def aligned(size: int, to: int = CACHE_LINE) -> int:
 
 
 def framed_step(
-    site: Site, chosen: Framed, source: Source, arrays: Sequence[str], buffers: Buffers
-) -> Step:
+    site: Site,
+    chosen: Framed,
+    source: Source,
+    arrays: Sequence[str],
+    buffers: Buffers,
+    shifts: Sequence[int] = (),
+) -> KernelStep:
+    """`shifts` are the bytes from each array's address to its first position."""
     work, variants, stages = framed_catalogue.work_of(chosen.kernel)
     variant = structs.member(variants, chosen.variant) if variants else 0
 
@@ -126,12 +144,13 @@ def framed_step(
     names = (*(name or buffers.out for name in buffers[1:]), *arrays, buffers.out)
     dispatch = Dispatch(
         chosen.kernel.name,
-        (0,) * len(names),
+        (*[0] * structs.FRAME_BUFFERS, *(shifts or [0] * len(arrays)), 0),
         tuple(passes),
         chosen.group_size,
         Workspace(),
         loader=own._replace(frame=Frame(variant, work.size)),
         words=words,
+        items_per_unit=chosen.items_per_unit,
         may_start_early=True,
     )
     return KernelStep(site, dispatch, names)

@@ -152,23 +152,26 @@ def with_samples(
     names: Iterable[str],
     elements: Sequence[Number],
 ) -> Source:
-    # where= is true for the elements that count, and a masked array's mask for the others.
-    tests = [
-        x.re if name == "mask" else expression.equal(expression.cast(x.re, "u1"), 0)
-        for name, x in zip(names, elements, strict=True)
-        if name.startswith("mask")
-    ]
-    mask = functools.reduce(expression.bit_and, tests) if tests else None
     parts = terms.parts_of(
         typed.term,
-        elements[: len(elements) - len(tests)],
-        mask,
+        [x for name, x in zip(names, elements, strict=True) if not name.startswith("mask")],
+        mask_of(names, elements),
         row,
         code,
         skips_nan=typed.skips_nan,
         neutral=typed.neutral,
     )
     return source._replace(parts=parts, parameters=(expression.bits_of(typed.weight, code),))
+
+
+def mask_of(names: Iterable[str], elements: Sequence[Number]) -> expression.Expression | None:
+    # where= is true for the elements that count, and a masked array's mask for the others.
+    tests = [
+        x.re if name == "mask" else expression.equal(expression.cast(x.re, "u1"), 0)
+        for name, x in zip(names, elements, strict=True)
+        if name.startswith("mask")
+    ]
+    return functools.reduce(expression.bit_and, tests) if tests else None
 
 
 def _loader(

@@ -58,17 +58,3 @@ def reduction(describe: Callable[P, Call]) -> Callable[P, Any]:
 def listed(function: Callable[P, Any], path: str) -> Callable[P, Any]:
     REDUCTIONS[path] = function
     return function
-
-
-def described_by(reduction: Any) -> Callable[..., Call]:
-    """What describes the calls of a reduction of one array, given by its name or its function."""
-    known = {path.rpartition(".")[2]: x for path, x in REDUCTIONS.items() if "vecdot" not in path}
-    function: Any = getattr(
-        reduction, "dpreduce_function", reduction
-    )  # one of dpnp's, while patched
-    function = known.get(function) if isinstance(function, str) else function
-    if not any(function is x for x in known.values()):
-        error = ValueError if isinstance(reduction, str) else TypeError
-        raise error(f"unknown reduction {reduction!r}; choose from dpreduce's {', '.join(known)}")
-    describe: Callable[..., Call] = function._stages.describe
-    return describe

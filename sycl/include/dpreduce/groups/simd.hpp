@@ -39,8 +39,8 @@ class SimdRow {
       }
       char* const samples = planes_ + (begin - loaded_begin_) * columns_ * sizeof(T);
       const i64 rows = lesser(end, loaded_end_) - begin;
-      if constexpr (OneColumn) {
-        absorb_in_batches(samples, rows);
+      if constexpr (OneColumn && Fold<Op>::kExists) {
+        absorb_folded(samples, rows);
       } else {
         DPREDUCE_ROLLED
         for (i64 row = 0; row < rows; ++row) {
@@ -71,35 +71,22 @@ class SimdRow {
   }
 
  private:
-  static constexpr int kBatch = 8;
-
-  // Neutral samples stand in for those that follow, which spares a branch that no processor could
-  // predict.
-  DPREDUCE_INLINE void absorb_in_batches(char* samples, i64 count) {
+  // It reads on past the end, which spares most of the branches that no processor could predict.
+  DPREDUCE_INLINE void absorb_folded(const char* samples, i64 count) {
+    using Lines = simd::StripStates<Op, simd::Native<T>>;
     using Line = simd::Native<T>;
-    constexpr int kLines = (kBatch + kLanes<Line> - 1) / kLanes<Line>;
-    T neutral = 0;
-    if constexpr (std::is_same_v<State, Single<T>>) neutral = identity_of<Op>().value;
-    Line following[Own::kPlanes * kLines];
-    const auto each_line = [&](auto visit) DPREDUCE_LAMBDA {
-      DPREDUCE_UNROLL
-      for (int k = 0; k < Own::kPlanes * kLines; ++k) {
-        visit(samples + count * sizeof(T) + k / kLines * kPlanePitch + k % kLines * sizeof(Line),
-              following[k]);
-      }
-    };
-    each_line([&](char* at, Line& kept) DPREDUCE_LAMBDA {
-      kept = load<Line>(at);
-      store(at, splat<Line>(neutral));
-    });
+    constexpr int kBatch = 128 / sizeof(T);
     DPREDUCE_ROLLED
     for (i64 i = 0; i < count; i += kBatch) {
-      SampleOf<Op> batch[kBatch];
-      DPREDUCE_UNROLL
-      for (int j = 0; j < kBatch; ++j) batch[j] = Own::sample(samples + (i + j) * sizeof(T));
-      Op::absorb(*states_, batch, [](auto) DPREDUCE_LAMBDA { return 0; });
+      const auto line = [&](int j) DPREDUCE_LAMBDA {
+        const i64 first = i + j * kLanes<Line>;
+        return Lines::first_of(samples + first * sizeof(T), count - first);
+      };
+      const auto folded = [&](Line part) DPREDUCE_LAMBDA -> T {
+        return simd::across_lanes(part, Folding<Op>{})[0];
+      };
+      Own::take(*states_, by_parts(folded, pairwise<kBatch / kLanes<Line>>(line, Folding<Op>{})));
     }
-    each_line([](char* at, Line& kept) DPREDUCE_LAMBDA { store(at, kept); });
   }
 
   const Strip strip_;

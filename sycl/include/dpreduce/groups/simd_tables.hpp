@@ -60,9 +60,18 @@ class SimdTables {
       };
       const auto take_all = [&](auto zero) DPREDUCE_LAMBDA {
         const char* const own = labels + first * sizeof zero;
-        _Pragma("GCC unroll 4") for (i64 row = 0; row < rows; ++row) {
+        const auto take_row = [&](i64 row) DPREDUCE_LAMBDA {
           take(row, load<decltype(zero)>(own + row * sizeof zero));
+        };
+        i64 row = 0;
+        DPREDUCE_ROLLED
+        for (; row + 8 <= rows; row += 8) {
+          target::prefetch(own + (row + 2 * block) * sizeof zero);
+          DPREDUCE_UNROLL
+          for (int j = 0; j < 8; ++j) take_row(row + j);
         }
+        DPREDUCE_ROLLED
+        for (; row < rows; ++row) take_row(row);
       };
       if constexpr (OneColumn && sizeof(State) <= 16) {
         if (!marks) {

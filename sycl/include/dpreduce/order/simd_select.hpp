@@ -13,6 +13,8 @@ class CachedKeys {
  public:
   using V = simd::Native<Key>;
   static constexpr int kUnrolled = 4;
+  // Slices that lie across are loaded by whole cache lines, as a loader is slow with less.
+  static constexpr int kPitch = Across ? 64 / sizeof(V) : 1;
 
   // The count is a multiple of kUnrolled.
   DPREDUCE_INLINE CachedKeys(const V* vectors, i64 count) : count_(count), vectors_(vectors) {}
@@ -25,9 +27,9 @@ class CachedKeys {
   DPREDUCE_INLINE V count(V pivot) const {
     V above[2] = {};
     DPREDUCE_ROLLED
-    for (const V *at = vectors_, *end = at + count_; at < end; at += kUnrolled) {
-      above[0] += convert<V>(at[0] > pivot) + convert<V>(at[1] > pivot);
-      above[1] += convert<V>(at[2] > pivot) + convert<V>(at[3] > pivot);
+    for (const V *at = vectors_, *end = at + count_ * kPitch; at < end; at += kUnrolled * kPitch) {
+      above[0] += convert<V>(at[0] > pivot) + convert<V>(at[kPitch] > pivot);
+      above[1] += convert<V>(at[2 * kPitch] > pivot) + convert<V>(at[3 * kPitch] > pivot);
     }
     return of_slice(above[0] + above[1] + Key(count_), Plus{});  // true is -1
   }
@@ -35,7 +37,7 @@ class CachedKeys {
   DPREDUCE_INLINE Split<V> split(V pivot) const {
     auto found = Split<V>::of_none();
     DPREDUCE_ROLLED
-    for (i64 v = 0; v < count_; ++v) found.take(vectors_[v], pivot);
+    for (i64 v = 0; v < count_; ++v) found.take(vectors_[v * kPitch], pivot);
     return {of_slice(found.count, Plus{}),
             of_slice(found.below, [](V a, V b) DPREDUCE_LAMBDA { return greater(a, b); }),
             of_slice(found.above, [](V a, V b) DPREDUCE_LAMBDA { return lesser(a, b); })};
@@ -44,7 +46,7 @@ class CachedKeys {
   DPREDUCE_INLINE V least() const {
     V found = vectors_[0];
     DPREDUCE_ROLLED
-    for (i64 v = 1; v < count_; ++v) found = lesser(found, vectors_[v]);
+    for (i64 v = 1; v < count_; ++v) found = lesser(found, vectors_[v * kPitch]);
     return of_slice(found, [](V a, V b) DPREDUCE_LAMBDA { return lesser(a, b); });
   }
 
@@ -93,41 +95,51 @@ class SimdSelect {
     V* const vectors = array_at<V>(scratch, job * work.slot_bytes);
     const i64 filled = Across ? work.length : (work.length + kWidth - 1) / kWidth;
     const i64 padded = (filled + Held::kUnrolled - 1) & -Held::kUnrolled;
-    const Held held(vectors, padded);
     const i64 end = lesser((job + 1) * work.per_job, work.slices);
+    constexpr i64 kStep = Across ? Held::kPitch * kWidth : 1;
     DPREDUCE_ROLLED
-    for (i64 first = job * work.per_job; first < end; first += Across ? kWidth : 1) {
-      const i64 slices = Across ? lesser(kWidth, end - first) : 1;
+    for (i64 first = job * work.per_job; first < end; first += kStep) {
+      const i64 slices = lesser(kStep, end - first);
+      const i64 whole = Across && slices < kStep ? 0 : filled - 1;
       DPREDUCE_ROLLED
-      for (i64 v = Across && slices < kWidth ? 0 : filled - 1; v < padded; ++v) {
+      for (i64 v = whole * Held::kPitch; v < padded * Held::kPitch; ++v) {
         vectors[v] = splat<V>(kLastKey<Key>);
       }
       if constexpr (Across) {
         simd::detail::load_rows(frame.inputs, first * sizeof(Key), work.step * sizeof(Key),
-                                work.length, slices, reinterpret_cast<char*>(vectors), sizeof(V),
-                                128);
+                                work.length, slices, reinterpret_cast<char*>(vectors), 64, 128);
       } else {
         simd::load_line<Key>(frame.inputs, first * work.length, work.length, vectors);
       }
-      const Split<V> numbers = held.split(splat<V>(kLastKey<Key> - 1));
-      const V least = held.least();
-      // An integer may have the last key too.
-      const V most = work.keys == Keys::kFloats         ? greater(least, numbers.below)
-                     : numbers.count < Key(work.length) ? splat<V>(kLastKey<Key>)
-                                                        : numbers.below;
       DPREDUCE_ROLLED
-      for (i64 wanted = 0; wanted < work.wanted; ++wanted) {
-        const auto quantile = [&](int lane) DPREDUCE_LAMBDA {
-          return Quantile<Key, Real>(frame, work, first + lane, wanted, numbers.count[lane]);
-        };
-        V ranks = Across ? V{} : splat<V>(quantile(0).lower());
-        DPREDUCE_ROLLED
-        for (int lane = 0; Across && lane < slices; ++lane) ranks[lane] = quantile(lane).lower();
-        const auto [low, high] = bisect(held, least, most, ranks);
-        DPREDUCE_ROLLED
-        for (int lane = 0; lane < slices; ++lane) {
-          quantile(lane).write(frame, work, low[lane], high[lane]);
-        }
+      for (i64 done = 0; done < slices; done += kWidth) {
+        const Held held(vectors + done / kWidth, padded);
+        select(frame, work, held, first + done, lesser(kWidth, slices - done));
+      }
+    }
+  }
+
+  template <bool Across>
+  static DPREDUCE_INLINE void select(const Frame& frame, const Work& work,
+                                     const CachedKeys<Key, Across>& held, i64 first, i64 slices) {
+    const Split<V> numbers = held.split(splat<V>(kLastKey<Key> - 1));
+    const V least = held.least();
+    // An integer may have the last key too.
+    const V most = work.keys == Keys::kFloats         ? greater(least, numbers.below)
+                   : numbers.count < Key(work.length) ? splat<V>(kLastKey<Key>)
+                                                      : numbers.below;
+    DPREDUCE_ROLLED
+    for (i64 wanted = 0; wanted < work.wanted; ++wanted) {
+      const auto quantile = [&](int lane) DPREDUCE_LAMBDA {
+        return Quantile<Key, Real>(frame, work, first + lane, wanted, numbers.count[lane]);
+      };
+      V ranks = Across ? V{} : splat<V>(quantile(0).lower());
+      DPREDUCE_ROLLED
+      for (int lane = 0; Across && lane < slices; ++lane) ranks[lane] = quantile(lane).lower();
+      const auto [low, high] = bisect(held, least, most, ranks);
+      DPREDUCE_ROLLED
+      for (int lane = 0; lane < slices; ++lane) {
+        quantile(lane).write(frame, work, low[lane], high[lane]);
       }
     }
   }

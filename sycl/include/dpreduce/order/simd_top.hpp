@@ -41,6 +41,7 @@ template <class Key>
 class SimdTop {
   using V = simd::Native<Key>;
   static constexpr i64 kWidth = kLanes<V>, kBlock = kPlaneBytes / sizeof(Key);
+  static constexpr i64 kLine = 64 / sizeof(Key);  // a loader is slow with fewer slices across
   // A step of the search looks at so many keys, and k of their minima make a first bound.
   static constexpr i64 kRun = 32, kRunVectors = kRun / kWidth;
 
@@ -51,7 +52,7 @@ class SimdTop {
     if (work.stage() == TopStage::kMerge) return merge(frame, work, job);
     const auto [part, piece] = divide(job, work.pieces);
     const bool across = variant_of<TopVariant>(work.pass) == TopVariant::kAcross;
-    const i64 end = lesser((part + 1) * work.per_job, work.slices), step = across ? kWidth : 1;
+    const i64 end = lesser((part + 1) * work.per_job, work.slices), step = across ? kLine : 1;
     const i64 begin = piece * work.piece, size = lesser(work.piece, work.length - begin);
     const i64 pitch = (work.keeps ? work.pieces : 1) * (work.capacity + 1);
     DPREDUCE_ROLLED
@@ -91,14 +92,7 @@ class SimdTop {
       hits = 0;
       DPREDUCE_ROLLED
       for (i64 run = 0; run < padded; run += kRun) {
-        // A bit for each key within the limit.
-        V within{};
-        DPREDUCE_UNROLL
-        for (int v = 0; v < kRunVectors; ++v) {
-          const V bits = splat<V>(1) << (simd::lane_numbers<V>() + Key(v * kWidth));
-          within |= vector(keys + run, v) > limit ? V{} : bits;
-        }
-        u32 bits = simd::across_lanes(within, [](V a, V b) DPREDUCE_LAMBDA { return a | b; })[0];
+        u32 bits = within<kRun>(keys + run, [=](int) DPREDUCE_LAMBDA { return splat<V>(limit); });
         DPREDUCE_ROLLED
         for (; bits; bits &= bits - 1) found[hits++] = run + __builtin_ctz(bits);
       }
@@ -141,29 +135,39 @@ class SimdTop {
   static DPREDUCE_NOINLINE void search_across(const char* inputs, Entry* lists, i64 pitch,
                                               i64 slices, i64 k, i64 position, i64 down, i64 size,
                                               i64 origin) {
-    alignas(64) Key keys[kBlock], limits[kWidth];
+    alignas(64) Key keys[kBlock], limits[kLine];
     DPREDUCE_ROLLED
-    for (i64 s = 0; s < kWidth; ++s)
+    for (i64 s = 0; s < kLine; ++s) {
       limits[s] = Heap::limit<Key>(lists + lesser(s, slices - 1) * pitch, k);
-    const auto exists = simd::lane_numbers<V>() < Key(slices);
+    }
     DPREDUCE_ROLLED
-    for (i64 first = 0; first < size; first += kBlock / kWidth) {
-      const i64 rows = lesser(kBlock / kWidth, size - first);
-      simd::load_block<Key>(inputs, position + first * down, down, rows, slices, kWidth, keys);
+    for (i64 first = 0; first < size; first += kBlock / kLine) {
+      const i64 rows = lesser(kBlock / kLine, size - first);
+      simd::load_block<Key>(inputs, position + first * down, down, rows, slices, kLine, keys);
       DPREDUCE_ROLLED
       for (i64 row = 0; row < rows; ++row) {
-        const V within = (exists & (vector(keys, row) <= vector(limits, 0)))
-                             ? splat<V>(1) << simd::lane_numbers<V>()
-                             : V{};
-        u32 bits = simd::across_lanes(within, [](V a, V b) DPREDUCE_LAMBDA { return a | b; })[0];
+        const auto limit = [&](int v) DPREDUCE_LAMBDA { return vector(limits, v); };
+        u32 bits = within<kLine>(keys + row * kLine, limit) & ((1u << slices) - 1);
         DPREDUCE_ROLLED
         for (; bits; bits &= bits - 1) {
           const int s = __builtin_ctz(bits);
-          Heap::offer(lists + s * pitch, k, {keys[row * kWidth + s], origin + first + row});
+          Heap::offer(lists + s * pitch, k, {keys[row * kLine + s], origin + first + row});
           limits[s] = Heap::limit<Key>(lists + s * pitch, k);
         }
       }
     }
+  }
+
+  // A bit for each key that is at most its limit.
+  template <int Count, class Limit>
+  static DPREDUCE_INLINE u32 within(const Key* keys, Limit limit) {
+    V found{};
+    DPREDUCE_UNROLL
+    for (int v = 0; v < Count / kWidth; ++v) {
+      const V bits = splat<V>(1) << (simd::lane_numbers<V>() + Key(v * kWidth));
+      found |= vector(keys, v) > limit(v) ? V{} : bits;
+    }
+    return simd::across_lanes(found, [](V a, V b) DPREDUCE_LAMBDA { return a | b; })[0];
   }
 
   static DPREDUCE_INLINE void merge(const Frame& frame, const Work& work, i64 job) {

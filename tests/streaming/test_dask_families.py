@@ -1,4 +1,4 @@
-"""Dask arrays in groups, histograms, quantiles and top-k."""
+"""Dask arrays in groups, histograms, quantiles, top-k, scans and windows."""
 
 import numpy as np
 import pytest
@@ -17,6 +17,12 @@ CALLS = {
     "median": lambda x: dr.median(x),
     "quantiles": lambda x: dr.nanquantile(x, [0.1, 0.5], (0, 2), keepdims=True),
     "top_k": lambda x: dr.top_k(x, 3, axis=1),
+    "cumsum": lambda x: dr.cumsum(abs(x)),
+    "a scan with a start": lambda x: dr.cumulative_sum(abs(x), axis=2, include_initial=True),
+    "a reversed scan": lambda x: dr.scan(x.round(), ["argmax", "var"], axis=0, reverse=True),
+    "a masked scan": lambda x: dr.scan(x + 9, "mean", axis=1, where=x > -1),
+    "windows": lambda x: dr.moving(x, 17, ["argmin", "max"], axis=0, center=True, min_count=3),
+    "long windows": lambda x: dr.moving(x + 9, 99, "mean", min_count=2, where=x > -1),
     "bincount": lambda x: dr.bincount(abs(x[:, 0, 0] * 9).astype("i4"), x[:, 1, 1]),
     "histogram": lambda x: dr.histogram(x, 7, density=True)[0],
 }

@@ -1,0 +1,1 @@
+"""Scans and moving windows."""

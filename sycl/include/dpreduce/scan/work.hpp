@@ -1,0 +1,74 @@
+// What a scan or a moving window is told. Its samples are an array of outer x length x inner, and
+// so are its results.
+//
+// The axis is cut into pieces, and no job waits for another. One pass finds each piece's total, a
+// second links the totals into what lies before each piece, and a third writes the results.
+#pragma once
+
+#include <dpreduce/frame.hpp>
+#include <dpreduce/reduce/results.hpp>
+
+namespace dpreduce::scan {
+
+// Neighbouring lanes or items take neighbouring columns, or lie along the axis.
+enum class Variant : u32 { kAcross, kAlong };
+// kLead writes the result of no elements before the first.
+enum class Stage : u32 { kTotal, kLink, kWrite, kLead };
+
+constexpr u32 kGroupSize = 128;
+
+struct Work {
+  Pass pass;
+  Problem problem;  // only its scaling and output
+  i64 outer, length, inner;
+  i64 first_result, outer_step, step, inner_step;  // in bytes of the output
+  i64 piece, pieces;
+  i64 first_index, index_step;
+
+  i64 width, tiles;  // on a CPU a strip is so many columns of one outer index
+  i64 per_job, slot_bytes;
+
+  // A window ends `after` the element that it belongs to. On a GPU the pieces are those of one of
+  // the blocks, which are as long as a window.
+  i64 window, after, min_count, blocks, earlier_at;
+  u64 neutral_bits;
+  u32 averages;  // a sum is divided by its count
+
+  // A scan of one part of a longer axis takes states from `given`, and leaves them in `extra`.
+  u32 resumes, carries;
+  u32 linked;
+  u32 team_log2, share, span_log2;  // a GPU's item takes `share` elements, up to 2^span_log2
+
+  DPREDUCE_INLINE Stage stage() const { return Stage(pass.stage); }
+  DPREDUCE_INLINE i64 index(i64 i) const { return first_index + i * index_step; }
+
+  DPREDUCE_INLINE i64 position(i64 row, i64 i, i64 column) const {
+    return (row * length + i) * inner + column;
+  }
+
+  DPREDUCE_INLINE i64 place(i64 row, i64 i, i64 column) const {
+    return first_result + row * outer_step + i * step + column * inner_step;
+  }
+};
+
+// Without the total weight that an average has beside it.
+template <class Op, class V = typename Op::Value>
+DPREDUCE_INLINE auto result_of(const StateOf<Op, V>& state, const Problem& problem) {
+  const auto result = conclude<Op, V>(state, problem);
+  if constexpr (PartsOf<std::decay_t<decltype(result)>>::kWeighted) {
+    return result.value;
+  } else {
+    return result;
+  }
+}
+
+template <class Op, class V = typename Op::Value>
+using ResultOf = decltype(result_of<Op, V>(StateOf<Op, V>(), Problem()));
+
+template <class Result>
+DPREDUCE_INLINE void store_parts(char* at, Format format, const Result& result) {
+  each_part(result, [&](auto part, int k)
+                        DPREDUCE_LAMBDA { store_result(at + k * format.bytes, format, part); });
+}
+
+}  // namespace dpreduce::scan
