@@ -89,8 +89,13 @@ def variants_of(target: str, kernel: Kernel) -> list[str]:
     if kernel.kind == framed_catalogue.LISTS:
         return ["along", "across"] if on_cpu else ["short_lists", "long_lists"]
     if kernel.kind in framed_catalogue.RUNNING:
-        has_both = not on_cpu or kernel.kind.startswith(framed_catalogue.IN_VECTORS)
-        return ["across", *["along"] * has_both]
+        if not on_cpu:
+            return [
+                "across",
+                "dense_along",
+                *["plain_across", "along"] * (kernel.operator == "sum"),
+            ]
+        return ["across", *["along"] * kernel.kind.startswith(framed_catalogue.IN_VECTORS)]
     if kernel.kind != framed_catalogue.GROUPS:
         return []
     if on_cpu:

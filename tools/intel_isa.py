@@ -10,6 +10,7 @@ from ocloc import Compiled
 from dpreduce._core.devices import ARCHITECTURES
 from dpreduce._kernels import matrix_shapes
 from dpreduce._kernels.catalogue import LOADED, MAP, MIXED
+from dpreduce._kernels.framed_catalogue import RUNNING
 from dpreduce._kernels.operators import NORMALISERS, OPERATORS, uses_fp64
 
 SIMD_WIDTH = ARCHITECTURES["intel"].sub_group_size
@@ -69,6 +70,8 @@ class Report(NamedTuple):
 
 def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
+    if module.kind.partition("@")[0] in RUNNING and not gpu.wide:
+        return False  # an item holds a run of elements, and the addresses to move it
     if module.operator == MAP or module.operator not in (*OPERATORS, *NORMALISERS, "gemm"):
         return gpu.wide or not module.may_use_fp64
     if module.operator in OPERATORS and OPERATORS[module.operator].columns < 4:

@@ -55,14 +55,15 @@ def running(operator: str, value: str, kind: str) -> Kernel:
     return _linked(operator, value, kind)
 
 
-def span_of(kernel: Kernel) -> int:
+def span_of(kernel: Kernel, sub_group_size: int) -> int:
     """The most elements that a GPU's item takes at a time, in a scan or a window."""
     row, words = OPERATORS[kernel.operator], size_of(kernel.types.value) // 4
-    held = max(row.parts * words, 2 * row.indexed)
+    held, folds = max(row.parts * words, 2 * row.indexed), kernel.operator in FOLDING
     if kernel.kind == WINDOWS:
-        kept = held if kernel.operator in FOLDING else max(held, row.state_bytes * words // 8)
-        held += kept + 2 * words
-    return min(1 << (TILE_WORDS[kernel.kind] // held).bit_length() - 1, MOST_SPAN)
+        held += (held if folds else max(held, row.state_bytes * words // 8)) + 2 * words
+    # An item of a narrower sub-group has too few registers for more than a few elements.
+    room = TILE_WORDS[kernel.kind] // (1 if sub_group_size == 32 or not folds else 4)
+    return min(1 << max(room // held, 2).bit_length() - 1, MOST_SPAN)
 
 
 def sample_code(kernel: Kernel) -> str:

@@ -45,7 +45,8 @@ def write_cursor(inputs: Inputs) -> str:
     cursor = f"{generic} %inputs, {generic} %offsets"
     write_constant(module, "dpreduce_width", inputs.loader.width)
     with module.function(f"{convention} void @dpreduce_seek({cursor}, i64 %position) {INLINE}"):
-        for array, offset in enumerate(inputs.seek(inputs.samples_in("%position"))[1]):
+        sample = "%position" if inputs.loader.frame else inputs.samples_in("%position")
+        for array, offset in enumerate(inputs.seek(sample)[1]):
             module.store(f"i64 {offset}", generic, "%offsets", 8 * array)
         module.do("ret void")
     return cursor

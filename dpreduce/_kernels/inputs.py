@@ -53,6 +53,11 @@ class Inputs:
         sign = {DENSE: 1, REVERSED: -1, BROADCAST: 0}.get(step)
         return self.word(word) if sign is None else sign * size_of(self.loader.arrays[array].code)
 
+    def _dim_stride(self, dim: int, array: int) -> str | int:
+        """A framed kernel on a GPU seeks every sample, so a stride that is known pays there."""
+        is_line = not dim and self.loader.frame and self.target not in ("host", "simd")
+        return self.line_stride(array) if is_line else self.word(self.loader.stride(dim, array))
+
     def samples_in(self, distance: str) -> str:
         return self.module.index("lshr", distance, self.loader.unit.bit_length() - 1)
 
@@ -68,7 +73,7 @@ class Inputs:
         offsets = ["0"] * len(loader.arrays)
         for dim, index in enumerate(indices):
             offsets = [
-                module.plus_product(offset, index, self.word(loader.stride(dim, array)))
+                module.plus_product(offset, index, self._dim_stride(dim, array))
                 for array, offset in enumerate(offsets)
             ]
         return indices, offsets

@@ -148,9 +148,9 @@ SCAN_WORK = Struct(
     problem=PROBLEM,
     **_each("q", "outer length inner first_result outer_step step inner_step piece pieces"),
     **_each("q", "first_index index_step width tiles per_job slot_bytes"),
-    **_each("q", "window after min_count blocks earlier_at"),
+    **_each("q", "window after min_count block blocks earlier_at"),
     neutral_bits=_BITS,
-    **_each("I", "averages resumes carries linked team_log2 share span_log2"),
+    **_each("I", "averages resumes carries linked team_log2 share starts"),
 )
 (PASS,) = _PASS.values()
 
@@ -172,7 +172,7 @@ ENUMS = {
     "order::RankRow": "First ByCount BySlice",
     "order::TopVariant": "Along Across ShortLists LongLists",
     "order::TopStage": "Read Merge",
-    "scan::Variant": "Across Along",
+    "scan::Variant": "Across Along PlainAcross PlainAlong DenseAlong",
     "scan::Stage": "Total Link Write Lead",
 }
 MOST_ARRAYS, PLANE_PITCH = 32, 4096 + 192

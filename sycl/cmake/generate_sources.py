@@ -174,8 +174,9 @@ def framed_class(kernel: Kernel, target: str) -> tuple[str, str]:
     arguments = f"{framed_catalogue.GROUPED[kernel.operator].template}<{value}>"
     if kernel.kind in framed_catalogue.RUNNING:
         name = "windows" if kernel.kind.endswith(framed_catalogue.WINDOWS) else "scan"
+        lanes = catalogue.SUB_GROUP_SIZES.get(target, 0)
         in_vectors = kernel.kind.startswith(framed_catalogue.IN_VECTORS)
-        last = in_vectors if is_cpu(target) else framed_catalogue.span_of(kernel)
+        last = in_vectors if is_cpu(target) else framed_catalogue.span_of(kernel, lanes)
         return f"scan/{way}_{name}", f"scan::{way.title()}{name.title()}<{arguments}, {last:d}>"
     if is_cpu(target):
         arguments += f", {kernel.operator in framed_catalogue.COMMON and target != 'baseline':d}"

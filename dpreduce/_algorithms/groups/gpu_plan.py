@@ -14,7 +14,7 @@ SORTING_STRIPS = 8  # with so many, one sort of the labels costs less than all t
 SORT_BYTES = 16  # for each label
 MOST_COPIES, UNCONTENDED_CELLS = 64, 1 << 16
 CELL_WORDS = 2
-SHORTEST_CHUNK, LONGEST_CHUNK = 32, 1024
+SHORTEST_CHUNK, LONGEST_CHUNK = 64, 1024
 
 
 def plan_for_gpu(

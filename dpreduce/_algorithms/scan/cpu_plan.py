@@ -19,10 +19,11 @@ from dpreduce._kernels.catalogue import Kernel
 from dpreduce._kernels.framed_catalogue import FOLDING, IN_VECTORS, RUNNING, running_kernels
 
 LONGEST_COUNT = 1 << 22  # of a vector's lane
-PLANE_BYTES, LEAST_STRIP_BYTES = 4096, 1024
+PLANE_BYTES = 4096
+WHOLE_ROW_BYTES = 16 << 10  # a row up to this long stays whole, so new pages are written at once
 ENOUGH_STRIPS = 16  # with fewer, the axis is cut too, and so is read twice
 SHORTEST_PIECE = 4 * CPU_JOB_ELEMENTS
-CACHED_SLOT_BYTES, LEAST_WINDOW_STRIP_BYTES = 256 << 10, 512
+CACHED_SLOT_BYTES, LEAST_WINDOW_STRIP_BYTES = 256 << 10, 2048
 # A stretch starts a window early, so it is so many windows long.
 WINDOWS_PER_STRETCH, SHORTEST_STRETCH, FEWEST_STRETCHES = 8, 1024, 4
 
@@ -47,14 +48,14 @@ def _kernels(target: str) -> frozenset[Kernel]:
 def _strips(task: ScanTask, strip_bytes: int) -> tuple[int, int, int]:
     """The columns of a strip, the lanes that they take, and the strips of one outer index."""
     size = size_of(task.value)
-    tiles = ceil_div(task.inner * size, min(strip_bytes, PLANE_BYTES) & -CACHE_LINE)
+    tiles = ceil_div(task.inner * size, strip_bytes & -CACHE_LINE)
     lanes = aligned(ceil_div(task.inner, tiles), CACHE_LINE // size if task.inner > 1 else 1)
     return min(lanes, task.inner), lanes, ceil_div(task.inner, lanes)
 
 
 def _scan(task: ScanTask, kernel: Kernel, along: bool) -> Framed:
-    share = task.outer * task.inner * size_of(task.value) // ENOUGH_STRIPS
-    width, lanes, tiles = _strips(task, max(share, LEAST_STRIP_BYTES))
+    is_whole = task.inner * size_of(task.value) <= WHOLE_ROW_BYTES
+    width, lanes, tiles = _strips(task, WHOLE_ROW_BYTES if is_whole else PLANE_BYTES)
     strips, slot = task.outer * tiles, aligned(lanes * task.state_bytes)
     most = CPU_JOBS // strips if strips < ENOUGH_STRIPS else 1
     piece = aligned(ceil_div(task.length, max(min(task.length * width // SHORTEST_PIECE, most), 1)))
@@ -81,9 +82,10 @@ def _scan(task: ScanTask, kernel: Kernel, along: bool) -> Framed:
 
 
 def _windows(task: ScanTask, window: Window, wide: Kernel | None, device: Device) -> Framed:
-    place_bytes = max(task.element_bytes, task.state_bytes + 8)
+    tally_bytes, is_folded = task.state_bytes + 8, wide and task.operator in FOLDING
+    place_bytes = task.element_bytes if is_folded else max(task.element_bytes, tally_bytes)
     fitting = CACHED_SLOT_BYTES // (window.size * place_bytes) * size_of(task.value)
-    width, lanes, tiles = _strips(task, max(fitting, LEAST_WINDOW_STRIP_BYTES))
+    width, lanes, tiles = _strips(task, min(max(fitting, LEAST_WINDOW_STRIP_BYTES), PLANE_BYTES))
     together = CACHE_LINE // size_of(task.value) if wide and task.inner == 1 else 1
     strips, shortest = task.outer * tiles, max(WINDOWS_PER_STRETCH * window.size, SHORTEST_STRETCH)
     pieces = max(min(task.length // shortest, CPU_JOBS * together // strips), 1)
@@ -92,9 +94,10 @@ def _windows(task: ScanTask, window: Window, wide: Kernel | None, device: Device
     along = together > 1 and strips * pieces >= FEWEST_STRETCHES
     step, units = together if along else 1, strips * pieces
     # Each job has slots of its own, and how units are dealt to jobs does not change a result.
-    per_job = max(CPU_JOB_ELEMENTS // (piece * width), ceil_div(units, 4 * device.compute_units))
+    per_job = max(CPU_JOB_ELEMENTS // (piece * width), ceil_div(units, 2 * device.compute_units))
     per_job = aligned(per_job, step)
-    jobs, slot = ceil_div(units, per_job), aligned((window.size + 2) * lanes * step * place_bytes)
+    jobs = ceil_div(units, per_job)
+    slot = aligned(((window.size + 1) * place_bytes + tally_bytes) * lanes * step)
     fields = {"width": width, "tiles": tiles, "piece": piece, "pieces": pieces}
     return Framed(
         wide if wide and (along or task.inner > 1) else task.kernel,

@@ -4,46 +4,56 @@ from dpreduce._algorithms.reduce.framed import Framed, Stage, aligned
 from dpreduce._algorithms.scan.task import WHY_OF_WINDOWS, ScanTask, Window, why_of_scan
 from dpreduce._core.devices import Device
 from dpreduce._core.plan import ceil_div, log2, power_above
-from dpreduce._kernels.framed_catalogue import span_of
+from dpreduce._kernels.framed_catalogue import FOLDING, span_of
 from dpreduce._kernels.structs import SCAN_GROUP_SIZE
 
 FEWEST_COLUMNS = 8  # whose neighbours fill a line of memory well enough
 SHORTEST_ALONG = 64  # of several columns
 # A piece is at least so long, along a row and down a column. A shorter row is read once.
 SHORTEST_ROW_PIECE, SHORTEST_COLUMN_PIECE = 8192, 128
-WAVES = 2
-UNLINKED_PIECES = 4  # with so few in a block, each item merges the others' totals itself
+UNLINKED_SPANS = 4  # an item reads all of a window this short itself
 LINKS_PER_MEMBER = 2
 
 
 def plan_for_gpu(task: ScanTask, device: Device) -> Framed:
     along = task.inner == 1 or (task.inner < FEWEST_COLUMNS and task.length >= SHORTEST_ALONG)
-    chosen = _windows(task, task.window, device) if task.window else _scan(task, device, along)
-    return chosen._replace(variant="along" if along else "across", across=not along)
+    chosen = (
+        _windows(task, task.window, device, along) if task.window else _scan(task, device, along)
+    )
+    variant = "plain_" * task.is_plain + ("along" if along else "across")
+    is_dense = task.is_plain and task.is_packed and task.inner == 1
+    return chosen._replace(variant="dense_along" if is_dense else variant, across=not along)
 
 
 def _items(device: Device) -> int:
     return device.compute_units * device.kernels.items_per_unit
 
 
-def _linking(blocks: int, pieces: int, device: Device) -> Stage:
+def _linking(blocks: int, pieces: int, device: Device, along: bool) -> Stage:
     lanes = device.kernels.sub_group_size
-    team = lanes if pieces >= LINKS_PER_MEMBER * lanes and blocks < _items(device) // 4 else 1
+    team = (
+        lanes
+        if pieces >= LINKS_PER_MEMBER * lanes and (along or blocks < _items(device) // 4)
+        else 1
+    )
     return Stage("link", blocks * team, SCAN_GROUP_SIZE, {"team_log2": log2(team)})
 
 
 def _scan(task: ScanTask, device: Device, along: bool) -> Framed:
-    span, strips = span_of(task.kernel), task.outer * task.inner
+    span, strips = span_of(task.kernel, device.kernels.sub_group_size), task.outer * task.inner
     team = (
         min(power_above(ceil_div(task.length, span)), device.kernels.sub_group_size) if along else 1
     )
     share = min(span, ceil_div(task.length, team))
     most = task.length // (SHORTEST_ROW_PIECE if along else SHORTEST_COLUMN_PIECE)
-    wanted = WAVES * _items(device) // (strips * team) if 2 * strips * team < _items(device) else 1
+    wanted = _items(device) // (strips * team)
     piece = aligned(ceil_div(task.length, max(min(wanted, most), 1)), team * share)
     pieces = ceil_div(task.length, piece)
     linked, items = pieces > 1 or task.carries, strips * pieces * team
-    stages = [Stage("total", items, SCAN_GROUP_SIZE), _linking(strips, pieces, device)] * linked
+    stages = [
+        Stage("total", items, SCAN_GROUP_SIZE),
+        _linking(strips, pieces, device, along),
+    ] * linked
     stages.append(Stage("write", items, SCAN_GROUP_SIZE))
     stages += [Stage("lead", strips, SCAN_GROUP_SIZE, {"pieces": 1, "team_log2": 0})] * task.leads
     fields = {"piece": piece, "pieces": pieces, "blocks": 1, "linked": linked, "share": share}
@@ -51,7 +61,7 @@ def _scan(task: ScanTask, device: Device, along: bool) -> Framed:
         task.kernel,
         "",
         stages,
-        fields | {"team_log2": log2(team), "span_log2": log2(power_above(share))},
+        fields | {"team_log2": log2(team)},
         SCAN_GROUP_SIZE,
         strips * pieces * task.state_bytes * linked,
         "sub_group" if team > 1 else "item",
@@ -61,21 +71,26 @@ def _scan(task: ScanTask, device: Device, along: bool) -> Framed:
     )
 
 
-def _windows(task: ScanTask, window: Window, device: Device) -> Framed:
-    piece = ceil_div(window.size, ceil_div(window.size, span_of(task.kernel)))
-    pieces, blocks = ceil_div(window.size, piece), ceil_div(task.length + window.after, window.size)
-    all_blocks, linked = task.outer * task.inner * blocks, pieces > UNLINKED_PIECES
-    totals = all_blocks * pieces * aligned(task.state_bytes + 4, 8) * (pieces > 1)
-    stages = [Stage("total", all_blocks * pieces, SCAN_GROUP_SIZE)] * (pieces > 1)
-    stages += [_linking(all_blocks, pieces, device)] * linked
-    fields = {"piece": piece, "pieces": pieces, "blocks": blocks, "linked": linked}
+def _windows(task: ScanTask, window: Window, device: Device, along: bool) -> Framed:
+    span, size = span_of(task.kernel, device.kernels.sub_group_size), window.size
+    linked, folds = size > UNLINKED_SPANS * span, task.operator in FOLDING
+    block = size if linked else span if size >= span else span // size * size if folds else size
+    piece = ceil_div(block, ceil_div(block, span))
+    pieces, blocks = ceil_div(block, piece), ceil_div(task.length + window.after, block)
+    all_blocks = task.outer * task.inner * blocks
+    kept_bytes = task.element_bytes if folds else aligned(task.state_bytes + 4, 8)
+    totals, items = all_blocks * pieces * kept_bytes * linked, all_blocks * pieces
+    stages = [Stage("total", items, SCAN_GROUP_SIZE), _linking(all_blocks, pieces, device, along)]
+    fields = {"piece": piece, "pieces": pieces, "block": block, "blocks": blocks, "linked": linked}
+    starts = sum(1 << j for j in range(0, piece, size))
     return Framed(
         task.kernel,
         "",
-        [*stages, Stage("write", all_blocks * pieces, SCAN_GROUP_SIZE)],
-        fields | {"earlier_at": totals, "span_log2": log2(power_above(piece))},
+        [*stages * linked, Stage("write", items, SCAN_GROUP_SIZE)],
+        fields | {"earlier_at": totals, "starts": starts},
         SCAN_GROUP_SIZE,
-        totals * (1 + linked),
+        2 * totals,
         splits=pieces,
         why=WHY_OF_WINDOWS,
+        items_per_unit=device.kernels.heavy_items_per_unit,
     )

@@ -133,7 +133,9 @@ class ScanRequest(NamedTuple):
         length = math.prod(shape[d] for d in axes)
         if length < framed.SHORT_AXIS and not (inner or on_gpu or self.carries):
             outer, inner = inner, outer
-        task = self._task(samples, [math.prod(shape[d] for d in x) for x in (outer, axes, inner)])
+        sizes = [math.prod(shape[d] for d in x) for x in (outer, axes, inner)]
+        is_packed = target.strides[self.axis or 0] == target.dtype.itemsize and not self.reverse
+        task = self._task(samples, sizes, is_packed)
         targets = load_backend(site.backend).targets(on_gpu, site.options)
         chosen = plan_for_gpu(task, device) if on_gpu else plan_for_cpu(task, device, targets)
         plan = framed.plan_of(site, device, chosen, math.prod(target.shape), task.longest)
@@ -173,7 +175,7 @@ class ScanRequest(NamedTuple):
             return list(range(self.axis)), list(range(self.axis + 1, len(array.shape)))
         return framed.beside(array, [self.axis])
 
-    def _task(self, samples: Samples, sizes: Sequence[int]) -> ScanTask:
+    def _task(self, samples: Samples, sizes: Sequence[int], is_packed: bool) -> ScanTask:
         (outer, length, inner), typed = (max(size, 1) for size in sizes), samples.typed
         window, whole = (
             self.window and self.window.within(length),
@@ -189,7 +191,7 @@ class ScanRequest(NamedTuple):
         return ScanTask(
             typed.operator, typed.value, outer, length, inner,
             host.state_bytes(typed.operator, typed.value), window,
-            window.size if window else whole, self.carries, self.leads,
+            window.size if window else whole, self.carries, self.leads, samples.is_plain, is_packed,
         )  # fmt: skip
 
 

@@ -13,7 +13,7 @@ from dpreduce._algorithms.reduce.kernel import mask_of, with_samples
 from dpreduce._algorithms.reduce.prepare import ReduceRequest
 from dpreduce._algorithms.reduce.rules import Typed
 from dpreduce._algorithms.reduce.settings import Settings
-from dpreduce._core.codes import is_float, is_inexact
+from dpreduce._core.codes import is_float, is_inexact, part_of, size_of
 from dpreduce._core.dtypes import dtype_of, name_of, on_device, rounded
 from dpreduce._core.layout import Description
 from dpreduce._kernels import expression as ex
@@ -54,6 +54,15 @@ class Samples(NamedTuple):
     def gives_integers(self) -> bool:
         """As a window, which marks too few elements with -1."""
         return self.in_window and not is_inexact(self.typed.written)
+
+    @property
+    def is_plain(self) -> bool:
+        typed = self.typed
+        is_double = not is_float(typed.value) or typed.operator.endswith(
+            ("argmax", "argmin", "position")
+        )
+        own_bytes = 8 if is_double else size_of(typed.value)
+        return self.initial is None and size_of(part_of(typed.written)) == own_bytes
 
     def fields(self) -> dict[str, int | bytes]:
         typed, rule = self.typed, rules.SUM if self.averages else self.request.rule

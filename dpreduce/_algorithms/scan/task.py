@@ -40,6 +40,8 @@ class ScanTask(NamedTuple):
     longest: int  # the most elements behind one result
     carries: bool  # states go on to another launch, whose plan must lay them out alike
     leads: bool
+    is_plain: bool  # there is no initial value, and results keep the operator's type
+    is_packed: bool  # results lie side by side along the axis
 
     @property
     def kernel(self) -> Kernel:

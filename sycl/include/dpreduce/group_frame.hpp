@@ -7,10 +7,11 @@
 
 namespace dpreduce {
 
+// Unlike a reduction's, these positions count samples and not bytes.
 template <class Sample>
 DPREDUCE_INLINE Sample sample_at(const Frame& frame, i64 position) {
   Sample one[1];
-  Cursor(frame.inputs, position * sizeof(Part<Sample>)).load(one, 0, 0);
+  Cursor(frame.inputs, position).load(one, 0, 0);
   return one[0];
 }
 

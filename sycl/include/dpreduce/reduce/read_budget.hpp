@@ -29,6 +29,11 @@ constexpr ReadBudget read_budget() {
   if (kState > 32 && budget.columns > 2) budget.columns = 2;
   budget.dense_rows = kStored * budget.columns < 16 || kMostColumns<Op> < 4 ? 8 : 4;
   budget.strided_rows = 4;
+  if (!kFewRegisters && !kLoaded<Element> && kStored == 1 && kState <= 8) {
+    // Too few bytes would be in flight.
+    budget.dense_rows = 16;
+    budget.strided_rows = 8;
+  }
   const auto limit = [](int& count, int most) { count = count < most ? count : most; };
   if (kLoaded<Element>) {
     // Each sample may come from several arrays.

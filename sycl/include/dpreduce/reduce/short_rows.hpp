@@ -4,6 +4,7 @@
 
 #include <dpreduce/reduce/item.hpp>
 #include <dpreduce/reduce/results.hpp>
+#include <dpreduce/registers.hpp>
 
 namespace dpreduce {
 
@@ -70,6 +71,30 @@ class RowTile {
   Word words_[kBytes / sizeof(Word) + kBytes / 128];
 };
 
+// Rows that are each one aligned line need no local memory, as neighbouring loads are neighbours.
+template <class Op, class Element>
+DPREDUCE_INLINE void reduce_single_lines(const char* start, u32 count, char* out, i64 step,
+                                         i64 stride, const Problem& problem) {
+  using Whole = typename RowTile<Element>::Whole;
+  using T = typename Op::Value;
+  constexpr int kLength = 16 / sizeof(Stored<Element>);
+  Whole lines[kLinesPerItem];
+  DPREDUCE_UNROLL
+  for (u32 r = 0; r < kLinesPerItem; ++r) {
+    lines[r] = Whole::load(start + 16 * lesser(target::item() + r * target::items(), count - 1));
+  }
+  each_in_turn(lines, [&](const Whole& line, u32 r) DPREDUCE_LAMBDA {
+    T values[kLength];
+    DPREDUCE_UNROLL
+    for (int j = 0; j < kLength; ++j) values[j] = decode<Element, T>(line[j]);
+    StateOf<Op> state = identity_of<Op>();
+    Op::absorb(state, values, [](u32 j) DPREDUCE_LAMBDA { return i64{j}; });
+    if (target::item() + r * target::items() < count) {
+      write_result<Op>(out, step + r * stride, state, problem);
+    }
+  });
+}
+
 template <class Op, class Element>
 DPREDUCE_INLINE void reduce_short_rows(const Buffers& buffers, const Problem& problem,
                                        const ShortRowSchedule& schedule, RowTile<Element>& tile) {
@@ -94,11 +119,16 @@ DPREDUCE_INLINE void reduce_short_rows(const Buffers& buffers, const Problem& pr
   const u32 count = lesser<i64>(schedule.results_per_tile, across.size - first);
   start += position * schedule.tile_bytes;
   const u32 origin = reinterpret_cast<std::uintptr_t>(start) % 16;
+  const i64 stride = across.step * target::items();
+  step += (first + target::item()) * across.step;
+  if constexpr (!kFewRegisters && sizeof(S) >= 4 && sizeof(StateOf<Op>) <= 16) {
+    if (slab == 16 && schedule.cell == 1 && schedule.segments == 1 && !origin) {
+      return reduce_single_lines<Op, Element>(start, count, buffers.out, step, stride, problem);
+    }
+  }
   tile.fill(start, origin, problem.reduced.inner.stride, cells_in(count) * slab, schedule);
 
   const u32 gap = slab - schedule.cell * sizeof(S);  // from a cell's end to the next one
-  const i64 stride = across.step * target::items();
-  step += (first + target::item()) * across.step;
   DPREDUCE_ROLLED
   for (u32 result = target::item(); result < count; result += target::items(), step += stride) {
     u32 byte = origin + result * sizeof(S) + cells_in(result) * gap, done = 0;

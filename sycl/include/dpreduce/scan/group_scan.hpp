@@ -46,36 +46,76 @@ class GroupScan {
     }
 
     auto& tile = memory.tiles[target::sub_group()];
-    const Mover<typename Op::Value> mover(frame, work, memory.runs[target::sub_group()]);
+    const Mover<Op, Span> mover(frame, work, memory.runs[target::sub_group()]);
     Total carried = exists && work.linked ? totals[job] : Total::of_none();
     DPREDUCE_ROLLED
     for (i64 first = begin + member * work.share; target::ballot(first < end);
          first += team * work.share) {
-      Run run = Run::clipped(work.position(at.row, first, at.column), 0, end - first, work.share);
-      mover.template load<Sample>(tile, run);
-      Total running = carried;
-      if (variant_of<Variant>(work.pass) == Variant::kAlong) {
-        Total own = Total::of_none();
-        DPREDUCE_ROLLED
-        for (i32 j = 0; j < run.end; ++j) {
-          absorb_one<Op>(own.state, tile.template get<Sample>(j), work.index(first + j));
-        }
-        const auto around = Around<Total>::of(own, Total::of_none(), team);
-        running.merge(around.before);
-        carried.merge(around.total);
+      const Run in =
+          Run::clipped(work.position(at.row, first, at.column), 0, end - first, work.share);
+      const Run out{work.place(at.row, first, at.column), 0, in.end};
+      if constexpr (Fold<Op>::kExists) {
+        in_registers(work, mover, tile, carried, in, out);
+      } else {
+        in_tile(work, mover, tile, carried, in, out, first);
       }
-      DPREDUCE_ROLLED
-      for (i32 j = 0; j < run.end; ++j) {
-        absorb_one<Op>(running.state, tile.template get<Sample>(j), work.index(first + j));
-        tile.put(j, result_of<Op>(running.state, work.problem));
-      }
-      if (variant_of<Variant>(work.pass) == Variant::kAcross) carried = running;
-      run.start = work.place(at.row, first, at.column);
-      mover.template store<Result>(tile, run);
     }
   }
 
  private:
+  using OwnTile = Tile<Sample, Result, Span>;
+
+  struct Folded {
+    Sample sample;
+
+    DPREDUCE_INLINE void merge(Folded other) { sample = Folding<Op>{}(sample, other.sample); }
+  };
+
+  static DPREDUCE_INLINE void in_registers(const Work& work, const Mover<Op, Span>& mover,
+                                           OwnTile& tile, Total& carried, Run in, Run out) {
+    const Folded none{Fold<Op>::sample(identity_of<Op>())};
+    Sample samples[Span];
+    mover.load(samples, tile, in, none.sample);
+    DPREDUCE_UNROLL
+    for (int j = 1; j < Span; ++j) samples[j] = Folding<Op>{}(samples[j - 1], samples[j]);
+    const u32 team = lies_along(work) ? 1u << work.team_log2 : 1;
+    const auto around = Around<Folded>::of({samples[Span - 1]}, none, team);
+    StateOf<Op> before = carried.state;
+    if (lies_along(work)) absorb_one<Op>(before, around.before.sample, 0);
+    absorb_one<Op>(carried.state, around.total.sample, 0);
+    Result results[Span];
+    DPREDUCE_UNROLL
+    for (int j = 0; j < Span; ++j) {
+      StateOf<Op> own = before;
+      absorb_one<Op>(own, samples[j], 0);
+      results[j] = result_of<Op>(own, settled<Op>(work));
+    }
+    mover.store(results, tile, out);
+  }
+
+  static DPREDUCE_INLINE void in_tile(const Work& work, const Mover<Op, Span>& mover, OwnTile& tile,
+                                      Total& carried, Run in, Run out, i64 first) {
+    mover.load(tile, in, Sample{});
+    Total running = carried;
+    if (lies_along(work)) {
+      Total own = Total::of_none();
+      DPREDUCE_ROLLED
+      for (i32 j = 0; j < in.end; ++j) {
+        absorb_one<Op>(own.state, tile.template get<Sample>(j), work.index(first + j));
+      }
+      const auto around = Around<Total>::of(own, Total::of_none(), 1u << work.team_log2);
+      running.merge(around.before);
+      carried.merge(around.total);
+    }
+    DPREDUCE_ROLLED
+    for (i32 j = 0; j < in.end; ++j) {
+      absorb_one<Op>(running.state, tile.template get<Sample>(j), work.index(first + j));
+      tile.put(j, result_of<Op>(running.state, settled<Op>(work)));
+    }
+    if (!lies_along(work)) carried = running;
+    mover.store(tile, out);
+  }
+
   static DPREDUCE_INLINE Total total_of(const Frame& frame, const Work& work, const Located& at,
                                         i64 first, i64 end) {
     constexpr int kBatch = kFewRegisters || sizeof(Total) > 16 ? 2 : 8;
@@ -107,12 +147,10 @@ class GroupScan {
     if (links.begin >= links.end) return;
     Total before = work.resumes ? array_at<Total>(frame.given)[links.job] : Total::of_none();
     before.merge(links.around.before);
-    DPREDUCE_ROLLED
-    for (i64 piece = links.begin; piece < links.end; ++piece) {
-      const Total own = totals[links.slot(piece)];
-      totals[links.slot(piece)] = before;
+    links.each(totals, 1, [&](i64 slot, const Total& own) DPREDUCE_LAMBDA {
+      totals[slot] = before;
       before.merge(own);
-    }
+    });
     if (work.carries && links.end == work.pieces) array_at<Total>(frame.extra)[links.job] = before;
   }
 };

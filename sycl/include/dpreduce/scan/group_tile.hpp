@@ -1,15 +1,36 @@
 // What scans and moving windows share on a GPU.
 //
-// Each item works through a short run of elements in turn. The runs of a sub-group pass through a
-// tile of local memory, so that its loads and stores can follow the array's order and not theirs.
+// Each item works through a short run of elements in turn. Along a row, the runs of a sub-group
+// pass through a tile of local memory, so that its loads and stores can follow the array's order.
+// An operator with a Fold then works in registers, and any other in the tile.
 #pragma once
 
 #include <dpreduce/group_frame.hpp>
+#include <dpreduce/ops/fold.hpp>
 #include <dpreduce/scan/work.hpp>
 
 namespace dpreduce::scan {
 
 constexpr u32 kTileLanes = target::kSubGroupSize, kSubGroups = kGroupSize / kTileLanes;
+
+DPREDUCE_INLINE bool lies_along(const Work& work) {
+  const auto variant = variant_of<Variant>(work.pass);
+  return variant != Variant::kAcross && variant != Variant::kPlainAcross;
+}
+
+// With constants for what the variant has settled.
+template <class Op>
+DPREDUCE_INLINE Problem settled(const Work& work) {
+  Problem problem{};
+  problem.scaling = work.problem.scaling;
+  problem.output = work.problem.output;
+  if constexpr (std::is_same_v<Op, Sum<typename Op::Value>>) problem.scaling.divide = 0;
+  if (variant_of<Variant>(work.pass) >= Variant::kPlainAcross) {
+    problem.output.has_initial = 0;
+    problem.output.format = {Format::kFloat, sizeof(Part<ResultOf<Op>>), 0, 0};
+  }
+  return problem;
+}
 
 // Element j lies at start + j * step, and exists from `first` up to `end`.
 struct alignas(16) Run {
@@ -24,6 +45,19 @@ struct alignas(16) Run {
 
   DPREDUCE_INLINE bool has(i32 j) const { return (j >= first) & (j < end); }
 };
+
+// Word by word. A choice between the structs themselves would keep them in memory.
+template <class X>
+DPREDUCE_INLINE X either(bool first, const X& a, const X& b) {
+  Words<X> chosen = Words<X>::of(a);
+  const Words<X> other = Words<X>::of(b);
+  DPREDUCE_UNROLL
+  for (int w = 0; w < Words<X>::kCount; ++w) {
+    const u32 own = chosen.words[w], theirs = other.words[w];
+    chosen.words[w] = first ? own : theirs;
+  }
+  return chosen.state();
+}
 
 // Each of its places holds an A or a B.
 template <class A, class B, int Span>
@@ -51,50 +85,63 @@ class Tile {
 };
 
 // Moves the runs of a whole sub-group, all of whose items must call it.
-template <class T>
+template <class Op, int Span>
 class Mover {
+  using Result = ResultOf<Op>;
+  static constexpr int kBatch = kFewRegisters && Span > 2 ? 2 : Span;
+
  public:
   DPREDUCE_INLINE Mover(const Frame& frame, const Work& work, Run* runs)
-      : along_(variant_of<Variant>(work.pass) == Variant::kAlong),
+      : along_(lies_along(work)),
+        format_(settled<Op>(work).output.format),
+        down_(variant_of<Variant>(work.pass) == Variant::kDenseAlong ? 1 : work.inner),
+        step_(variant_of<Variant>(work.pass) == Variant::kDenseAlong ? sizeof(Result) : work.step),
         frame_(frame),
-        work_(work),
         runs_(runs) {}
 
+  // Into the tile. Elements that do not exist are `absent`.
   template <class X, class Own>
-  DPREDUCE_INLINE void load(Own& tile, Run own) const {
-    constexpr int kBatch = sizeof(X) > 16 || (kFewRegisters && sizeof(X) > 8) ? 2
-                           : kFewRegisters || sizeof(X) > 8                   ? 4
-                                                                              : 8;
+  DPREDUCE_INLINE void load(Own& tile, Run own, const X& absent) const {
     publish(own);
     DPREDUCE_ROLLED
-    for (u32 first = 0; first < 1u << work_.span_log2; first += kBatch) {
-      X loaded[kBatch][1];
+    for (u32 first = 0; first < Span; first += kBatch) {
+      X loaded[kBatch];
+      fetch(loaded, first, own, absent);
       DPREDUCE_UNROLL
       for (int k = 0; k < kBatch; ++k) {
-        visit(first + k, own, [&](i64 start, u32 j, u32) DPREDUCE_LAMBDA {
-          Cursor(frame_.inputs, (start + j * work_.inner) * sizeof(T)).load(loaded[k], 0, 0);
-        });
-      }
-      DPREDUCE_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        const auto [j, owner] = place(first + k);
-        if (first + k < 1u << work_.span_log2) tile.put(j, loaded[k][0], owner);
+        tile.put(place(first + k).j, loaded[k], place(first + k).owner);
       }
     }
     meet();
   }
 
   template <class X, class Own>
+  DPREDUCE_INLINE void load(X (&elements)[Span], Own& tile, Run own, const X& absent) const {
+    if (!along_) return fetch(elements, 0, own, absent);
+    load(tile, own, absent);
+    DPREDUCE_UNROLL
+    for (int j = 0; j < Span; ++j) elements[j] = tile.template get<X>(j);
+  }
+
+  template <class Own>
   DPREDUCE_INLINE void store(const Own& tile, Run own) const {
     publish(own);
     DPREDUCE_ROLLED
-    for (u32 turn = 0; turn < 1u << work_.span_log2; ++turn) {
-      visit(turn, own, [&](i64 start, u32 j, u32 owner) DPREDUCE_LAMBDA {
-        store_parts(frame_.out + start + j * work_.step, work_.problem.output.format,
-                    tile.template get<X>(j, owner));
-      });
+    for (u32 first = 0; first < Span; first += kBatch) {
+      DPREDUCE_UNROLL
+      for (u32 k = 0; k < kBatch; ++k) {
+        const auto [j, owner] = place(first + k);
+        send(first + k, own, tile.template get<Result>(j, owner));
+      }
     }
     meet();
+  }
+
+  template <class Own>
+  DPREDUCE_INLINE void store(const Result (&results)[Span], Own& tile, Run own) const {
+    DPREDUCE_UNROLL
+    for (int j = 0; j < Span; ++j) along_ ? tile.put(j, results[j]) : send(j, own, results[j]);
+    if (along_) store(tile, own);
   }
 
  private:
@@ -104,17 +151,32 @@ class Mover {
 
   DPREDUCE_INLINE Place place(u32 turn) const {
     if (!along_) return {turn, target::lane()};
-    const u32 number = turn * kTileLanes + target::lane();
-    return {number & ((1u << work_.span_log2) - 1), number >> work_.span_log2};
+    return {target::lane() % Span, turn * (kTileLanes / Span) + target::lane() / Span};
   }
 
-  template <class Visit>
-  DPREDUCE_INLINE void visit(u32 turn, Run own, Visit action) const {
-    const auto [j, owner] = place(turn);
-    const Run run = along_ ? runs_[owner % kTileLanes] : own;
-    if (run.has(j) & (owner < kTileLanes)) action(run.start, j, owner);
+  DPREDUCE_INLINE Run run_in(u32 turn, Run own) const {
+    return along_ ? runs_[place(turn).owner] : own;
   }
 
+  template <class X, int Count>
+  DPREDUCE_INLINE void fetch(X (&loaded)[Count], u32 first, Run own, const X& absent) const {
+    DPREDUCE_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      const Run run = run_in(first + k, own);
+      const u32 j = place(first + k).j;
+      // Behind a branch, whatever the loader computes would make each load wait for the last.
+      const X found = sample_at<X>(frame_, run.has(j) ? run.start + j * down_ : 0);
+      loaded[k] = either(run.has(j), found, absent);
+    }
+  }
+
+  DPREDUCE_INLINE void send(u32 turn, Run own, const Result& result) const {
+    const Run run = run_in(turn, own);
+    const u32 j = place(turn).j;
+    if (run.has(j)) store_parts(frame_.out + run.start + j * step_, format_, result);
+  }
+
+  // The barrier also keeps the tile from those who have yet to read it.
   DPREDUCE_INLINE void publish(Run own) const {
     if (along_) runs_[target::lane()] = own;
     meet();
@@ -125,8 +187,9 @@ class Mover {
   }
 
   const bool along_;
+  const Format format_;
+  const i64 down_, step_;
   const Frame frame_;
-  const Work& work_;
   Run* const runs_;
 };
 
@@ -136,11 +199,11 @@ struct Located {
   i64 pitch;  // in jobs, from one piece to the next
 
   static DPREDUCE_INLINE i64 pitch_of(const Work& work) {
-    return variant_of<Variant>(work.pass) == Variant::kAlong ? 1 : work.inner;
+    return lies_along(work) ? 1 : work.inner;
   }
 
   static DPREDUCE_INLINE Located of(i64 job, const Work& work) {
-    const bool along = variant_of<Variant>(work.pass) == Variant::kAlong;
+    const bool along = lies_along(work);
     const Quotient near = along ? Quotient{job, 0} : divide(job, work.inner);
     const auto [blocks, piece] = divide(near.whole, work.pieces);
     const auto [strips, block] = divide(blocks, work.blocks);
@@ -159,10 +222,11 @@ struct Around {
     DPREDUCE_ROLLED
     for (u32 mask = 1; mask < team; mask *= 2) {
       const X other = exchange(found.total, mask);
-      X side = target::lane() & mask ? found.before : found.after;
+      const bool is_earlier = target::lane() & mask;
+      X side = either(is_earlier, found.before, found.after);
       side.merge(other);
-      found.before = target::lane() & mask ? side : found.before;
-      found.after = target::lane() & mask ? found.after : side;
+      found.before = either(is_earlier, side, found.before);
+      found.after = either(is_earlier, found.after, side);
       found.total.merge(other);
     }
     return found;
@@ -170,27 +234,44 @@ struct Around {
 };
 
 // A team's part in linking the totals of one block: a member takes the pieces from `begin` to
-// `end`.
+// `end`. The totals are of a type that an X can merge.
 template <class X>
 struct Links {
   i64 job, first, pitch, begin, end;
   Around<X> around;
 
-  static DPREDUCE_INLINE Links of(const Work& work, const X* totals, const X& none) {
+  template <class Stored>
+  static DPREDUCE_INLINE Links of(const Work& work, const Stored* totals, const X& none) {
     const u32 team = 1u << work.team_log2;
     const i64 job = item_job(work.pass) >> work.team_log2, pitch = Located::pitch_of(work);
     const auto [block, column] = divide(job, pitch);
     const i64 share = (work.pieces + team - 1) >> work.team_log2;
-    const i64 first = block * work.pieces * pitch + column, begin = target::lane() % team * share;
+    const i64 begin = target::lane() % team * share;
     const i64 end = item_job(work.pass) < work.pass.jobs ? lesser(begin + share, work.pieces) : 0;
+    Links links{job, block * work.pieces * pitch + column, pitch, begin, end, {}};
     X own = none;
-    DPREDUCE_ROLLED
-    for (i64 piece = begin; piece < (team > 1 ? end : 0); ++piece)
-      own.merge(totals[first + piece * pitch]);
-    return {job, first, pitch, begin, end, Around<X>::of(own, none, team)};
+    if (team > 1)
+      links.each(totals, 1, [&](i64, const Stored& x) DPREDUCE_LAMBDA { own.merge(x); });
+    links.around = Around<X>::of(own, none, team);
+    return links;
   }
 
-  DPREDUCE_INLINE i64 slot(i64 piece) const { return first + piece * pitch; }
+  // Calls visit(slot, total), forwards or backwards. Several loads are in flight.
+  template <class Stored, class Visit>
+  DPREDUCE_INLINE void each(const Stored* totals, i64 way, Visit visit) const {
+    constexpr int kBatch = sizeof(Stored) > 8 ? 1 : kFewRegisters ? 2 : 8;
+    i64 slot = first + (way > 0 ? begin : end - 1) * pitch;
+    DPREDUCE_ROLLED
+    for (i64 left = end - begin; left > 0; left -= kBatch, slot += kBatch * way * pitch) {
+      Stored batch[kBatch];
+      DPREDUCE_UNROLL
+      for (int k = 0; k < kBatch; ++k) batch[k] = totals[k < left ? slot + k * way * pitch : slot];
+      DPREDUCE_UNROLL
+      for (int k = 0; k < kBatch; ++k) {
+        if (k < left) visit(slot + k * way * pitch, batch[k]);
+      }
+    }
+  }
 };
 
 }  // namespace dpreduce::scan

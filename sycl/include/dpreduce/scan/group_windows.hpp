@@ -1,5 +1,5 @@
-// Moving windows on a GPU. An item takes a piece of one block, and the same piece of the block
-// before.
+// Moving windows on a GPU. An item takes a piece of the axis, and the piece that lies a window
+// before. What lies between those belongs to all its windows.
 #pragma once
 
 #include <dpreduce/scan/group_tile.hpp>
@@ -9,94 +9,166 @@ namespace dpreduce::scan {
 
 template <class Op, int Span>
 class GroupWindows {
+  using T = typename Op::Value;
   using Own = Window<Op>;
   using Element = typename Own::Element;
   using Tally = typename Own::Tally;
   using Kept = typename Own::Kept;
   using Result = ResultOf<Op>;
+  static constexpr bool kFolds = Fold<Op>::kExists;
 
  public:
   using Work = scan::Work;
   struct Memory {
     Run runs[kSubGroups][kTileLanes];
     Tile<Element, Result, Span> entering[kSubGroups];
-    Tile<Element, Kept, Span> leaving[kSubGroups];
+    Tile<Element, Kept, kFolds ? 1 : Span> leaving[kSubGroups];
   };
   static_assert(sizeof(Memory) <= 48 << 10);
 
   // Once they are linked, `earlier` has what lies before each piece in its block, and `totals` what
   // lies after it.
   static DPREDUCE_INLINE void run(const Frame& frame, const Work& work, Memory& memory) {
-    Tally* const totals = array_at<Tally>(frame.scratch);
-    Tally* const earlier = array_at<Tally>(frame.scratch, work.earlier_at);
+    Kept* const totals = array_at<Kept>(frame.scratch);
+    Kept* const earlier = array_at<Kept>(frame.scratch, work.earlier_at);
     if (work.stage() == Stage::kLink) return link(work, totals, earlier);
     const i64 job = item_job(work.pass);
     const Located at = Located::of(job, work);
-    const i64 offset = at.piece * work.piece, first = at.block * work.window + offset;
-    const i32 count = job < work.pass.jobs ? lesser(work.piece, work.window - offset) : 0;
-    const auto run_from = [&](i64 start, i64 i) DPREDUCE_LAMBDA {
-      return Run::clipped(start, -i, work.length - i, count);
-    };
-    const Mover<typename Op::Value> mover(frame, work, memory.runs[target::sub_group()]);
-    auto& entering = memory.entering[target::sub_group()];
-    auto& leaving = memory.leaving[target::sub_group()];
-    const Run own = run_from(work.position(at.row, first, at.column), first);
-    mover.template load<Element>(entering, own);
-    Tally prefix = Tally::of_none(), suffix = Tally::of_none();
+    const i64 offset = at.piece * work.piece;
+    const i32 count = job < work.pass.jobs ? lesser(work.piece, work.block - offset) : 0;
+    const Item item{at.block * work.block + offset, at.row, at.column, count,
+                    Mover<Op, Span>(frame, work, memory.runs[target::sub_group()])};
     if (work.stage() == Stage::kTotal) {
-      DPREDUCE_ROLLED
-      for (i32 j = 0; j < own.end; ++j) {
-        prefix.take(entering.template get<Element>(j), work.index(first + j));
-      }
-      if (count) totals[job] = prefix;
+      const Kept own = Kept::of(total_of(work, memory, item, item.first, count));
+      if (count) totals[job] = own;
       return;
     }
-
-    const i64 old = first - work.window, old_job = job - work.pieces * at.pitch;
-    const Run last = run_from(work.position(at.row, old, at.column), old);
-    mover.template load<Element>(leaving, last);
-    if (count && work.linked) {
-      prefix = earlier[job];
-      if (at.block) suffix = totals[old_job];
-    } else if (count) {
+    Tally between = Tally::of_none();
+    if (work.linked) {
+      if (count) between.merge(Kept(earlier[job]));
+      if (count && at.block) between.merge(Kept(totals[job - work.pieces * at.pitch]));
+    } else {
+      // A short window's is read again. Every item then has a whole block.
       DPREDUCE_ROLLED
-      for (i64 gap = -at.piece; gap < 0; ++gap) prefix.merge(Tally(totals[job + gap * at.pitch]));
-      DPREDUCE_ROLLED
-      for (i64 gap = 1; gap < (at.block ? work.pieces - at.piece : 0); ++gap) {
-        suffix.merge(Tally(totals[old_job + gap * at.pitch]));
+      for (i64 gap = work.window - work.block; gap > 0; gap -= Span) {
+        const i32 size = count ? lesser<i64>(gap, Span) : 0;
+        between.merge(total_of(work, memory, item, item.first - gap, size));
       }
     }
-    DPREDUCE_ROLLED
-    for (i32 j = count - 1; j >= 0; --j) {
-      const Element element = leaving.template get<Element>(j);
-      leaving.put(j, Kept::of(suffix));
-      if (last.has(j)) suffix.take(element, work.index(old + j));
+    if constexpr (kFolds) {
+      in_registers(work, memory.entering[target::sub_group()], item, between);
+    } else {
+      in_tiles(work, memory, item, between);
     }
-    DPREDUCE_ROLLED
-    for (i32 j = 0; j < count; ++j) {
-      if (j < own.end) prefix.take(entering.template get<Element>(j), work.index(first + j));
-      entering.put(j, Own::result(prefix, leaving.template get<Kept>(j), work));
-    }
-    const i64 written = first - work.after;
-    mover.template store<Result>(entering,
-                                 run_from(work.place(at.row, written, at.column), written));
   }
 
  private:
-  static DPREDUCE_INLINE void link(const Work& work, Tally* totals, Tally* earlier) {
-    const auto links = Links<Tally>::of(work, totals, Tally::of_none());
-    Tally before = links.around.before, after = links.around.after;
+  struct Item {
+    i64 first, row, column;
+    i32 count;
+    Mover<Op, Span> mover;
+
+    DPREDUCE_INLINE Run from(const Work& work, i64 i, i32 size) const {
+      return Run::clipped(work.position(row, i, column), -i, work.length - i, size);
+    }
+
+    DPREDUCE_INLINE Run results(const Work& work) const {
+      const i64 i = first - work.after;
+      return Run::clipped(work.place(row, i, column), -i, work.length - i, count);
+    }
+  };
+
+  static DPREDUCE_INLINE Element absent(const Work& work) {
+    if constexpr (kFolds && kParts<SampleOf<Op>> == 1) return {from_bits<T>(work.neutral_bits), 0};
+    return {};
+  }
+
+  static DPREDUCE_INLINE Element folded(const Element& a, const Element& b) {
+    return {Folding<Op>{}(a.sample, b.sample), a.present + b.present};
+  }
+
+  static DPREDUCE_INLINE Tally total_of(const Work& work, Memory& memory, const Item& item,
+                                        i64 first, i32 size) {
+    auto& tile = memory.entering[target::sub_group()];
+    Tally total = Tally::of_none();
+    if constexpr (kFolds) {
+      Element elements[Span];
+      item.mover.load(elements, tile, item.from(work, first, size), absent(work));
+      const Element all =
+          pairwise(elements, [](Element a, Element b) DPREDUCE_LAMBDA { return folded(a, b); });
+      total.merge(Kept{all.sample, u32(all.present)});
+    } else {
+      item.mover.load(tile, item.from(work, first, size), absent(work));
+      DPREDUCE_ROLLED
+      for (i32 j = 0; j < size; ++j)
+        total.take(tile.template get<Element>(j), work.index(first + j));
+    }
+    return total;
+  }
+
+  // The piece may hold several blocks of a window that is shorter than it.
+  template <class OwnTile>
+  static DPREDUCE_INLINE void in_registers(const Work& work, OwnTile& tile, const Item& item,
+                                           const Tally& between) {
+    const auto starts = [&](int j) DPREDUCE_LAMBDA { return work.starts >> j & 1; };
+    Element suffixes[Span], entering[Span];
+    item.mover.load(suffixes, tile, item.from(work, item.first - work.window, item.count),
+                    absent(work));
+    item.mover.load(entering, tile, item.from(work, item.first, item.count), absent(work));
+    const Element shared{Fold<Op>::sample(between.state), 0};
+    Element running = shared;
+    DPREDUCE_UNROLL
+    for (int j = Span - 1; j >= 0; --j) {
+      const Element own = suffixes[j];
+      suffixes[j] = running;
+      running = either(starts(j), shared, folded(own, running));
+    }
+    const T missing = lesser<i64>(greater<i64>(work.min_count - i64(between.count), 0), 4 * Span);
+    Result results[Span];
+    running = absent(work);
+    DPREDUCE_UNROLL
+    for (int j = 0; j < Span; ++j) {
+      running = either(starts(j), entering[j], folded(running, entering[j]));
+      const Element all = folded(suffixes[j], running);
+      StateOf<Op> state = identity_of<Op>();
+      absorb_one<Op>(state, all.sample, 0);
+      results[j] = Own::finished(state, all.present + T(u32(between.count)), all.present >= missing,
+                                 work, settled<Op>(work));
+    }
+    item.mover.store(results, tile, item.results(work));
+  }
+
+  static DPREDUCE_INLINE void in_tiles(const Work& work, Memory& memory, const Item& item,
+                                       Tally prefix) {
+    auto& entering = memory.entering[target::sub_group()];
+    auto& leaving = memory.leaving[target::sub_group()];
+    const i64 old = item.first - work.window;
+    item.mover.load(leaving, item.from(work, old, item.count), absent(work));
+    item.mover.load(entering, item.from(work, item.first, item.count), absent(work));
+    Tally suffix = Tally::of_none();
     DPREDUCE_ROLLED
-    for (i64 piece = links.begin; piece < links.end; ++piece) {
-      const Tally own = totals[links.slot(piece)];
-      earlier[links.slot(piece)] = before;
-      before.merge(own);
+    for (i32 j = item.count - 1; j >= 0; --j) {
+      const Element element = leaving.template get<Element>(j);
+      leaving.put(j, Kept::of(suffix));
+      suffix.take(element, work.index(old + j));
     }
     DPREDUCE_ROLLED
-    for (i64 piece = links.end - 1; piece >= links.begin; --piece) {
-      const Tally own = totals[links.slot(piece)];
-      totals[links.slot(piece)] = after;
-      after.merge(own);
+    for (i32 j = 0; j < item.count; ++j) {
+      prefix.take(entering.template get<Element>(j), work.index(item.first + j));
+      entering.put(j, Own::result(prefix, leaving.template get<Kept>(j), work, settled<Op>(work)));
+    }
+    item.mover.store(entering, item.results(work));
+  }
+
+  static DPREDUCE_INLINE void link(const Work& work, Kept* totals, Kept* earlier) {
+    const auto links = Links<Tally>::of(work, totals, Tally::of_none());
+    DPREDUCE_ROLLED
+    for (i64 way = 1; way >= -1; way -= 2) {
+      Tally running = either(way > 0, links.around.before, links.around.after);
+      links.each(totals, way, [&](i64 slot, const Kept& own) DPREDUCE_LAMBDA {
+        (way > 0 ? earlier : totals)[slot] = Kept::of(running);
+        running.merge(own);
+      });
     }
   }
 };

@@ -33,31 +33,37 @@ struct ColumnScan {
                                     StateOf<Op, V>* states, i64 number, i64 begin, i64 end) {
     const Work work = *given;
     const Strip strip = Strip::numbered(number, work);
-    const i64 columns = strip.columns, vectors = Own::vectors_for(columns);
-    const i64 block = Own::kPlaneSamples / columns;
-    const bool writes = work.stage() == Stage::kWrite;
+    const i64 most = lesser(strip.columns, Own::kPlaneSamples), block = Own::kPlaneSamples / most;
     alignas(64) char planes[Own::kPlanes * kPlanePitch];
     DPREDUCE_ROLLED
     for (i64 first = begin; first < end; first += block) {
       const i64 rows = lesser(block, end - first);
-      simd::load_block<T>(inputs, work.position(strip.row, first, strip.column), work.inner, rows,
-                          columns, columns, planes);
       DPREDUCE_ROLLED
-      for (i64 row = 0; row < rows; ++row) {
-        const char* const samples = planes + row * columns * sizeof(T);
-        char* const at = out + work.place(strip.row, first + row, strip.column);
+      for (i64 done = 0; done < strip.columns; done += most) {
+        const i64 column = strip.column + done, columns = lesser(most, strip.columns - done);
+        simd::load_block<T>(inputs, work.position(strip.row, first, column), work.inner, rows,
+                            columns, columns, planes);
         DPREDUCE_ROLLED
-        for (i64 v = 0; v < vectors; ++v) {
-          StateOf<Op, V> state;
-          simd::copy_state(state, states[v]);
-          Own::take(state, Own::sample(samples + v * sizeof(V)), work.index(first + row));
-          simd::copy_state(states[v], state);
-          if (!writes) continue;
-          store_row(at + v * kLanes<V> * work.inner_step, work.inner_step,
-                    work.problem.output.format, result_of<Op, V>(state, work.problem),
-                    columns - v * kLanes<V>);
+        for (i64 row = 0; row < rows; ++row) {
+          take_row(out + work.place(strip.row, first + row, column), work,
+                   states + done / kLanes<V>, planes + row * columns * sizeof(T), columns,
+                   work.index(first + row));
         }
       }
+    }
+  }
+
+  static DPREDUCE_INLINE void take_row(char* out, const Work& work, StateOf<Op, V>* states,
+                                       const char* samples, i64 columns, i64 index) {
+    DPREDUCE_ROLLED
+    for (i64 column = 0; column < columns; column += kLanes<V>, ++states) {
+      StateOf<Op, V> state;
+      simd::copy_state(state, *states);
+      Own::take(state, Own::sample(samples + column * sizeof(T)), index);
+      simd::copy_state(*states, state);
+      if (work.stage() != Stage::kWrite) continue;
+      store_row(out + column * work.inner_step, work.inner_step, work.problem.output.format,
+                result_of<Op, V>(state, work.problem), columns - column);
     }
   }
 };

@@ -47,7 +47,7 @@ class Slider {
       Tally prefix = tally(v);
       prefix.take(element, index);
       keep(v, prefix);
-      put(v, Own::result(prefix, slots[vectors_ + v].suffix, work_));
+      put(v, Own::result(prefix, slots[vectors_ + v].suffix, work_, work_.problem));
       slots[v].element = element;
     }
     if (++place_ == work_.window) end_block(index);

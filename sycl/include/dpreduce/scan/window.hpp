@@ -9,13 +9,15 @@ namespace dpreduce::scan {
 
 template <class Op, class V = typename Op::Value>
 struct Window {
-  using Count = std::conditional_t<kLanes<V> == 1, u32, V>;
+  using Count = std::conditional_t<kLanes<V> == 1, Unsigned<sizeof(Lane<V>)>, V>;
 
   // What the loader gives. An element that does not count is neutral as well.
   struct Element {
     SampleOf<Op, V> sample;
     V present;
   };
+
+  struct Kept;
 
   struct Tally {
     StateOf<Op, V> state;
@@ -38,6 +40,16 @@ struct Window {
       Op::merge(state, other.state);
       count += other.count;
     }
+
+    DPREDUCE_INLINE void merge(const Kept& other) {
+      if constexpr (Fold<Op>::kExists) {
+        const SampleOf<Op, V> one[1] = {other.total};
+        Op::absorb(state, one, [](auto) DPREDUCE_LAMBDA { return 0; });
+      } else {
+        Op::merge(state, other.total);
+      }
+      count += other.count;
+    }
   };
 
   // A suffix, while it waits for its prefix.
@@ -54,18 +66,19 @@ struct Window {
     }
   };
 
+  static DPREDUCE_INLINE ResultOf<Op, V> result(Tally prefix, const Kept& suffix, const Work& work,
+                                                const Problem& problem) {
+    prefix.merge(suffix);
+    const auto enough = prefix.count >= splat<Count>(u32(work.min_count));
+    return finished(prefix.state, prefix.count, enough, work, problem);
+  }
+
   // Too few elements give NaN, or -1 for an integer, which a later kernel turns into NaN.
-  static DPREDUCE_INLINE ResultOf<Op, V> result(Tally prefix, const Kept& suffix,
-                                                const Work& work) {
-    if constexpr (Fold<Op>::kExists) {
-      const SampleOf<Op, V> one[1] = {suffix.total};
-      Op::absorb(prefix.state, one, [](auto) DPREDUCE_LAMBDA { return 0; });
-    } else {
-      Op::merge(prefix.state, suffix.total);
-    }
-    const Count count = prefix.count + suffix.count;
-    const auto enough = count >= splat<Count>(u32(work.min_count));
-    auto result = result_of<Op, V>(prefix.state, work.problem);
+  template <class Number, class Mask>
+  static DPREDUCE_INLINE ResultOf<Op, V> finished(const StateOf<Op, V>& state, Number count,
+                                                  Mask enough, const Work& work,
+                                                  const Problem& problem) {
+    auto result = result_of<Op, V>(state, problem);
     each_part(result, [&](auto& part, int) DPREDUCE_LAMBDA {
       using R = std::decay_t<decltype(part)>;
       if constexpr (std::is_integral_v<Lane<R>>) {

@@ -10,8 +10,10 @@
 
 namespace dpreduce::scan {
 
-// Neighbouring lanes or items take neighbouring columns, or lie along the axis.
-enum class Variant : u32 { kAcross, kAlong };
+// Neighbouring lanes or items take neighbouring columns, or lie along the axis. For a GPU, a plain
+// variant has no initial value and writes the result's own type. A dense one is plain too, and has
+// one column, whose results lie side by side.
+enum class Variant : u32 { kAcross, kAlong, kPlainAcross, kPlainAlong, kDenseAlong };
 // kLead writes the result of no elements before the first.
 enum class Stage : u32 { kTotal, kLink, kWrite, kLead };
 
@@ -29,15 +31,16 @@ struct Work {
   i64 per_job, slot_bytes;
 
   // A window ends `after` the element that it belongs to. On a GPU the pieces are those of one of
-  // the blocks, which are as long as a window.
-  i64 window, after, min_count, blocks, earlier_at;
+  // the blocks, which are as long as a window unless that is short.
+  i64 window, after, min_count, block, blocks, earlier_at;
   u64 neutral_bits;
   u32 averages;  // a sum is divided by its count
 
   // A scan of one part of a longer axis takes states from `given`, and leaves them in `extra`.
   u32 resumes, carries;
   u32 linked;
-  u32 team_log2, share, span_log2;  // a GPU's item takes `share` elements, up to 2^span_log2
+  u32 team_log2, share;  // a GPU's item takes `share` elements at a time
+  u32 starts;            // a bit for each of those that starts a block
 
   DPREDUCE_INLINE Stage stage() const { return Stage(pass.stage); }
   DPREDUCE_INLINE i64 index(i64 i) const { return first_index + i * index_step; }
