@@ -5,10 +5,8 @@ from unittest import mock
 
 import numpy as np
 
-from dpreduce import _native
 from dpreduce._arrays import base
 from dpreduce._core.plan import Workspace
-from dpreduce._runtime import repeat
 
 POISON = 0xFF  # NaN as any float, so that reading unwritten scratch shows too
 MARGIN = 256
@@ -56,18 +54,11 @@ def guarded_scratch(lib):
     owner = base.CudaKind if lib.module in ("cupy", "torch") else base.Kind
     replaced = mock.patch.object(owner, "scratch", scratch)
     pooled = _sycl_scratch(poisoned) if lib.backend == "sycl" else nullcontext()
-    repeats = mock.patch.object(repeat, "numpy_calls", _native.NumpyCalls(_call_without_scratch))
-    with replaced, pooled, repeats, mock.patch.object(Workspace, "fits_pool", False):
+    with replaced, pooled, mock.patch.object(Workspace, "fits_pool", False):
         yield blocks
     for block in map(lib.get, blocks):
         margins = np.concatenate([block[:MARGIN], block[-MARGIN:]])
         assert (margins == POISON).all(), "something was written around the scratch"
-
-
-def _call_without_scratch(*arguments):
-    """The extension would allocate the others' scratch itself, out of the guard's sight."""
-    call = repeat._numpy_call(*arguments)
-    return call if call and not call.partial_bytes else None
 
 
 def _sycl_scratch(poisoned):

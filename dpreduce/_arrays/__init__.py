@@ -1,7 +1,9 @@
 """One adapter for each array library. An adapter is imported when its first array arrives."""
 
 import functools
+import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,10 @@ _ADAPTERS = {
     ("cupy", "ndarray"): ("cupy_arrays", "CUPY"),
     ("torch", "Tensor"): ("torch_arrays", "TORCH"),
 }
+# For `_native.call_key`. A subclass may mean something else by its data, so types match exactly.
+GLANCES: dict[type, Callable[[Any], Any] | None] = {}
+# A child may have lost the runtimes of the devices, which only the usual way finds out.
+os.register_at_fork(after_in_child=GLANCES.clear)
 
 
 class LazyArray(TypeError):
@@ -63,4 +69,7 @@ def _kind_of_type(array_type: type) -> Kind:
             module, name = _ADAPTERS[key]
             break
     kind: Kind = getattr(imported(f"{__name__}.{module}"), name)
+    own = array_type.__module__.partition(".")[0], array_type.__name__
+    if own in _ADAPTERS or own == ("torch", "Parameter"):
+        GLANCES[array_type] = kind.glance
     return kind

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,10 @@ import numpy as np
 from dpreduce import _native
 from dpreduce._core.dtypes import from_numpy
 from dpreduce._core.layout import Description
+
+HUGE_PAGES_FROM_BYTES = 4 << 20
+# What makes a new array, and what finds its address.
+Allocator = tuple[Callable[[], Any], Callable[[Any], int]]
 
 
 @dataclass(slots=True)
@@ -47,13 +51,13 @@ class View:
         return self._repeats_elements() or any(map(self._overlaps, inputs))
 
     def _overlaps(self, other: "View") -> bool:
-        (low, high), (other_low, other_high) = self._extent(), other._extent()
+        (low, high), (other_low, other_high) = self.extent(), other.extent()
         return low < other_high and other_low < high
 
     def _repeats_elements(self) -> bool:
         return any(n > 1 and not stride for n, stride in zip(self.shape, self.strides, strict=True))
 
-    def _extent(self) -> tuple[int, int]:
+    def extent(self) -> tuple[int, int]:
         spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
         low = self.address + sum(span for span in spans if span < 0)
         return low, low + sum(map(abs, spans)) + self.dtype.itemsize
@@ -66,6 +70,18 @@ class Kind(ABC):
 
     @abstractmethod
     def view(self, array: Any) -> View: ...
+
+    def glance(self, array: Any) -> tuple[Hashable, int] | None:
+        """All that a view would say but the address, and that. None unless a view must be made."""
+        return None
+
+    def unwrapped(self, array: Any) -> Any:
+        """What a view of it holds."""
+        return array
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
+        """`empty` without its view. It holds none of the user's arrays."""
+        raise NotImplementedError
 
     def view_beside(self, array: Any, first: View) -> View:
         """Of a further array of the same library, in a call on `first`."""
@@ -148,8 +164,8 @@ class CudaKind(Kind):
         """Whether work on the array's device now goes into a CUDA graph."""
 
     @abstractmethod
-    def stream(self, view: View) -> int:
-        """The handle of the library's current stream on the array's device."""
+    def stream(self, number: int) -> int:
+        """The handle of the library's current stream on that device."""
 
 
 def has_usm_interface(array: Any) -> bool:
@@ -166,7 +182,7 @@ def wrong_out_type(out: Any, expected: str) -> TypeError:
 def prefer_huge_pages(fresh: View, in_cpu_memory: Callable[[], bool]) -> View:
     """NumPy does the same for its own large arrays."""
     size = math.prod(fresh.shape) * fresh.dtype.itemsize
-    if size >= 4 << 20 and in_cpu_memory():
+    if size >= HUGE_PAGES_FROM_BYTES and in_cpu_memory():
         _native.prefer_huge_pages(fresh.address, size)
     return fresh
 

@@ -1,12 +1,14 @@
 """CuPy arrays."""
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import cupy
 import numpy as np
 
-from dpreduce._arrays.base import CudaKind, View, wrong_out_type
+from dpreduce._arrays.base import Allocator, CudaKind, View, wrong_out_type
 from dpreduce._core.dtypes import from_numpy, to_numpy
 from dpreduce._core.fork import require_runtime
 
@@ -33,6 +35,16 @@ class CupyKind(CudaKind):
         return View(
             self, array, "cuda", data.device_id, data.ptr, dtype, array.shape, array.strides
         )
+
+    def glance(self, array: Any) -> tuple[Hashable, int] | None:
+        data = array.data
+        if (number := data.device_id) != cupy.cuda.runtime.getDevice():
+            return None
+        return (array.dtype, array.shape, array.strides, number), data.ptr
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
+        allocate = functools.partial(cupy.ndarray, shape, to_numpy(dtype))
+        return allocate, operator.attrgetter("data.ptr")
 
     def view_out(self, out: Any, source: View) -> View:
         if not isinstance(out, cupy.ndarray):
@@ -61,8 +73,8 @@ class CupyKind(CudaKind):
     def assign(self, target: View, source: View) -> None:
         _on_device(target.place, super().assign, target, source)
 
-    def stream(self, view: View) -> int:
-        return int(cupy.cuda.get_current_stream(view.place).ptr)
+    def stream(self, number: int) -> int:
+        return int(cupy.cuda.get_current_stream(number).ptr)
 
 
 CUPY = CupyKind()

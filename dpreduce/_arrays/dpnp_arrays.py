@@ -3,6 +3,7 @@
 import math
 import sys
 import threading
+from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -87,6 +88,10 @@ class UsmKind(SyclKind):
             _start_alone(queue)
         return self._view(array, array.dtype, queue)
 
+    def glance(self, array: Any) -> tuple[Hashable, int] | None:
+        array = self.unwrapped(array)
+        return (array.dtype, array.shape, array.strides, array.sycl_queue), array._pointer
+
     def _view(self, array: Any, dtype: np.dtype, queue: Any) -> View:
         # A usm_ndarray counts strides in elements in every version, unlike a dpnp array.
         strides = tuple(map(dtype.itemsize.__mul__, array.strides))
@@ -165,6 +170,9 @@ class UsmKind(SyclKind):
 
 
 class DpnpKind(UsmKind):
+    def unwrapped(self, array: Any) -> Any:
+        return array.get_array()
+
     def present(self, result: View) -> Any:
         return sys.modules["dpnp"].ndarray._create_from_usm_ndarray(result.array)
 

@@ -1,11 +1,12 @@
 """NumPy arrays, and whatever NumPy can turn into one."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from dpreduce import _native
-from dpreduce._arrays.base import Kind, View, require_writable, wrong_out_type
+from dpreduce._arrays.base import Allocator, Kind, View, require_writable, wrong_out_type
 from dpreduce._arrays.conversion import unmasked
 from dpreduce._core.dtypes import from_numpy, to_numpy
 
@@ -28,6 +29,9 @@ class NumpyKind(Kind):
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         array = np.empty(shape, to_numpy(dtype))
         return View(self, array, "host", None, _native.address(array), dtype, shape, array.strides)
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
+        return functools.partial(np.empty, shape, to_numpy(dtype)), _native.address
 
     def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
         return self.view(np.ndarray(shape, to_numpy(dtype), memory.array, offset))

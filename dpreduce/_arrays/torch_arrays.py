@@ -1,5 +1,8 @@
 """PyTorch tensors, on an NVIDIA GPU or the CPU. Those on an Intel GPU are passed on."""
 
+import functools
+import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -7,6 +10,7 @@ import torch
 from torch.autograd import forward_ad
 
 from dpreduce._arrays.base import (
+    Allocator,
     CudaKind,
     View,
     out_of_memory,
@@ -76,6 +80,24 @@ class TorchKind(CudaKind):
             raise TypeError(f"dpreduce takes CPU, NVIDIA and XPU tensors, not ones on {device}")
         return self._described(array, backend, place, self.as_dtype(array.dtype))
 
+    def glance(self, array: Any) -> tuple[Hashable, int] | None:
+        if (array.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+            return None
+        if array.is_neg() or array.is_conj():
+            return None
+        try:
+            return (array.dtype, array.shape, array.stride(), array.device), array.data_ptr()
+        except RuntimeError:  # it is sparse or nested, or has no memory
+            return None
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
+        # Copying an example's shape, type and device is quicker than parsing them.
+        if math.prod(shape) * dtype.itemsize <= 4096:
+            example = self._allocated(shape, _TO_TORCH[dtype], like)
+            return functools.partial(torch.empty_like, example), torch.Tensor.data_ptr
+        example = self._allocated((0,), _TO_TORCH[dtype], like)
+        return functools.partial(example.new_empty, shape), torch.Tensor.data_ptr
+
     def _described(self, array: Any, backend: str, place: Any, dtype: np.dtype) -> View:
         strides = tuple([stride * dtype.itemsize for stride in array.stride()])
         address = array.data_ptr()
@@ -141,8 +163,8 @@ class TorchKind(CudaKind):
             raise TypeError(f"dpreduce does not support {dtype}")
         return _FROM_TORCH[dtype]
 
-    def stream(self, view: View) -> int:
-        return int(_current_stream(view.place))
+    def stream(self, number: int) -> int:
+        return int(_current_stream(number))
 
 
 TORCH = TorchKind()

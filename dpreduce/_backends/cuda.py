@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dpreduce import _native
-from dpreduce._arrays.base import Kind, View
+from dpreduce._arrays.base import CudaKind, View
 from dpreduce._backends import Launch
 from dpreduce._core.devices import ARCHITECTURES, MMA_SYNC, WGMMA, Device
 from dpreduce._core.dtypes import BYTE
@@ -204,10 +204,11 @@ class CudaLaunch:
         self.table = np.frombuffer(bytearray(table), BYTE) if table else None
         self.no_memory = () if dispatch.workspace is None else (0, 0, 0)
         self.needs_scratch = any(self.workspace)
+        self.by_address = self.table is None
 
     def __call__(self, views: Sequence[View], scalars: bytes) -> None:
         like = views[0]
-        stream = like.kind.stream(like)  # type: ignore[attr-defined]
+        stream = like.kind.stream(self.number)  # type: ignore[attr-defined]
         arrays = [view.address for view in views]
         if self.needs_scratch or self.table is not None:
             status = self._run_with_memory(like, stream, arrays, scalars)
@@ -223,12 +224,11 @@ class CudaLaunch:
         elif _unused_modules:
             _unload_unused_modules()
 
-    def again(self, kind: Kind, stream: int, arrays: tuple[int, ...]) -> bool:
+    def again(self, kind: CudaKind, arrays: Sequence[int], scalars: bytes) -> bool:
         """Launches, if that needs no new memory. False if it does, or if it fails."""
-        if self.table is not None:
-            return False
+        stream = kind.stream(self.number)
         if not self.needs_scratch:
-            status = self.call.run(stream, arrays, self.no_memory, b"")
+            status = self.call.run(stream, arrays, self.no_memory, scalars)
             if status == CAPTURING:
                 _captured_kernels.add(self.kernel)
             return status in (0, CAPTURING)
@@ -236,7 +236,7 @@ class CudaLaunch:
         if not scratch or not self.workspace.fits_pool:
             return False
         with scratch.lock:
-            return not self.call.run(stream, arrays, (scratch.partials, scratch.zeroed, 0), b"")
+            return not self.call.run(stream, arrays, (scratch.partials, scratch.zeroed, 0), scalars)
 
     def _run_with_memory(self, like: View, stream: int, arrays: list[int], scalars: bytes) -> int:
         stream_id = self.call.identify(stream)

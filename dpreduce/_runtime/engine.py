@@ -1,18 +1,42 @@
 """Runs any call: looks up its program, finds it memory, and takes its steps."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar, copy_context
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dpreduce import _native
 from dpreduce._arrays.base import View
 from dpreduce._core.dtypes import BYTE
 from dpreduce._core.layout import Description
-from dpreduce._core.options import Options
+from dpreduce._core.options import Options, current
 from dpreduce._core.plan import Plan
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import fallback
 from dpreduce._runtime.program import OUT, Program, Request, Site
+
+# Takes the results and the inputs, before `out` is written. It may raise, and gives the call's
+# return value, or None for the first result. It may be kept, and so must hold no array.
+Ending = Callable[[list[View], Mapping[str, View]], Any]
+
+
+class Made(NamedTuple):
+    """What one `call` did."""
+
+    program: Program
+    inputs: dict[str, View]
+    target: View | None
+    scalars: bytes
+    constants: Mapping[str, np.ndarray]
+    ending: Ending | None
+    holds: Callable[[View], bool] | None
+    value: Any
+
+
+# While a function is watched: its calls, and None for any other look at data.
+_log: ContextVar[list[Made | None] | None] = ContextVar("dpreduce_log", default=None)
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
@@ -42,6 +66,88 @@ def run(
     A result is `target` itself only if `direct` allows that, and the kernels could write there. It
     may be the very array of an input named `in_place`. `alignment` is the most that they can use.
     """
+    note_look_at_data()
+    return _run(request, options, inputs, target, scalars, direct, in_place, alignment)[:2]
+
+
+def call(
+    request: Request,
+    inputs: dict[str, View],
+    target: View | None = None,
+    out: Any = None,
+    *,
+    ending: Ending | None = None,
+    holds: Callable[[View], bool] | None = None,
+    constants: Mapping[str, np.ndarray] | None = None,
+    scalars: bytes = b"",
+    direct: bool = True,
+    in_place: tuple[str, ...] = (),
+    alignment: int = 16,
+) -> Any:
+    """`run` as the last act of a public function, whose return value this is.
+
+    `target` is the view of `out`. `constants` are further inputs, which depend on no array's data.
+    If the request rests on anything but the arguments, `holds(first input)` says if it still does.
+    """
+    assert alignment <= _native.KEY_ALIGNMENT
+    log, like, constants = _log.get(), next(iter(inputs.values())), constants or {}
+    is_first = log == []
+    note_look_at_data()
+    every = inputs | {name: like.kind.from_host(x, like) for name, x in constants.items()}
+    plan, results, program = _run(
+        request, current.get(), every, target, scalars, direct, in_place, alignment
+    )
+    if results is None:
+        return plan
+    value = returned(results, every, target, out, ending)
+    if log and is_first and program:
+        log[:] = [Made(program, inputs, target, scalars, constants, ending, holds, value)]
+    return value
+
+
+def returned(
+    results: list[View],
+    inputs: Mapping[str, View],
+    target: View | None,
+    out: Any,
+    ending: Ending | None,
+) -> Any:
+    value = ending(results, inputs) if ending else None
+    return results[0].kind.deliver(results[0], target, out) if value is None else value
+
+
+def gathered(gather: Callable[..., Any]) -> Ending:
+    """The ending of a call that gives all its results."""
+    return lambda results, inputs: gather(*map(results[0].kind.present, results))
+
+
+def note_look_at_data() -> None:
+    if (log := _log.get()) is not None:
+        log.append(None)
+
+
+def watched(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, Made | None]:
+    """The function's result, and the one `call` that gave it, if it did nothing else."""
+    # In a context of its own, so that no interrupt can leave the log open.
+    context, log = copy_context(), list[Made | None]()
+    context.run(_log.set, log)
+    value = context.run(function, *args, **kwargs)
+    return value, log[0] if len(log) == 1 and log[0] and log[0].value is value else None
+
+
+def _run(
+    request: Request,
+    options: Options,
+    inputs: Mapping[str, View],
+    target: View | None,
+    scalars: bytes,
+    direct: bool,
+    in_place: tuple[str, ...],
+    alignment: int,
+) -> tuple[Plan, list[View] | None, Program | None]:
+    """There is no program if the call fell back to the host."""
     first = next(iter(inputs.values()))
     described = tuple([(name, view.described(alignment)) for name, view in inputs.items()])
     out, overlaps = None, False
@@ -53,11 +159,11 @@ def run(
     try:
         program = prepare(request, site, described, out, overlaps)
         # A step needs another build of its kernel if it meets a huge buffer.
-        results = None if options.explain else _take_steps(program, inputs, target, scalars)
+        results = None if options.explain else take_steps(program, inputs, target, scalars)
     except KernelUnavailable as cause:
         on_host = functools.partial(run, request, scalars=scalars)
-        return fallback.on_host(on_host, options, inputs, target, cause)
-    return program.plan, results
+        return *fallback.on_host(on_host, options, inputs, target, cause), None
+    return program.plan, results, program
 
 
 def new_results(program: Program, inputs: Mapping[str, View], scalars: bytes) -> list[View]:
@@ -81,7 +187,7 @@ def _with_scratch(program: Program, arrays: dict[str, View], like: View, scalars
         step(arrays, scalars)
 
 
-def _take_steps(
+def take_steps(
     program: Program, inputs: Mapping[str, View], target: View | None, scalars: bytes
 ) -> list[View]:
     if program.results:

@@ -1,6 +1,7 @@
 """While PyTorch records a program, it has to see each call as one of its operators."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec
@@ -28,7 +29,7 @@ def as_operator(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
 
 
 def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
-    name, first = function.__name__, function.__code__.co_varnames[0]
+    name, first = function.__name__, inspect.unwrap(function).__code__.co_varnames[0]
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> Any:

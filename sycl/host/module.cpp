@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "call_key.hpp"
 #include "catalog.hpp"
 #include "cuda_call.hpp"
 #include "gil.hpp"
 #include "host_call.hpp"
-#include "numpy_calls.hpp"
 #include "threads.hpp"
 
 using namespace dpreduce;
@@ -82,10 +82,6 @@ NB_MODULE(_native, module) {
       .def(nb::init<const char*, const nb::tuple&, const nb::tuple&, const nb::bytes&,
                     std::uintptr_t, const nb::bytes&, nb::object>())
       .def("run", run_on_host);
-  nb::class_<NumpyCalls>(module, "NumpyCalls")
-      .def(nb::init<nb::callable>())
-      .def("run", &NumpyCalls::run, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
-      .def("cache_clear", &NumpyCalls::clear);
   nb::class_<cuda::Call>(module, "CudaCall")
       .def(nb::init<const nb::bytes&, cuda::Handle, cuda::Handle, unsigned, unsigned, bool,
                     const nb::bytes&, const nb::tuple&, const nb::bytes&>())
@@ -97,7 +93,9 @@ NB_MODULE(_native, module) {
   module.def("state_bytes", [](const char* loop) { return require_loop(loop).state_bytes; });
   module.def("image", image);
   module.def("image_names", image_names);
-  module.def("address", [](nb::handle array) { return address(as_array(array)); });
+  module.def("address", address_of);
+  module.def("call_key", CallKey::of);
+  module.attr("KEY_ALIGNMENT") = CallKey::kAlignment;
   module.def("prefer_huge_pages", prefer_huge_pages);
 #if defined(DPREDUCE_X86_VARIANTS)
   module.attr("baseline_target") = "baseline";

@@ -1,14 +1,17 @@
 """The short way for a call that has been made before."""
 
+import gc
 import pickle
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import dpreduce as dr
+from dpreduce._runtime import engine
 from dpreduce._runtime.repeat import forget_plans
 
 on_the_host = pytest.mark.backend("host")
@@ -24,8 +27,8 @@ def test_a_repeated_call_sees_new_data_and_gives_a_new_result(lib):
 
 
 @on_the_host
-def test_calls_that_share_a_slot_are_told_apart():
-    """There are several times as many as slots, and neighbours differ in one thing alone."""
+def test_similar_calls_are_told_apart():
+    """There are several times as many as are kept, and neighbours differ in one thing alone."""
     memory = np.random.default_rng(0).integers(1, 60, 4096, "u1")
     views = [
         np.ndarray((rows, columns), dtype, memory, strides=(pitch, 4))
@@ -82,10 +85,123 @@ def test_a_repeated_call_looks_at_its_out_and_mask_again():
 
 
 @on_the_host
-def test_a_running_call_survives_the_loss_of_its_slot():
+def test_a_running_call_survives_being_forgotten():
     x = np.ones((300, 4000), "i4")
     with ThreadPoolExecutor(2) as pool:
         results = [pool.submit(dr.sum, x, axis=0) for _ in range(200)]
         while not results[-1].done():
             forget_plans()
     assert all((result.result() == 300).all() for result in results)
+
+
+FAMILIES = {
+    "sum": lambda x, y, labels: dr.sum(x, 0, initial=2),
+    "stats": lambda x, y, labels: dr.stats(x, ["min", "var"], axis=1),
+    "average": lambda x, y, labels: dr.average(x, 0, y, returned=True),
+    "vecdot": lambda x, y, labels: dr.vecdot(x, y),
+    "softmax": lambda x, y, labels: dr.softmax(x),
+    "out": lambda x, y, labels: dr.softmax(x, out=y),
+    "in place": lambda x, y, labels: dr.cumsum(x, 1, out=x),
+    "gemm": lambda x, y, labels: dr.gemm(x, y, alpha=2, reduce=["max", "argmax"], axis=1),
+    "groups": lambda x, y, labels: dr.group_reduce(x, labels, "sum", size=3),
+    "quantile": lambda x, y, labels: dr.quantile(x, [0.25, 0.5], axis=1),
+    "top_k": lambda x, y, labels: dr.top_k(x, 2),
+    "moving": lambda x, y, labels: dr.moving(x, 3, "max"),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_repeats_without_planning(lib, family):
+    def data(seed):
+        rng = np.random.default_rng(seed)
+        return [lib.put(x) for x in (*rng.random((2, 8, 8), "f4"), rng.integers(0, 3, 8))]
+
+    arrays = data(0)
+
+    def outcome(seed):
+        for array, values in zip(arrays, data(seed), strict=True):
+            array[...] = values
+        found = FAMILIES[family](*arrays)
+        return [lib.get(x).copy() for x in (found if isinstance(found, tuple) else [found])]
+
+    forget_plans()
+    first = outcome(1)
+    forget_plans()
+    outcome(2)
+    with mock.patch.object(engine, "call", side_effect=AssertionError("it went the usual way")):
+        np.testing.assert_equal(outcome(1), first)
+
+
+@on_the_host
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_remembered_call_holds_none_of_its_arrays(family):
+    forget_plans()
+    arrays = [np.ones((8, 8)), np.ones((8, 8)), np.zeros(8, int)]
+    watched = list(map(weakref.ref, arrays))
+    FAMILIES[family](*arrays)
+    del arrays
+    gc.collect()
+    assert [alive() for alive in watched] == [None] * 3
+
+
+@on_the_host
+def test_a_repeated_call_makes_its_checks_of_the_data_again():
+    x, labels, weights, q = np.arange(4.0), np.zeros(4, int), np.ones(4), np.array(0.0)
+    integers, centre, ddof = np.arange(4), np.array(1), np.array(0)
+    for _ in range(2):
+        dr.group_reduce(x, labels, "sum", size=2), dr.average(x, weights=weights)
+        dr.var(integers, mean=centre), dr.nanargmax(x), dr.nanmedian(x)
+        assert (dr.quantile(x, q), dr.var(x, ddof=ddof)) == (0, 1.25)
+        assert dr.group_reduce(x, labels, "sum").tolist() == [6]
+    labels[3], weights[:], q[()], centre[()], ddof[()] = 2, 0, 1, 2**60, 2
+    assert (dr.quantile(x, q), dr.var(x, ddof=ddof)) == (3, 2.5)
+    assert dr.group_reduce(x, labels, "sum").tolist() == [3, 0, 3]
+    with pytest.raises(ValueError, match="label 2 is too large"):
+        dr.group_reduce(x, labels, "sum", size=2)
+    with pytest.raises(ZeroDivisionError):
+        dr.average(x, weights=weights)
+    with pytest.raises(ValueError, match="would be rounded"):
+        dr.var(integers, mean=centre)
+    x[:] = np.nan
+    with pytest.raises(ValueError, match="All-NaN"):
+        dr.nanargmax(x)
+    with pytest.warns(RuntimeWarning, match="All-NaN"):
+        dr.nanmedian(x)
+
+
+@on_the_host
+def test_constants_that_are_equal_are_told_apart():
+    x, names = np.array([-0.0]), ["min"]
+    assert [np.signbit(dr.max(x[:0], initial=z)) for z in (0.0, -0.0)] == [False, True]
+    assert [np.signbit(dr.max(x - 1, initial=z)) for z in (0.0, -0.0)] == [False, True]
+    assert dr.stats(x, names)._fields == ("min",)
+    names[0] = "max"
+    assert dr.stats(x, names)._fields == ("max",)
+
+
+@on_the_host
+def test_a_repeated_call_sees_an_overlap_that_the_first_had_not():
+    memory = np.arange(64.0)
+    dr.cumsum(memory[:16], out=memory[32:48])
+    expected = memory[:16].cumsum()
+    np.testing.assert_array_equal(dr.cumsum(memory[:16], out=memory[4:20]), expected)
+
+
+@on_the_host
+def test_a_repeated_product_asks_again_whether_the_vendor_is_exact(monkeypatch):
+    a = np.ones((300, 300), "f4")
+    dr.gemm(a, a)
+    monkeypatch.setenv("MKL_BLAS_COMPUTE_MODE", "FLOAT_TO_BF16")
+    with mock.patch.object(engine, "call", wraps=engine.call) as usual_way:
+        dr.gemm(a, a)
+    assert usual_way.call_args.args[0].vendor is None
+
+
+@on_the_host
+def test_a_repeated_call_looks_at_a_tensors_flags_again():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([1 + 2j, 3 + 4j])
+    assert [dr.sum(y).item() for y in (x, x, x.conj())] == [4 + 6j, 4 + 6j, 4 - 6j]
+    assert [dr.sum(y).item() for y in (x.imag, x.imag, x.conj().imag)] == [6, 6, -6]
+    with pytest.raises(RuntimeError, match="no gradients"):
+        dr.sum(x.requires_grad_())

@@ -1,5 +1,6 @@
 """The public functions, and the checks of their scalar arguments."""
 
+import functools
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, SupportsIndex
@@ -9,6 +10,7 @@ import numpy as np
 from dpreduce._algorithms.gemm.checks import FLOAT_TYPES, Arguments
 from dpreduce._algorithms.gemm.first_use import distrusts_matrix_unit
 from dpreduce._algorithms.gemm.planner.task import ACTIVATIONS, ALIGNMENT, COMBINERS, REDUCERS
+from dpreduce._algorithms.gemm.planner.vendor import Vendor
 from dpreduce._algorithms.gemm.prepare import GemmRequest
 from dpreduce._algorithms.gemm.problem import pack_scalars
 from dpreduce._algorithms.gemm.top import MOST_K, TopKRequest
@@ -21,10 +23,12 @@ from dpreduce._core.layout import Axis, as_axis, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_count, as_integer, beside, view_of
+from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import traceable
 
 
 @traceable
+@repeatable
 def gemm(
     a: Any,
     b: Any,
@@ -73,6 +77,7 @@ def gemm(
 
 
 @traceable
+@repeatable
 def cooperative_reduce(
     tiles: Any,
     op: str = "sum",
@@ -116,25 +121,26 @@ def _run(
     # Each value of these is read just before that of the result is written.
     updated = () if arguments.reducer else ("c", "bias")
     updates = bool(target and any(target.is_same(arrays[x]) for x in updated if x in arrays))
-    vendor = None if arguments.combiner else find_vendor(first)
-    options = current.get()
-    distrusts = not arguments.combiner and distrusts_matrix_unit(first, options)
+    vendor, distrusts = means = (None, False) if arguments.combiner else _means(first)
     request = GemmRequest(arguments, vendor, updates, distrusts)
     scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
-    plan, results = engine.run(
+    gather = TopK if top else listed and functools.partial(named_tuple, listed)
+    return engine.call(
         TopKRequest(request, *top) if top else request,
-        options,
         arrays,
         target,
+        out,
+        ending=engine.gathered(gather) if gather else None,
+        holds=None if arguments.combiner else lambda a: _means(a) == means,
         scalars=scalars,
         in_place=updated,
         alignment=ALIGNMENT,
     )
-    if top and results:
-        return TopK(*map(first.kind.present, results))
-    if listed and results:
-        return named_tuple(listed, *map(first.kind.present, results))
-    return first.kind.deliver(results[0], target, out) if results else plan
+
+
+def _means(a: View) -> tuple[Vendor | None, bool]:
+    """The vendor's precision is a setting that a program can change at any time."""
+    return find_vendor(a), distrusts_matrix_unit(a, current.get())
 
 
 def _top(axis: Any, k: Any, mode: Any, keepdims: bool, out: Any) -> tuple[int, int, bool]:

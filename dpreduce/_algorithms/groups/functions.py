@@ -1,14 +1,14 @@
 """group_reduce and segment_reduce."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from dpreduce._algorithms.groups import indices
 from dpreduce._algorithms.groups.prepare import INDICES, GroupRequest
-from dpreduce._algorithms.reduce.call import Call, bound
+from dpreduce._algorithms.reduce.call import bound
 from dpreduce._algorithms.reduce.named import Calls, Reduction, calls_of
 from dpreduce._algorithms.reduce.prepare import Initial
 from dpreduce._arrays import is_lazy
@@ -18,6 +18,7 @@ from dpreduce._core.layout import Axis, as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_count, view_of
+from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
 
@@ -30,6 +31,7 @@ class Grouping(NamedTuple):
 
 
 @untraceable
+@repeatable
 def group_reduce(
     x: Any,
     labels: Any,
@@ -66,7 +68,7 @@ def group_reduce(
     if size is not None and not reports and indices.groups_in(labels) > size:
         raise indices.too_large(labels, size)
     grouping = Grouping(labels, axes, groups, is_checked=size is None or not reports)
-    return _presented(calls, reduced(calls.calls, grouping, fill_value))
+    return reduced(calls, grouping, fill_value)
 
 
 @untraceable
@@ -94,7 +96,7 @@ def segment_reduce(
     offsets = _offsets(offsets, source, source.shape[axes[0]])
     calls = calls_of(reduction, source, axes, keywords)
     grouping = Grouping(offsets, axes, offsets.shape[0] - 1, by_segments=True)
-    return _presented(calls, reduced(calls.calls, grouping, fill_value))
+    return reduced(calls, grouping, fill_value)
 
 
 def _offsets(given: Any, like: View, length: int) -> View:
@@ -118,27 +120,23 @@ def require_label_shape(own: tuple[int, ...], shape: tuple[int, ...], axes: Sequ
         )
 
 
-def reduced(calls: Sequence[Call], grouping: Grouping, fill_value: Any = None) -> Any:
-    """A view for each call, or the first one's plan if that is all that is wanted."""
-    options, found, flags = current.get(), [], []
-    fill = None if fill_value is None else Initial.of(fill_value, "fill_value")
-    for call in calls:
+def reduced(calls: Calls, grouping: Grouping, fill_value: Any = None) -> Any:
+    """The return value, or the first call's plan if that is all that is wanted."""
+    fill, found = None if fill_value is None else Initial.of(fill_value, "fill_value"), []
+    ending = None if grouping.is_checked else functools.partial(_require_room, grouping.groups)
+    for call in calls.calls:
         reduction, inputs = bound(call._replace(axis=None), call.array, None)[0]
         request = GroupRequest(reduction, *grouping[1:4], fill, not grouping.is_checked)
-        plan, results = engine.run(request, options, inputs | {INDICES: grouping.indices})
-        if results is None:
-            return plan
-        found.append(results[0])
-        flags += results[1:]
-    if flags and flags[0].kind.item(flags[0]):
-        raise indices.too_large(grouping.indices, grouping.groups)
-    return found
+        found.append(engine.call(request, inputs | {INDICES: grouping.indices}, ending=ending))
+        if current.get().explain:
+            return found[0]
+    return calls.gather(*found)
 
 
-def _presented(calls: Calls, results: Any) -> Any:
-    if not isinstance(results, list):
-        return results
-    return calls.gather(*(result.kind.present(result) for result in results))
+def _require_room(size: int, results: list[View], inputs: Mapping[str, View]) -> None:
+    """The kernel raises a flag for a label that is too large."""
+    if any(flag.kind.item(flag) for flag in results[1:]):
+        raise indices.too_large(inputs[INDICES], size)
 
 
 def _lazily(

@@ -11,6 +11,7 @@ from dpreduce._algorithms.groups.functions import Grouping, reduced
 from dpreduce._algorithms.reduce import rules
 from dpreduce._algorithms.reduce.call import Call
 from dpreduce._algorithms.reduce.functions.stats import stats
+from dpreduce._algorithms.reduce.named import Calls
 from dpreduce._arrays import is_lazy
 from dpreduce._arrays.base import View
 from dpreduce._core.codes import BFLOAT, COMPLEX, is_float
@@ -55,8 +56,7 @@ def bincount(x: Any, weights: Any = None, minlength: SupportsIndex = 0) -> Any:
     weights = None if weights is None else _weights(weights, source)
     if weights and weights.dtype.kind == "c":
         raise ValueError("function 'bincount' does not support complex weights")
-    totals = _totals(source, size, weights, weights and "f8")
-    return source.kind.present(totals) if type(totals) is View else totals
+    return _totals(source, size, weights, weights and "f8")
 
 
 @untraceable
@@ -92,13 +92,14 @@ def histogram(
     _, found = engine.run(BinRequest(), current.get(), inputs)
     labels = found[0] if found else kind.empty(source.shape, LABEL, source)  # for the plan
     totals = _totals(labels, len(edges) - 1, weights, weights and weights.dtype.newbyteorder("="))
-    if type(totals) is not View:
+    if current.get().explain:
         return totals
     if density:
-        counts, widths = kind.to_host(totals), np.diff(edges).astype(float)
+        view = view_of(totals)
+        counts, widths = view.kind.to_host(view), np.diff(edges).astype(float)
         with np.errstate(invalid="ignore", divide="ignore"):
-            totals = kind.from_host(counts / widths / counts.sum(), totals)
-    return kind.present(totals), kind.present(kind.from_host(edges, totals))
+            totals = kind.present(kind.from_host(counts / widths / counts.sum(), source))
+    return totals, kind.present(kind.from_host(edges, source))
 
 
 def _first_of_histogram(a: Any, weights: Any, bins: np.ndarray) -> Any:
@@ -115,14 +116,12 @@ def _weights(weights: Any, source: View) -> View:
 
 
 def _totals(labels: View, size: int, weights: View | None, dtype: Any) -> Any:
-    """A view, or the plan."""
     if not labels.shape:
         labels, weights = labels.part(0, (1,), (0,)), weights and weights.part(0, (1,), (0,))
     call = Call(
         rules.SUM if weights else rules.VISIBLE, weights or labels, None, dtype, None, False
     )
-    results = reduced([call], Grouping(labels, tuple(range(len(labels.shape))), size))
-    return results[0] if isinstance(results, list) else results
+    return reduced(Calls([call]), Grouping(labels, tuple(range(len(labels.shape))), size))
 
 
 def _extremes(source: Any) -> tuple[Any, Any] | None:

@@ -7,25 +7,28 @@ from typing import Any
 from dpreduce._algorithms.normalise.prepare import RowRequest, row_axes
 from dpreduce._arrays.base import View
 from dpreduce._core.layout import Axis, as_axis
-from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import broadcast, companion, view_of
+from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import traceable
 
 
 @traceable
+@repeatable
 def softmax(x: Any, axis: Axis = -1, *, out: Any = None) -> Any:
     """exp(x) / sum(exp(x)) along the axis. -inf gets 0, and a row of -inf alone is NaN."""
     return _normalise("softmax", x, axis, out)
 
 
 @traceable
+@repeatable
 def log_softmax(x: Any, axis: Axis = -1, *, out: Any = None) -> Any:
     """x - logsumexp(x) along the axis."""
     return _normalise("log_softmax", x, axis, out)
 
 
 @traceable
+@repeatable
 def layer_norm(
     x: Any,
     weight: Any = None,
@@ -43,6 +46,7 @@ def layer_norm(
 
 
 @traceable
+@repeatable
 def rms_norm(
     x: Any, weight: Any = None, *, axis: Axis = -1, eps: float = 1e-5, out: Any = None
 ) -> Any:
@@ -62,9 +66,7 @@ def _normalise(name: str, x: Any, axis: Any, out: Any, eps: float = 0.0, **terms
     for role, term in terms.items():
         if term is not None:
             inputs[role] = _along_row(role, companion(role, term, source), source.shape, axes)
-    request = RowRequest(name, axes, eps)
-    plan, results = engine.run(request, current.get(), inputs, target, in_place=("x",))
-    return source.kind.deliver(results[0], target, out) if results else plan
+    return engine.call(RowRequest(name, axes, eps), inputs, target, out, in_place=("x",))
 
 
 def refuse_shape(weight: Any, shape: tuple[int, ...], axis: Any) -> None:

@@ -21,6 +21,7 @@ from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import view_of
 from dpreduce._runtime.program import Site
+from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
 MOST_QUANTILES = 1 << 16
@@ -36,6 +37,7 @@ class Wanted(NamedTuple):
 
 
 @untraceable
+@repeatable
 def median(
     a: Any,
     axis: Axis = None,
@@ -51,6 +53,7 @@ def median(
 
 
 @untraceable
+@repeatable
 def nanmedian(
     a: Any,
     axis: Axis = None,
@@ -79,7 +82,7 @@ def _quantile_function(name: str, doc: str) -> Any:
         return _select(a, _wanted(name, q, method), axis, out, keepdims)
 
     function.__name__, function.__qualname__, function.__doc__ = name, name, doc
-    return untraceable(function)
+    return untraceable(repeatable(function))
 
 
 quantile = _quantile_function(
@@ -145,13 +148,15 @@ def _select(a: Any, wanted: Wanted, axis: Axis, out: Any, keepdims: bool) -> Any
         np.asarray(counts), wanted.q, wanted.method, real_for(result, interpolates)
     )
     request = SelectRequest(axes, bool(keepdims), wanted.q.shape, result, interpolates, rank_row)
-    inputs = {"a": source, "ranks": kind.from_host(table, source)}
-    plan, results = engine.run(request, options, inputs)
-    if not results:
-        return plan
-    if skips and source.backend == "host":  # a warning is not worth waiting for a device
-        warn_of_all_nan(results[0])
-    return kind.deliver(results[0], target, out)
+    # A warning is not worth waiting for a device.
+    ending = _warn_of_all_nan if skips and source.backend == "host" else None
+    return engine.call(
+        request, {"a": source}, target, out, ending=ending, constants={"ranks": table}
+    )
+
+
+def _warn_of_all_nan(results: list[View], inputs: object) -> None:
+    warn_of_all_nan(results[0])
 
 
 def _counts(source: View, axes: tuple[int, ...], slices: Slices, wanted: int) -> tuple[str, Any]:

@@ -14,14 +14,15 @@ from dpreduce._arrays import is_lazy
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.fork import imported
 from dpreduce._core.layout import Description, as_axis, listed_axes, require_one_axis
-from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_count, view_of
 from dpreduce._runtime.program import OUT, Program, Site
+from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
 
 @untraceable
+@repeatable
 def top_k(
     x: Any,
     k: SupportsIndex,
@@ -44,8 +45,7 @@ def top_k(
         return whole_axes.mapped(own, example, x, axes, shown, {"axis": axis, "mode": mode})
     source = view_of(x)
     request = TopRequest(listed_axes(axis, len(source.shape)), k, largest)
-    plan, results = engine.run(request, current.get(), {"a": source})
-    return TopK(*map(source.kind.present, results)) if results else plan
+    return engine.call(request, {"a": source}, ending=engine.gathered(TopK))
 
 
 class TopRequest(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from dpreduce._algorithms.reduce.prepare import COLLECT, FINISH, Initial, ReduceRequest
 from dpreduce._algorithms.reduce.rules import VISIBLE, Rule
 from dpreduce._algorithms.reduce.states import States, merged
+from dpreduce._arrays import GLANCES
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.layout import as_axis
@@ -22,7 +23,7 @@ from dpreduce._runtime.program import Site
 class Extras(NamedTuple):
     others: tuple[View, ...] = ()  # further arrays of the first one's shape, for the rule's term
     casting: str = "unsafe"
-    # Sees the results before `out` does, and may raise.
+    # Sees the results before `out` does, and may raise. This and `present` must hold no array.
     check: Callable[[list[View]], None] | None = None
     # Makes the return value from the results, unless there is an `out`.
     present: Callable[[list[View]], Any] | None = None
@@ -48,41 +49,28 @@ class Call(NamedTuple):
 
 
 _NO_EXTRAS = Extras()
+GLANCES[Rule] = None  # a rule may be an argument of a repeated call
 _Pass = tuple[ReduceRequest, dict[str, View]]
 
 
 def run(call: Call) -> Any:
     """What the public function returns."""
-    rule, array, axis, dtype, out, keepdims, where, initial, parameter, extras = call
-    options = current.get()
-    if dtype is None and initial is None and extras is None:
-        axis = axis if axis is None or type(axis) is int else as_axis(axis)
-        key = (
-            ReduceRequest,
-            options,
-            rule,
-            axis,
-            keepdims is not False and bool(keepdims),
-            parameter,
-        )
-        array_type: Any = type(array)
-        short_way = (
-            repeat.numpy_calls.run if array_type is np.ndarray else repeat.short_way_of(array_type)
-        )
-        result = short_way(array, where, out, key)
-        if result is not None:
-            return result
-    source, extras = view_of(array), extras or _NO_EXTRAS
-    target = None if out is None else source.kind.view_out(out, source)
-    results: list[View] = []
-    for request, inputs in bound(call, source, None):
-        plan, found = engine.run(request, options, inputs, target, direct=extras.check is None)
+    source, extras = view_of(call.array), call.extras or _NO_EXTRAS
+    target = None if call.out is None else source.kind.view_out(call.out, source)
+    passes, direct = bound(call, source, None), extras.check is None
+    ending = _ending(extras, has_out=target is not None)
+    if len(passes) == 1:
+        return engine.call(*passes[0], target, call.out, ending=ending, direct=direct)
+    options, results = current.get(), list[View]()
+    for request, inputs in passes:
+        plan, found = engine.run(request, options, inputs, target, direct=direct)
         results += found or ()
-    return plan if options.explain else _delivered(call, results, target)
+    return plan if options.explain else engine.returned(results, {}, target, call.out, ending)
 
 
 def summary(rule: Rule, view: View) -> Any:
     """All of a view reduced to a Python number. It waits for the device."""
+    engine.note_look_at_data()
     if view.shape:
         _, results = engine.run(ReduceRequest(rule, None), current.get().unforced(), {"a": view})
         assert results
@@ -93,12 +81,11 @@ def summary(rule: Rule, view: View) -> Any:
 def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | None:
     """The call's states. None if its device, lacking float64, would not make those of the example,
     which is the same call on the host."""
-    source, options = view_of(call.array), current.get()
-    rule, _, axis, dtype, _, _, where, initial, parameter, extras = call
-    if source.kind is NUMPY and dtype is None and initial is None and extras is None:
-        key = ReduceRequest, options, rule, axis, False, parameter, None, None, "unsafe", COLLECT
-        if (data := repeat.numpy_calls.run(source.array, where, None, key)) is not None:
-            return (States(*_usual_names(rule, parameter, source.dtype, where is True), data),)
+    rule, array, axis, dtype, _, _, where, initial, parameter, extras = call
+    if type(array) is np.ndarray and dtype is None and initial is None and extras is None:
+        data = repeat.run(_plain_states, (rule, array, axis, where, parameter), {})
+        return (States(*_usual_names(rule, parameter, array.dtype, where is True), data),)
+    source, options = view_of(array), current.get()
     if source.backend == "sycl" and not Site("sycl", source.place, options).device().fp64:
         own, wanted = _state_names(call, options), _state_names(example(), options.unforced())
         if [names[::2] for names in own] != [names[::2] for names in wanted]:
@@ -109,6 +96,11 @@ def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | Non
         assert results
         found.append(States(*_names_in(plan.kernel), source.kind.to_host(results[0])))
     return tuple(found)
+
+
+def _plain_states(rule: Rule, array: np.ndarray, axis: Any, where: Any, parameter: float) -> Any:
+    call = Call(rule, array, axis, None, None, False, where, None, parameter)
+    return engine.call(*bound(call, view_of(array), COLLECT)[0])
 
 
 def merge(early: Sequence[States], late: Sequence[States], offset: int) -> tuple[States, ...]:
@@ -130,7 +122,7 @@ def finish(call: Call, states: Sequence[States]) -> Any:
     results: list[View] = []
     for request, inputs in _finishing(call, states):
         results += engine.run(request, current.get().unforced(), inputs)[1] or ()
-    return _delivered(call, results, None)
+    return engine.returned(results, {}, None, None, _ending(call.extras or _NO_EXTRAS))
 
 
 def _finishing(call: Call, states: Sequence[States]) -> list[_Pass]:
@@ -167,13 +159,15 @@ def bound(call: Call, source: View, stage: str | None) -> list[_Pass]:
     return passes
 
 
-def _delivered(call: Call, results: list[View], target: View | None) -> Any:
-    extras = call.extras or _NO_EXTRAS
-    if extras.check:
-        extras.check(results)
-    if extras.present and target is None:
-        return extras.present(results)
-    return results[0].kind.deliver(results[0], target, call.out)
+def _ending(extras: Extras, *, has_out: bool = False) -> engine.Ending | None:
+    check, present = extras.check, None if has_out else extras.present
+
+    def ending(results: list[View], inputs: object) -> Any:
+        if check:
+            check(results)
+        return present(results) if present else None
+
+    return ending if check or present else None
 
 
 def _state_names(call: Call, options: Options) -> list[tuple[str, str, str]]:

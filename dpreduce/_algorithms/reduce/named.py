@@ -17,9 +17,13 @@ from dpreduce._runtime.arguments import degrees
 Reduction = str | Callable[..., Any] | Sequence[str]
 
 
+def _alone(result: Any) -> Any:
+    return result
+
+
 class Calls(NamedTuple):
     calls: list[Call]
-    gather: Callable[..., Any]  # makes the return value of their results
+    gather: Callable[..., Any] = _alone  # makes the return value of their results
 
 
 def calls_of(
@@ -45,7 +49,7 @@ def calls_of(
     call = function._stages.describe(source, axis=axes[0] if len(axes) == 1 else axes, **keywords)
     if returned:
         return Calls([call, call._replace(rule=total)], lambda *both: both)
-    return Calls([call], _alone)
+    return Calls([call])
 
 
 def function_of(reduction: Any) -> Any:
@@ -70,10 +74,6 @@ def _field(name: str, source: View, where: Any, ddof: float) -> Call:
         raise ValueError(f"{name} has no identity, so a list that names it takes no where=")
     spreads = name.endswith(("var", "std"))
     return Call(rule, source, None, None, None, False, where, None, ddof * spreads)
-
-
-def _alone(result: Any) -> Any:
-    return result
 
 
 def _total_weight(operator: str, given: Given) -> Typed:

@@ -12,6 +12,7 @@ from dpreduce._algorithms.reduce.wrappers import detour_for
 from dpreduce._arrays import LazyArray
 from dpreduce._arrays.conversion import MaskedInput
 from dpreduce._core.fork import imported
+from dpreduce._runtime import repeat
 from dpreduce._runtime.tracing import as_operator, is_traced
 from dpreduce._streaming.stages import Stages
 
@@ -27,6 +28,9 @@ def public(describe: Callable[P, Call]) -> Callable[P, Any]:
 
     name, first = describe.__name__, describe.__code__.co_varnames[0]
 
+    def whole(*args: P.args, **kwargs: P.kwargs) -> Any:
+        return run(describe(*args, **kwargs))
+
     @functools.wraps(describe)
     def function(*args: P.args, **kwargs: P.kwargs) -> Any:
         array: Any = args[0] if args else kwargs.get(first)
@@ -38,7 +42,7 @@ def public(describe: Callable[P, Call]) -> Callable[P, Any]:
                 return result
         try:
             try:
-                return run(describe(*args, **kwargs))
+                return repeat.run(whole, args, kwargs)
             except MaskedInput as found:
                 return run_masked(describe, args, kwargs, found)
         except LazyArray:

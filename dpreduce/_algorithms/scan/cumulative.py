@@ -5,36 +5,42 @@ from typing import Any, SupportsIndex
 from dpreduce._algorithms.scan.functions import run
 from dpreduce._arrays import is_lazy
 from dpreduce._runtime.arguments import view_of
+from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
 OneAxis = SupportsIndex | None
 
 
 @untraceable
+@repeatable
 def cumsum(a: Any, axis: OneAxis = None, dtype: Any = None, out: Any = None) -> Any:
     """The running sum along an axis, or through all elements in C order. `out` may be `a`."""
     return _classic(a, "sum", axis, dtype, out)
 
 
 @untraceable
+@repeatable
 def cumprod(a: Any, axis: OneAxis = None, dtype: Any = None, out: Any = None) -> Any:
     """The running product along an axis, or through all elements in C order."""
     return _classic(a, "prod", axis, dtype, out)
 
 
 @untraceable
+@repeatable
 def nancumsum(a: Any, axis: OneAxis = None, dtype: Any = None, out: Any = None) -> Any:
     """`cumsum`, with NaN taken for zero."""
     return _classic(a, "nansum", axis, dtype, out)
 
 
 @untraceable
+@repeatable
 def nancumprod(a: Any, axis: OneAxis = None, dtype: Any = None, out: Any = None) -> Any:
     """`cumprod`, with NaN taken for one."""
     return _classic(a, "nanprod", axis, dtype, out)
 
 
 @untraceable
+@repeatable
 def cumulative_sum(
     x: Any,
     /,
@@ -49,6 +55,7 @@ def cumulative_sum(
 
 
 @untraceable
+@repeatable
 def cumulative_prod(
     x: Any,
     /,
@@ -63,6 +70,7 @@ def cumulative_prod(
 
 
 @untraceable
+@repeatable
 def cumlogsumexp(
     x: Any,
     /,

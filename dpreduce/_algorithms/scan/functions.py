@@ -15,10 +15,12 @@ from dpreduce._core.layout import as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_integer, view_of
+from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
 
 @untraceable
+@repeatable
 def scan(
     x: Any,
     reduction: Reduction,
@@ -41,6 +43,7 @@ def scan(
 
 
 @untraceable
+@repeatable
 def moving(
     x: Any,
     window: SupportsIndex,
@@ -111,25 +114,19 @@ def run(
     target = None if out is None else source.kind.view_out(out, source)
     if window and target and target.dtype.kind in "biu":
         raise TypeError(f"a window may give NaN, so out= cannot hold {target.dtype}")
-    found = []
+    # A scan reads each element before it writes there, and a window reads it again later.
+    in_place, found = () if window else ("a",), []
     for call in calls:
-        plan, results = _run_one(call, (own, reverse, leads, window), target)
-        if results is None:
-            return plan
-        found.append(source.kind.deliver(results[0], target, out))
+        request, inputs = _bound(call, (own, reverse, leads, window))
+        found.append(engine.call(request, inputs, target, out, in_place=in_place))
+        if current.get().explain:
+            return found[0]
     return gather(*found)
 
 
-def _run_one(
-    call: Call, how: Sequence[Any], target: View | None = None, carried: Any = None
-) -> tuple[Any, list[View] | None]:
+def _bound(call: Call, how: Sequence[Any]) -> tuple[ScanRequest, dict[str, View]]:
     reduction, inputs = bound(call._replace(axis=None), call.array, None)[0]
-    request = ScanRequest(reduction, *how)
-    if carried is not None:
-        inputs[CARRIED] = view_of(carried)
-    # A scan reads each element before it writes there, and a window reads it again later.
-    in_place = () if request.window else ("a",)
-    return engine.run(request, current.get(), inputs, target, in_place=in_place)
+    return ScanRequest(reduction, *how), inputs
 
 
 def _on_part(
@@ -152,7 +149,10 @@ def _on_part(
         list[Any](),
     )
     for number, call in enumerate(calls):
-        _, results = _run_one(call, how, None, carried[number] if carried else None)
+        request, inputs = _bound(call, how)
+        if carried:
+            inputs[CARRIED] = view_of(carried[number])
+        _, results = engine.run(request, current.get(), inputs)
         assert results
         found.append(source.kind.present(results[0]))
         states += map(source.kind.present, results[1:])

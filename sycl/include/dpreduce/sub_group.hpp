@@ -39,15 +39,26 @@ struct Words {
     __builtin_memcpy(&unpacked, words, sizeof unpacked);
     return unpacked;
   }
+
+  // The state whose words are word(0), word(1) and so on. It has no loop, because Intel's GPU
+  // compiler keeps in memory what is indexed as words and stored as other types.
+  template <class Word>
+  static DPREDUCE_INLINE State made_of(Word word) {
+    return made_of(word, std::make_integer_sequence<int, kCount>{});
+  }
+
+  template <class Word, int... W>
+  static DPREDUCE_INLINE State made_of(Word word, std::integer_sequence<int, W...>) {
+    return Words{{word(W)...}}.state();
+  }
 };
 
 // The value of the item whose number differs from this one's by the mask.
 template <class X>
 DPREDUCE_INLINE X exchange(const X& own, u32 mask) {
-  auto other = Words<X>::of(own);
-  DPREDUCE_UNROLL
-  for (u32& word : other.words) word = target::shuffle_xor(word, mask);
-  return other.state();
+  const auto packed = Words<X>::of(own);
+  return Words<X>::made_of(
+      [&](int w) DPREDUCE_LAMBDA { return target::shuffle_xor(packed.words[w], mask); });
 }
 
 // The butterfly among the members of each team that lie in one sub-group. It calls round(partner)

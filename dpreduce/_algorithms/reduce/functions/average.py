@@ -30,17 +30,14 @@ def average(
     source = view_of(a)
     kind = source.kind
     listed = None if axis is None else as_axis(axis)
-    axes = reduced_axes(
-        listed, len(source.shape)
-    )  # a bad axis comes before what it does to weights
+    # A bad axis comes before what it does to weights.
+    length = math.prod(source.shape[d] for d in reduced_axes(listed, len(source.shape)))
+    counts = returned and weights is None
 
     def present(results: list[View]) -> Any:
         mean, totals = results[0], results[-1]
-        if returned and weights is None:
-            totals, length = (
-                kind.empty(mean.shape, mean.dtype, mean),
-                math.prod(source.shape[d] for d in axes),
-            )
+        if counts:
+            totals = kind.empty(mean.shape, mean.dtype, mean)
             kind.assign(totals, kind.from_host(np.array(length), mean))
         return (kind.present(mean), kind.present(totals)) if returned else kind.present(mean)
 
@@ -67,10 +64,11 @@ def nanaverage(
     source = view_of(a)
     kind, listed = source.kind, None if axis is None else as_axis(axis)
     reduced_axes(listed, len(source.shape))
+    casts_counts = returned and weights is None
 
     def present(results: list[View]) -> Any:
         mean, totals = results[0], results[-1]
-        if returned and weights is None:
+        if casts_counts:
             counts, totals = totals, kind.empty(mean.shape, mean.dtype, mean)
             kind.assign(totals, counts)
         return (kind.present(mean), kind.present(totals)) if returned else kind.present(mean)

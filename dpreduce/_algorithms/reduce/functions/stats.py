@@ -63,9 +63,9 @@ def stats(
         for name in () if exact else asked:
             if name.startswith("nanarg") and not fills:
                 require_numbers(name, results[name])
-            elif name in ("nanmin", "nanmax") and source.backend == "host":
+            elif name in ("nanmin", "nanmax") and planes[0].backend == "host":
                 warn_of_all_nan(results[name])
-        return named_tuple(asked, *(source.kind.present(results[name]) for name in asked))
+        return named_tuple(asked, *(planes[0].kind.present(results[name]) for name in asked))
 
     (rule, parameter), *others = passes
     extras = Extras(present=present, passes=tuple(others))

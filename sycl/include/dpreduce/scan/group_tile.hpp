@@ -49,14 +49,11 @@ struct alignas(16) Run {
 // Word by word. A choice between the structs themselves would keep them in memory.
 template <class X>
 DPREDUCE_INLINE X either(bool first, const X& a, const X& b) {
-  Words<X> chosen = Words<X>::of(a);
-  const Words<X> other = Words<X>::of(b);
-  DPREDUCE_UNROLL
-  for (int w = 0; w < Words<X>::kCount; ++w) {
-    const u32 own = chosen.words[w], theirs = other.words[w];
-    chosen.words[w] = first ? own : theirs;
-  }
-  return chosen.state();
+  const auto one = Words<X>::of(a), other = Words<X>::of(b);
+  return Words<X>::made_of([&](int w) DPREDUCE_LAMBDA {
+    const u32 own = one.words[w], theirs = other.words[w];
+    return first ? own : theirs;
+  });
 }
 
 // Each of its places holds an A or a B.
