@@ -3,13 +3,15 @@
 import functools
 import inspect
 import zlib
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 import numpy as np
 
 from dpreduce._algorithms.reduce.functions.stats import checked_names, stats
+from dpreduce._algorithms.reduce.named import Reduction
 from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._core.help import ARRAY, documented
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
 from dpreduce._runtime.arguments import as_number, degrees
 from dpreduce._streaming.partial import (
@@ -26,24 +28,35 @@ from dpreduce._streaming.partial import (
 PICKLE_VERSION = 1
 _MEMBERS = {"_name", "_axis", "_keywords", "_partial"}
 _NOT_HERE = ("out", "order", "axes", "x2", "weights", "where")
+_ITSELF = "Accumulator: This one, so that calls can be chained."
+_TEXTS = {
+    "axis": "int, tuple of int or None: The axes along which the chunks follow each other. "
+    "With None, all their elements do, in C order. For vecdot, None is the last axis.",
+    "keywords": "optional: The reduction's own, such as `ddof`, `dtype`, `keepdims` or `ord`.",
+    "chunk": ARRAY,
+    "x2": "array_like, optional: For vecdot, the chunk of the second array.",
+    "weights": "array_like, optional: For an average, the chunk's weights.",
+    "other": "Accumulator: One of the same reduction and arguments. It stays as it is.",
+}
 
 
+@documented(None, _TEXTS)
 class Accumulator:
     """A reduction's state, to which chunks of data and other accumulators can be added.
 
-    Args:
-        reduction: A reduction or its name, such as "var"; or a list of names, as for `stats`.
-        axis: The axes along which the chunks follow each other. With None, all their elements do,
-            in C order; but for vecdot that is the last axis.
-        **keywords: The reduction's own, such as `ddof`, `dtype`, `keepdims` or `ord`.
-
     The state lies in the host's memory, so `update` waits for a device. One accumulator is for one
     thread at a time. A pickle opens in every later release.
+
+    Examples
+    --------
+    >>> means = dr.Accumulator("mean", axis=0)
+    >>> means.update([[1, 2]]).update([[3, 4], [5, 6]]).result()
+    array([3., 4.])
     """
 
     def __init__(
         self,
-        reduction: str | Callable[..., Any] | Iterable[str],
+        reduction: Reduction | Literal["vecdot", "linalg.vecdot", "linalg.vector_norm"],
         axis: Axis = None,
         **keywords: Any,
     ) -> None:
@@ -61,6 +74,7 @@ class Accumulator:
         """The elements behind each result so far, with those that are masked or NaN."""
         return self._partial.length if self._partial else 0
 
+    @documented(_ITSELF, _TEXTS)
     def update(
         self,
         chunk: Any,
@@ -71,10 +85,15 @@ class Accumulator:
         where: Any = True,
         mean: Any = None,
     ) -> "Accumulator":
-        """Adds a chunk, which is reduced where it lives. The other arrays are the reduction's.
+        """Adds a chunk, which is reduced where it lies.
 
         Each chunk must have the first one's type, its sizes off the reduced axes, and the same
         other arrays. One that does not raises ValueError or TypeError, and changes nothing.
+
+        Examples
+        --------
+        >>> dr.Accumulator("sum").update([1, 2]).update([3]).count
+        3
         """
         companions = {}
         if not (x2 is weights is mean is None and where is True):
@@ -87,8 +106,16 @@ class Accumulator:
         )
         return self._add(setup, late, "the chunk")
 
+    @documented(_ITSELF, _TEXTS)
     def merge(self, other: "Accumulator") -> "Accumulator":
-        """Adds another accumulator's data, as if it came after this one's. The other is kept."""
+        """Adds another accumulator's data, as if it came after this one's.
+
+        Examples
+        --------
+        >>> early, late = (dr.Accumulator("argmax").update(x) for x in ([1, 2], [9, 3]))
+        >>> int(early.merge(late).result())
+        2
+        """
         if not isinstance(other, Accumulator):
             raise TypeError(f"merge takes an Accumulator, not {type(other).__name__}")
         if other._description != self._description or not self._has_axes_of(other):
@@ -97,10 +124,16 @@ class Accumulator:
             self._add(self._setup, other._partial, "the other's data") if other._partial else self
         )
 
+    @documented(
+        "array or named tuple: It lies beside the first chunk. After pickling it is NumPy's."
+    )
     def result(self) -> Any:
         """What the reduction gives for all the data so far. More can be added afterwards.
 
-        It lies beside the first chunk. After pickling it is NumPy's.
+        Examples
+        --------
+        >>> dr.Accumulator(["min", "max"], axis=0).update([[1, 2], [3, 4]]).result()
+        Stats(min=array([1, 2]), max=array([3, 4]))
         """
         if self._partial is None:
             raise ValueError(f"{self!r} has seen no chunk, so its result has no shape or type")

@@ -10,6 +10,7 @@ from dpreduce._algorithms.reduce.functions.norms import vector_norm
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._core.help import ARRAY, REDUCED, array_function
 from dpreduce._core.layout import require_out_shape
 from dpreduce._core.options import current
 from dpreduce._fuse import composites
@@ -19,6 +20,24 @@ from dpreduce._runtime.arguments import companion, view_of
 from dpreduce._runtime.tracing import untraceable
 
 _AS_THEY_ARE = (np.ndarray, float, int, type(None))
+_VERDICT = "array: One boolean, without dimensions, so that the call need not wait for a device."
+_TEXTS = {
+    "a1": ARRAY,
+    "a2": "array_like: The array to compare with.",
+    "b": "array_like: The array to compare with. The two broadcast.",
+    "rtol": "float or array_like: The tolerance that is relative to `abs(b)`.",
+    "atol": "float or array_like: The absolute tolerance.",
+    "equal_nan": "bool: Whether NaN equals NaN.",
+    "offset": "int: Which diagonal to take. A positive one lies above the main diagonal.",
+    "axis1": "int: The axis of the rows.",
+    "axis2": "int: The axis of the columns.",
+}
+_SAMPLE_TEXTS = {
+    "y": ARRAY,
+    "x": "array_like, optional: Where the samples lie.",
+    "dx": "float: The distance between samples, if there is no `x`.",
+    "axis": "int: The axis to integrate along.",
+}
 
 
 def as_views(**values: Any) -> list[Any]:
@@ -59,11 +78,17 @@ def norm(x: Any, ord: Any, axis: Any, keepdims: bool) -> Any:
     return vector_norm(x, axis=axes, keepdims=keepdims, ord=order)
 
 
+@array_function(_VERDICT, _TEXTS)
 @untraceable
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Any:
-    """Whether abs(a - b) <= atol + rtol * abs(b) everywhere. Equal infinities are close.
+    """Whether `abs(a - b) <= atol + rtol * abs(b)` holds everywhere.
 
-    The result is an array without dimensions, so the call does not wait for a device.
+    Equal infinities are close.
+
+    Examples
+    --------
+    >>> bool(dr.allclose([1.0, 2.0], [1.0, 2.000001]))
+    True
     """
     a, b, rtol, atol = as_views(a=a, b=b, rtol=rtol, atol=atol)
     if type(a) is not View and type(b) is not View:
@@ -71,12 +96,20 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
     return _allclose(a, b, rtol, atol, bool(equal_nan))
 
 
+@array_function(_VERDICT, _TEXTS)
 @untraceable
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    """Whether both have one shape and equal elements, as an array without dimensions."""
+    """Whether two arrays have the same shape and equal elements.
+
+    Examples
+    --------
+    >>> bool(dr.array_equal([1.0, np.nan, 3.0], [1.0, np.nan, 3.0], equal_nan=True))
+    True
+    """
     return _array_equal(*as_views(a1=a1, a2=a2), bool(equal_nan))
 
 
+@array_function(REDUCED, _TEXTS)
 @untraceable
 def trace(
     a: Any,
@@ -86,7 +119,13 @@ def trace(
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    """The sum of a diagonal in the plane of two axes. A positive `offset` is above the main one."""
+    """The sum of a diagonal in the plane of two axes.
+
+    Examples
+    --------
+    >>> int(dr.trace([[1, 2], [3, 4]]))
+    5
+    """
     source = view_of(a)
     dtype = None if dtype is None else source.kind.as_dtype(dtype)
     target = None if out is None else source.kind.view_out(out, source)
@@ -97,7 +136,14 @@ def trace(
     return source.kind.deliver(view_of(result), target, out)
 
 
+@array_function(REDUCED, _SAMPLE_TEXTS)
 @untraceable
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: SupportsIndex = -1) -> Any:
-    """The integral of `y` by the trapezoidal rule. Its samples lie at `x`, or `dx` apart."""
+    """The integral of the samples `y` by the trapezoidal rule.
+
+    Examples
+    --------
+    >>> float(dr.trapezoid([0.0, 2.0, 2.0], x=[0.0, 1.0, 3.0]))
+    5.0
+    """
     return _trapezoid(*as_views(y=y, x=x, dx=dx), axis)

@@ -14,6 +14,7 @@ from dpreduce._arrays.base import View
 from dpreduce._composites import as_views
 from dpreduce._core.codes import COMPLEX, is_inexact, part_of, size_of
 from dpreduce._core.dtypes import code_of, dtype_of, on_device, promoted, to_numpy
+from dpreduce._core.help import array_function
 from dpreduce._core.options import current
 from dpreduce._core.plan import ceil_div
 from dpreduce._core.warnings import warn
@@ -27,6 +28,17 @@ PANEL_BYTES = {"cpu": 8 << 20, "gpu": 64 << 20}
 NARROWEST_PANEL = 512
 STRIPS, LOWEST_STRIP = 4, 64
 FEW_RESULTS = 16  # a product would waste most of its tile
+_MATRIX = "array: A square matrix beside the input, with a row for each variable."
+_TEXTS = {
+    **dict.fromkeys(["m", "x"], "array_like: One variable, or a matrix of them."),
+    "y": "array_like, optional: Further variables, with as many observations.",
+    "rowvar": "bool: Whether each row is a variable. Otherwise each column is.",
+    "bias": "bool: Whether `ddof` is 0 by default, and not 1.",
+    "fweights": "array_like of int, optional: How often each observation occurred.",
+    "aweights": "array_like, optional: The importance of each observation.",
+    "dtype": "data-type, optional: The result's type. The default is double precision, where the "
+    "device has that.",
+}
 
 
 class _Variables(NamedTuple):
@@ -138,6 +150,7 @@ def _shapes(arrays: dict[str, View], rowvar: bool) -> Iterator[tuple[int, int]]:
         yield (rows, columns) if rowvar or len(view.shape) < 2 else (columns, rows)
 
 
+@array_function(_MATRIX, _TEXTS)
 @untraceable
 def cov(
     m: Any,
@@ -150,11 +163,15 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Any:
-    """The covariance matrix of the variables in the rows of `m` and `y`, or in their columns.
+    """The covariance matrix of the variables in `m` and `y`.
 
-    The sums are divided by n - ddof, where `ddof` is 1 by default and 0 with `bias`. `fweights`
-    count how often each observation occurred, and `aweights` give its importance. The result is in
-    double precision where the device has that, unless `dtype` says otherwise.
+    `ddof` is 1 by default, and must be an integer.
+
+    Examples
+    --------
+    >>> dr.cov([[0, 1, 2], [4, 2, 0]])
+    array([[ 1., -2.],
+           [-2.,  4.]])
     """
     if current.get().explain:
         raise TypeError("cov and corrcoef make a call of gemm for each panel, and have no one plan")
@@ -218,7 +235,15 @@ def cov(
     return kind.present(result if sum(counts) != 1 else kind.view(result.array[0, 0, ...]))
 
 
+@array_function(_MATRIX, _TEXTS)
 @untraceable
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
-    """Pearson's correlation coefficients of the variables that `cov` takes."""
+    """Pearson's correlation coefficients of the variables in `x` and `y`.
+
+    Examples
+    --------
+    >>> dr.corrcoef([[0, 1, 2], [4, 2, 0]])
+    array([[ 1., -1.],
+           [-1.,  1.]])
+    """
     return _normalised(view_of(cov(x, y, rowvar, dtype=dtype)))

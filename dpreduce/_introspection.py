@@ -7,6 +7,7 @@ from typing import Any
 
 import dpreduce
 from dpreduce import _native
+from dpreduce._core.help import documented
 from dpreduce._core.options import current
 
 _WITHOUT_PLANS = (
@@ -22,12 +23,26 @@ _WITHOUT_PLANS = (
 )
 
 
+@documented(
+    "Plan: Print it for a summary. A fused function has a plan of its own kind.",
+    {
+        "function": "function: One of dpreduce's, or a fused one.",
+        "args": "optional: Its arguments.",
+        "kwargs": "optional: Its keyword arguments.",
+    },
+)
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The plan that `function(*args, **kwargs)` would run under the present options.
 
     Nothing is written, and bad arguments raise as they would in the call. Nothing is computed
     either, except what the plan depends on: the largest label, the range of a histogram, or all up
     to a fused function's last call of the array library.
+
+    Examples
+    --------
+    >>> plan = dr.explain(dr.sum, np.ones((3, 100)), axis=1)
+    >>> plan.backend, plan.results, plan.length
+    ('host', 3, 100)
     """
     function = getattr(function, "dpreduce_function", function)  # one of dpnp's, while patched
     if not (callable(function) and (hasattr(function, "_fused") or _has_plans(function))):
@@ -47,6 +62,14 @@ def _has_plans(function: Callable[..., Any]) -> bool:
     return name not in _WITHOUT_PLANS and any(getattr(x, name) is function for x in homes)
 
 
+@documented("str: The folder that holds `dpreduce/`.")
 def get_include() -> str:
-    """The folder to pass to a compiler's -I, for `#include <dpreduce/...>`."""
+    """The folder to pass to a compiler's -I, for `#include <dpreduce/...>`.
+
+    Examples
+    --------
+    >>> import os
+    >>> os.path.isfile(os.path.join(dr.get_include(), "dpreduce", "cooperative.hpp"))
+    True
+    """
     return os.path.join(os.path.dirname(_native.__file__), "include")

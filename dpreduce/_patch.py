@@ -14,6 +14,7 @@ from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._algorithms.scan.cumulative import CUMULATIVE
 from dpreduce._composites import allclose, array_equal, trace, trapezoid
 from dpreduce._core.errors import LeftToDpnp
+from dpreduce._core.help import documented
 from dpreduce._covariance import corrcoef, cov
 from dpreduce._runtime.arguments import view_of
 from dpreduce.linalg import matrix_norm, norm
@@ -55,18 +56,38 @@ class _Patch(AbstractContextManager[None]):
                 _undo()
 
 
+@documented("context manager: The patch is undone when the last of its blocks ends.")
 def patch_dpnp() -> AbstractContextManager[None]:
     """Makes dpnp's reductions, and its arrays' methods, run dpreduce's, in every thread.
 
     It lasts until `unpatch_dpnp()`, or as a `with` block until the block ends. A name that was
     imported earlier, with `from dpnp import sum`, keeps dpnp's function.
+
+    Examples
+    --------
+    >>> import dpnp
+    >>> x = dpnp.arange(5)
+    >>> with dr.patch_dpnp():
+    ...     total = x.sum(where=x > 2)
+    >>> int(total)
+    7
     """
     with _lock:
         return _Patch(_apply())
 
 
 def unpatch_dpnp() -> None:
-    """Gives dpnp its own functions back. It does nothing if they are in place."""
+    """Gives dpnp its own functions back. It does nothing if they are in place.
+
+    Examples
+    --------
+    >>> import dpnp
+    >>> own = dpnp.sum
+    >>> _ = dr.patch_dpnp()
+    >>> dr.unpatch_dpnp()
+    >>> dpnp.sum is own
+    True
+    """
     with _lock:
         _undo()
 

@@ -15,7 +15,7 @@ from dpreduce._algorithms.gemm.planner import route as planner
 from dpreduce._bench.targets import Unavailable, cuda_devices
 from dpreduce._core.devices import Device
 from dpreduce._core.options import override
-from dpreduce._runtime.engine import prepare
+from dpreduce._runtime.repeat import forget_plans
 
 BACKENDS = ("host", "sycl", "cuda")
 
@@ -124,9 +124,9 @@ def small_panels(monkeypatch):
     monkeypatch.setattr(gemm_panels, "JOBS_WITH_STATES", 2)
     monkeypatch.setattr(gemm_panels, "ROW_STATES", 64)
     monkeypatch.setattr(planner, "vendor_is_faster", lambda *_: True)
-    prepare.cache_clear()
+    forget_plans()
     yield
-    prepare.cache_clear()
+    forget_plans()
 
 
 @pytest.fixture

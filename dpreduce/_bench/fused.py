@@ -18,7 +18,7 @@ class Fused(NamedTuple):
     """A float32 call. A normalisation has no `fields`, and runs along the last axis."""
 
     row: Row
-    fields: tuple[str, ...] = ()
+    fields: tuple[Any, ...] = ()
 
     @property
     def label(self) -> str:

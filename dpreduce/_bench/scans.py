@@ -31,7 +31,7 @@ def _plainly(x: np.ndarray, window: int, name: str, axis: int) -> np.ndarray:
 
 
 def _moving(
-    name: str, shape: tuple[int, ...], window: int, axis: int, checked: Any, **others: Any
+    name: Any, shape: tuple[int, ...], window: int, axis: int, checked: Any, **others: Any
 ) -> Contest:
     return Contest(
         f"moving {name} of {window}, axis {axis}",

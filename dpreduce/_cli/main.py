@@ -4,17 +4,22 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from dpreduce import __version__
 from dpreduce._bench.targets import BACKENDS, Unavailable
 from dpreduce._cli import bench, demo, doctor, run, selftest
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="dpreduce", description="Fast, accurate reductions.")
+    parser.add_argument("--version", action="version", version=f"dpreduce {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     demo_parser = commands.add_parser("demo", help="reduce a large array on the best device")
     demo_parser.add_argument("--backend", choices=BACKENDS, help="use this one instead")
     commands.add_parser("doctor", help="list the back ends and devices, and cure missing ones")
     run_parser = commands.add_parser("run", help="run a script with dpnp's reductions patched")
+    run_parser.add_argument(
+        "-m", action="store_true", help="SCRIPT names a module, as in python -m"
+    )
     run_parser.add_argument("script")
     run_parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
     selftest_parser = commands.add_parser(
@@ -41,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.command == "run":
             # argparse would drop a "--" that is meant for the script.
-            return run.run(arguments.script, words[words.index(arguments.script, 1) + 1 :])
+            own = words[words.index(arguments.script, 1) + 1 :]
+            return (run.run_module if arguments.m else run.run_script)(arguments.script, own)
         if arguments.command == "doctor":
             return doctor.run()
         if arguments.command == "selftest":

@@ -1,35 +1,49 @@
-"""`dpreduce run`: a script, as Python would run it, with dpnp patched."""
+"""`dpreduce run`: a script or a module, as Python would run it, with dpnp patched."""
 
 import os
+import runpy
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 
 from dpreduce._bench.targets import Unavailable
 from dpreduce._patch import patch_dpnp
 
 
-def run(script: str, arguments: Sequence[str]) -> int:
+def run_script(script: str, arguments: Sequence[str]) -> int:
     if not os.path.isfile(script):
         print(f"dpreduce: cannot open {script}: there is no such file", file=sys.stderr)
         return 2
-    try:
-        patch_dpnp()  # for good: the script's threads and exit handlers outlive this call
-    except ImportError as error:
-        raise Unavailable(str(error)) from error
-    sys.argv = [script, *arguments]
-    sys.path[0] = os.path.dirname(os.path.realpath(script))
-    # runpy would put the old __main__ back, under exit handlers and threads that still need this.
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    path = main.__file__ = os.path.abspath(script)
-    try:
+
+    def execute(main: ModuleType) -> None:
+        path = main.__file__ = os.path.abspath(script)
         with open(path, "rb") as file:
             code = compile(file.read(), path, "exec")
         exec(code, vars(main))
+
+    return _as_main(execute, [script, *arguments], os.path.dirname(os.path.realpath(script)))
+
+
+def run_module(name: str, arguments: Sequence[str]) -> int:
+    # This is what `python -m` itself calls. It runs the module in the present __main__.
+    run = runpy._run_module_as_main  # type: ignore[attr-defined]
+    return _as_main(lambda main: run(name), ["-m", *arguments], os.getcwd())
+
+
+def _as_main(execute: Callable[[ModuleType], None], argv: list[str], first_path: str) -> int:
+    try:
+        patch_dpnp()  # for good: the program's threads and exit handlers outlive this call
+    except ImportError as error:
+        raise Unavailable(str(error)) from error
+    sys.argv, sys.path[0] = argv, first_path
+    # runpy's public functions would put the old __main__ back, under those that still need this.
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        execute(main)
     except Exception as error:
         frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals.get("__name__") == __name__:
+        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
         return 1

@@ -256,7 +256,7 @@ def _normal(dtype: str, *shapes: tuple[int, ...]) -> list[np.ndarray]:
 
 
 def _holds(
-    call: Callable[[], Any], accepts: Callable[[np.ndarray], bool], finish: str | None = None
+    call: Callable[[], Any], accepts: Callable[[np.ndarray], bool], finish: Any = None
 ) -> bool:
     with dpreduce.options(finish=finish):
         return all(accepts(to_numpy(call())) for _ in range(REPEATS))

@@ -3,13 +3,28 @@
 import operator
 from contextlib import AbstractContextManager, ContextDecorator
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from dpreduce._core.devices import Device
+from dpreduce._core.help import documented
+from dpreduce._core.names import (
+    Barrier,
+    Finish,
+    Strategy,
+)
 
-STRATEGIES = ("item", "sub_group", "work_group", "tree", "cooperative")
-FINISHES = ("two_pass", "last_group", "atomic", "cluster")
-BARRIERS = ("named", "work_group")
+STRATEGIES: tuple[str, ...] = get_args(Strategy)
+FINISHES: tuple[str, ...] = get_args(Finish)
+BARRIERS: tuple[str, ...] = get_args(Barrier)
+_TEXTS = {
+    "strategy": 'str, optional: What reduces one result: "item", "sub_group", "work_group", '
+    '"tree" or "cooperative".',
+    "finish": 'str, optional: How work-groups that share a result combine: "two_pass", '
+    '"last_group", "atomic" or "cluster".',
+    "barrier": 'str, optional: Where cooperating teams meet: "named" or "work_group".',
+    "threads": "int, optional: The most CPU threads that a call computes on.",
+    "matrix_unit": "bool, optional: Whether `gemm` multiplies on tensor cores or XMX.",
+}
 
 
 class Options(NamedTuple):
@@ -54,27 +69,26 @@ class override(ContextDecorator):
         _outer.set(tuple(others))
 
 
+@documented("context manager: It can be used again, and as a decorator.", _TEXTS)
 def options(
     *,
-    strategy: str | None = None,
-    finish: str | None = None,
-    barrier: str | None = None,
+    strategy: Strategy | None = None,
+    finish: Finish | None = None,
+    barrier: Barrier | None = None,
     threads: int | None = None,
     matrix_unit: bool | None = None,
 ) -> AbstractContextManager[None]:
-    """Force the planner's hand inside a `with` block, for this thread or task.
+    """Forces the planner's choices inside a `with` block, for this thread or task.
 
-    Blocks nest, and None keeps the enclosing setting. The object can be used again. A
-    reduction that a forced option cannot serve raises ValueError.
+    Blocks nest, and None keeps the enclosing setting. A call that a forced option cannot serve
+    raises ValueError.
 
-    Args:
-        strategy: Who reduces one result: "item", "sub_group", "work_group", "tree" or
-            "cooperative".
-        finish: How work-groups that share a result combine: "two_pass", "last_group", "atomic" or
-            "cluster".
-        barrier: Where the teams of a cooperative reduction meet: "named" or "work_group".
-        threads: The most CPU threads that a call computes on.
-        matrix_unit: Whether `gemm` multiplies on tensor cores or XMX.
+    Examples
+    --------
+    >>> with dr.options(finish="two_pass"):
+    ...     plan = dr.explain(dr.sum, np.ones(100_000))
+    >>> plan.finish
+    'two_pass'
     """
     for name, value, known in (
         ("strategy", strategy, STRATEGIES),

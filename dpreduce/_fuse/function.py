@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+from dpreduce._core.help import documented
 from dpreduce._core.options import Options, current, override
 from dpreduce._fuse import interception, trees
 from dpreduce._fuse.arguments import FLOATS, Arguments, InsideTrace
@@ -31,6 +32,10 @@ class _Known(NamedTuple):
     by_floats: bool = False  # there is one for each value of the floats instead
 
 
+@documented(
+    "function: It takes the same arguments, and gives the same results.",
+    {"function": "function: It works on arrays, with their operators, methods and library."},
+)
 def fuse(function: Callable[P, R]) -> Callable[P, R]:
     """Runs a function of NumPy, dpnp or CuPy arrays in as few kernels as pay.
 
@@ -39,6 +44,14 @@ def fuse(function: Callable[P, R]) -> Callable[P, R]:
 
     The function is traced, and so must not write to an argument or branch on an array's value. Its
     side effects happen only while it is traced. `explain(fused, ...)` shows the kernels.
+
+    Examples
+    --------
+    >>> @dr.fuse
+    ... def residual(u, v):
+    ...     return np.abs(u - v).max()
+    >>> float(residual(np.array([1.0, 5.0]), np.array([2.0, 2.0])))
+    3.0
     """
     if not callable(function):
         raise TypeError(f"fuse takes a function, not {type(function).__name__}")

@@ -19,7 +19,7 @@ from dpreduce._core.options import Options, override
 from dpreduce._kernels import ptx
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime.arguments import view_of
-from dpreduce._runtime.engine import prepare
+from dpreduce._runtime.repeat import forget_plans
 
 on_devices = pytest.mark.backend("sycl", "cuda")
 halves = pytest.mark.parametrize("dtype", [np.dtype("f2"), BFLOAT16], ids=str)
@@ -40,10 +40,10 @@ def one_kernel(request, lib, monkeypatch):
     if request.param >= len(kernels):
         pytest.skip("this device has fewer kernels")
     monkeypatch.setitem(matrix.KERNELS, unit, (kernels[request.param],))
-    prepare.cache_clear()
+    forget_plans()
     with dr.options(matrix_unit=True):
         yield kernels[request.param]
-    prepare.cache_clear()
+    forget_plans()
 
 
 @on_devices
@@ -201,13 +201,13 @@ def test_a_unit_that_fails_its_trial_is_left_with_one_warning(lib, on_trial, mon
         return find(queue, target, name, *others, **keywords)
 
     monkeypatch.setattr(sycl, "find_kernel", spoiled)
-    prepare.cache_clear()
+    forget_plans()
     a = normal((20, 30), "f2")
     try:
         with pytest.warns(RuntimeWarning, match="failed its trial") as caught:
             plans = [check_gemm(lib, a, a.T) for _ in range(2)]
     finally:
-        prepare.cache_clear()
+        forget_plans()
     assert len(caught) == 1
     assert [plan.unit for plan in plans] == [None, None]
 

@@ -175,5 +175,5 @@ def test_a_bound_call_outlives_its_loaders_place_in_the_cache(monkeypatch):
     data = np.arange(12345, dtype=">i4")
     for _ in range(2):
         assert dr.sum(data) == data.sum()
-        dr._runtime.engine.prepare.cache_clear()
+        dr._runtime.repeat.forget_plans()
         gc.collect()

@@ -4,7 +4,7 @@ from guards import guarded_scratch
 
 import dpreduce as dr
 from dpreduce._algorithms.gemm import top
-from dpreduce._runtime.engine import prepare
+from dpreduce._runtime.repeat import forget_plans
 
 
 def check(lib, got, x, k, axis, mode):
@@ -76,7 +76,7 @@ def test_bad_arguments(keywords, error, message):
 def test_in_a_product(lib, monkeypatch, panel_bytes, axis, code):
     for name in "CPU_PANEL", "GPU_PANEL":
         monkeypatch.setattr(top, name, (panel_bytes, 16))
-    prepare.cache_clear()
+    forget_plans()
     rng = np.random.default_rng(0)
     a, b, bias = (rng.integers(-5, 6, x).astype(code) for x in ((3, 1, 45, 9), (2, 9, 130), (130,)))
     keywords = {"alpha": -2, "bias": lib.put(bias), "reduce": "top_k", "axis": axis, "k": 32}
@@ -85,7 +85,7 @@ def test_in_a_product(lib, monkeypatch, panel_bytes, axis, code):
     assert (dr.explain(dr.gemm, lib.put(a), lib.put(b), **keywords).panels > 1) == (
         panel_bytes == 3000
     )
-    prepare.cache_clear()
+    forget_plans()
 
 
 def test_a_search_stores_no_distances(lib):

@@ -1,4 +1,7 @@
-"""dpreduce demo and doctor."""
+"""dpreduce demo, doctor and run."""
+
+import subprocess
+import sys
 
 import pytest
 from subprocesses import run_python
@@ -99,3 +102,26 @@ def test_cupy_for_rocm_is_not_sent_to_cuda_bindings(tmp_path):
     """
     printed = run_python(program, PYTHONPATH=str(tmp_path))
     assert "no kernels for AMD GPUs" in printed and "pip install cuda-bindings" not in printed
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"dpreduce {dr.__version__}\n"
+
+
+@pytest.mark.backend("sycl")
+def test_run_takes_a_module(tmp_path):
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool/__init__.py").write_text("LIMIT = 2")
+    (tmp_path / "tool/__main__.py").write_text(
+        "import sys, dpnp\nfrom . import LIMIT\nx = dpnp.arange(5)\n"
+        "print(__name__, sys.argv[0][-11:], sys.argv[1:], x.sum(where=x > LIMIT))\nsys.exit(3)"
+    )
+    command = [sys.executable, "-m", "dpreduce", "run", "-m"]
+    found, missing = (
+        subprocess.run([*command, *words], cwd=tmp_path, capture_output=True, text=True)
+        for words in (["tool", "-m", "--", "x"], ["no_such_tool"])
+    )
+    assert (found.returncode, found.stdout) == (3, "__main__ __main__.py ['-m', '--', 'x'] 7\n")
+    assert missing.returncode == 1 and "No module named no_such_tool" in missing.stderr

@@ -60,3 +60,12 @@ def test_a_notebook_runs_and_draws(path, tmp_path, monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("image/png" in output.get("data", ()) for output in outputs)
     assert any("sycl on" in output.get("data", {}).get("text/html", "") for output in outputs)
+
+
+@pytest.mark.backend("host")
+def test_the_climate_analysis_agrees_with_xarrays(tmp_path):
+    pytest.importorskip("xarray"), pytest.importorskip("netCDF4")
+    script, path = CHECKOUT / "examples/climate.py", tmp_path / "field.nc"
+    _, *steps, total = printed_by(sys.executable, script, path, "--make", "0.2", "--rounds", "1")
+    assert len(steps) == 4 and not any("DIFFERENT" in line for line in steps)
+    assert total.startswith("in all")

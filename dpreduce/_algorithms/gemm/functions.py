@@ -19,14 +19,46 @@ from dpreduce._algorithms.reduce.functions.stats import named_tuple
 from dpreduce._algorithms.reduce.top_plan import TopK, is_largest
 from dpreduce._arrays.base import View
 from dpreduce._core.dtypes import BFLOAT16, to_bfloat16
+from dpreduce._core.help import array_function
 from dpreduce._core.layout import Axis, as_axis, require_one_axis
+from dpreduce._core.names import (
+    Activation,
+    Combiner,
+    Mode,
+    Reducer,
+    Reducers,
+)
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_count, as_integer, beside, view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import traceable
 
+_RESULT = "array or named tuple: It lies beside the input, and has its type, or int64 for an index."
+_TEXTS = {
+    "a": "array: Of shape (..., M, K), and of type bfloat16, float16, float32 or float64. "
+    "The first two are accumulated in float32.",
+    "b": "array: Of shape (..., K, N), and of the same type. The leading dimensions broadcast.",
+    "tiles": "array: Of shape (L, ..., M, N), and of type bfloat16, float16, float32 or float64.",
+    "op": 'str: What combines the L tiles: "sum", "prod", "max" or "min".',
+    "alpha": "float: The product's factor. If it is 0, the operands are not read.",
+    "beta": "float: The factor of `c`. If it is 0, `c` is not read.",
+    "c": "array, optional: It broadcasts to (..., M, N).",
+    "bias": "array, optional: It broadcasts to (..., M, N): one of shape (N,) is added to every "
+    "row, and one of (M, 1) to every column.",
+    "activation": 'str, optional: "relu", "gelu", "sigmoid", "tanh" or "silu".',
+    "reduce": 'str or list of str, optional: "sum", "mean", "max", "min", "argmax", "argmin" or '
+    '"logsumexp". A list gives a named tuple, from one pass. In `gemm`, "top_k" gives the '
+    "values and indices of `top_k`, along the last axis unless `axis` is -2.",
+    "axis": "int, tuple of int or None: Of the (..., M, N) result: its last axis, its last but "
+    "one, both, or None for every axis.",
+    "split_k": "int, optional: Forces dpreduce's own kernel, with K split into this many parts.",
+    "k": 'int, optional: How many values "top_k" keeps, at most 32.',
+    "mode": 'str, optional: Whether those are the "largest", as by default, or the "smallest".',
+}
 
+
+@array_function(_RESULT, _TEXTS)
 @traceable
 @repeatable
 def gemm(
@@ -37,32 +69,28 @@ def gemm(
     beta: float = 0,
     c: Any = None,
     bias: Any = None,
-    activation: str | None = None,
-    reduce: str | Sequence[str] | None = None,
+    activation: Activation | None = None,
+    reduce: Reducer | Reducers | Literal["top_k"] | None = None,
     axis: Axis = None,
     keepdims: bool = False,
     split_k: SupportsIndex | None = None,
     out: Any = None,
     k: SupportsIndex | None = None,
-    mode: Literal["largest", "smallest"] | None = None,
+    mode: Mode | None = None,
 ) -> Any:
-    """`reduce(activation(alpha * a @ b + beta * c + bias), axis)`, with no full-size temporary.
+    """A matrix product with an epilogue, which is the work that follows it.
 
-    Args:
-        a: Of shape (..., M, K): bfloat16, float16, float32 or float64. The first two are
-            accumulated in float32.
-        b: Of shape (..., K, N) and the same type. The leading dimensions broadcast.
-        alpha: If it is 0, neither `a` nor `b` is read.
-        c: Broadcasts to (..., M, N). It is not read if `beta` is 0.
-        bias: Broadcasts likewise: (N,) is added to every row, and (M, 1) to every column.
-        activation: "relu", "gelu", "sigmoid", "tanh" or "silu".
-        reduce: "sum", "mean", "max", "min", "argmax", "argmin" or "logsumexp". A list of these
-            gives a named tuple, from one pass. "top_k" gives the values and indices of `top_k`,
-            along the last axis unless `axis` is -2.
-        axis: The product's last axis, its last but one, both, or None for every axis.
-        split_k: Forces dpreduce's own kernel, with K split into this many parts.
-        k: How many values "top_k" keeps, at most 32.
-        mode: Whether those are the "largest", as by default, or the "smallest".
+    It gives `reduce(activation(alpha * a @ b + beta * c + bias), axis)`. With `reduce`, the product
+    is never stored whole.
+
+    Examples
+    --------
+    >>> a, b = np.array([[1.0, 0.0], [0.0, 2.0]]), np.array([[1.0, 5.0], [4.0, 3.0]])
+    >>> dr.gemm(a, b, bias=[0.0, 1.0])
+    array([[1., 6.],
+           [8., 7.]])
+    >>> dr.gemm(a, b, reduce="argmax", axis=1)
+    array([1, 0])
     """
     alpha, beta = _real("alpha", alpha), _real("beta", beta)
     if beta and c is None:
@@ -76,26 +104,28 @@ def gemm(
     return _run(arguments, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta, top)
 
 
+@array_function(_RESULT, _TEXTS)
 @traceable
 @repeatable
 def cooperative_reduce(
     tiles: Any,
-    op: str = "sum",
+    op: Combiner = "sum",
     *,
     alpha: float = 1,
     bias: Any = None,
-    activation: str | None = None,
-    reduce: str | Sequence[str] | None = None,
+    activation: Activation | None = None,
+    reduce: Reducer | Reducers | None = None,
     axis: Axis = None,
     keepdims: bool = False,
     out: Any = None,
 ) -> Any:
     """Combines the partial results of a split-K product, and applies `gemm`'s epilogue.
 
-    Args:
-        tiles: Of shape (L, ..., M, N): bfloat16, float16, float32 or float64.
-        op: What combines the L tiles: "sum", "prod", "max" or "min".
-        axis: Counts in the combined array, of shape (..., M, N).
+    Examples
+    --------
+    >>> tiles = np.array([[[1.0, -2.0]], [[3.0, -4.0]]])
+    >>> dr.cooperative_reduce(tiles, "sum", activation="relu")
+    array([[4., 0.]])
     """
     _require_known("op", op, COMBINERS)
     alpha = _real("alpha", alpha)

@@ -14,12 +14,27 @@ from dpreduce._algorithms.reduce.prepare import Initial
 from dpreduce._arrays import is_lazy
 from dpreduce._arrays.base import View
 from dpreduce._core.fork import imported
+from dpreduce._core.help import array_function
 from dpreduce._core.layout import Axis, as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_count, view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
+
+_RESULT = "array or named tuple: It lies beside the input. The groups take the place of `axis`."
+_TEXTS = {
+    "labels": "array_like of int: The group of each position, in any order. They have the shape "
+    "of the axis, or of the axes. A negative one leaves its element out.",
+    "offsets": "array_like of int: Where each segment starts, and then where the last one ends. "
+    "They must not fall, and must lie between 0 and the length of the axis.",
+    "axis": "int: The axis that is divided up. Labels may also cover a tuple of axes.",
+    "size": "int, optional: The number of groups, by default one more than the largest label. "
+    "A label of `size` or more raises ValueError.",
+    "fill_value": "number, optional: The result of an empty group. The default is the reduction "
+    "of nothing: NaN for a float extreme, -1 for an index, and the type's limit for an "
+    "integer extreme.",
+}
 
 
 class Grouping(NamedTuple):
@@ -30,6 +45,7 @@ class Grouping(NamedTuple):
     is_checked: bool = True  # no label is too large
 
 
+@array_function(_RESULT, _TEXTS)  # type: ignore[arg-type]
 @untraceable
 @repeatable
 def group_reduce(
@@ -42,17 +58,16 @@ def group_reduce(
     fill_value: complex | None = None,
     **keywords: Any,
 ) -> Any:
-    """Reduces the elements that share a label. The groups take the place of `axis`.
+    """Reduces the elements that share a label.
 
-    Args:
-        labels: Integers in any order, with the shape of the axis, or of a tuple of axes. A negative
-            one leaves its element out.
-        reduction: A reduction or its name. A list of names, as in `stats`, gives a named tuple.
-        size: The number of groups, by default one more than the largest label. A label of `size`
-            or more raises ValueError.
-        fill_value: For a group that no label names. The default is the reduction of nothing: NaN
-            for a float extreme, -1 for an index, and the type's limit for an integer extreme.
-        keywords: The reduction's own, such as `ddof`, `weights` or `where`.
+    The result has the same bits on every run. An index counts along the whole axis.
+
+    Examples
+    --------
+    >>> dr.group_reduce([1.0, 2.0, 3.0, 4.0], [2, 0, 2, -1], "sum")
+    array([2., 0., 4.])
+    >>> dr.group_reduce([1.0, 2.0, 3.0, 4.0], [2, 0, 2, -1], "argmax")
+    array([ 1, -1,  2])
     """
     size = None if size is None else as_count("size", size)
     if is_lazy(x):
@@ -71,6 +86,7 @@ def group_reduce(
     return reduced(calls, grouping, fill_value)
 
 
+@array_function(_RESULT, _TEXTS)  # type: ignore[arg-type]
 @untraceable
 def segment_reduce(
     x: Any,
@@ -81,10 +97,14 @@ def segment_reduce(
     fill_value: complex | None = None,
     **keywords: Any,
 ) -> Any:
-    """Reduces each run of elements from `offsets[i]` up to `offsets[i + 1]` along `axis`.
+    """Reduces each run of elements from `offsets[i]` up to `offsets[i + 1]`.
 
-    The offsets must not fall, and must lie between 0 and the length of the axis. The other
-    arguments are those of `group_reduce`. An index counts along the whole axis.
+    An index counts along the whole axis.
+
+    Examples
+    --------
+    >>> dr.segment_reduce([1.0, 2.0, 3.0, 4.0], [0, 1, 1, 4], "mean")
+    array([ 1., nan,  3.])
     """
     if axis is None:
         raise TypeError("segment_reduce takes one integer axis, not None")

@@ -18,23 +18,40 @@ from dpreduce._core.codes import BFLOAT, COMPLEX, is_float
 from dpreduce._core.dtypes import code_of, name_of, on_device, promoted
 from dpreduce._core.errors import LeftToDpnp
 from dpreduce._core.fork import imported
+from dpreduce._core.help import array_function, documented
 from dpreduce._core.options import current, override
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_count, as_number, companion, view_of
 from dpreduce._runtime.program import Site
 from dpreduce._runtime.tracing import untraceable
 
+_TEXTS = {
+    "weights": "array_like, optional: What each element adds, in place of one.",
+    "minlength": "int: The least length of the result.",
+    "bins": "int or array_like: A number of equal bins, or their edges, which must not fall.",
+    "range": "(float, float), optional: The outer edges of equal bins. Without it the call waits "
+    "for the extremes of `a`.",
+    "density": "bool, optional: Whether to divide by each bin's width and by the total.",
+}
+
 
 class ComplexBins(LeftToDpnp, TypeError):
     """dpnp sorts complex numbers by their real parts first."""
 
 
+@array_function(
+    "array: It has one more entry than the largest number, and at least `minlength`.", _TEXTS
+)
 @untraceable
 def bincount(x: Any, weights: Any = None, minlength: SupportsIndex = 0) -> Any:
     """How often each number occurs in a vector of non-negative integers, or its total weight.
 
-    The result has one more entry than the largest number, and at least `minlength`. The call waits
-    for the device to find that number.
+    The call waits for a device to find the largest number.
+
+    Examples
+    --------
+    >>> dr.bincount([0, 3, 3, 1])
+    array([1, 1, 0, 2])
     """
     if minlength is None:
         raise TypeError("use 0 instead of None for minlength")
@@ -59,18 +76,19 @@ def bincount(x: Any, weights: Any = None, minlength: SupportsIndex = 0) -> Any:
     return _totals(source, size, weights, weights and "f8")
 
 
+@documented("tuple of two arrays: The total of each bin, and the edges of the bins.", _TEXTS)
 @untraceable
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> Any:
-    """The count or total weight of the elements in each bin, and the edges of the bins.
+    """The count or total weight of the elements in each bin.
 
-    Args:
-        bins: A number of equal bins, or their edges, which must not fall. A bin holds its left
-            edge, and the last one also its right edge.
-        range: The outer edges of equal bins. Without it the call waits for the extremes of `a`.
-        density: Whether to divide by each bin's width and by the total.
-        weights: An array with the shape of `a`.
+    A bin holds its left edge, and the last one also its right edge.
+
+    Examples
+    --------
+    >>> dr.histogram([0.0, 1.0, 3.5, 4.0], bins=2)
+    (array([2, 2]), array([0., 2., 4.]))
     """
     source = a if is_lazy(a) else view_of(a)
     element = code_of(source.dtype, "histogram does not support arrays of type")

@@ -6,27 +6,52 @@ from typing import Any
 
 from dpreduce._algorithms.normalise.prepare import RowRequest, row_axes
 from dpreduce._arrays.base import View
+from dpreduce._core.help import SAME_SHAPE, array_function
 from dpreduce._core.layout import Axis, as_axis
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import broadcast, companion, view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import traceable
 
+_TEXTS = {
+    "axis": "int, tuple of int or None: The axis of a row, or neighbouring axes. None means all.",
+    "weight": "array_like, optional: A factor for each position in a row.",
+    "bias": "array_like, optional: A term for each position in a row.",
+    "eps": "float: It is added under the square root.",
+}
 
+
+@array_function(SAME_SHAPE, _TEXTS)
 @traceable
 @repeatable
 def softmax(x: Any, axis: Axis = -1, *, out: Any = None) -> Any:
-    """exp(x) / sum(exp(x)) along the axis. -inf gets 0, and a row of -inf alone is NaN."""
+    """`exp(x) / sum(exp(x))` along each row, without overflow on the way.
+
+    An element of -inf gets 0, and a row of -inf alone is NaN.
+
+    Examples
+    --------
+    >>> dr.softmax([1000.0, 1000.0, -np.inf])
+    array([0.5, 0.5, 0. ])
+    """
     return _normalise("softmax", x, axis, out)
 
 
+@array_function(SAME_SHAPE, _TEXTS)
 @traceable
 @repeatable
 def log_softmax(x: Any, axis: Axis = -1, *, out: Any = None) -> Any:
-    """x - logsumexp(x) along the axis."""
+    """`x - logsumexp(x)` along each row, which is the logarithm of `softmax`.
+
+    Examples
+    --------
+    >>> dr.log_softmax([5.0, 5.0])
+    array([-0.69314718, -0.69314718])
+    """
     return _normalise("log_softmax", x, axis, out)
 
 
+@array_function(SAME_SHAPE, _TEXTS)
 @traceable
 @repeatable
 def layer_norm(
@@ -38,19 +63,29 @@ def layer_norm(
     eps: float = 1e-5,
     out: Any = None,
 ) -> Any:
-    """(x - mean(x)) / sqrt(var(x) + eps) * weight + bias along the axis.
+    """`(x - mean(x)) / sqrt(var(x) + eps) * weight + bias` along each row.
 
-    `weight` and `bias` have one value for each position along it.
+    Examples
+    --------
+    >>> dr.layer_norm([1.0, 3.0], bias=[10.0, 20.0], eps=0)
+    array([ 9., 21.])
     """
     return _normalise("layer_norm", x, axis, out, _checked(eps), weight=weight, bias=bias)
 
 
+@array_function(SAME_SHAPE, _TEXTS)
 @traceable
 @repeatable
 def rms_norm(
     x: Any, weight: Any = None, *, axis: Axis = -1, eps: float = 1e-5, out: Any = None
 ) -> Any:
-    """x / sqrt(mean(x**2) + eps) * weight along the axis."""
+    """`x / sqrt(mean(x**2) + eps) * weight` along each row.
+
+    Examples
+    --------
+    >>> dr.rms_norm([1.0, 7.0], eps=0)
+    array([0.2, 1.4])
+    """
     return _normalise("rms_norm", x, axis, out, _checked(eps), weight=weight)
 
 

@@ -16,7 +16,11 @@ from dpreduce._arrays.base import View
 from dpreduce._core.codes import is_float
 from dpreduce._core.dtypes import code_of, name_of, on_device, promoted
 from dpreduce._core.fork import imported
+from dpreduce._core.help import REDUCED, array_function
 from dpreduce._core.layout import Axis, listed_axes, require_out_shape
+from dpreduce._core.names import (
+    QuantileMethod,
+)
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import view_of
@@ -26,6 +30,14 @@ from dpreduce._runtime.tracing import untraceable
 
 MOST_QUANTILES = 1 << 16
 SMALL_TABLE_ROWS = 4096
+_QUANTILES = "array: It lies beside the input. The axes of `q` come first, and then the kept ones."
+_TEXTS = {
+    "q": "float or array_like: Shares from 0 to 1. They share their passes over `a`.",
+    "overwrite_input": "bool: It has no effect, as the input is never written to.",
+    "method": "str: Any of NumPy's methods, which say what lies between two elements.",
+    "weights": "None: Weights are not supported.",
+}
+_PERCENT = {"q": "float or array_like: Percentages from 0 to 100. They share their passes."}
 
 
 class Wanted(NamedTuple):
@@ -36,6 +48,7 @@ class Wanted(NamedTuple):
     skips_nan: bool
 
 
+@array_function(REDUCED, _TEXTS)
 @untraceable
 @repeatable
 def median(
@@ -45,13 +58,19 @@ def median(
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Any:
-    """The middle element over the given axes, or the mean of the two; NaN if there is one.
+    """The middle element over the given axes, or the mean of the two middle ones.
 
-    The input is never written to, whatever `overwrite_input` says.
+    It is NaN if any of the elements is.
+
+    Examples
+    --------
+    >>> dr.median([[1, 9, 2], [7, 3, 5]], axis=1)
+    array([2., 5.])
     """
     return _select(a, Wanted("median", np.array(0.5), "linear", None, False), axis, out, keepdims)
 
 
+@array_function(REDUCED, _TEXTS)
 @untraceable
 @repeatable
 def nanmedian(
@@ -61,44 +80,125 @@ def nanmedian(
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Any:
-    """`median` of the numbers. A slice of NaN alone gives NaN, and on the host a RuntimeWarning."""
+    """The median over the given axes, with NaN left out.
+
+    A slice of NaN alone gives NaN, and on the host a RuntimeWarning.
+
+    Examples
+    --------
+    >>> dr.nanmedian([[1.0, np.nan], [3.0, 4.0]], axis=1)
+    array([1. , 3.5])
+    """
     return _select(a, Wanted("nanmedian", np.array(0.5), "linear", None, True), axis, out, keepdims)
 
 
-def _quantile_function(name: str, doc: str) -> Any:
-    def function(
-        a: Any,
-        q: Any,
-        axis: Axis = None,
-        out: Any = None,
-        overwrite_input: bool = False,
-        method: str = "linear",
-        keepdims: bool = False,
-        *,
-        weights: Any = None,
-    ) -> Any:
-        if weights is not None:
-            raise NotImplementedError(f"{name} takes no weights=")
-        return _select(a, _wanted(name, q, method), axis, out, keepdims)
+@array_function(_QUANTILES, _TEXTS)
+@untraceable
+@repeatable
+def quantile(
+    a: Any,
+    q: Any,
+    axis: Axis = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
+    *,
+    weights: None = None,
+) -> Any:
+    """The value below which the share `q` of the elements lies, over the given axes.
 
-    function.__name__, function.__qualname__, function.__doc__ = name, name, doc
-    return untraceable(repeatable(function))
+    It is exact, and is NaN if any of the elements is.
 
-
-quantile = _quantile_function(
-    "quantile",
-    """The value below which the share `q` of the elements lies; NaN if one of them is.
-
-    The axes of `q` come first in the result, and all its quantiles share their passes over `a`.
-    `method` is any of NumPy's. The input is never written to, whatever `overwrite_input` says.
-    """,
-)
-nanquantile = _quantile_function("nanquantile", "`quantile` of the numbers; NaN if there are none.")
-percentile = _quantile_function("percentile", "`quantile`, with `q` from 0 to 100.")
-nanpercentile = _quantile_function("nanpercentile", "`nanquantile`, with `q` from 0 to 100.")
+    Examples
+    --------
+    >>> dr.quantile([0, 10, 20, 30, 40], [0.25, 0.875])
+    array([10., 35.])
+    """
+    return _select(a, _wanted("quantile", q, method, weights), axis, out, keepdims)
 
 
-def _wanted(name: str, q: Any, method: str) -> Wanted:
+@array_function(_QUANTILES, _TEXTS)
+@untraceable
+@repeatable
+def nanquantile(
+    a: Any,
+    q: Any,
+    axis: Axis = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
+    *,
+    weights: None = None,
+) -> Any:
+    """The quantiles over the given axes, with NaN left out.
+
+    A slice of NaN alone gives NaN, and on the host a RuntimeWarning.
+
+    Examples
+    --------
+    >>> dr.nanquantile([1.0, np.nan, 3.0], [0.0, 0.75])
+    array([1. , 2.5])
+    """
+    return _select(a, _wanted("nanquantile", q, method, weights), axis, out, keepdims)
+
+
+@array_function(_QUANTILES, _TEXTS | _PERCENT)
+@untraceable
+@repeatable
+def percentile(
+    a: Any,
+    q: Any,
+    axis: Axis = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
+    *,
+    weights: None = None,
+) -> Any:
+    """The value below which `q` percent of the elements lie, over the given axes.
+
+    It is exact, and is NaN if any of the elements is.
+
+    Examples
+    --------
+    >>> dr.percentile([0, 10, 20, 30, 40], [30, 90], method="lower")
+    array([10, 30])
+    """
+    return _select(a, _wanted("percentile", q, method, weights), axis, out, keepdims)
+
+
+@array_function(_QUANTILES, _TEXTS | _PERCENT)
+@untraceable
+@repeatable
+def nanpercentile(
+    a: Any,
+    q: Any,
+    axis: Axis = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
+    *,
+    weights: None = None,
+) -> Any:
+    """The percentiles over the given axes, with NaN left out.
+
+    A slice of NaN alone gives NaN, and on the host a RuntimeWarning.
+
+    Examples
+    --------
+    >>> dr.nanpercentile([1.0, np.nan, 3.0], [0, 75])
+    array([1. , 2.5])
+    """
+    return _select(a, _wanted("nanpercentile", q, method, weights), axis, out, keepdims)
+
+
+def _wanted(name: str, q: Any, method: str, weights: Any) -> Wanted:
+    if weights is not None:
+        raise NotImplementedError(f"{name} takes no weights=")
     if not isinstance(method, str) or method not in ranks.METHODS:
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(ranks.METHODS)}")
     view, whole = view_of(q), 100 if name.endswith("percentile") else 1

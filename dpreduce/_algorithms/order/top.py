@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -13,7 +13,11 @@ from dpreduce._algorithms.reduce.top_plan import TopK, TopTask
 from dpreduce._arrays import is_lazy
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.fork import imported
+from dpreduce._core.help import ONE_AXIS, documented
 from dpreduce._core.layout import Description, as_axis, listed_axes, require_one_axis
+from dpreduce._core.names import (
+    Mode,
+)
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_count, view_of
 from dpreduce._runtime.program import OUT, Program, Site
@@ -21,6 +25,14 @@ from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
 
+@documented(
+    "named tuple: The arrays `values` and `indices`, with `k` entries along the axis.",
+    ONE_AXIS
+    | {
+        "k": "int: How many elements to keep.",
+        "mode": 'str: Whether to keep the "largest" or the "smallest".',
+    },
+)
 @untraceable
 @repeatable
 def top_k(
@@ -28,12 +40,16 @@ def top_k(
     k: SupportsIndex,
     *,
     axis: SupportsIndex | None = -1,
-    mode: Literal["largest", "smallest"] = "largest",
+    mode: Mode = "largest",
 ) -> Any:
-    """The `k` largest or smallest elements along an axis, as the named tuple (values, indices).
+    """The `k` largest or smallest elements along an axis, and their indices.
 
-    The best comes first, and the first index wins a tie. NaN is larger than any number. With
-    `axis=None` the indices count through all of `x` in C order.
+    The best comes first, and the first index wins a tie. NaN is larger than any number.
+
+    Examples
+    --------
+    >>> dr.top_k([3, 9, 1, 9], 3)
+    TopK(values=array([9, 9, 3]), indices=array([1, 3, 0]))
     """
     k, largest = as_count("k", k), top_plan.is_largest(mode)
     require_one_axis("top_k", None if axis is None else as_axis(axis))

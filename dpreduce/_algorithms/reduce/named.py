@@ -1,7 +1,7 @@
 """A reduction that is an argument: of groups, a scan or a moving window."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,9 +12,13 @@ from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._algorithms.reduce.rules import Given, Rule, Typed
 from dpreduce._arrays.base import View
 from dpreduce._core.codes import COMPLEX
+from dpreduce._core.names import (
+    ReductionName,
+    Statistics,
+)
 from dpreduce._runtime.arguments import degrees
 
-Reduction = str | Callable[..., Any] | Sequence[str]
+Reduction = ReductionName | Callable[..., Any] | Statistics
 
 
 def _alone(result: Any) -> Any:
@@ -32,7 +36,7 @@ def calls_of(
     """A list of statistics takes a pass for each."""
     if keywords.pop("out", None) is not None or keywords.pop("keepdims", False):
         raise TypeError("the reduction's own out= and keepdims= have no meaning here")
-    if reduction is stats or (isinstance(reduction, str) and reduction == "stats"):
+    if reduction is stats or (isinstance(reduction, str) and str(reduction) == "stats"):
         raise TypeError("for several statistics pass a list of their names, such as ['min', 'max']")
     if isinstance(reduction, list | tuple):
         names = checked_names(reduction)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from dpreduce._runtime.tracing import as_operator, is_traced
 from dpreduce._streaming.stages import Stages
 
 P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
 
 # By their paths in dpreduce, which are also those in dpnp.
 REDUCTIONS: dict[str, Callable[..., Any]] = {}
@@ -59,6 +60,6 @@ def reduction(describe: Callable[P, Call]) -> Callable[P, Any]:
     return listed(public(describe), describe.__name__)
 
 
-def listed(function: Callable[P, Any], path: str) -> Callable[P, Any]:
+def listed(function: F, path: str) -> F:
     REDUCTIONS[path] = function
     return function

@@ -11,6 +11,7 @@ from dpreduce._algorithms.scan.task import Window
 from dpreduce._arrays import is_lazy
 from dpreduce._arrays.base import View
 from dpreduce._core.fork import imported
+from dpreduce._core.help import ONE_AXIS, SAME_SHAPE, array_function
 from dpreduce._core.layout import as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
@@ -18,7 +19,21 @@ from dpreduce._runtime.arguments import as_integer, view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
+_WINDOW_TEXTS = {
+    "window": "int: How many elements a window holds.",
+    "axis": "int: The axis that the window moves along.",
+    "min_count": "int, optional: A window with fewer elements gives NaN. The default is `window`. "
+    "Elements that `where` leaves out do not count, and nor does NaN in a nan-reduction.",
+    "center": "bool: Whether the window lies around its element. An even one then has one more "
+    "element before it than after it.",
+}
 
+
+@array_function(  # type: ignore[arg-type]
+    SAME_SHAPE,
+    ONE_AXIS
+    | {"reverse": "bool: Whether to run from the end. An index still counts from the start."},
+)
 @untraceable
 @repeatable
 def scan(
@@ -30,18 +45,21 @@ def scan(
     out: Any = None,
     **keywords: Any,
 ) -> Any:
-    """The running value of a reduction: each result is that of the elements up to its own.
+    """The running value of any reduction. Each result is that of the elements up to its own.
 
-    Args:
-        reduction: A reduction or its name. A list of names, as in `stats`, gives a named tuple.
-        axis: With None the scan runs through all of `x` in C order, and gives a vector.
-        reverse: Runs from the end. An index still counts from the start.
-        out: It may be `x` itself.
-        keywords: The reduction's own, such as `ddof`, `weights` or `where`.
+    With `out=x` it works in place. With `axis=None` the result is a vector.
+
+    Examples
+    --------
+    >>> dr.scan([3, 1, 4, 1, 5], "max")
+    array([3, 3, 4, 4, 5])
+    >>> dr.scan([3, 1, 4, 1, 5], "argmin", reverse=True)
+    array([1, 1, 3, 3, 4])
     """
     return run(x, reduction, axis, out, keywords, reverse=bool(reverse))
 
 
+@array_function(SAME_SHAPE, _WINDOW_TEXTS)  # type: ignore[arg-type]
 @untraceable
 @repeatable
 def moving(
@@ -55,15 +73,17 @@ def moving(
     out: Any = None,
     **keywords: Any,
 ) -> Any:
-    """A reduction of the window that ends at each element. The cost does not grow with the window.
+    """Any reduction of the window that ends at each element.
 
-    The result has the shape of `x` and a float type, even for an index, which counts along the
-    whole axis. The other arguments are those of `scan`.
+    The cost does not grow with the window. The result has a float type, even for an index, which
+    counts along the whole axis.
 
-    Args:
-        min_count: A window with fewer elements gives NaN. The default is `window`. Elements that
-            `where` leaves out do not count, and nor does NaN in a nan-reduction.
-        center: The window lies around its element. An even one has one more before it than after.
+    Examples
+    --------
+    >>> dr.moving([1, 3, 5, 10], 2, "mean")
+    array([nan, 2. , 4. , 7.5])
+    >>> dr.moving([1, 3, 5, 10], 3, "max", min_count=1, center=True)
+    array([ 3.,  5., 10., 10.])
     """
     if axis is None:
         raise TypeError("moving takes one integer axis, not None")

@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from dpreduce._core.dtypes import code_of
+from dpreduce._core.names import (
+    Activation,
+    Combiner,
+    Reducer,
+)
 
-ACTIVATIONS = ("relu", "gelu", "sigmoid", "tanh", "silu")
-REDUCERS = ("sum", "mean", "max", "min", "argmax", "argmin", "logsumexp")
+ACTIVATIONS: tuple[str, ...] = get_args(Activation)
+REDUCERS: tuple[str, ...] = get_args(Reducer)
 # Reducers that one state serves. The first of each keeps all that the other needs.
 SHARED_STATES = (("sum", "mean"), ("argmax", "max"), ("argmin", "min"), ("logsumexp",))
-COMBINERS = ("sum", "prod", "max", "min")
+COMBINERS: tuple[str, ...] = get_args(Combiner)
 
 # Sizes and strides list the batch dimensions, of which there are at least two, and then these.
 ROWS, COLUMNS, DEPTH = -3, -2, -1

@@ -9,10 +9,18 @@ from dpreduce._algorithms.reduce import rules
 from dpreduce._algorithms.reduce.call import Call, Extras, summary
 from dpreduce._algorithms.reduce.public import reduction
 from dpreduce._arrays.base import View
+from dpreduce._core.help import REDUCED, array_function
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
 from dpreduce._runtime.arguments import broadcast, companion, view_of, weighted_axes
 
+_TEXTS = {
+    "weights": "array_like, optional: It has the shape of `a`, or of the axes in the order given, "
+    "or it has as many dimensions as `a` and broadcasts to it.",
+    "returned": "bool: Whether to return a tuple of the average and the sum of the weights.",
+}
 
+
+@array_function(REDUCED, _TEXTS)
 @reduction
 def average(
     a: Any,
@@ -22,10 +30,15 @@ def average(
     *,
     keepdims: bool = False,
 ) -> Call:
-    """sum(a * weights) / sum(weights) over the given axes, and with `returned` that divisor too.
+    """The weighted mean `sum(a * weights) / sum(weights)` over the given axes.
 
-    `weights` has the shape of `a`, or of the axes in the order that they are listed, or as many
-    dimensions as `a` and broadcasts to it. Weights that sum to zero raise ZeroDivisionError.
+    Weights that sum to zero raise ZeroDivisionError, and the call waits for a device to find that
+    out.
+
+    Examples
+    --------
+    >>> dr.average([[1, 2], [3, 4]], axis=1, weights=[3, 1])
+    array([1.25, 3.25])
     """
     source = view_of(a)
     kind = source.kind
@@ -48,6 +61,7 @@ def average(
     return Call(rule, source, listed, None, None, keepdims, extras=extras)
 
 
+@array_function(REDUCED, _TEXTS)
 @reduction
 def nanaverage(
     a: Any,
@@ -57,9 +71,14 @@ def nanaverage(
     *,
     keepdims: bool = False,
 ) -> Call:
-    """`average` of the numbers. A NaN is left out together with its weight.
+    """The weighted mean over the given axes, with each NaN and its weight left out.
 
     A slice with no weight left gives NaN, and raises nothing.
+
+    Examples
+    --------
+    >>> dr.nanaverage([[1.0, np.nan], [3.0, 4.0]], axis=1, weights=[3, 1])
+    array([1.  , 3.25])
     """
     source = view_of(a)
     kind, listed = source.kind, None if axis is None else as_axis(axis)

@@ -8,11 +8,17 @@ from dpreduce._algorithms.reduce.call import Call, Extras, summary
 from dpreduce._algorithms.reduce.functions.basic import spread
 from dpreduce._algorithms.reduce.public import reduction
 from dpreduce._arrays.base import View
+from dpreduce._core.help import ONE_AXIS, REDUCED, array_function
 from dpreduce._core.layout import Axis
 from dpreduce._core.warnings import warn
 from dpreduce._runtime.arguments import as_number, view_of
 
+FILL_VALUE = {
+    "fill_value": "-1 or None: With -1, a slice that has no index gives -1, and does not raise."
+}
 
+
+@array_function(REDUCED)
 @reduction
 def nansum(
     a: Any,
@@ -23,10 +29,17 @@ def nansum(
     initial: Any = None,
     where: Any = True,
 ) -> Call:
-    """`sum`, with NaN taken for zero."""
+    """The sum over the given axes, with NaN left out. A slice of NaN alone gives 0.
+
+    Examples
+    --------
+    >>> dr.nansum([[1.0, np.nan], [3.0, 4.0]], axis=1)
+    array([1., 7.])
+    """
     return Call(rules.NANSUM, a, axis, dtype, out, keepdims, where, initial)
 
 
+@array_function(REDUCED)
 @reduction
 def nanprod(
     a: Any,
@@ -37,10 +50,17 @@ def nanprod(
     initial: Any = None,
     where: Any = True,
 ) -> Call:
-    """`prod`, with NaN taken for one."""
+    """The product over the given axes, with NaN left out. A slice of NaN alone gives 1.
+
+    Examples
+    --------
+    >>> dr.nanprod([[1.0, np.nan], [3.0, 4.0]], axis=1)
+    array([ 1., 12.])
+    """
     return Call(rules.NANPROD, a, axis, dtype, out, keepdims, where, initial)
 
 
+@array_function(REDUCED)
 @reduction
 def nanmax(
     a: Any,
@@ -50,10 +70,19 @@ def nanmax(
     initial: Any = None,
     where: Any = True,
 ) -> Call:
-    """The largest number. A slice of NaN alone gives NaN, and on the host a RuntimeWarning."""
+    """The largest element over the given axes, with NaN left out.
+
+    A slice of NaN alone gives NaN, and on the host a RuntimeWarning.
+
+    Examples
+    --------
+    >>> dr.nanmax([[1.0, np.nan], [3.0, 4.0]], axis=1)
+    array([1., 4.])
+    """
     return _extreme(rules.NANMAX, a, axis, out, keepdims, where, initial)
 
 
+@array_function(REDUCED)
 @reduction
 def nanmin(
     a: Any,
@@ -63,10 +92,19 @@ def nanmin(
     initial: Any = None,
     where: Any = True,
 ) -> Call:
-    """The smallest number. A slice of NaN alone gives NaN, and on the host a RuntimeWarning."""
+    """The smallest element over the given axes, with NaN left out.
+
+    A slice of NaN alone gives NaN, and on the host a RuntimeWarning.
+
+    Examples
+    --------
+    >>> dr.nanmin([[1.0, np.nan], [3.0, 4.0]], axis=1)
+    array([1., 3.])
+    """
     return _extreme(rules.NANMIN, a, axis, out, keepdims, where, initial)
 
 
+@array_function(REDUCED, ONE_AXIS | FILL_VALUE)
 @reduction
 def nanargmax(
     a: Any,
@@ -76,13 +114,20 @@ def nanargmax(
     keepdims: bool = False,
     fill_value: Literal[-1] | None = None,
 ) -> Call:
-    """The index of the first largest number.
+    """The index of the first largest element along an axis, with NaN left out.
 
-    A slice of NaN alone raises ValueError, or with `fill_value=-1` gives -1.
+    A slice of NaN alone raises ValueError, and the call waits for a device to find that out. With
+    `fill_value=-1` it does neither.
+
+    Examples
+    --------
+    >>> dr.nanargmax([[np.nan, 2.0], [np.nan, np.nan]], axis=1, fill_value=-1)
+    array([ 1, -1])
     """
     return _position(rules.NANARGMAX, a, axis, out, keepdims, fill_value)
 
 
+@array_function(REDUCED, ONE_AXIS | FILL_VALUE)
 @reduction
 def nanargmin(
     a: Any,
@@ -92,13 +137,20 @@ def nanargmin(
     keepdims: bool = False,
     fill_value: Literal[-1] | None = None,
 ) -> Call:
-    """The index of the first smallest number.
+    """The index of the first smallest element along an axis, with NaN left out.
 
-    A slice of NaN alone raises ValueError, or with `fill_value=-1` gives -1.
+    A slice of NaN alone raises ValueError, and the call waits for a device to find that out. With
+    `fill_value=-1` it does neither.
+
+    Examples
+    --------
+    >>> dr.nanargmin([[np.nan, 2.0], [3.0, 4.0]], axis=1)
+    array([1, 0])
     """
     return _position(rules.NANARGMIN, a, axis, out, keepdims, fill_value)
 
 
+@array_function(REDUCED)
 @reduction
 def nanmean(
     a: Any,
@@ -109,10 +161,17 @@ def nanmean(
     *,
     where: Any = True,
 ) -> Call:
-    """The mean of the numbers; NaN if there are none."""
+    """The mean over the given axes, with NaN left out. A slice of NaN alone gives NaN.
+
+    Examples
+    --------
+    >>> dr.nanmean([[1.0, np.nan], [3.0, 4.0]], axis=1)
+    array([1. , 3.5])
+    """
     return Call(rules.NANMEAN, a, axis, dtype, out, keepdims, where)
 
 
+@array_function(REDUCED)
 @reduction
 def nanvar(
     a: Any,
@@ -126,10 +185,20 @@ def nanvar(
     mean: Any = None,
     correction: float | None = None,
 ) -> Call:
-    """`var` of the numbers."""
+    """The variance over the given axes, with NaN left out.
+
+    It is the sum of the squared deviations from the mean, divided by the count of the elements that
+    are not NaN, less `ddof`. It is NaN unless that divisor is positive.
+
+    Examples
+    --------
+    >>> dr.nanvar([[1.0, np.nan], [3.0, 4.0]], axis=1)
+    array([0.  , 0.25])
+    """
     return spread(rules.NANVAR, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
 
+@array_function(REDUCED)
 @reduction
 def nanstd(
     a: Any,
@@ -143,7 +212,16 @@ def nanstd(
     mean: Any = None,
     correction: float | None = None,
 ) -> Call:
-    """`std` of the numbers."""
+    """The standard deviation over the given axes, with NaN left out.
+
+    It is the square root of `nanvar`, and is NaN unless a slice has more than `ddof` elements that
+    are not NaN.
+
+    Examples
+    --------
+    >>> dr.nanstd([[1.0, np.nan], [3.0, 4.0]], axis=1)
+    array([0. , 0.5])
+    """
     return spread(rules.NANSTD, a, axis, dtype, out, keepdims, ddof, correction, where, mean)
 
 

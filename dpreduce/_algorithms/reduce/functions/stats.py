@@ -2,7 +2,7 @@
 
 import functools
 from collections import namedtuple
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,20 +10,36 @@ from dpreduce._algorithms.reduce import rules
 from dpreduce._algorithms.reduce.call import Call, Extras, summary
 from dpreduce._algorithms.reduce.fields import EXTREMES, FIELDS, field_rule
 from dpreduce._algorithms.reduce.functions.nan import (
+    FILL_VALUE,
     allows_no_index,
     require_numbers,
     warn_of_all_nan,
 )
 from dpreduce._algorithms.reduce.public import public
 from dpreduce._arrays.base import View
+from dpreduce._core.help import documented
 from dpreduce._core.layout import Axis
+from dpreduce._core.names import (
+    Statistic,
+    Statistics,
+)
 from dpreduce._runtime.arguments import degrees, mask_view, view_of
 
+NAMES = {
+    "names": "list of str: Any of sum, mean, var, std, min, max, argmin and argmax, each also "
+    'with "nan" before it, and ptp, count_nonzero and count. The last is the number of '
+    "elements that are neither NaN nor left out."
+}
 
+
+@documented(
+    "named tuple: An array for each name, in their order. Each is what that function gives.",
+    FILL_VALUE | NAMES,
+)
 @public
 def stats(
     x: Any,
-    names: Sequence[str],
+    names: Statistic | Statistics,
     axis: Axis = None,
     *,
     keepdims: bool = False,
@@ -31,14 +47,16 @@ def stats(
     ddof: float = 0,
     fill_value: Literal[-1] | None = None,
 ) -> Call:
-    """The named reductions of `x`, as a named tuple in that order, from one pass over it.
-
-    The names are sum, mean, var, std, min, max, argmin and argmax, each also with "nan" before it,
-    and ptp and count_nonzero. Each field is what that function gives. "count" is the number of
-    elements that are neither NaN nor left out.
+    """Several reductions of one array, from one pass over it.
 
     If `where` leaves a slice empty, its extremes raise ValueError, except that nanmin and nanmax of
-    floats are NaN. With `fill_value=-1`, an index is -1 where it would otherwise raise.
+    floats are NaN.
+
+    Examples
+    --------
+    >>> found = dr.stats([[1, 2], [3, 4]], ["min", "mean"], axis=0)
+    >>> found.min, found.mean
+    (array([1, 2]), array([2., 3.]))
     """
     source = view_of(x)
     mask = None if where is True else mask_view(where, source)

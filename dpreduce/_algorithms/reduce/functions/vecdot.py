@@ -1,7 +1,7 @@
 """vecdot: dot products along one axis of two arrays that broadcast."""
 
 import math
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, get_args
 
 from numpy.exceptions import AxisError
 
@@ -9,12 +9,29 @@ from dpreduce._algorithms.reduce import rules
 from dpreduce._algorithms.reduce.call import Call, Extras
 from dpreduce._algorithms.reduce.public import reduction
 from dpreduce._arrays.base import View
+from dpreduce._core.help import REDUCED, array_function
 from dpreduce._core.layout import contiguous_strides
+from dpreduce._core.names import (
+    Casting,
+)
 from dpreduce._runtime.arguments import beside, broadcast, companion, core_axes, view_of
 
-_CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+_CASTINGS = get_args(Casting)
+VECTORS = {
+    "x1": "array_like: The first vectors, which are conjugated. The work is done where they lie.",
+    "x2": "array_like: The second vectors, beside the first.",
+    "axis": "int: The axis that the vectors lie along, which is the last by default.",
+}
+_TEXTS = VECTORS | {
+    "casting": "str: Which casts to `dtype` and `out` are allowed, as in NumPy.",
+    "order": 'str: How the result lies in memory: "C", "F", "A" or "K", as in NumPy.',
+    "subok": "bool: Only the default is supported, as in dpnp.",
+    "signature": "None: Only the default is supported, as in dpnp.",
+    "axes": "list of int, optional: An axis of `x1` and one of `x2`, in place of `axis`.",
+}
 
 
+@array_function(REDUCED, _TEXTS)
 @reduction
 def vecdot(
     x1: Any,
@@ -22,7 +39,7 @@ def vecdot(
     /,
     out: Any = None,
     *,
-    casting: str = "same_kind",
+    casting: Casting = "same_kind",
     order: str = "K",
     dtype: Any = None,
     subok: bool = True,
@@ -30,10 +47,12 @@ def vecdot(
     axes: Any = None,
     axis: SupportsIndex | None = None,
 ) -> Call:
-    """sum(conj(x1) * x2) along `axis`, which is the last by default; the other axes broadcast.
+    """The dot products `sum(conj(x1) * x2)` along one axis. The other axes broadcast.
 
-    `axes` names an axis for each input instead. `casting` says what `dtype` and `out` may be, and
-    `order` how the result lies in memory.
+    Examples
+    --------
+    >>> dr.vecdot([[1, 2], [3, 4]], [10, 1])
+    array([12, 34])
     """
     if subok is not True or signature is not None:
         raise NotImplementedError("subok= and signature= are only supported with their defaults")

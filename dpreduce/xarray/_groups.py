@@ -1,0 +1,177 @@
+"""groupby and resample. xarray's groupers number the groups, and `group_reduce` does the rest."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.groupers import UniqueGrouper
+
+import dpreduce
+from dpreduce.xarray._labels import (
+    Dims,
+    Names,
+    by_xarray,
+    coords_without,
+    is_numeric,
+    listed,
+    mapped,
+)
+from dpreduce.xarray._places import beside, on_host
+from dpreduce.xarray._reductions import COUNT, Reduction, Reductions
+
+GROUP = "__group__"  # the dimension of all the groups, until they get their names
+MEMBER = "__member__"  # all the dimensions of the labels, as one
+
+
+class GroupBy(Reductions):
+    """The groups of `obj.dr.groupby(...)` or `obj.dr.resample(...)`. An empty one gives NaN."""
+
+    def __init__(self, obj: Any, groupers: Sequence[tuple[Any, Any]]) -> None:
+        keys = [_key(obj, given) for given, _ in groupers]
+        encoded = [
+            (grouper or UniqueGrouper()).factorize(key)
+            for key, (_, grouper) in zip(keys, groupers, strict=True)
+        ]
+        self._whole, self._obj = (
+            obj,
+            obj.drop_vars([x.name for x in keys if x.name in getattr(obj, "data_vars", ())]),
+        )
+        names = [x.unique_coord.dims[0] for x in encoded]
+        self._coords = {
+            name: (name, x.full_index, x.unique_coord.attrs)
+            for name, x in zip(names, encoded, strict=True)
+        }
+        self._sizes = {name: len(index) for name, index, _ in self._coords.values()}
+        labels = xr.Variable((), 0)
+        for x in encoded:
+            codes = xr.Variable(x.codes.dims, x.codes.values.astype("i8"))
+            labels = (labels * len(x.full_index) + codes).where((labels >= 0) & (codes >= 0), -1)
+        if not set(labels.dims) <= set(obj.dims):
+            raise NotImplementedError("groups that overlap are not supported")
+        self._labels, self._size = labels, math.prod(self._sizes.values())
+        self._has_members = (
+            dpreduce.group_reduce(labels.data, labels.data, "count", axis=None, size=self._size) > 0
+        )
+        if not self._has_members.any():
+            raise ValueError("no value belongs to any group")
+
+    def _reduce(self, reduction: Reduction, dim: Dims, keep_attrs: bool | None) -> Any:
+        obj, grouped = self._obj, self._labels.dims
+        dims = grouped if dim is None else listed(dim, obj.dims)
+        if not set(grouped) & set(dims):
+            found = self._whole.dr._reduce(reduction, dims, keep_attrs)
+            return mapped(found, self._covering, found.coords, keep_attrs)
+        if not set(grouped) <= set(dims):
+            raise NotImplementedError(f"dim= must name all of the labels' dimensions {grouped}")
+
+        def compute(variable: Any) -> Any:
+            covers = bool(set(grouped) & set(variable.dims))
+            variable = self._covering(variable) if covers else variable
+            own = tuple(name for name in variable.dims if name in dims)
+            if covers and is_numeric(variable):
+                found = self._ours(reduction, variable, own)
+            elif (found := self._xarrays(reduction, variable, own)) is None:
+                return None
+            return self._named(found, variable.dims)
+
+        coords = reduction.coords(coords_without(obj, dims).assign(self._coords))
+        return mapped(obj, compute, coords, keep_attrs)
+
+    def _covering(self, variable: Any) -> Any:
+        """Repeated along those of the labels' dimensions that it lacks."""
+        lacking = {name: n for name, n in self._labels.sizes.items() if name not in variable.dims}
+        return variable.set_dims({**lacking, **variable.sizes}) if lacking else variable
+
+    def _ours(self, reduction: Reduction, variable: Any, dims: Names) -> Any:
+        if reduction.name in ("median", "quantile"):
+            return self._one_by_one(reduction, variable, dims)
+        labels = self._labels.set_dims({name: variable.sizes[name] for name in dims}).data
+        axes = variable.get_axis_num(dims)
+        data = dpreduce.group_reduce(
+            variable.data,
+            labels,
+            reduction.own_name(variable),
+            axis=axes,
+            size=self._size,
+            **reduction.own_keywords,
+        )
+        found = xr.Variable(
+            [GROUP if x == dims[0] else x for x in variable.dims if x not in dims[1:]], data
+        )
+        if least := reduction.least_count(variable):
+            return found.where(self._ours(COUNT, variable, dims) >= least)
+        return self._without_empty(found)
+
+    def _one_by_one(self, reduction: Reduction, variable: Any, dims: Names) -> Any:
+        """Order statistics have no grouped kernel, so each group is gathered in turn."""
+        labels = self._labels
+        if labels.ndim > 1:
+            variable = variable.stack({MEMBER: labels.dims})
+        along = MEMBER if labels.ndim > 1 else labels.dims[0]
+        reduced = (along, *(name for name in dims if name not in labels.dims))
+        order = np.argsort(labels.data, axis=None, kind="stable")
+        bounds = np.searchsorted(labels.data.ravel()[order], np.arange(self._size + 1))
+        # An empty group borrows an element, and is masked afterwards.
+        members = [x if x.size else order[:1] for x in np.split(order, bounds)[1:-1]]
+        found = [reduction.along(_taken(variable, along, x), reduced) for x in members]
+        return self._without_empty(xr.Variable.concat(found, GROUP))
+
+    def _without_empty(self, found: Any) -> Any:
+        if self._has_members.all():
+            return found
+        return found.where(xr.Variable(GROUP, beside(self._has_members, found.data)))
+
+    def _xarrays(self, reduction: Reduction, variable: Any, dims: Names) -> Any:
+        grouped = self._labels.dims
+        if grouped[0] in dims:
+            variable = variable.stack({MEMBER: grouped})
+
+        def call(alone: Any) -> Any:
+            reduced = [MEMBER, *(name for name in dims if name not in grouped)]
+            found = reduction.by_xarray(alone.groupby(GROUP), reduced)
+            return found.reindex({GROUP: np.arange(self._size)})
+
+        labels = self._labels.where(self._labels >= 0).stack({MEMBER: grouped})
+        return by_xarray(variable, call, {GROUP: labels})
+
+    def _named(self, found: Any, before: Names) -> Any:
+        """Splits the groups by their variables, and gives the dimensions xarray's order."""
+        if GROUP not in found.dims:
+            return found
+        found, names, grouped = (
+            found.unstack({GROUP: self._sizes}),
+            list(self._sizes),
+            self._labels.dims,
+        )
+        if len(names) > 1:
+            return found.transpose(..., *names)
+        others = [x for x in found.dims if x not in (*names, "quantile")]
+        if isinstance(self._obj, xr.Dataset):
+            return found.transpose(*names, ...)
+        if len(grouped) > 1:
+            return found.transpose(*others, *names, ...)
+        return found.transpose(
+            *(names[0] if x in grouped else x for x in before if x in (*others, *grouped)), ...
+        )
+
+
+def _key(obj: Any, given: Any) -> Any:
+    """The labels, in the host's memory."""
+    key = given if isinstance(given, xr.DataArray) else obj[given]
+    if not key.ndim or not key.size:
+        raise ValueError(f"groups need labels along a dimension, and these have shape {key.shape}")
+    listed(key.dims, obj.dims)
+    xr.align(obj, key, join="exact", copy=False)
+    key = key.rename(key.name or "group")
+    return key.copy(data=on_host(key.data)) if is_numeric(key) else key.compute()
+
+
+def _taken(variable: Any, dim: Any, indices: np.ndarray) -> Any:
+    """A run of neighbours needs no copy."""
+    is_run = indices[-1] - indices[0] == len(indices) - 1
+    key = slice(int(indices[0]), int(indices[-1]) + 1) if is_run else indices
+    return xr.Variable(
+        variable.dims, variable.data[(slice(None),) * variable.get_axis_num(dim) + (key,)]
+    )

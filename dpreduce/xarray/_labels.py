@@ -1,0 +1,60 @@
+"""Puts names, coordinates and attributes around results, as xarray does."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from types import EllipsisType
+from typing import Any
+
+import xarray as xr
+
+Dims = str | Iterable[Hashable] | EllipsisType | None
+Names = tuple[Hashable, ...]
+
+
+def listed(dim: Dims, present: Collection[Hashable]) -> Names:
+    if dim is None or dim is ...:
+        return tuple(present)
+    dims = (
+        tuple(dict.fromkeys(dim))
+        if isinstance(dim, Iterable) and not isinstance(dim, str)
+        else (dim,)
+    )
+    if missing := [name for name in dims if name not in present]:
+        raise ValueError(f"the dimensions {missing} are not among {tuple(present)}")
+    return dims
+
+
+def is_numeric(variable: Any) -> bool:
+    """pandas' extension types, times and text are left to xarray."""
+    dtype = variable.dtype
+    return getattr(dtype, "kind", None) in tuple("biufc") and not hasattr(dtype, "na_value")
+
+
+def coords_without(obj: Any, dims: Collection[Hashable]) -> Any:
+    coords = obj.coords.to_dataset()
+    return coords.drop_dims([name for name in dims if name in coords.dims]).coords
+
+
+def mapped(obj: Any, compute: Callable[[Any], Any], coords: Any, keep_attrs: bool | None) -> Any:
+    """`compute` takes each Variable of the data, and gives the new one, or None to drop it."""
+    if keep_attrs is None:
+        keep_attrs = xr.get_options()["keep_attrs"] is not False
+
+    def result(variable: Any) -> Any:
+        found = compute(variable)
+        if found is not None:
+            found = found.copy(deep=False)
+            found.attrs, found.encoding = variable.attrs if keep_attrs else {}, {}
+        return found
+
+    if isinstance(obj, xr.DataArray):
+        if (found := result(obj.variable)) is None:
+            raise TypeError(f"this reduction is not defined for values of type {obj.dtype}")
+        return xr.DataArray(found, coords, name=obj.name)
+    results = {name: result(array.variable) for name, array in obj.data_vars.items()}
+    kept = {name: found for name, found in results.items() if found is not None}
+    return xr.Dataset(kept, coords, obj.attrs if keep_attrs else None)
+
+
+def by_xarray(variable: Any, call: Callable[[Any], Any], coords: Any = None) -> Any:
+    """What `call` makes of a Dataset with this one variable, which it may drop."""
+    return call(xr.Dataset({"__values__": variable}, coords)).variables.get("__values__")

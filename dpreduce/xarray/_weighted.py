@@ -1,0 +1,163 @@
+"""weighted. Products and deviations are fused, and so never stored."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import xarray as xr
+
+import dpreduce
+from dpreduce._arrays import is_lazy
+from dpreduce.xarray._labels import Dims, coords_without, is_numeric, listed, mapped
+from dpreduce.xarray._places import beside
+from dpreduce.xarray._reductions import Reduction, described
+
+# Takes the data, weights that broadcast to them, the axes, and whether to leave NaN out.
+Formula = Callable[[Any, Any, tuple[int, ...], bool], Any]
+_fused = functools.cache(dpreduce.fuse)
+
+
+def _sum(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
+    return (dpreduce.nansum if skips_nan else dpreduce.sum)(x * weights, axes)
+
+
+def _sum_of_weights(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
+    return dpreduce.sum((x == x) * weights, axes)
+
+
+def _mean(
+    x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool, keepdims: bool = False
+) -> Any:
+    mean = dpreduce.nanaverage(x, axes, weights, keepdims=keepdims)
+    if skips_nan or x.dtype.kind not in "fc":
+        return mean
+    # Times one, or times NaN. `average` would raise for weights that sum to zero.
+    return mean * dpreduce.prod(x.real.clip(1, 1), axes, keepdims=keepdims)
+
+
+def _sum_of_squares(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
+    return _sum((x - _mean(x, weights, axes, skips_nan, True)) ** 2, weights, axes, skips_nan)
+
+
+def _var(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
+    return dpreduce.nanaverage((x - _mean(x, weights, axes, skips_nan, True)) ** 2, axes, weights)
+
+
+def _std(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
+    return _var(x, weights, axes, skips_nan) ** 0.5
+
+
+class Weighted:
+    """The data of `obj.dr.weighted(weights)`. Where no weight is left, a mean is NaN."""
+
+    def __init__(self, obj: Any, weights: Any) -> None:
+        if not isinstance(weights, xr.DataArray):
+            raise ValueError(f"weights must be a DataArray, not {type(weights).__name__}")
+        if dpreduce.stats(weights.data, ["count"]).count != weights.size:
+            raise ValueError(
+                "weights cannot hold missing values; `weights.fillna(0)` replaces them"
+            )
+        self._obj, self._weights = xr.align(obj, weights, join="inner", copy=False)
+
+    @described
+    def mean(
+        self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
+    ) -> Any:
+        """The weighted mean over the named dimensions.
+
+        Examples
+        --------
+        >>> x, w = (xr.DataArray(v, dims="t") for v in ([0.0, 5.0], [4, 1]))
+        >>> x.dr.weighted(w).mean().item()
+        1.0
+        """
+        return self._reduce(_mean, dim, skipna, keep_attrs)
+
+    @described
+    def sum(
+        self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
+    ) -> Any:
+        """The sum of each value times its weight.
+
+        Examples
+        --------
+        >>> x, w = (xr.DataArray(v, dims="t") for v in ([0.0, 5.0], [4, 1]))
+        >>> x.dr.weighted(w).sum().item()
+        5.0
+        """
+        return self._reduce(_sum, dim, skipna, keep_attrs)
+
+    @described
+    def sum_of_weights(self, dim: Dims = None, *, keep_attrs: bool | None = None) -> Any:
+        """The total weight of the values that are not NaN, or NaN if that is zero.
+
+        Examples
+        --------
+        >>> x, w = (xr.DataArray(v, dims="t") for v in ([0.0, 5.0], [4, 1]))
+        >>> x.dr.weighted(w).sum_of_weights().item()
+        5.0
+        """
+        return self._reduce(_sum_of_weights, dim, None, keep_attrs)
+
+    @described
+    def sum_of_squares(
+        self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
+    ) -> Any:
+        """The weighted sum of the squared deviations from the weighted mean.
+
+        Examples
+        --------
+        >>> x, w = (xr.DataArray(v, dims="t") for v in ([0.0, 5.0], [4, 1]))
+        >>> x.dr.weighted(w).sum_of_squares().item()
+        20.0
+        """
+        return self._reduce(_sum_of_squares, dim, skipna, keep_attrs)
+
+    @described
+    def var(
+        self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
+    ) -> Any:
+        """The weighted variance over the named dimensions.
+
+        Examples
+        --------
+        >>> x, w = (xr.DataArray(v, dims="t") for v in ([0.0, 5.0], [4, 1]))
+        >>> x.dr.weighted(w).var().item()
+        4.0
+        """
+        return self._reduce(_var, dim, skipna, keep_attrs)
+
+    @described
+    def std(
+        self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
+    ) -> Any:
+        """The weighted standard deviation over the named dimensions.
+
+        Examples
+        --------
+        >>> x, w = (xr.DataArray(v, dims="t") for v in ([0.0, 5.0], [4, 1]))
+        >>> x.dr.weighted(w).std().item()
+        2.0
+        """
+        return self._reduce(_std, dim, skipna, keep_attrs)
+
+    def _reduce(
+        self, formula: Formula, dim: Dims, skipna: bool | None, keep_attrs: bool | None
+    ) -> Any:
+        obj, weights = self._obj, self._weights.variable
+        dims = listed(dim, dict.fromkeys((*obj.dims, *weights.dims)))
+
+        def compute(variable: Any) -> Any:
+            if not is_numeric(variable):
+                raise TypeError(f"values of type {variable.dtype} cannot be weighted")
+            sizes = {**variable.sizes, **weights.sizes}
+            x = variable.set_dims(sizes).data if len(sizes) > variable.ndim else variable.data
+            spread = beside(weights.set_dims(list(sizes)).data, x)
+            axes = tuple(axis for axis, name in enumerate(sizes) if name in dims)
+            skips_nan = Reduction("", {"skipna": skipna}).skips_nan(variable)
+            data = (formula if is_lazy(x) else _fused(formula))(x, spread, axes, skips_nan)
+            found = xr.Variable([name for name in sizes if name not in dims], data)
+            return found.where(found != 0) if formula is _sum_of_weights else found
+
+        coords = coords_without(obj, dims).merge(coords_without(self._weights, dims)).coords
+        return mapped(obj, compute, coords, keep_attrs)

@@ -1,0 +1,244 @@
+"""`obj.dr` against xarray's own methods: values, types, coordinates and attributes."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+xr = pytest.importorskip("xarray")
+
+from xarray.groupers import BinGrouper, SeasonGrouper, UniqueGrouper  # noqa: E402
+
+import dpreduce.xarray  # noqa: E402, F401
+
+on_the_host = pytest.mark.backend("host")
+SKIPPING = ["sum", "prod", "mean", "var", "std", "min", "max", "median"]
+REDUCTIONS = [*SKIPPING, "count", "any", "all"]
+WINDOWED = ["sum", "prod", "mean", "var", "std", "min", "max", "count"]
+WEIGHTED = ["mean", "sum", "sum_of_weights", "sum_of_squares", "var", "std"]
+
+
+def field(dtype="f8"):
+    rng = np.random.default_rng(0)
+    values = rng.normal(1, 0.5, (4, 40, 3))
+    values[rng.random(values.shape) < 0.2] = values[1, :, 2] = np.nan
+    # No day lies in March.
+    days = xr.date_range("2001-01-05", periods=60, freq="3D")
+    time = days[days.month != 3][:40]
+    coords = {
+        "time": ("time", time, {"axis": "T"}),
+        "lat": ("lat", [-60.0, -20, 20, 60], {"units": "degrees"}),
+        "height": 2,
+        "phase": ("time", np.where(np.arange(40) % 7, np.arange(40) % 3, np.nan), {"kind": "code"}),
+        "region": (("lat", "lon"), np.array(list("abcabbccabca")).reshape(4, 3)),
+    }
+    dims = "lat", "time", "lon"
+    return xr.DataArray(values.astype(dtype), coords, dims, "warmth", {"units": "K"})
+
+
+def dataset():
+    x = field()
+    others = {
+        "whole": (x.fillna(0) * 9).astype("i4").isel(lon=0, drop=True).T.variable,
+        "flag": (x > 1).variable,
+        "still": x.isel(time=0, drop=True).variable,
+        "number": ((), 3.0, {"a": 1}),
+    }
+    return xr.Dataset({"warmth": x, **others}, attrs={"title": "a test"})
+
+
+OBJECTS = {"array": field, "dataset": dataset}
+
+
+def agree(obj, call, place=lambda x: x, fetch=np.asarray):
+    """`call` takes the object, or its accessor. xarray's accelerators vary in their corners."""
+    plain = {"use_flox": False, "use_bottleneck": False, "use_numbagg": False}
+    with warnings.catch_warnings(), xr.set_options(**plain):
+        warnings.simplefilter("ignore")
+        wanted = call(obj)
+    got = call(place(obj).dr)
+    got = got.copy(data=fetch(got.data)) if isinstance(got, xr.DataArray) else got.compute()
+    single = isinstance(obj, xr.DataArray) and obj.dtype == "f4"
+    xr.testing.assert_allclose(
+        got, wanted, rtol=2e-5 if single else 1e-11, atol=1e-6 * single + 1e-13
+    )
+    xr.testing.assert_identical(xr.zeros_like(got), xr.zeros_like(wanted))
+    if isinstance(obj, xr.Dataset):
+        assert dict(got.dtypes) == dict(wanted.dtypes)
+    else:
+        assert got.dtype == wanted.dtype or single
+
+
+@on_the_host
+@pytest.mark.parametrize("kind", OBJECTS)
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_reductions(kind, name):
+    for dim in None, ..., "time", ["lon", "lat"], []:
+        for keywords in [{}, {"keep_attrs": False}] + [{"skipna": False}] * (name in SKIPPING):
+            agree(OBJECTS[kind](), lambda x: getattr(x, name)(dim, **keywords))  # noqa: B023
+
+
+WEIGHTS = np.cos(np.deg2rad(field().lat)).reset_coords(drop=True)
+CALLS = {
+    "ddof": lambda x: x.std("time", ddof=1),
+    "min_count": lambda x: x.sum("time", min_count=33),
+    "argmax": lambda x: x.argmax("lat"),
+    "argmin with NaN": lambda x: x.argmin("lat", skipna=False),
+    "quantile": lambda x: x.quantile(0.3, "time"),
+    "quantiles": lambda x: x.quantile([0.1, 0.9], ["lat", "time"], method="nearest"),
+    "quantiles with NaN": lambda x: x.quantile([0.5], "lat", skipna=False),
+    "cumsum": lambda x: x.cumsum("time"),
+    "cumsum with NaN": lambda x: x.cumsum(["lon", "lat"], skipna=False),
+    "cumprod": lambda x: x.cumprod("lat"),
+    "months": lambda x: x.groupby("time.month").mean(),
+    "seasons": lambda x: x.groupby("time.season").max(...),
+    "own seasons": lambda x: x.groupby(time=SeasonGrouper(["FMA", "MJJ", "NDJ"])).mean(),
+    "labels with gaps": lambda x: x.groupby("phase").std(["time", "lon"], ddof=1),
+    "labels of two dimensions": lambda x: x.groupby("region").sum(),
+    "medians of two dimensions": lambda x: x.groupby("region").median(),
+    "labels as an array": lambda x: x.groupby(field().time.dt.day > 9).count(),
+    "bins": lambda x: x.groupby(lat=BinGrouper([-90, -70, 0, 90])).sum(),
+    "two labels": lambda x: x.groupby(["phase", "time.month"]).mean(),
+    "two groupers": lambda x: x.groupby(phase=UniqueGrouper(), lat=BinGrouper(2)).min(),
+    "quantiles of groups": lambda x: x.groupby("time.month").quantile([0.2, 0.7]),
+    "groups with min_count": lambda x: x.groupby("time.month").sum(min_count=8),
+    "another dimension": lambda x: x.groupby("time.month").mean("lat"),
+    "periods": lambda x: x.resample(time="MS").mean(),
+    "edges of periods": lambda x: x.resample(time="10D", closed="right", label="right").sum(),
+    "medians of periods": lambda x: x.resample({"time": "MS"}).median(),
+    "window": lambda x: x.rolling(time=4, min_periods=2, center=True).mean(),
+    "long window": lambda x: x.rolling(time=40, min_periods=1).std(ddof=1),
+    "area": lambda x: x.rolling(time=3, lat=2, min_periods=3, center={"time": True}).mean(),
+    "weighted": lambda x: x.weighted(WEIGHTS).mean(["lat", "lon"]),
+    "weighted spread": lambda x: x.weighted(WEIGHTS).std("lat"),
+}
+
+
+@on_the_host
+@pytest.mark.parametrize("kind", OBJECTS)
+@pytest.mark.parametrize("label", CALLS)
+def test_calls(kind, label):
+    obj = OBJECTS[kind]()
+    # xarray itself fails for the others.
+    if kind == "dataset" and label == "weighted":
+        obj = obj[["warmth", "flag", "still"]]
+    elif kind == "dataset" and ("quantile" in label or label == "long window"):
+        obj = obj.drop_vars("flag")
+    agree(obj, CALLS[label])
+
+
+@on_the_host
+@pytest.mark.parametrize("kind", OBJECTS)
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_every_reduction_of_groups(kind, name):
+    agree(OBJECTS[kind](), lambda x: getattr(x.groupby("phase"), name)())
+    agree(OBJECTS[kind](), lambda x: getattr(x.resample(time="MS"), name)())
+
+
+@on_the_host
+@pytest.mark.parametrize("name", WINDOWED)
+def test_every_reduction_of_windows(name):
+    for keywords in {"time": 3}, {"time": 6, "center": True, "min_periods": 1}:
+        agree(field(), lambda x: getattr(x.rolling(**keywords), name)())  # noqa: B023
+    if name not in ("var", "std"):
+        agree(field(), lambda x: getattr(x.rolling(time=3, lon=2, min_periods=4), name)())
+
+
+@on_the_host
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_every_weighted_reduction(name):
+    members = xr.DataArray([1, 0, 2], {"member": list("xyz")}, "member")
+    for weights in WEIGHTS, WEIGHTS[:0:-1], WEIGHTS * members:
+        for keywords in [{}, {"dim": "lat"}] + [{"dim": "lat", "skipna": False}] * (
+            name != "sum_of_weights"
+        ):
+            agree(field(), lambda x: getattr(x.weighted(weights), name)(**keywords))  # noqa: B023
+
+
+@on_the_host
+def test_stats_are_the_single_reductions():
+    for obj in field(), dataset()[["warmth", "whole"]]:
+        found = obj.dr.stats(["max", "count", "std"], "time")
+        for name, got in found._asdict().items():
+            xr.testing.assert_allclose(got, getattr(obj, name)("time"))
+            assert got.attrs == obj.attrs
+
+
+@on_the_host
+@pytest.mark.parametrize("name", ["mean", "max", "count"])
+def test_times_and_text_are_left_to_xarray(name):
+    x = field().isel(lat=0, lon=0, drop=True)
+    obj = xr.Dataset(
+        {"x": x, "when": x.time.variable.to_base_variable(), "word": x.astype(str).astype(object)}
+    )
+    for chosen in lambda x: x, lambda x: x.groupby("time.month"):
+        wanted = getattr(chosen(obj), name)("time")
+        xr.testing.assert_allclose(getattr(chosen(obj.dr), name)("time"), wanted)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "min_count",
+        "quantile",
+        "cumsum",
+        "months",
+        "periods",
+        "medians of periods",
+        "quantiles of groups",
+        "window",
+        "area",
+        "weighted",
+        "weighted spread",
+    ],
+)
+def test_data_stay_on_their_device(lib, label):
+    if lib.module == "torch":
+        pytest.skip("xarray holds no tensors")
+
+    def fetch(data):
+        assert type(data) is lib.xp.ndarray
+        return lib.get(data)
+
+    agree(field("f4"), CALLS[label], lambda x: x.copy(data=lib.put(x.data)), fetch)
+
+
+@on_the_host
+@pytest.mark.parametrize("label", CALLS)
+def test_dask_data_stay_lazy(label):
+    dask = pytest.importorskip("dask")
+
+    def fetch(data):
+        return data.compute(scheduler="sync")
+
+    def refuse(*_, **__):
+        raise AssertionError("it was computed")
+
+    def chunked(x):
+        return x.copy(data=x.chunk(time=7, lat=3).data)
+
+    with dask.config.set(scheduler=refuse):
+        agree(field(), CALLS[label], chunked, fetch)
+
+
+@on_the_host
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda x: x.mean("tiem"), ValueError, "not among"),
+        (lambda x: x.groupby("nothing"), KeyError, "nothing"),
+        (lambda x: x.groupby(field().time[:5]), ValueError, "align"),
+        (lambda x: x.groupby(field().phase * np.nan), ValueError, "group"),
+        (lambda x: x.groupby("region").mean("lat"), NotImplementedError, "all of the labels"),
+        (lambda x: x.groupby(time=SeasonGrouper(["JFM", "FMA"])), NotImplementedError, "overlap"),
+        (lambda x: x.resample(time="MS", lat="D"), ValueError, "one dimension"),
+        (lambda x: x.rolling(time=0), ValueError, "at least 1"),
+        (lambda x: x.rolling(time=2, lat=2).var(), NotImplementedError, "one dimension"),
+        (lambda x: x.weighted(WEIGHTS.where(WEIGHTS > 0.6)), ValueError, "missing values"),
+        (lambda x: x.weighted([1, 2, 3, 4]), ValueError, "DataArray"),
+        (lambda x: x.quantile(50), ValueError, "range"),
+    ],
+)
+def test_bad_input(call, error, words):
+    with pytest.raises(error, match=words):
+        call(field().dr)
