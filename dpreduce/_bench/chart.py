@@ -1,110 +1,138 @@
 """Draws a report's tables, one panel each."""
 
 import io
+import math
 from collections.abc import Callable
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from dpreduce._bench.measure import OURS, Record
+from dpreduce._bench.measure import OURS, Record, lead
 from dpreduce._bench.sweep import FUNCTIONS
-from dpreduce._bench.sweep_table import CLIFF
 
 _MARKERS = "os^D"
 _GUIDE: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 1}
+_BAR = "lightsteelblue"
+_SWEEP_COLUMNS = 3
+# Draws the records into a part of the figure.
+Panel = Callable[[Any, list[Record], Record], None]
 
 
-def draw(sections: list[Record]) -> bytes | None:
-    """An SVG file, if there is anything to show."""
+def draw(sections: list[Record], file_type: str = "svg") -> bytes | None:
+    """An image file, if there is anything to show."""
     panels = [
         (section, name, records)
         for section in sections
         for name, records in section["tables"].items()
-        if name in _PANELS and records
+        if name not in ("keywords", "start") and records
     ]
     if not panels:
         return None
-    heights = [
-        1.2 + 0.24 * len(records) if _PANELS[name] in (_speeds, _leads) else 4
-        for _, name, records in panels
-    ]
-    figure = Figure(figsize=(10, sum(heights)), layout="constrained")
-    grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
-    for axes, (section, name, records) in zip(grid.flat, panels, strict=True):
-        _PANELS[name](axes, records, section)
-        axes.set_title(f"{name}: {section['backend']} on {section['device']}", fontsize=10)
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=7, frameon=False)
-        axes.tick_params(labelsize=8)
-        axes.spines[["top", "right"]].set_visible(False)
-    svg = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": OURS}):
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return svg.getvalue()
+    heights = [_inches(name, records) for _, name, records in panels]
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": OURS, "font.size": 8}):
+        figure = Figure(figsize=(11, sum(heights)), layout="constrained")
+        parts = figure.subfigures(len(panels), squeeze=False, height_ratios=heights)
+        for part, (section, name, records) in zip(parts.flat, panels, strict=True):
+            _PANELS.get(name, _leads)(part, records, section)
+            part.suptitle(f"{name}: {section['backend']} on {section['device']}", fontsize=10)
+        image = io.BytesIO()
+        figure.savefig(image, format=file_type, metadata={"Date": None})
+    return image.getvalue()
 
 
-def _speeds(axes: Any, records: list[Record], section: Record) -> None:
-    labels = [record["label"] for record in records]
+def _inches(name: str, records: list[Record]) -> float:
+    if name == "sweep":
+        return 1.4 + 0.17 * math.ceil(len(records) / len(FUNCTIONS) / _SWEEP_COLUMNS)
+    return 4.5 if name == "small" else 1.2 + 0.26 * len(records)
+
+
+def _with_rows(part: Any, records: list[Record], quantity: str) -> Any:
+    axes = part.subplots()
+    axes.set_yticks(range(len(records)), [record["label"] for record in records])
+    axes.set(xlabel=quantity, ylim=(len(records) - 0.4, -0.6))
+    return axes
+
+
+def _finish(axes: Any) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _speeds(part: Any, records: list[Record], section: Record) -> None:
+    axes, rows = _with_rows(part, records, "GB/s"), range(len(records))
     speeds = [record["gigabytes_per_second"] for record in records]
-    axes.barh(labels, [speed[OURS] for speed in speeds], color="lightsteelblue", label=OURS)
+    axes.barh(rows, [speed[OURS] for speed in speeds], color=_BAR, label=OURS)
     for marker, peer in zip(_MARKERS, list(speeds[0])[1:], strict=False):
-        axes.scatter([speed[peer] for speed in speeds], labels, 18, marker=marker, label=peer)
+        axes.scatter([speed[peer] for speed in speeds], rows, 18, marker=marker, label=peer)
     axes.axvline(section["ceiling"]["gigabytes_per_second"], label="read ceiling", **_GUIDE)
-    axes.set(xlabel="GB/s", ylim=(len(labels) - 0.4, -0.6))
+    _finish(axes)
 
 
-def _leads(axes: Any, records: list[Record], section: Record) -> None:
-    labels = [record["label"] for record in records]
-    times = [dict(record["seconds"]) for record in records]
-    ours = [seconds.pop(OURS) for seconds in times]
-    leads = [min(theirs.values(), default=0) / own for theirs, own in zip(times, ours, strict=True)]
-    axes.bar_label(axes.barh(labels, leads, color="lightsteelblue", label=OURS), fmt="%.2fx")
+def _leads(part: Any, records: list[Record], section: Record) -> None:
+    axes, leads = _with_rows(part, records, "speed over the best peer's"), list(map(lead, records))
+    bars = axes.barh(range(len(records)), [x or 0 for x in leads], color=_BAR, label=OURS)
+    axes.bar_label(bars, [f"{x:.2f}x" if x else "no peer" for x in leads], padding=2)
     axes.axvline(1, label="the best peer", **_GUIDE)
-    axes.set(xlabel="speed over the best peer's", ylim=(len(labels) - 0.4, -0.6))
+    _finish(axes)
 
 
-def _shares(axes: Any, records: list[Record], section: Record) -> None:
-    for marker, function in zip(_MARKERS, FUNCTIONS, strict=True):
-        shares = [line["share_of_ceiling"] for line in records if line["function"] == function]
-        axes.scatter(range(len(shares)), shares, 8, marker=marker, label=function)
-    groups = [line["group"] for line in records if line["function"] == FUNCTIONS[0]]
-    starts = {group: groups.index(group) for group in groups}
-    axes.set_xticks([start - 0.5 for start in starts.values()], list(starts), ha="left")
-    axes.grid(axis="x")
-    axes.axhline(CLIFF, label="half", **_GUIDE)
-    axes.set(ylabel="share of the read ceiling", ylim=(0, None))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+def _shares(part: Any, records: list[Record], section: Record) -> None:
+    """A line for each layout, so that a reader can look up their own."""
+    width = len(FUNCTIONS)
+    shares = np.reshape([100 * line["share_of_ceiling"] for line in records], (-1, width))
+    layouts = np.array([line["label"].partition(" ")[2] for line in records[::width]])
+    blocks = np.array_split(np.arange(len(shares)), min(_SWEEP_COLUMNS, len(shares)))
+    for axes, rows in zip(part.subplots(1, len(blocks), squeeze=False).flat, blocks, strict=True):
+        axes.pcolormesh(shares[rows], cmap="RdYlBu", vmin=-10, vmax=170)
+        for (row, column), share in np.ndenumerate(shares[rows]):
+            axes.text(column + 0.5, row + 0.55, f"{share:.0f}", ha="center", va="center", size=7)
+        axes.set_xticks(np.arange(width) + 0.5, FUNCTIONS, size=7)
+        axes.set_yticks(np.arange(len(rows)) + 0.5, layouts[rows], size=7)
+        axes.tick_params(length=0, labeltop=True)
+        axes.set_ylim(len(rows), 0)
+    part.supxlabel("bytes read and written each second, in percent of the read ceiling", size=8)
 
 
-def _small(axes: Any, records: list[Record], section: Record) -> None:
-    _, peer = records[0]["seconds"]
-    for function in dict.fromkeys(line["function"] for line in records):
+def _small(part: Any, records: list[Record], section: Record) -> None:
+    axes, (_, peer) = part.subplots(), records[0]["seconds"]
+    for marker, function in zip(
+        _MARKERS, dict.fromkeys(x["function"] for x in records), strict=False
+    ):
         lines = [line for line in records if line["function"] == function]
-        leads = [line["seconds"][peer] / line["seconds"][OURS] for line in lines]
-        axes.loglog([line["size"] for line in lines], leads, "o-", markersize=3, label=function)
+        axes.loglog(
+            [x["size"] for x in lines],
+            list(map(lead, lines)),
+            marker + "-",
+            label=function,
+            markersize=4,
+        )
     axes.axhline(1, label=peer, **_GUIDE)
     axes.set(xlabel="float32 elements", ylabel=f"speed over {peer}'s")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7), numticks=99))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}x"))
     axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.grid(axis="y", color="0.9")
+    _finish(axes)
 
 
-def _threads(axes: Any, records: list[Record], section: Record) -> None:
-    axes.set_prop_cycle(color=matplotlib.color_sequences["tab20"])
-    for line in records:
-        speeds = line["gigabytes_per_second"]
-        axes.plot(list(map(int, speeds)), list(speeds.values()), ".-", label=line["label"])
-    axes.set(xlabel="threads", ylabel="GB/s", xticks=list(map(int, speeds)), ylim=(0, None))
+def _threads(part: Any, records: list[Record], section: Record) -> None:
+    """Each row has its own line, and each count of threads its own mark."""
+    axes, rows = _with_rows(part, records, "GB/s"), range(len(records))
+    counts = list(records[0]["gigabytes_per_second"])
+    speeds = np.array([list(line["gigabytes_per_second"].values()) for line in records])
+    axes.hlines(rows, 0, speeds.max(1), color="0.85", zorder=0)
+    for number, count in enumerate(counts):
+        marker = _MARKERS[number % len(_MARKERS)]
+        axes.scatter(speeds[:, number], rows, 24, marker=marker, label=f"threads: {count}")
+    axes.set_xlim(0)
+    _finish(axes)
 
 
-_PANELS: dict[str, Callable[[Any, list[Record], Record], None]] = {
+_PANELS: dict[str, Panel] = {
     "rows": _speeds,
-    "fused": _leads,
-    "gemm": _leads,
-    "halves": _leads,
-    "general": _leads,
-    "fuse": _leads,
-    "programs": _leads,
     "sweep": _shares,
     "small": _small,
     "threads": _threads,

@@ -13,6 +13,7 @@ from dpreduce._bench.contests import Contest
 from dpreduce._bench.measure import (
     OURS,
     USUAL,
+    YARDSTICKS,
     Record,
     compare,
     print_leads,
@@ -28,13 +29,11 @@ OPTIONAL = {
     "bottleneck": ("bottleneck", "host"),
     "scikit-learn": ("sklearn.cluster", "host sycl"),
 }
-# These are no rivals, and give other results. They show what a job should be measured against.
-YARDSTICKS = ("the nearest alone", "a copy")
 
 
 def table(target: Target, contests: Sequence[Contest], *, quick: bool) -> list[Record]:
     print_title(target, "milliseconds, median, and each peer over ours")
-    records, leads = [], []
+    records = []
     for contest in contests:
         contest = contest.scaled(contest.gpu_factor if target.is_gpu else 1)
         data = contest.data()
@@ -51,11 +50,9 @@ def table(target: Target, contests: Sequence[Contest], *, quick: bool) -> list[R
                 pace=USUAL._replace(calls_per_wait=1),  # many of these calls wait themselves
                 unchecked=YARDSTICKS,
             )
-        records.append(timings_record(contest.label, timings))
+        records.append(timings_record(contest.label, timings) | {"counts": contest.counts})
         print_times(contest.label, timings)
-        rivals = [x.seconds for name, x in timings.items() if name not in (OURS, *YARDSTICKS)]
-        leads += [min(rivals) / timings[OURS].seconds] if contest.counts and rivals else []
-    print_leads(leads)
+    print_leads(records)
     return records
 
 

@@ -9,6 +9,7 @@ import dpreduce
 from dpreduce._bench.fused import NAN_SUMMARY, SUMMARY, Fused, FusedReference
 from dpreduce._bench.measure import (
     OURS,
+    YARDSTICKS,
     Record,
     compare,
     print_times,
@@ -26,8 +27,7 @@ def table(target: Target, jobs: Sequence[Fused], *, quick: bool) -> list[Record]
         reference, arrays = FusedReference(job, *data), [target.put(x) for x in data]
         calls: dict[str, Call] = {OURS: functools.partial(job.ours, *arrays)}
         calls |= _peers(job, arrays, target)
-        unchecked = {"one sum"}
-        timings = compare(calls, reference.accepts, target, quick=quick, unchecked=unchecked)
+        timings = compare(calls, reference.accepts, target, quick=quick, unchecked=YARDSTICKS)
         records.append(timings_record(job.label, timings))
         print_times(job.label, timings)
     return records

@@ -62,6 +62,7 @@ def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Record]:
                 for name, t in variants.items()
             ]
             records[-1]["right"] &= all(timing.right for timing in variants.values())
+            records[-1]["variants"] = {name: timing.seconds for name, timing in variants.items()}
     print("\n".join(notes))
     return records
 

@@ -11,6 +11,8 @@ from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import Call, Target, our_call, to_numpy
 
 OURS = "dpreduce"
+# These are no rivals, and give other results. They show what a job should be measured against.
+YARDSTICKS = ("one sum", "the nearest alone", "a copy")
 LABEL_WIDTH = 46
 # A GPU is given several calls before each wait, as a program would.
 CALLS_PER_WAIT_ON_GPU = 10
@@ -76,9 +78,20 @@ def print_times(label: str, timings: Mapping[str, Timing], ending: str = "") -> 
     )
 
 
-def print_leads(leads: Sequence[float]) -> None:
-    """Each is the best peer's time over ours."""
-    if leads:
+def rivals(record: Record) -> dict[str, float]:
+    return {name: x for name, x in record["seconds"].items() if name not in (OURS, *YARDSTICKS)}
+
+
+def lead(record: Record) -> float | None:
+    """Our speed over the best peer's."""
+    if "ratios" in record:
+        return float(min(record["ratios"].values()))
+    times = rivals(record).values()
+    return min(times) / float(record["seconds"][OURS]) if times else None
+
+
+def print_leads(records: Sequence[Record]) -> None:
+    if leads := [x for record in records if record.get("counts", True) and (x := lead(record))]:
         mean, worst = statistics.geometric_mean(leads), min(leads)
         print(f"over the best peer: {mean:.2f}x as a geometric mean, and {worst:.2f}x at worst")
 

@@ -26,7 +26,7 @@ TOLERANCE = 2e-5  # of a result's largest element
 
 def table(target: Target, programs: Sequence[Program], *, quick: bool) -> list[Record]:
     print_title(target, "milliseconds, median, and each peer over ours")
-    records, leads, own = [], [], next(iter(target.peers))
+    records, own = [], next(iter(target.peers))
     if own == "PyTorch":
         print("fuse takes no tensors, so this needs CuPy")
         return []
@@ -42,8 +42,7 @@ def table(target: Target, programs: Sequence[Program], *, quick: bool) -> list[R
         timings = compare(calls, accepts, target, quick=quick, fetch=parts)
         records.append(timings_record(program.label, timings))
         print_times(program.label, timings)
-        leads.append(min(x.seconds for x in list(timings.values())[1:]) / timings[OURS].seconds)
-    print_leads(leads)
+    print_leads(records)
     return records
 
 

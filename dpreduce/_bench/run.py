@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from dpreduce._bench import (
     contests_table,
+    families_table,
     fused_table,
     gemm_table,
     general_table,
@@ -150,6 +151,7 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
     if chosen.small:
         tables["small"] = small_table.table(target, chosen.small, quick=quick)
         tables["keywords"] = small_table.keyword_table(target, quick=quick)
+        tables["families"] = families_table.table(target, quick=quick)
         functions = list(dict.fromkeys(row.function for row in chosen.small))
         tables["start"] = small_table.start_table(target, functions, quick=quick)
     if chosen.threads and target.backend == "host":

@@ -5,7 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -99,9 +99,13 @@ def keyword_table(target: Target, *, quick: bool) -> list[Record]:
     )
     timings[f"Accumulator.update of {data.size}"] = {OURS: Timing(seconds[OURS], right)}
     for label, own in timings.items():
-        cells = "".join(f"{name:>10}{timing.seconds * 1e6:8.1f}" for name, timing in own.items())
-        print(f"{label:<{LABEL_WIDTH}}{cells}{verdict(own[OURS].right)}", flush=True)
+        print_microseconds(label, own)
     return [timings_record(label, own) for label, own in timings.items()]
+
+
+def print_microseconds(label: str, timings: Mapping[str, Timing]) -> None:
+    cells = "".join(f"{name:>10}{timing.seconds * 1e6:8.1f}" for name, timing in timings.items())
+    print(f"{label:<{LABEL_WIDTH}}{cells}{verdict(timings[OURS].right)}", flush=True)
 
 
 def start_table(target: Target, functions: Sequence[str], *, quick: bool) -> list[Record]:

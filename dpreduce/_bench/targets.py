@@ -79,10 +79,10 @@ def _torch_call(row: Row, array: Any, *, compiled: bool = False) -> Call:
     def call(x: Any) -> Any:
         return function(x, **keywords)
 
-    return functools.partial(_compiled(call) if compiled else call, _as_tensor(array))
+    return functools.partial(_compiled(call) if compiled else call, as_tensor(array))
 
 
-def _as_tensor(array: Any) -> Any:
+def as_tensor(array: Any) -> Any:
     import torch
 
     return array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
@@ -96,7 +96,7 @@ def put_any_type(target: Target, data: np.ndarray) -> Any:
     """On a GPU, bfloat16 becomes a tensor."""
     if target.backend == "host" or dtypes.from_numpy(data.dtype) != dtypes.BFLOAT16:
         return target.put(data)
-    return _as_tensor(target.put(data.view("i2"))).view(import_module("torch").bfloat16)
+    return as_tensor(target.put(data.view("i2"))).view(import_module("torch").bfloat16)
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -117,7 +117,7 @@ def torch_call(function: Callable[..., Any], arrays: Sequence[Any], *, compiled:
     def call(*tensors: Any) -> Any:
         return function(torch, *tensors)
 
-    return functools.partial(_compiled(call) if compiled else call, *map(_as_tensor, arrays))
+    return functools.partial(_compiled(call) if compiled else call, *map(as_tensor, arrays))
 
 
 def _torch_job(job: Job, arrays: Sequence[Any], *, compiled: bool = False) -> Call:

@@ -5,6 +5,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+import write_performance
 from subprocesses import run_python
 
 import dpreduce as dr
@@ -144,3 +145,14 @@ def test_bad_arguments_are_refused_before_any_timing(words, complaint, capsys):
     printed = capsys.readouterr()
     assert complaint in printed.err
     assert not printed.out
+
+
+def test_the_manuals_figures_are_those_that_were_measured():
+    for page in write_performance.PAGES:
+        text = page.read_text()
+        assert "<!-- table " in text
+        assert write_performance.rewritten(text) == text, "run tools/write_performance.py"
+    tables = (
+        x for section in write_performance.sections().values() for x in section["tables"].values()
+    )
+    assert all(record.get("right", True) for table in tables for record in table)

@@ -1,0 +1,208 @@
+"""Rewrites the manual's tables and charts from the benchmark's results in docs/measurements.
+
+A table stands between the comments `<!-- table NAME -->` and `<!-- end -->`.
+"""
+
+import json
+import re
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from dpreduce._bench.measure import OURS, YARDSTICKS, Record, lead, rivals
+from dpreduce._bench.sweep_table import CLIFF
+
+ROOT = Path(__file__).parents[1]
+PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
+BACKENDS = {"sycl": "SYCL CPU device", "host": "Host", "cuda": "NVIDIA GPU"}
+HEADLINES = {
+    "rows": "Single reductions",
+    "programs": "Whole programs, with `dr.fuse`",
+    "gemm": "float32 products with an epilogue",
+    "halves": "float16 and bfloat16 products",
+    "groups": "Groups",
+    "order": "Medians",
+    "scans": "Scans and moving windows",
+}
+CHARTS = ("rows", "sweep", "small", "threads")
+Sections = dict[str, Record]
+
+
+def reports() -> list[Record]:
+    return [json.loads(x.read_text()) for x in sorted(ROOT.glob("docs/measurements/*.json"))]
+
+
+def sections() -> Sections:
+    found = {section["backend"]: section for report in reports() for section in report["devices"]}
+    return {backend: found[backend] for backend in BACKENDS if backend in found}
+
+
+def markdown(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["--:"] * (len(heads) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, rule, *rows))
+
+
+def figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def ratio(value: float) -> str:
+    text = (
+        f"{value:.0f}x" if value >= 99.5 else f"{value:.1f}x" if value >= 9.995 else f"{value:.2f}x"
+    )
+    return f"**{text}**" if round(value, 2) < 1 else text
+
+
+def with_table(found: Sections, name: str) -> dict[str, list[Record]]:
+    return {BACKENDS[x]: own["tables"][name] for x, own in found.items() if own["tables"].get(name)}
+
+
+def mean_and_worst(records: Sequence[Record]) -> str:
+    leads = [x for record in records if record.get("counts", True) and (x := lead(record))]
+    return f"{ratio(statistics.geometric_mean(leads))} ({ratio(min(leads))})" if leads else ""
+
+
+def headlines(found: Sections) -> str:
+    rows = (
+        [title, *(mean_and_worst(own["tables"].get(name, ())) for own in found.values())]
+        for name, title in HEADLINES.items()
+    )
+    return markdown(["", *map(BACKENDS.__getitem__, found)], rows)
+
+
+def machines(found: Sections) -> str:
+    versions = {
+        x["backend"]: report["libraries"] for report in reports() for x in report["devices"]
+    }
+    rows = (
+        [
+            BACKENDS[backend],
+            own["device"],
+            figure(own["ceiling"]["gigabytes_per_second"]),
+            ", ".join(f"{name} {x}" for name, x in versions[backend].items() if name != OURS),
+        ]
+        for backend, own in found.items()
+    )
+    return markdown(["Back end", "Device", "Read ceiling, GB/s", "Libraries"], rows)
+
+
+def speeds(section: Record) -> str:
+    records = section["tables"]["rows"]
+    names = list(records[0]["gigabytes_per_second"])
+    rows = (
+        [
+            x["label"],
+            *(
+                figure(x["gigabytes_per_second"][n]) + "\\*" * (n in x["inexact_peers"])
+                for n in names
+            ),
+            ratio(min(x["ratios"].values())),
+        ]
+        for x in records
+    )
+    return markdown(["GB/s", *names, "Ratio"], rows)
+
+
+def comparison(record: Record) -> str:
+    seconds, parts = record["seconds"], []
+    if others := rivals(record):
+        best = min(others, key=others.__getitem__)
+        star = "\\*" * (best in record["inexact_peers"])
+        parts.append(f"{ratio(others[best] / seconds[OURS])} {best}{star}")
+    parts += [f"{seconds[OURS] / seconds[x]:.1f} times {x}" for x in YARDSTICKS if x in seconds]
+    return "; ".join(parts)
+
+
+def times(found: Sections, name: str) -> str:
+    """A job's label ends with its shape, which is larger on a GPU. The first one is shown."""
+    tables = with_table(found, name)
+    unit, factor = ("µs", 1e6) if name in ("families", "keywords") else ("ms", 1e3)
+    lines: dict[str, dict[str, Record]] = {}
+    for backend, records in tables.items():
+        by_label = name in ("families", "keywords", "start")
+        for number, record in enumerate(records):
+            lines.setdefault(record["label"] if by_label else str(number), {})[backend] = record
+    compared = [x for x, records in tables.items() if any(map(comparison, records))]
+    heads = [head for x in tables for head in [f"{x}, {unit}", *["Ratio"] * (x in compared)]]
+    rows = []
+    for line in lines.values():
+        row = [re.sub("^(fuse|fused|general|gemm) ", "", next(iter(line.values()))["label"])]
+        for backend in tables:
+            own = line.get(backend)
+            row.append(figure(own["seconds"][OURS] * factor) if own else "")
+            row += [comparison(own) if own else ""] * (backend in compared)
+        rows.append(row)
+    cells = (cell for x in tables for cell in ["", *[mean_and_worst(tables[x])] * (x in compared)])
+    return markdown(
+        ["", *heads],
+        rows
+        + [["Mean (worst)", *cells]] * (name in ("fuse", "programs", "groups", "order", "scans")),
+    )
+
+
+def splits(found: Sections) -> str:
+    tables = found["cuda"]["tables"]
+    rows = (
+        [f"{record['label']}: {variant}", figure(seconds * 1e3)]
+        for record in (*tables["gemm"], *tables["halves"])
+        for variant, seconds in record.get("variants", {}).items()
+    )
+    return markdown(["Job and split", "ms"], rows)
+
+
+def sweep(found: Sections) -> str:
+    rows = []
+    for backend, records in with_table(found, "sweep").items():
+        shares = [record["share_of_ceiling"] for record in records]
+        worst = records[shares.index(min(shares))]["label"]
+        counts = len(shares), f"{statistics.median(shares):.0%}", sum(x < CLIFF for x in shares)
+        rows.append([backend, *map(str, counts), f"{min(shares):.0%}: {worst}"])
+    return markdown(["Back end", "Points", "Median", "Below half", "Worst"], rows)
+
+
+def small(found: Sections) -> str:
+    tables = with_table(found, "small")
+    rows = (
+        [
+            name,
+            *(mean_and_worst([x for x in own if x["function"] == name]) for own in tables.values()),
+        ]
+        for name in dict.fromkeys(x["function"] for own in tables.values() for x in own)
+    )
+    return markdown(["Mean (worst) of the sizes", *tables], rows)
+
+
+SPECIAL: dict[str, Callable[[Sections], str]] = {
+    x.__name__: x for x in (headlines, machines, splits, sweep, small)
+}
+
+
+def table(found: Sections, name: str) -> str:
+    if name.startswith("rows "):
+        return speeds(found[name.removeprefix("rows ")])
+    return SPECIAL[name](found) if name in SPECIAL else times(found, name)
+
+
+def rewritten(page: str) -> str:
+    found = sections()
+    return re.sub(
+        r"(<!-- table (.*?) -->\n).*?(<!-- end -->)",
+        lambda match: f"{match[1]}{table(found, match[2])}\n{match[3]}",
+        page,
+        flags=re.S,
+    )
+
+
+def main() -> None:
+    from dpreduce._bench.chart import draw
+
+    for page in PAGES:
+        page.write_text(rewritten(page.read_text()))
+    for backend, section in sections().items():
+        for name in CHARTS:
+            if chart := draw([section | {"tables": {name: section["tables"].get(name)}}]):
+                (ROOT / f"docs/charts/{name}-{backend}.svg").write_bytes(chart)
+
+
+if __name__ == "__main__":
+    main()
