@@ -7,6 +7,7 @@ import numpy as np
 
 from dpreduce._arrays import base
 from dpreduce._core.plan import Workspace
+from dpreduce._runtime import repeat
 
 POISON = 0xFF  # NaN as any float, so that reading unwritten scratch shows too
 MARGIN = 256
@@ -54,7 +55,9 @@ def guarded_scratch(lib):
     owner = base.CudaKind if lib.module in ("cupy", "torch") else base.Kind
     replaced = mock.patch.object(owner, "scratch", scratch)
     pooled = _sycl_scratch(poisoned) if lib.backend == "sycl" else nullcontext()
-    with replaced, pooled, mock.patch.object(Workspace, "fits_pool", False):
+    # A call that is remembered would find its own scratch.
+    forgetful = mock.patch.object(repeat, "_key_of", lambda *_: None)
+    with replaced, pooled, forgetful, mock.patch.object(Workspace, "fits_pool", False):
         yield blocks
     for block in map(lib.get, blocks):
         margins = np.concatenate([block[:MARGIN], block[-MARGIN:]])

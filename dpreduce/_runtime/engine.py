@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,16 @@ from dpreduce._runtime.program import OUT, Program, Request, Site
 # Takes the results and the inputs, before `out` is written. It may raise, and gives the call's
 # return value, or None for the first result. It may be kept, and so must hold no array.
 Ending = Callable[[list[View], Mapping[str, View]], Any]
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The ending of a call that gives all its results."""
+
+    gather: Callable[..., Any]
+
+    def __call__(self, results: list[View], inputs: Mapping[str, View]) -> Any:
+        return self.gather(*map(results[0].kind.present, results))
 
 
 class Made(NamedTuple):
@@ -114,11 +125,6 @@ def returned(
 ) -> Any:
     value = ending(results, inputs) if ending else None
     return results[0].kind.deliver(results[0], target, out) if value is None else value
-
-
-def gathered(gather: Callable[..., Any]) -> Ending:
-    """The ending of a call that gives all its results."""
-    return lambda results, inputs: gather(*map(results[0].kind.present, results))
 
 
 def note_look_at_data() -> None:

@@ -1,6 +1,5 @@
 """What a family of functions makes of a call, once for each layout: a list of steps."""
 
-import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple, Protocol
 
@@ -69,10 +68,6 @@ class Program(NamedTuple):
     bytes_of_planes: int = 0
     planes: tuple[tuple[int, np.dtype], ...] = ()
     results: tuple[Result, ...] = ()  # of any shapes and types, in place of OUT
-
-    @property
-    def result_bytes(self) -> int:
-        return math.prod(self.shape) * self.written.itemsize
 
 
 class Request(Hashable, Protocol):

@@ -160,7 +160,7 @@ def _run(
         arrays,
         target,
         out,
-        ending=engine.gathered(gather) if gather else None,
+        ending=engine.Gathered(gather) if gather else None,
         holds=None if arguments.combiner else lambda a: _means(a) == means,
         scalars=scalars,
         in_place=updated,

@@ -61,7 +61,7 @@ def top_k(
         return whole_axes.mapped(own, example, x, axes, shown, {"axis": axis, "mode": mode})
     source = view_of(x)
     request = TopRequest(listed_axes(axis, len(source.shape)), k, largest)
-    return engine.call(request, {"a": source}, ending=engine.gathered(TopK))
+    return engine.call(request, {"a": source}, ending=engine.Gathered(TopK))
 
 
 class TopRequest(NamedTuple):
