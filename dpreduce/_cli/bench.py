@@ -16,7 +16,7 @@ USUAL_OUTPUT = Path("dpreduce-bench")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table",
-        choices=run.TABLES,
+        choices=(*run.TABLES, "all"),
         action="append",
         help=f"repeatable; default: {', '.join(run.USUAL_TABLES)}",
     )
@@ -50,6 +50,7 @@ def main(
     if arguments.start_from:
         parser.error("--start-from needs --tune")
     tables = arguments.table or run.USUAL_TABLES
+    tables = run.TABLES if "all" in tables else tables
     chosen = run.select(tables, arguments.only)
     if not chosen.labels():
         labels = "\n  ".join(run.select(tables).labels())

@@ -56,10 +56,15 @@ def test_a_notebook_runs_and_draws(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:/usr/bin:/bin")
     monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
     notebook = nbformat.read(path, as_version=4)
+    saved = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any("image/png" in output.get("data", ()) for output in saved), "commit its outputs"
+    if path.stem.startswith("3"):
+        pytest.importorskip("xarray")
     nbclient.execute(notebook, cwd=tmp_path, timeout=400)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("image/png" in output.get("data", ()) for output in outputs)
-    assert any("sycl on" in output.get("data", {}).get("text/html", "") for output in outputs)
+    plans = [x for x in outputs if "sycl on" in x.get("data", {}).get("text/html", "")]
+    assert plans or "dr.explain" not in path.read_text()
 
 
 @pytest.mark.backend("host")

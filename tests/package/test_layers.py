@@ -1,4 +1,4 @@
-"""Each layer imports only those before it, as docs/architecture.md lists them."""
+"""Each layer imports only those before it, as docs/contributing/architecture.md lists them."""
 
 import ast
 import re

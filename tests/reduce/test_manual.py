@@ -1,4 +1,4 @@
-"""Follows the recipes at the end of docs/architecture.md, with the code that stands there."""
+"""Follows the recipes of docs/contributing/extending.md, with the code that stands there."""
 
 import ctypes
 import re
@@ -21,7 +21,8 @@ DATA = np.random.default_rng(0).integers(-9, 9, (300, 70))
 
 
 def blocks_under(heading):
-    section = (CHECKOUT / "docs/architecture.md").read_text().partition(f"## {heading}\n")[2]
+    page = (CHECKOUT / "docs/contributing/extending.md").read_text()
+    section = page.partition(f"## {heading}\n")[2]
     return re.findall(r"^```\w+\n(.*?)^```", section.partition("\n## ")[0], re.S | re.M)
 
 

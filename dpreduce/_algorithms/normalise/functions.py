@@ -1,4 +1,4 @@
-"""The public normalisations. docs/fused.md says what their results mean."""
+"""The public normalisations. docs/normalisations.md says what their results mean."""
 
 import math
 import numbers
