@@ -105,13 +105,13 @@ def test_a_chunk_is_reduced_where_it_lives(lib, monkeypatch):
         pytest.skip("Dask does not hold tensors")
     from dpreduce._runtime import engine
 
-    data, backends, run = sample("var", "f4", (64, 6)), [], engine._take_steps
+    data, backends, run = sample("var", "f4", (64, 6)), [], engine.take_steps
     meta = lib.xp.empty((0, 0), dtype="f4")
     chunks = [dask.delayed(lib.put)(part.copy()) for part in np.split(data, 4)]
     x = da.concatenate([da.from_delayed(chunk, (16, 6), meta=data[:0]) for chunk in chunks])
     lazy = dr.var(x, axis=0)
     monkeypatch.setattr(
-        engine, "_take_steps", lambda *args: backends.append(args[1]["a"].backend) or run(*args)
+        engine, "take_steps", lambda *args: backends.append(args[1]["a"].backend) or run(*args)
     )
     result = lazy.to_delayed()[0].compute(scheduler="sync")
     assert backends == [lib.backend] * 4 + ["host"]
@@ -129,7 +129,7 @@ def test_a_chunk_is_reduced_where_it_lives(lib, monkeypatch):
         (lambda x: dr.stats(x, ["median"]), ValueError, "unknown statistic"),
         (lambda x: dr.sum(x.astype("U3")), TypeError, "does not support"),
         (lambda x: dr.sum(x, where=None), TypeError, "must hold booleans"),
-        (lambda x: dr.softmax(x), TypeError, "only the reduction"),
+        (lambda x: dr.softmax(x), TypeError, "takes no Dask array"),
         (lambda x: dr.explain(dr.sum, x), TypeError, "explain one chunk"),
         (lambda x: dr.Accumulator("sum").update(x), TypeError, "one chunk at a time"),
     ],
