@@ -13,6 +13,7 @@ import dpreduce as dr
 from dpreduce._algorithms.groups.functions import Grouping, reduced
 from dpreduce._algorithms.reduce import rules
 from dpreduce._algorithms.reduce.call import Call as ReduceCall
+from dpreduce._algorithms.reduce.named import Calls
 from dpreduce._core import dpctl_api
 from dpreduce._core.options import BARRIERS, FINISHES, STRATEGIES
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
@@ -156,7 +157,7 @@ def _groups(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         grouping = Grouping(view_of(indices), (0,), groups, by_segments)
         for rule in rules.MEAN, rules.MAX, rules.ARGMIN:
             call = ReduceCall(rule, view_of(array), None, None, None, False)
-            yield _call(f"{rule.name} of groups {label}", reduced, [call], grouping)
+            yield _call(f"{rule.name} of groups {label}", reduced, Calls([call]), grouping)
     yield _call("histogram", dr.histogram, x, 20, (0, 1))
 
 

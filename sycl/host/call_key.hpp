@@ -11,9 +11,9 @@
 
 namespace dpreduce {
 
-inline i64 address_of(nb::handle array) {
+inline u64 address_of(nb::handle array) {
   if (!PyArray_Check(array.ptr())) throw nb::type_error("expected a NumPy array");
-  return reinterpret_cast<i64>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr())));
+  return reinterpret_cast<u64>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr())));
 }
 
 class CallKey {
@@ -61,7 +61,7 @@ class CallKey {
       return;
     }
     add_object(nb::object(seen[0]));
-    add_array(value, nb::cast<i64>(seen[1]));
+    add_array(value, nb::cast<u64>(seen[1]));
   }
 
   void add_numpy(nb::handle value) {
@@ -76,7 +76,7 @@ class CallKey {
   }
 
   // The key also says which arrays start at one address, as those of a call in place do.
-  void add_array(nb::handle array, i64 address) {
+  void add_array(nb::handle array, u64 address) {
     const i64 twin = std::find(addresses_, addresses_ + array_count_, address) - addresses_;
     add_word(reinterpret_cast<i64>(array.type().ptr()));
     add_word(twin * kAlignment + address % kAlignment);
@@ -131,7 +131,8 @@ class CallKey {
   const nb::dict& glances_;
   bool is_valid_ = true;
   int word_count_ = 0, object_count_ = 0, array_count_ = 0;
-  i64 words_[kMostWords], addresses_[kMostArrays];
+  i64 words_[kMostWords];
+  u64 addresses_[kMostArrays];  // an Intel GPU's have the top bit set
   nb::object objects_[kMostObjects];
   nb::handle arrays_[kMostArrays];
 };
