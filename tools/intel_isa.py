@@ -72,6 +72,12 @@ def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
     if module.kind.partition("@")[0] in RUNNING and not gpu.wide:
         return False  # an item holds a run of elements, and the addresses to move it
+    if module.operator == "gemm" and (module.element, module.kind, gpu.name) == (
+        "f8",
+        "teams4",
+        "ptl-h",
+    ):
+        return False  # it spills about 1 KB there, though it fits the registers of Xe2
     if module.operator == MAP or module.operator not in (*OPERATORS, *NORMALISERS, "gemm"):
         return gpu.wide or not module.may_use_fp64
     if module.operator in OPERATORS and OPERATORS[module.operator].columns < 4:

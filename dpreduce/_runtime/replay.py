@@ -64,7 +64,7 @@ def _needs_only_addresses(made: Made) -> bool:
         return False
     # A GPU's scratch and constants have to follow its streams and graphs, and a launch there may
     # decline, which must not happen after another.
-    if like.backend != "host" and (program.scratch or made.constants or len(program.steps) > 1):
+    if like.backend != "host" and (program.scratch or made.constants or len(program.steps) != 1):
         return False
     sizes = (math.prod(shape) * dtype.itemsize for _, shape, dtype in _fresh(made))
     launches = (step.launch if type(step) is KernelStep else None for step in program.steps)

@@ -205,3 +205,8 @@ def test_a_repeated_call_looks_at_a_tensors_flags_again():
     assert [dr.sum(y).item() for y in (x.imag, x.imag, x.conj().imag)] == [6, 6, -6]
     with pytest.raises(RuntimeError, match="no gradients"):
         dr.sum(x.requires_grad_())
+
+
+def test_a_call_that_launches_nothing_can_be_repeated(lib):
+    x = lib.put(np.ones((3, 4), "f4"))
+    assert [dr.top_k(x, 0).values.shape for _ in range(2)] == [(3, 0)] * 2
