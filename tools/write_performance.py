@@ -67,7 +67,7 @@ def headlines(found: Sections) -> str:
         [title, *(mean_and_worst(own["tables"].get(name, ())) for own in found.values())]
         for name, title in HEADLINES.items()
     )
-    return markdown(["", *map(BACKENDS.__getitem__, found)], rows)
+    return markdown(["", *map(BACKENDS.__getitem__, found)], (x for x in rows if any(x[1:])))
 
 
 def machines(found: Sections) -> str:
