@@ -42,6 +42,19 @@ class CudaCall:
         self, stream: int, arrays: Sequence[int], workspace: Sequence[int], scalars: bytes, /
     ) -> int: ...
 
+class Replay:
+    MOST_NEW: int
+    def __init__(
+        self,
+        allocators: list[tuple[Callable[[], Any], Callable[[Any], int]]],
+        launches: list[tuple[Any, ...]],
+        out: int | None,
+        results: int,
+        gather: Callable[..., Any] | None,
+        /,
+    ) -> None: ...
+    def run(self, arrays: tuple[Any, ...], addresses: tuple[int, ...], /) -> Any: ...
+
 def instruction_sets() -> list[str]: ...
 def available_threads() -> int: ...
 def has_loop(loop: str, /) -> bool: ...

@@ -12,7 +12,7 @@ import numpy as np
 
 from dpreduce import _native
 from dpreduce._arrays.base import CudaKind, View
-from dpreduce._backends import Launch
+from dpreduce._backends import ByAddress, Launch
 from dpreduce._core.devices import ARCHITECTURES, MMA_SYNC, WGMMA, Device
 from dpreduce._core.dtypes import BYTE
 from dpreduce._core.options import Options
@@ -204,7 +204,6 @@ class CudaLaunch:
         self.table = np.frombuffer(bytearray(table), BYTE) if table else None
         self.no_memory = () if dispatch.workspace is None else (0, 0, 0)
         self.needs_scratch = any(self.workspace)
-        self.by_address = self.table is None
 
     def __call__(self, views: Sequence[View], scalars: bytes) -> None:
         like = views[0]
@@ -224,7 +223,10 @@ class CudaLaunch:
         elif _unused_modules:
             _unload_unused_modules()
 
-    def again(self, kind: CudaKind, arrays: Sequence[int], scalars: bytes) -> bool:
+    def by_address(self, kind: CudaKind) -> ByAddress | None:
+        return ByAddress(functools.partial(self._again, kind)) if self.table is None else None
+
+    def _again(self, kind: CudaKind, arrays: Sequence[int], scalars: bytes) -> bool:
         """Launches, if that needs no new memory. False if it does, or if it fails."""
         stream = kind.stream(self.number)
         if not self.needs_scratch:

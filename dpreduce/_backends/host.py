@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from dpreduce import _native
 from dpreduce._arrays.base import Kind, View
-from dpreduce._backends import Launch
+from dpreduce._backends import ByAddress, Launch
 from dpreduce._backends.processor import processor_kind
 from dpreduce._core.codes import Types
 from dpreduce._core.devices import Device
@@ -75,7 +75,6 @@ class HostLaunch:
         self.partial_bytes = dispatch.workspace.partial_bytes if dispatch.workspace else 0
         jobs = max((groups for _, groups, _ in dispatch.passes), default=1)
         self.threads = min(options.threads or jobs, jobs)
-        self.by_address = not self.partial_bytes
 
     def __call__(self, views: Sequence[View], scalars: bytes) -> None:
         like, size = views[0], self.partial_bytes
@@ -84,9 +83,9 @@ class HostLaunch:
             [view.address for view in views], scalars, scratch.address, self.thread_count()
         )
 
-    def again(self, kind: Kind, arrays: Sequence[int], scalars: bytes) -> bool:
-        self.call.run(arrays, scalars, 0, 1 if self.threads == 1 else self.thread_count())
-        return True
+    def by_address(self, kind: Kind) -> ByAddress:
+        thread_count = self.thread_count if self.threads > 1 else None
+        return ByAddress(self.call, self.partial_bytes, thread_count)
 
     def thread_count(self) -> int:
         """Affinity can change between calls."""

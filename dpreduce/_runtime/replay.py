@@ -2,9 +2,8 @@
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from dpreduce import _native
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import HUGE_PAGES_FROM_BYTES, View
 from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._backends import Replayable
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import engine
 from dpreduce._runtime.engine import Made
@@ -21,7 +21,7 @@ KEPT_CONSTANT_BYTES = 1 << 14
 
 # Takes a call's arrays and their addresses. None sends the call the usual way, which also reports
 # any error.
-Replay = Callable[[Sequence[Any], Sequence[int]], Any]
+Replay = Callable[[tuple[Any, ...], tuple[int, ...]], Any]
 
 
 def replay_of(made: Made, arrays: Sequence[Any], addresses: Sequence[int]) -> Replay | None:
@@ -35,7 +35,7 @@ def replay_of(made: Made, arrays: Sequence[Any], addresses: Sequence[int]) -> Re
     positions = _positions(views, [kind.unwrapped(x) for x in arrays], addresses)
     if positions is None:
         return None
-    replay = (_by_address if _needs_only_addresses(made) else _with_views)(made, positions)
+    replay = _by_address(made, positions) or _with_views(made, positions)
     return _unless_overlapping(replay, made, positions) if made.target else replay
 
 
@@ -67,9 +67,7 @@ def _needs_only_addresses(made: Made) -> bool:
     if like.backend != "host" and (program.scratch or made.constants or len(program.steps) != 1):
         return False
     sizes = (math.prod(shape) * dtype.itemsize for _, shape, dtype in _fresh(made))
-    launches = (step.launch if type(step) is KernelStep else None for step in program.steps)
-    are_small = all(size < HUGE_PAGES_FROM_BYTES for size in sizes)
-    return are_small and all(getattr(launch, "by_address", False) for launch in launches)
+    return all(size < HUGE_PAGES_FROM_BYTES for size in sizes)
 
 
 def _fresh(made: Made) -> list[tuple[str, tuple[int, ...], np.dtype]]:
@@ -79,45 +77,27 @@ def _fresh(made: Made) -> list[tuple[str, tuple[int, ...], np.dtype]]:
     return [result[:3] for result in program.results] or only
 
 
-def _by_address(made: Made, positions: dict[str, int]) -> Replay:
+def _by_address(made: Made, positions: dict[str, int]) -> Replay | None:
     program, like, fresh = made.program, next(iter(made.inputs.values())), _fresh(made)
-    kind, constants = like.kind, tuple(made.constants.values())
-    allocators = [kind.allocator(shape, dtype, like) for _, shape, dtype in fresh]
-    allocators += [NUMPY.allocator(shape, dtype, like) for _, shape, dtype in program.scratch]
-    allocators += [(functools.partial(np.ascontiguousarray, x), _native.address) for x in constants]
     # Their addresses follow those of the arguments.
     names = [*(name for name, *_ in (*fresh, *program.scratch)), *made.constants]
+    if not _needs_only_addresses(made) or len(names) > _native.Replay.MOST_NEW:
+        return None
     places = positions | {name: number - len(names) for number, name in enumerate(names)}
-    launches = [
-        (
-            step.launch.again,
-            operator.itemgetter(*map(places.__getitem__, step.names)),
-            made.scalars if step.scalars is None else step.scalars,
-        )
-        for step in cast(Sequence[Any], program.steps)
-    ]
-    out, count = positions.get(OUT), len(fresh)
-    gather = made.ending.gather if isinstance(made.ending, engine.Gathered) else None
-    is_scalar = bool(kind is NUMPY and fresh and not fresh[0][1])
-
-    def replay(arrays: Sequence[Any], addresses: Sequence[int]) -> Any:
-        new, addresses = [], [*addresses]
-        try:
-            for allocate, address_of in allocators:
-                new.append(array := allocate())
-                addresses.append(address_of(array))
-        except (MemoryError, RuntimeError):
+    launches: list[tuple[Any, ...]] = []
+    for step in program.steps:
+        if type(step) is not KernelStep or not isinstance(step.launch, Replayable):
             return None
-        for launch, operands, scalars in launches:
-            if not launch(kind, operands(addresses), scalars):
-                return None
-        if out is not None:
-            return arrays[out]
-        if gather:
-            return gather(*(x[()] if is_scalar else x for x in new[:count]))
-        return new[0][()] if is_scalar else new[0]
-
-    return replay
+        if (launch := step.launch.by_address(like.kind)) is None:
+            return None
+        scalars = made.scalars if step.scalars is None else step.scalars
+        launches.append((*launch, [places[name] for name in step.names], scalars))
+    allocators = [like.kind.allocator(shape, dtype, like) for _, shape, dtype in fresh]
+    allocators += [NUMPY.allocator(shape, dtype, like) for _, shape, dtype in program.scratch]
+    constants = made.constants.values()
+    allocators += [(functools.partial(np.ascontiguousarray, x), _native.address) for x in constants]
+    gather = made.ending.gather if isinstance(made.ending, engine.Gathered) else None
+    return _native.Replay(allocators, launches, positions.get(OUT), len(fresh), gather).run
 
 
 def _with_views(made: Made, positions: dict[str, int]) -> Replay:
@@ -164,7 +144,7 @@ def _unless_overlapping(replay: Replay, made: Made, positions: dict[str, int]) -
         for name, x in apart.items()
     ]
 
-    def checked(arrays: Sequence[Any], addresses: Sequence[int]) -> Any:
+    def checked(arrays: tuple[Any, ...], addresses: tuple[int, ...]) -> Any:
         for n, least, most in clashes:
             if least < addresses[out] - addresses[n] < most:
                 return None

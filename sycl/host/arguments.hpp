@@ -15,6 +15,12 @@ namespace nb = nanobind;
 
 inline std::string own(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+// Takes over what a function of Python's C interface made, or raises its error.
+inline nb::object checked(PyObject* made) {
+  if (!made) throw nb::python_error();
+  return nb::steal(made);
+}
+
 // One address, or one shift, for each of a kernel's arrays.
 struct Addresses {
   static constexpr int kMost = kMostArrays + 1;

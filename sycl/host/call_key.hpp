@@ -1,20 +1,11 @@
 // Tells calls apart by everything but their arrays' data, more quickly than Python could.
 #pragma once
 
-#include "arguments.hpp"
-// NumPy's headers must follow Python's.
-#define NPY_NO_DEPRECATED_API NPY_1_25_API_VERSION
-#define NPY_TARGET_VERSION NPY_1_25_API_VERSION  // also that of 1.26
-#include <numpy/ndarrayobject.h>
-
 #include <cstring>
 
-namespace dpreduce {
+#include "numpy_api.hpp"
 
-inline u64 address_of(nb::handle array) {
-  if (!PyArray_Check(array.ptr())) throw nb::type_error("expected a NumPy array");
-  return reinterpret_cast<u64>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr())));
-}
+namespace dpreduce {
 
 class CallKey {
  public:
@@ -122,8 +113,7 @@ class CallKey {
 
   template <class Item>
   static nb::object tuple_of(int count, Item item) {
-    nb::object tuple = nb::steal(PyTuple_New(count));
-    if (!tuple.is_valid()) throw nb::python_error();
+    nb::object tuple = checked(PyTuple_New(count));
     for (int i = 0; i < count; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, item(i).release().ptr());
     return tuple;
   }

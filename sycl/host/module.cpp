@@ -11,6 +11,7 @@
 #include "cuda_call.hpp"
 #include "gil.hpp"
 #include "host_call.hpp"
+#include "replay.hpp"
 #include "threads.hpp"
 
 using namespace dpreduce;
@@ -87,6 +88,11 @@ NB_MODULE(_native, module) {
                     const nb::bytes&, const nb::tuple&, const nb::bytes&>())
       .def("identify", &cuda::Call::identify)
       .def("run", run_on_gpu);
+  nb::class_<Replay>(module, "Replay")
+      .def(nb::init<const nb::list&, const nb::list&, nb::handle, int, nb::object>(), nb::arg(),
+           nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
+      .def("run", &Replay::run)
+      .attr("MOST_NEW") = Replay::kMostNew;
   module.def("instruction_sets", instruction_sets);
   module.def("available_threads", threads::available);
   module.def("has_loop", [](const char* loop) { return catalog::find_loop(loop) != nullptr; });

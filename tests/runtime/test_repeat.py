@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import dpreduce as dr
+from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._runtime import engine
 from dpreduce._runtime.repeat import forget_plans
 
@@ -130,6 +131,32 @@ def test_every_family_repeats_without_planning(lib, family):
     outcome(2)
     with mock.patch.object(engine, "call", side_effect=AssertionError("it went the usual way")):
         np.testing.assert_equal(outcome(1), first)
+
+
+@on_the_host
+@pytest.mark.parametrize("masked", [False, True])
+def test_an_accumulator_repeats_without_planning(masked):
+    chunks = np.random.default_rng(0).random((3, 8, 4))
+    where = chunks > 0.2 if masked else [True] * 3
+    variance = dr.Accumulator("var", axis=0).update(chunks[0], where=where[0])
+    with mock.patch.object(engine, "_run", side_effect=AssertionError("it went the usual way")):
+        variance.update(chunks[1], where=where[1]).update(chunks[2], where=where[2])
+    expected = chunks.var((0, 1), where=where if masked else True)
+    np.testing.assert_allclose(variance.result(), expected)
+
+
+@on_the_host
+def test_a_repeated_call_that_finds_no_memory_goes_the_usual_way(monkeypatch):
+    x = np.ones((3, 4))
+    allocate = mock.Mock(side_effect=[MemoryError, KeyboardInterrupt])
+    monkeypatch.setattr(type(NUMPY), "allocator", lambda *_: (allocate, None))
+    forget_plans()
+    try:
+        assert [dr.sum(x, axis=0).tolist() for _ in range(2)] == [[3] * 4] * 2
+        with pytest.raises(KeyboardInterrupt):
+            dr.sum(x, axis=0)
+    finally:
+        forget_plans()
 
 
 @on_the_host

@@ -82,10 +82,11 @@ def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | Non
     """The call's states. None if its device, lacking float64, would not make those of the example,
     which is the same call on the host."""
     rule, array, axis, dtype, _, _, where, initial, parameter, extras = call
-    if type(array) is np.ndarray and dtype is None and initial is None and extras is None:
-        data = repeat.run(_plain_states, (rule, array, axis, where, parameter), {})
-        return (States(*_usual_names(rule, parameter, array.dtype, where is True), data),)
     source, options = view_of(array), current.get()
+    is_plain = dtype is None and initial is None and extras is None
+    if source.kind is NUMPY and is_plain and (where is True or type(where) is np.ndarray):
+        data = repeat.run(_plain_states, (rule, source.array, axis, where, parameter), {})
+        return (States(*_usual_names(rule, parameter, source.dtype, where is True), data),)
     if source.backend == "sycl" and not Site("sycl", source.place, options).device().fp64:
         own, wanted = _state_names(call, options), _state_names(example(), options.unforced())
         if [names[::2] for names in own] != [names[::2] for names in wanted]:
@@ -182,9 +183,8 @@ def _usual_names(
 ) -> tuple[str, str, str]:
     """The operator and its type do not depend on the layout."""
     x, where = np.ones(2, dtype), unmasked or np.ones(2, bool)
-    return _state_names(Call(rule, x, None, None, None, False, where, None, parameter), Options())[
-        0
-    ]
+    call = Call(rule, x, None, None, None, False, where, None, parameter)
+    return _state_names(call, Options())[0]
 
 
 @functools.cache
