@@ -62,6 +62,15 @@ def test_whole_range(lib, family, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_exp_as_it_turns_subnormal_and_then_zero(lib, dtype):
+    limits = np.finfo(dtype)
+    first, last = np.log([limits.smallest_normal, limits.smallest_subnormal])
+    spans = (first - 0.002, first + 0.002), (last - 4, first + 1)
+    x = np.concatenate([np.linspace(*span, COUNT, dtype=dtype) for span in spans])
+    check_accuracy(lib, ["exp"], lambda xp, x: [xp.exp(x)], x)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_powers_whose_results_span_the_range(lib, dtype):
     x, rng = abs(whole_range(dtype, 0)), np.random.default_rng(1)
     with np.errstate(all="ignore"):

@@ -42,11 +42,20 @@ def _near_zero(r: Expression) -> Expression:
     return fma(fma(_beyond_linear(r, 6), r, 1), r, 1)
 
 
+def _scaled_without_underflow(
+    near_one: Expression, rounded: Expression, x: Expression
+) -> Expression:
+    """A multiplication that underflows stalls an Intel CPU. So a subnormal result is made as the
+    fraction of a number from 1 to 2, which has the same bits."""
+    lowest = floats.exponent_bias(x.code) - 1
+    lift = ex.select(x < -(lowest + 2**-10) * float(LN2), ex.constant(1, x.code), 0)
+    first, second = floats.factors(fma(lift, lowest, rounded))
+    return ex.reinterpret(ex.bits(fma(near_one * first, second, lift)) - ex.bits(lift), x.code)
+
+
 def exp(x: Expression) -> Expression:
     rounded, r = _remainder(_clamped(x, float(LN2)))
-    # A multiplication that underflows is slow on a CPU, and one of zero is not.
-    vanishes = x < -(floats.exponent_bias(x.code) + floats.fraction_bits(x.code) + 1) * float(LN2)
-    portable = floats.scaled(ex.select(vanishes, 0, _near_zero(r)), rounded)
+    portable = _scaled_without_underflow(_near_zero(r), rounded, x)
     return ex.on_nvidia(_by_special_function_unit(x), portable) if x.code == "f4" else portable
 
 

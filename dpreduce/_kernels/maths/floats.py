@@ -102,11 +102,16 @@ def rounder(code: str) -> float:
     return 1.5 * 2.0 ** fraction_bits(code) + 2 * exponent_bias(code)
 
 
-def scaled(x: Expression, rounded: Expression) -> Expression:
-    """x * 2^n, given n + rounder. With two factors, it can overflow and be subnormal."""
-    word, shift = ex.bits(rounded), fraction_bits(x.code)
+def factors(rounded: Expression) -> tuple[Expression, Expression]:
+    """2^n, given n + rounder. As two factors, it can overflow and be subnormal."""
+    word, shift, code = ex.bits(rounded), fraction_bits(rounded.code), rounded.code
     half = word >> 1
-    return x * ex.reinterpret(half << shift, x.code) * ex.reinterpret(word - half << shift, x.code)
+    return ex.reinterpret(half << shift, code), ex.reinterpret(word - half << shift, code)
+
+
+def scaled(x: Expression, rounded: Expression) -> Expression:
+    first, second = factors(rounded)
+    return x * first * second
 
 
 def decomposed_normal(x: Expression, least: float) -> tuple[Expression, Expression]:
