@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import dpreduce
+from dpreduce._bench.gemm_layouts import compare_layouts
 from dpreduce._bench.jobs import Job, JobReference
 from dpreduce._bench.measure import (
     LABEL_WIDTH,
@@ -30,7 +31,12 @@ def half_table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Reco
     # CuPy makes the same call of cuBLAS as PyTorch, and may lack bfloat16.
     peers = {name: make for name, make in target.unfused.items() if name != "CuPy"}
     held = [job for job in jobs if job.dtype != "bfloat16" or holds_bfloat16(target)]
-    return table(target._replace(unfused=peers or target.unfused), held, quick=quick)
+    records = table(target._replace(unfused=peers or target.unfused), held, quick=quick)
+    print_title(target, "other layouts, as multiples of the round shape's time")
+    for job, record in zip(held, records, strict=True):
+        found = compare_layouts(job, target, quick=quick)
+        record.update(found, right=record["right"] and found["right"])
+    return records
 
 
 def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Record]:

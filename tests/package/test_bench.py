@@ -2,6 +2,7 @@
 
 import json
 import sys
+from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
@@ -9,7 +10,10 @@ import write_performance
 from subprocesses import run_python
 
 import dpreduce as dr
+from dpreduce._bench.gemm_table import half_table
+from dpreduce._bench.jobs import HALF_JOBS
 from dpreduce._bench.sweep import FUNCTIONS, POINTS
+from dpreduce._bench.targets import find_target
 from dpreduce._cli.main import main
 
 
@@ -156,3 +160,19 @@ def test_the_manuals_figures_are_those_that_were_measured():
         x for section in write_performance.sections().values() for x in section["tables"].values()
     )
     assert all(record.get("right", True) for table in tables for record in table)
+
+
+@pytest.mark.backend("host")
+def test_the_halves_are_timed_and_checked_in_other_layouts(monkeypatch):
+    host, job = find_target("host"), HALF_JOBS[0]._replace(rows=64, columns=32, depth=24)
+    as_a_gpu = host._replace(is_gpu=True, unfused={"NumPy": host.unfused["NumPy"]})
+    (record,) = half_table(as_a_gpu, [job], quick=True)
+    assert record["right"]
+    assert list(record["layouts"]) == ["a transposed", "b transposed", "ragged"]
+
+    def blind_to_strides(a, b, gemm=dr.gemm, **keywords):
+        return gemm(a, b.ravel("K").reshape(b.shape), **keywords)
+
+    monkeypatch.setattr(dr, "gemm", blind_to_strides)
+    monkeypatch.setattr(dr, "explain", lambda *_, **__: mock.Mock(why="", unit=None, teams=1))
+    assert not half_table(as_a_gpu, [job], quick=True)[0]["right"]

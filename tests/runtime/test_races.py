@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from calls import check_call, sample
+from products import whole_numbers
 from row_calls import NAMES, normal, run, terms_for
 from stats_calls import MIXES, check_stats, with_gaps
 
@@ -38,3 +39,32 @@ def test_a_tuple(lib, finish):
     with dr.options(finish=finish):
         for shape, axis in ((3, 9000), 1), ((600, 12), 0):
             check_stats(lib, with_gaps("f4", shape), MIXES["summary"], axis)
+
+
+@pytest.mark.parametrize("split_k", [1, 2])
+def test_matrix_units(lib, split_k):
+    a, b = whole_numbers((136, 328), "f2"), whole_numbers((328, 264), "f2")
+    got = dr.gemm(lib.put(a), lib.put(b), reduce="argmax", axis=1, split_k=split_k)
+    np.testing.assert_array_equal(lib.get(got), (a.astype("f8") @ b.astype("f8")).argmax(1))
+
+
+@pytest.mark.parametrize("size", [5, 3000])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_groups(lib, size, dtype):
+    x, labels = whole_numbers((20_000,), dtype), np.random.default_rng(0).integers(0, size, 20_000)
+    got = dr.group_reduce(lib.put(x), lib.put(labels), "sum", size=size)
+    np.testing.assert_array_equal(lib.get(got), np.bincount(labels, x, size))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2, 70_001), 1), ((9, 301), 1), ((41, 70), 0)])
+def test_selections_scans_and_windows(lib, shape, axis):
+    data = whole_numbers(shape, "f4")
+    x, windows = lib.put(data), np.lib.stride_tricks.sliding_window_view(data, 30, axis)
+    for got, wanted in (
+        (dr.median(x, axis), np.median(data, axis)),
+        (dr.top_k(x, 5, axis=axis).indices, np.argsort(-data, axis, "stable").take(range(5), axis)),
+        (dr.cumsum(x, axis), data.cumsum(axis)),
+    ):
+        np.testing.assert_array_equal(lib.get(got), wanted)
+    peaks = lib.get(dr.moving(x, 30, "max", axis=axis))
+    np.testing.assert_array_equal(np.delete(peaks, range(29), axis), windows.max(-1))
