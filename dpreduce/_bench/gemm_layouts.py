@@ -1,15 +1,13 @@
 """Times a product with ragged sizes and with transposed operands, beside its round shape."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-import dpreduce
 from dpreduce._bench.jobs import Job, JobReference
 from dpreduce._bench.measure import LABEL_WIDTH, Record, time_in_turns, verdict
-from dpreduce._bench.targets import Target, put_any_type, to_numpy
+from dpreduce._bench.targets import Target, our_product, put_any_type, to_numpy
 
 ROUND = "round"
 # Rows of the operands stay multiples of 16 bytes, but no size is one of a tile.
@@ -34,8 +32,8 @@ def _layouts(job: Job, target: Target) -> Iterator[tuple[str, Job, JobReference,
 def compare_layouts(job: Job, target: Target, *, quick: bool) -> Record:
     """Each time is a multiple of the round shape's."""
     calls, right = {}, True
-    for name, own, reference, (a, b, bias) in _layouts(job, target):
-        calls[name] = functools.partial(dpreduce.gemm, a, b, **own.keywords(bias))
+    for name, own, reference, arrays in _layouts(job, target):
+        calls[name] = our_product(own, arrays)
         right &= reference.accepts(to_numpy(calls[name]()))
     seconds = time_in_turns(calls, target, quick=quick)
     costs = {name: x / seconds[ROUND] for name, x in seconds.items() if name != ROUND}

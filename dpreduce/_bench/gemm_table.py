@@ -18,7 +18,7 @@ from dpreduce._bench.measure import (
     timings_record,
     verdict,
 )
-from dpreduce._bench.targets import Call, Target, holds_bfloat16, put_any_type, under_options
+from dpreduce._bench.targets import Call, Target, holds_bfloat16, our_product, put_any_type
 
 # A round holds only a few products there.
 ROUNDS_ON_CPU = 9
@@ -48,7 +48,7 @@ def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Record]:
     for job in jobs:
         data = job.data()
         reference, arrays = JobReference(job, *data), [put_any_type(target, x) for x in data]
-        calls = {OURS: _our_call(job, arrays)}
+        calls = {OURS: our_product(job, arrays)}
         calls.update({name: make(job, arrays) for name, make in target.unfused.items()})
         timings = compare(calls, reference.accepts, target, quick=quick, pace=pace)
         ours, *theirs = timings.values()
@@ -73,15 +73,9 @@ def table(target: Target, jobs: Sequence[Job], *, quick: bool) -> list[Record]:
     return records
 
 
-def _our_call(job: Job, arrays: Sequence[Any], split_k: int | None = None, **options: Any) -> Call:
-    a, b, bias = arrays
-    call = functools.partial(dpreduce.gemm, a, b, split_k=split_k, **job.keywords(bias))
-    return under_options(call, **options) if options else call
-
-
 def _variants(job: Job, arrays: Sequence[Any], plan: dpreduce.Plan) -> dict[str, Call]:
     """What the split and the barriers of a cooperative plan each gain."""
-    call = functools.partial(_our_call, job, arrays)
+    call = functools.partial(our_product, job, arrays)
     variants = {
         "split_k=1": call(1),
         f"split_k={plan.teams}, inside the work-groups alone": call(plan.teams),

@@ -60,6 +60,14 @@ def our_call(row: Row, array: Any) -> Call:
     return _call_in(dpreduce, row, array)
 
 
+def our_product(
+    job: Job, arrays: Sequence[Any], split_k: int | None = None, **options: Any
+) -> Call:
+    a, b, bias = arrays
+    call = functools.partial(dpreduce.gemm, a, b, split_k=split_k, **job.keywords(bias))
+    return under_options(call, **options) if options else call
+
+
 def under_options(call: Call, **options: Any) -> Call:
     def forced() -> Any:
         with dpreduce.options(**options):
