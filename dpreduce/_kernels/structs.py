@@ -150,7 +150,7 @@ SCAN_WORK = Struct(
     **_each("q", "first_index index_step width tiles per_job slot_bytes"),
     **_each("q", "window after min_count block blocks earlier_at"),
     neutral_bits=_BITS,
-    **_each("I", "averages resumes carries linked team_log2 share starts"),
+    **_each("I", "averages resumes carries linked team_log2 share starts cut_off"),
 )
 (PASS,) = _PASS.values()
 

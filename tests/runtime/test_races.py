@@ -68,3 +68,11 @@ def test_selections_scans_and_windows(lib, shape, axis):
         np.testing.assert_array_equal(lib.get(got), wanted)
     peaks = lib.get(dr.moving(x, 30, "max", axis=axis))
     np.testing.assert_array_equal(np.delete(peaks, range(29), axis), windows.max(-1))
+
+
+@pytest.mark.parametrize("window", [5, 30, 200, 3500])
+def test_windows_of_each_size_of_team(lib, window):
+    data = whole_numbers((2, 9001), "f4")
+    wanted = np.lib.stride_tricks.sliding_window_view(data, window, 1).sum(-1)
+    got = lib.get(dr.moving(lib.put(data), window, "sum"))
+    np.testing.assert_array_equal(got[:, window - 1 :], wanted)

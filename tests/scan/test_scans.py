@@ -83,7 +83,7 @@ def test_scans_of_every_kind_of_shape(lib, plans, shape, axis, name):
 @pytest.mark.parametrize(
     ("shape", "axis"), [((40_001,), 0), *SHAPES[1:3], ((2100, 21), 0), SHAPES[4]]
 )
-@pytest.mark.parametrize("window", [1, 3, 30, 1100, 10**12])
+@pytest.mark.parametrize("window", [1, 3, 30, 1100, 4500, 10**12])
 def test_every_window_is_exact(lib, plans, shape, axis, window):
     """Small integers have exact sums, so every element is compared."""
     x = np.random.default_rng(0).integers(-9, 10, shape).astype("f4")
@@ -98,6 +98,20 @@ def test_every_window_is_exact(lib, plans, shape, axis, window):
                 lib.put(x), window, "sum", axis=axis, center=center, min_count=min_count
             )
         np.testing.assert_array_equal(lib.get(got), want, strict=True)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2, 7000), 1), ((2048, 3), 0), ((400, 40), 0)])
+def test_windows_on_each_side_of_a_gpus_pieces(lib, plans, shape, axis):
+    x = np.random.default_rng(0).integers(-9, 10, shape).astype("f4")
+    x[x == 9] = np.nan
+    sums, counts = (np.insert(y.cumsum(axis), 0, 0, axis) for y in (np.nan_to_num(x), x == x))
+    on_device, ends = lib.put(x), np.arange(1, shape[axis] + 1)
+    edges = [size + step for size in (32, 64, 96, 384, 512, 3072) for step in (-1, 0, 1)]
+    for window in *range(2, 18), *edges:
+        first, least = np.clip(ends - window, 0, None), window * 9 // 10
+        total, count = (y.take(ends, axis) - y.take(first, axis) for y in (sums, counts))
+        got = dr.moving(on_device, window, "nansum", axis=axis, min_count=least)
+        np.testing.assert_array_equal(lib.get(got), np.where(count < least, np.nan, total), window)
 
 
 @pytest.mark.parametrize("seed", range(8))

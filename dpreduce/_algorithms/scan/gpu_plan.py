@@ -1,9 +1,11 @@
 """Plans a scan or a moving window on a GPU."""
 
+from collections.abc import Iterable
+
 from dpreduce._algorithms.reduce.framed import Framed, Stage, aligned
 from dpreduce._algorithms.scan.task import WHY_OF_WINDOWS, ScanTask, Window, why_of_scan
 from dpreduce._core.devices import Device
-from dpreduce._core.plan import ceil_div, log2, power_above
+from dpreduce._core.plan import ceil_div, log2, power_above, power_below
 from dpreduce._kernels.framed_catalogue import FOLDING, span_of
 from dpreduce._kernels.structs import SCAN_GROUP_SIZE
 
@@ -11,7 +13,7 @@ FEWEST_COLUMNS = 8  # whose neighbours fill a line of memory well enough
 SHORTEST_ALONG = 64  # of several columns
 # A piece is at least so long, along a row and down a column. A shorter row is read once.
 SHORTEST_ROW_PIECE, SHORTEST_COLUMN_PIECE = 8192, 128
-UNLINKED_SPANS = 4  # an item reads all of a window this short itself
+UNLINKED_PIECES = 6  # a team reads all of a window this short itself
 LINKS_PER_MEMBER = 2
 
 
@@ -71,25 +73,34 @@ def _scan(task: ScanTask, device: Device, along: bool) -> Framed:
     )
 
 
+def _bits(places: Iterable[int]) -> int:
+    return sum(1 << place for place in places)
+
+
 def _windows(task: ScanTask, window: Window, device: Device, along: bool) -> Framed:
-    span, size = span_of(task.kernel, device.kernels.sub_group_size), window.size
-    linked, folds = size > UNLINKED_SPANS * span, task.operator in FOLDING
-    block = size if linked else span if size >= span else span // size * size if folds else size
-    piece = ceil_div(block, ceil_div(block, span))
-    pieces, blocks = ceil_div(block, piece), ceil_div(task.length + window.after, block)
+    lanes, size, folds = device.kernels.sub_group_size, window.size, task.operator in FOLDING
+    span = span_of(task.kernel, lanes)
+    team = min(power_below(size // span), lanes) if along and folds else 1
+    piece = team * span if folds else min(span, size)
+    linked = size > UNLINKED_PIECES * piece
+    pieces = size // piece - 1 if linked else 1
+    blocks = ceil_div(task.length + window.after, pieces * piece)
     all_blocks = task.outer * task.inner * blocks
     kept_bytes = task.element_bytes if folds else aligned(task.state_bytes + 4, 8)
-    totals, items = all_blocks * pieces * kept_bytes * linked, all_blocks * pieces
+    totals, items = all_blocks * pieces * kept_bytes * linked, all_blocks * pieces * team
     stages = [Stage("total", items, SCAN_GROUP_SIZE), _linking(all_blocks, pieces, device, along)]
-    fields = {"piece": piece, "pieces": pieces, "block": block, "blocks": blocks, "linked": linked}
-    starts = sum(1 << j for j in range(0, piece, size))
+    fields = {"piece": piece, "pieces": pieces, "block": pieces * piece, "blocks": blocks}
+    fields |= {"linked": linked, "team_log2": log2(team), "earlier_at": totals}
+    starts = range(0, span, size)
+    cut_off = range(span - size, starts[-1]) if size < span else ()
     return Framed(
         task.kernel,
         "",
         [*stages * linked, Stage("write", items, SCAN_GROUP_SIZE)],
-        fields | {"earlier_at": totals, "starts": starts},
+        fields | {"starts": _bits(starts), "cut_off": _bits(cut_off)},
         SCAN_GROUP_SIZE,
         2 * totals,
+        "sub_group" if team > 1 else "item",
         splits=pieces,
         why=WHY_OF_WINDOWS,
         items_per_unit=device.kernels.heavy_items_per_unit,

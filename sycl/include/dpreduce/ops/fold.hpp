@@ -1,5 +1,6 @@
 // For some operators a few samples can stand for each other: absorbing the `combine` of their parts
-// is absorbing them all, at the accuracy of a batch. `sample` likewise turns a state back into one.
+// is absorbing them all, at the accuracy of a batch. `sample` likewise turns a state back into one,
+// and `state` is that of a sample alone, fit only to be finished.
 #pragma once
 
 #include <dpreduce/ops/average.hpp>
@@ -26,6 +27,16 @@ struct Fold<Sum<T>> {
   static DPREDUCE_INLINE auto sample(const State& state) {
     return Sum<T>::finish(state, Scaling{});
   }
+
+  static DPREDUCE_INLINE StateOf<Sum<T>> state(T sample) {
+    StateOf<Sum<T>> state{};
+    if constexpr (std::is_integral_v<T>) {
+      state.value = sample;
+    } else {
+      state.high = sample;
+    }
+    return state;
+  }
 };
 
 template <class T, class Best>
@@ -41,6 +52,8 @@ struct Fold<Extreme<T, Best>> {
   static DPREDUCE_INLINE V sample(const Single<V>& state) {
     return state.value;
   }
+
+  static DPREDUCE_INLINE Single<T> state(T sample) { return {sample}; }
 };
 
 template <class T>
@@ -55,6 +68,10 @@ struct Fold<Average<T>> {
   template <class State>
   static DPREDUCE_INLINE auto sample(const State& state) {
     return Average<T>::totals(state);
+  }
+
+  static DPREDUCE_INLINE StateOf<Average<T>> state(const Weighted<T>& sample) {
+    return {{{sample.value, 0}, {sample.weight, 0}}};
   }
 };
 

@@ -1,7 +1,7 @@
 // Scans on a GPU. A team takes a piece, and in each round its members take a run of that.
 #pragma once
 
-#include <dpreduce/scan/group_tile.hpp>
+#include <dpreduce/scan/group_pieces.hpp>
 
 namespace dpreduce::scan {
 
@@ -74,8 +74,9 @@ class GroupScan {
   static DPREDUCE_INLINE void in_registers(const Work& work, const Mover<Op, Span>& mover,
                                            OwnTile& tile, Total& carried, Run in, Run out) {
     const Folded none{Fold<Op>::sample(identity_of<Op>())};
-    Sample samples[Span];
-    mover.load(samples, tile, in, none.sample);
+    Sample loaded[1][Span];
+    mover.load(loaded, tile, {in}, none.sample);
+    auto& samples = loaded[0];
     DPREDUCE_UNROLL
     for (int j = 1; j < Span; ++j) samples[j] = Folding<Op>{}(samples[j - 1], samples[j]);
     const u32 team = lies_along(work) ? 1u << work.team_log2 : 1;
@@ -143,7 +144,7 @@ class GroupScan {
   }
 
   static DPREDUCE_INLINE void link(const Frame& frame, const Work& work, Total* totals) {
-    const auto links = Links<Total>::of(work, totals, Total::of_none());
+    const auto links = Links<Total, 16>::of(work, totals, Total::of_none());
     if (links.begin >= links.end) return;
     Total before = work.resumes ? array_at<Total>(frame.given)[links.job] : Total::of_none();
     before.merge(links.around.before);

@@ -1,4 +1,4 @@
-// What scans and moving windows share on a GPU.
+// How scans and moving windows move their elements on a GPU.
 //
 // Each item works through a short run of elements in turn. Along a row, the runs of a sub-group
 // pass through a tile of local memory, so that its loads and stores can follow the array's order.
@@ -81,7 +81,9 @@ class Tile {
   }
 };
 
-// Moves the runs of a whole sub-group, all of whose items must call it.
+// Moves the runs of a whole sub-group, all of whose items must call it. Most runs are regular: they
+// are whole, and along a row each follows the last. Those move to and from registers with no
+// checks, in a third of the instructions.
 template <class Op, int Span>
 class Mover {
   using Result = ResultOf<Op>;
@@ -112,12 +114,37 @@ class Mover {
     meet();
   }
 
-  template <class X, class Own>
-  DPREDUCE_INLINE void load(X (&elements)[Span], Own& tile, Run own, const X& absent) const {
-    if (!along_) return fetch(elements, 0, own, absent);
-    load(tile, own, absent);
+  // Into registers. The runs lie as far apart for every item, and their loads fly together.
+  template <class X, int Count, class Own>
+  DPREDUCE_INLINE void load(X (&elements)[Count][Span], Own& tile, const Run (&runs)[Count],
+                            const X& absent) const {
+    bool are_whole = true;
     DPREDUCE_UNROLL
-    for (int j = 0; j < Span; ++j) elements[j] = tile.template get<X>(j);
+    for (const Run& run : runs) are_whole &= is_whole(run);
+    if (is_regular(runs[0], are_whole, down_)) {
+      DPREDUCE_UNROLL
+      for (int n = 0; n < Count; ++n) fetch_regular(elements[n], runs[n]);
+      DPREDUCE_UNROLL
+      for (int n = 0; n < Count; ++n) hand_to_owners(elements[n], tile);
+      return;
+    }
+    DPREDUCE_UNROLL
+    for (int n = 0; n < Count; ++n) load_checked(elements[n], tile, runs[n], absent);
+  }
+
+  // For a team that only adds up its runs. If it is the whole sub-group, its members may keep what
+  // they loaded. Returns how many of this one's elements are among the team's first `count`.
+  template <class X, class Own>
+  DPREDUCE_INLINE i32 load_for_team(X (&elements)[Span], Own& tile, Run own, const X& absent,
+                                    u32 team, i32 count) const {
+    if (is_regular(own, is_whole(own), down_)) {
+      fetch_regular(elements, own);
+      if (team == kTileLanes) return (count + kTileLanes - 1 - target::lane()) / kTileLanes;
+      hand_to_owners(elements, tile);
+    } else {
+      load_checked(elements, tile, own, absent);
+    }
+    return count - i32(target::lane() & (team - 1)) * Span;
   }
 
   template <class Own>
@@ -136,9 +163,26 @@ class Mover {
 
   template <class Own>
   DPREDUCE_INLINE void store(const Result (&results)[Span], Own& tile, Run own) const {
-    DPREDUCE_UNROLL
-    for (int j = 0; j < Span; ++j) along_ ? tile.put(j, results[j]) : send(j, own, results[j]);
-    if (along_) store(tile, own);
+    if (along_) {
+      DPREDUCE_UNROLL
+      for (int j = 0; j < Span; ++j) tile.put(j, results[j]);
+    }
+    if (is_regular(own, is_whole(own), step_)) {
+      meet();
+      char* const first = frame_.out + first_moved(own, step_);
+      DPREDUCE_UNROLL
+      for (int k = 0; k < Span; ++k) {
+        const auto [j, owner] = place(k);
+        store_parts(first + k * between_turns(step_), format_,
+                    along_ ? tile.template get<Result>(j, owner) : results[k]);
+      }
+      meet();
+    } else if (along_) {
+      store(tile, own);
+    } else {
+      DPREDUCE_UNROLL
+      for (int j = 0; j < Span; ++j) send(j, own, results[j]);
+    }
   }
 
  private:
@@ -149,6 +193,55 @@ class Mover {
   DPREDUCE_INLINE Place place(u32 turn) const {
     if (!along_) return {turn, target::lane()};
     return {target::lane() % Span, turn * (kTileLanes / Span) + target::lane() / Span};
+  }
+
+  static DPREDUCE_INLINE bool is_whole(Run run) { return (run.first == 0) & (run.end == Span); }
+
+  // Where lane 0's run starts, if the runs are regular.
+  static DPREDUCE_INLINE i64 origin(Run own, i64 step) {
+    return own.start - target::lane() * Span * step;
+  }
+
+  DPREDUCE_INLINE bool is_regular(Run own, bool whole, i64 step) const {
+    if (!along_) return whole;
+    const auto mine = Words<i64>::of(origin(own, step));
+    const i64 of_lane_0 = Words<i64>::made_of(
+        [&](int w) DPREDUCE_LAMBDA { return target::shuffle(mine.words[w], 0); });
+    return !target::ballot(!whole | (mine.state() != of_lane_0));
+  }
+
+  DPREDUCE_INLINE i64 first_moved(Run own, i64 step) const {
+    return along_ ? origin(own, step) + target::lane() * step : own.start;
+  }
+
+  DPREDUCE_INLINE i64 between_turns(i64 step) const { return along_ ? kTileLanes * step : step; }
+
+  template <class X>
+  DPREDUCE_INLINE void fetch_regular(X (&loaded)[Span], Run own) const {
+    const i64 first = first_moved(own, down_);
+    DPREDUCE_UNROLL
+    for (int k = 0; k < Span; ++k)
+      loaded[k] = sample_at<X>(frame_, first + k * between_turns(down_));
+  }
+
+  template <class X, class Own>
+  DPREDUCE_INLINE void hand_to_owners(X (&elements)[Span], Own& tile) const {
+    if (!along_) return;
+    meet();
+    DPREDUCE_UNROLL
+    for (int k = 0; k < Span; ++k) tile.put(place(k).j, elements[k], place(k).owner);
+    meet();
+    DPREDUCE_UNROLL
+    for (int j = 0; j < Span; ++j) elements[j] = tile.template get<X>(j);
+  }
+
+  template <class X, class Own>
+  DPREDUCE_INLINE void load_checked(X (&elements)[Span], Own& tile, Run own,
+                                    const X& absent) const {
+    if (!along_) return fetch(elements, 0, own, absent);
+    load(tile, own, absent);
+    DPREDUCE_UNROLL
+    for (int j = 0; j < Span; ++j) elements[j] = tile.template get<X>(j);
   }
 
   DPREDUCE_INLINE Run run_in(u32 turn, Run own) const {
@@ -188,87 +281,6 @@ class Mover {
   const i64 down_, step_;
   const Frame frame_;
   Run* const runs_;
-};
-
-// Where a job's piece lies. Across, neighbouring jobs take neighbouring columns.
-struct Located {
-  i64 row, column, block, piece;
-  i64 pitch;  // in jobs, from one piece to the next
-
-  static DPREDUCE_INLINE i64 pitch_of(const Work& work) {
-    return lies_along(work) ? 1 : work.inner;
-  }
-
-  static DPREDUCE_INLINE Located of(i64 job, const Work& work) {
-    const bool along = lies_along(work);
-    const Quotient near = along ? Quotient{job, 0} : divide(job, work.inner);
-    const auto [blocks, piece] = divide(near.whole, work.pieces);
-    const auto [strips, block] = divide(blocks, work.blocks);
-    const Quotient far = along && work.inner > 1 ? divide(strips, work.inner) : Quotient{strips, 0};
-    return {far.whole, near.rest + far.rest, block, piece, pitch_of(work)};
-  }
-};
-
-// Of the members of a team, which lies in one sub-group. X has merge(other).
-template <class X>
-struct Around {
-  X before, after, total;
-
-  static DPREDUCE_INLINE Around of(const X& own, const X& none, u32 team) {
-    Around found{none, none, own};
-    DPREDUCE_ROLLED
-    for (u32 mask = 1; mask < team; mask *= 2) {
-      const X other = exchange(found.total, mask);
-      const bool is_earlier = target::lane() & mask;
-      X side = either(is_earlier, found.before, found.after);
-      side.merge(other);
-      found.before = either(is_earlier, side, found.before);
-      found.after = either(is_earlier, found.after, side);
-      found.total.merge(other);
-    }
-    return found;
-  }
-};
-
-// A team's part in linking the totals of one block: a member takes the pieces from `begin` to
-// `end`. The totals are of a type that an X can merge.
-template <class X>
-struct Links {
-  i64 job, first, pitch, begin, end;
-  Around<X> around;
-
-  template <class Stored>
-  static DPREDUCE_INLINE Links of(const Work& work, const Stored* totals, const X& none) {
-    const u32 team = 1u << work.team_log2;
-    const i64 job = item_job(work.pass) >> work.team_log2, pitch = Located::pitch_of(work);
-    const auto [block, column] = divide(job, pitch);
-    const i64 share = (work.pieces + team - 1) >> work.team_log2;
-    const i64 begin = target::lane() % team * share;
-    const i64 end = item_job(work.pass) < work.pass.jobs ? lesser(begin + share, work.pieces) : 0;
-    Links links{job, block * work.pieces * pitch + column, pitch, begin, end, {}};
-    X own = none;
-    if (team > 1)
-      links.each(totals, 1, [&](i64, const Stored& x) DPREDUCE_LAMBDA { own.merge(x); });
-    links.around = Around<X>::of(own, none, team);
-    return links;
-  }
-
-  // Calls visit(slot, total), forwards or backwards. Several loads are in flight.
-  template <class Stored, class Visit>
-  DPREDUCE_INLINE void each(const Stored* totals, i64 way, Visit visit) const {
-    constexpr int kBatch = sizeof(Stored) > 8 ? 1 : kFewRegisters ? 2 : 8;
-    i64 slot = first + (way > 0 ? begin : end - 1) * pitch;
-    DPREDUCE_ROLLED
-    for (i64 left = end - begin; left > 0; left -= kBatch, slot += kBatch * way * pitch) {
-      Stored batch[kBatch];
-      DPREDUCE_UNROLL
-      for (int k = 0; k < kBatch; ++k) batch[k] = totals[k < left ? slot + k * way * pitch : slot];
-      DPREDUCE_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        if (k < left) visit(slot + k * way * pitch, batch[k]);
-      }
-    }
-  }
 };
 
 }  // namespace dpreduce::scan

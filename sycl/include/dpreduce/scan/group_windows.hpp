@@ -1,8 +1,9 @@
-// Moving windows on a GPU. An item takes a piece of the axis, and the piece that lies a window
-// before. What lies between those belongs to all its windows.
+// Moving windows on a GPU. A team takes a piece of the axis, and the piece that lies a window
+// before. What lies between those belongs to all its windows. For a long window most of that is
+// whole pieces, whose totals are linked in blocks. The team reads the rest, the gap, itself.
 #pragma once
 
-#include <dpreduce/scan/group_tile.hpp>
+#include <dpreduce/scan/group_pieces.hpp>
 #include <dpreduce/scan/window.hpp>
 
 namespace dpreduce::scan {
@@ -16,6 +17,7 @@ class GroupWindows {
   using Kept = typename Own::Kept;
   using Result = ResultOf<Op>;
   static constexpr bool kFolds = Fold<Op>::kExists;
+  static constexpr i64 kTooMany = 2 * Span * kTileLanes;  // for the two pieces of a team
 
  public:
   using Work = scan::Work;
@@ -26,37 +28,38 @@ class GroupWindows {
   };
   static_assert(sizeof(Memory) <= 48 << 10);
 
-  // Once they are linked, `earlier` has what lies before each piece in its block, and `totals` what
-  // lies after it.
+  // Once they are linked, `earlier` has what lies before each piece in its block, and `totals` the
+  // rest of the block.
   static DPREDUCE_INLINE void run(const Frame& frame, const Work& work, Memory& memory) {
     Kept* const totals = array_at<Kept>(frame.scratch);
     Kept* const earlier = array_at<Kept>(frame.scratch, work.earlier_at);
     if (work.stage() == Stage::kLink) return link(work, totals, earlier);
-    const i64 job = item_job(work.pass);
+    const u32 team_log2 = kFolds && lies_along(work) ? work.team_log2 : 0, team = 1u << team_log2;
+    const i64 job = item_job(work.pass) >> team_log2;
     const Located at = Located::of(job, work);
-    const i64 offset = at.piece * work.piece;
-    const i32 count = job < work.pass.jobs ? lesser(work.piece, work.block - offset) : 0;
-    const Item item{at.block * work.block + offset, at.row, at.column, count,
+    const i32 piece = work.piece, offset = (target::lane() & (team - 1)) * Span;
+    const bool exists = item_job(work.pass) < work.pass.jobs;
+    const Item item{at.block * work.block + at.piece * piece + offset, at.row, at.column,
+                    exists ? kFolds ? Span : piece : 0,
                     Mover<Op, Span>(frame, work, memory.runs[target::sub_group()])};
-    if (work.stage() == Stage::kTotal) {
-      const Kept own = Kept::of(total_of(work, memory, item, item.first, count));
-      if (count) totals[job] = own;
+
+    const bool finds_total = work.stage() == Stage::kTotal;
+    Kept before = Kept::of(Tally::of_none()), rest = before;
+    if (work.linked && exists && !finds_total) {
+      before = earlier[job];
+      if (at.block) rest = totals[job - work.pieces * at.pitch];
+    }
+    const i32 gap = work.window - piece - (work.linked ? work.block : 0);
+    Tally between = total_of(work, memory, item, team,
+                             finds_total ? item.first : item.first + piece - work.window,
+                             finds_total ? piece : gap);
+    if (finds_total) {
+      if (exists && !offset) totals[job] = Kept::of(between);
       return;
     }
-    Tally between = Tally::of_none();
-    if (work.linked) {
-      if (count) between.merge(Kept(earlier[job]));
-      if (count && at.block) between.merge(Kept(totals[job - work.pieces * at.pitch]));
-    } else {
-      // A short window's is read again. Every item then has a whole block.
-      DPREDUCE_ROLLED
-      for (i64 gap = work.window - work.block; gap > 0; gap -= Span) {
-        const i32 size = count ? lesser<i64>(gap, Span) : 0;
-        between.merge(total_of(work, memory, item, item.first - gap, size));
-      }
-    }
+    if (work.linked) between.merge(before), between.merge(rest);
     if constexpr (kFolds) {
-      in_registers(work, memory.entering[target::sub_group()], item, between);
+      in_registers(work, memory.entering[target::sub_group()], item, between, team);
     } else {
       in_tiles(work, memory, item, between);
     }
@@ -68,8 +71,8 @@ class GroupWindows {
     i32 count;
     Mover<Op, Span> mover;
 
-    DPREDUCE_INLINE Run from(const Work& work, i64 i, i32 size) const {
-      return Run::clipped(work.position(row, i, column), -i, work.length - i, size);
+    DPREDUCE_INLINE Run from(const Work& work, i64 i) const {
+      return Run::clipped(work.position(row, i, column), -i, work.length - i, count);
     }
 
     DPREDUCE_INLINE Run results(const Work& work) const {
@@ -87,53 +90,84 @@ class GroupWindows {
     return {Folding<Op>{}(a.sample, b.sample), a.present + b.present};
   }
 
+  struct Folded {
+    Element all;
+
+    DPREDUCE_INLINE void merge(Folded other) { all = folded(all, other.all); }
+  };
+
+  // Of the elements whose bits are set.
+  static DPREDUCE_INLINE Folded fold(const Work& work, const Element (&elements)[Span],
+                                     u32 chosen = ~0u) {
+    return {pairwise<Span>(
+        [&](int j) DPREDUCE_LAMBDA { return either(chosen >> j & 1, elements[j], absent(work)); },
+        [](Element a, Element b) DPREDUCE_LAMBDA { return folded(a, b); })};
+  }
+
+  // Of a team's `left` elements, which are at most a few pieces.
   static DPREDUCE_INLINE Tally total_of(const Work& work, Memory& memory, const Item& item,
-                                        i64 first, i32 size) {
+                                        u32 team, i64 first, i32 left) {
     auto& tile = memory.entering[target::sub_group()];
     Tally total = Tally::of_none();
     if constexpr (kFolds) {
-      Element elements[Span];
-      item.mover.load(elements, tile, item.from(work, first, size), absent(work));
-      const Element all =
-          pairwise(elements, [](Element a, Element b) DPREDUCE_LAMBDA { return folded(a, b); });
+      if (left <= 0) return total;
+      const Folded none{absent(work)};
+      Folded own = none;
+      DPREDUCE_ROLLED
+      for (; left > 0; left -= team * Span, first += team * Span) {
+        Element elements[Span];
+        const i32 count =
+            item.mover.load_for_team(elements, tile, item.from(work, first), none.all, team, left);
+        own.merge(fold(work, elements, (1u << greater(lesser(count, Span), 0)) - 1));
+      }
+      const Element all = Around<Folded>::of(own, none, team).total.all;
       total.merge(Kept{all.sample, u32(all.present)});
     } else {
-      item.mover.load(tile, item.from(work, first, size), absent(work));
       DPREDUCE_ROLLED
-      for (i32 j = 0; j < size; ++j)
-        total.take(tile.template get<Element>(j), work.index(first + j));
+      for (; left > 0; left -= Span, first += Span) {
+        item.mover.load(tile, item.from(work, first), absent(work));
+        DPREDUCE_ROLLED
+        for (i32 j = 0; j < lesser(left, Span); ++j)
+          total.take(tile.template get<Element>(j), work.index(first + j));
+      }
     }
     return total;
   }
 
-  // The piece may hold several blocks of a window that is shorter than it.
+  // A run holds several blocks of a window that is shorter than it. The last may be cut off, and
+  // its suffixes then end in elements of the entering run.
   template <class OwnTile>
   static DPREDUCE_INLINE void in_registers(const Work& work, OwnTile& tile, const Item& item,
-                                           const Tally& between) {
+                                           const Tally& between, u32 team) {
     const auto starts = [&](int j) DPREDUCE_LAMBDA { return work.starts >> j & 1; };
-    Element suffixes[Span], entering[Span];
-    item.mover.load(suffixes, tile, item.from(work, item.first - work.window, item.count),
+    Element runs[2][Span];
+    item.mover.load(runs, tile,
+                    {item.from(work, item.first - work.window), item.from(work, item.first)},
                     absent(work));
-    item.mover.load(entering, tile, item.from(work, item.first, item.count), absent(work));
-    const Element shared{Fold<Op>::sample(between.state), 0};
-    Element running = shared;
+    auto &suffixes = runs[0], &entering = runs[1];
+    Element shared{Fold<Op>::sample(between.state), 0};
+    if (team > 1) {
+      const Folded none{absent(work)};
+      const Folded after = Around<Folded>::of(fold(work, suffixes), none, team).after;
+      const Folded before = Around<Folded>::of(fold(work, entering), none, team).before;
+      shared = folded(shared, folded(after.all, before.all));
+    }
+    Element running = work.cut_off ? fold(work, entering, work.cut_off).all : shared;
     DPREDUCE_UNROLL
     for (int j = Span - 1; j >= 0; --j) {
       const Element own = suffixes[j];
       suffixes[j] = running;
       running = either(starts(j), shared, folded(own, running));
     }
-    const T missing = lesser<i64>(greater<i64>(work.min_count - i64(between.count), 0), 4 * Span);
+    const T missing = lesser<i64>(greater<i64>(work.min_count - i64(between.count), 0), kTooMany);
     Result results[Span];
     running = absent(work);
     DPREDUCE_UNROLL
     for (int j = 0; j < Span; ++j) {
       running = either(starts(j), entering[j], folded(running, entering[j]));
       const Element all = folded(suffixes[j], running);
-      StateOf<Op> state = identity_of<Op>();
-      absorb_one<Op>(state, all.sample, 0);
-      results[j] = Own::finished(state, all.present + T(u32(between.count)), all.present >= missing,
-                                 work, settled<Op>(work));
+      results[j] = Own::finished(Fold<Op>::state(all.sample), all.present + T(u32(between.count)),
+                                 all.present >= missing, work, settled<Op>(work));
     }
     item.mover.store(results, tile, item.results(work));
   }
@@ -143,8 +177,8 @@ class GroupWindows {
     auto& entering = memory.entering[target::sub_group()];
     auto& leaving = memory.leaving[target::sub_group()];
     const i64 old = item.first - work.window;
-    item.mover.load(leaving, item.from(work, old, item.count), absent(work));
-    item.mover.load(entering, item.from(work, item.first, item.count), absent(work));
+    item.mover.load(leaving, item.from(work, old), absent(work));
+    item.mover.load(entering, item.from(work, item.first), absent(work));
     Tally suffix = Tally::of_none();
     DPREDUCE_ROLLED
     for (i32 j = item.count - 1; j >= 0; --j) {
@@ -161,13 +195,14 @@ class GroupWindows {
   }
 
   static DPREDUCE_INLINE void link(const Work& work, Kept* totals, Kept* earlier) {
-    const auto links = Links<Tally>::of(work, totals, Tally::of_none());
+    const auto links = Links<Tally, 8>::of(work, totals, Tally::of_none());
     DPREDUCE_ROLLED
     for (i64 way = 1; way >= -1; way -= 2) {
       Tally running = either(way > 0, links.around.before, links.around.after);
       links.each(totals, way, [&](i64 slot, const Kept& own) DPREDUCE_LAMBDA {
-        (way > 0 ? earlier : totals)[slot] = Kept::of(running);
+        if (way > 0) earlier[slot] = Kept::of(running);
         running.merge(own);
+        if (way < 0) totals[slot] = Kept::of(running);
       });
     }
   }

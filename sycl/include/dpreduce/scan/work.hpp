@@ -31,7 +31,7 @@ struct Work {
   i64 per_job, slot_bytes;
 
   // A window ends `after` the element that it belongs to. On a GPU the pieces are those of one of
-  // the blocks, which are as long as a window unless that is short.
+  // the blocks: all the whole pieces that lie inside a window, or one if it is short.
   i64 window, after, min_count, block, blocks, earlier_at;
   u64 neutral_bits;
   u32 averages;  // a sum is divided by its count
@@ -40,7 +40,9 @@ struct Work {
   u32 resumes, carries;
   u32 linked;
   u32 team_log2, share;  // a GPU's item takes `share` elements at a time
-  u32 starts;            // a bit for each of those that starts a block
+  // A bit for each element of a run that starts a short window's block, and for each that the
+  // suffixes of its last block lack.
+  u32 starts, cut_off;
 
   DPREDUCE_INLINE Stage stage() const { return Stage(pass.stage); }
   DPREDUCE_INLINE i64 index(i64 i) const { return first_index + i * index_step; }

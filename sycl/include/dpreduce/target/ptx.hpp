@@ -13,6 +13,10 @@ DPREDUCE_INLINE u32 items() { return __nvvm_read_ptx_sreg_ntid_x(); }
 DPREDUCE_INLINE u32 group() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DPREDUCE_INLINE u32 groups() { return __nvvm_read_ptx_sreg_nctaid_x(); }
 
+DPREDUCE_INLINE u32 shuffle(u32 word, u32 lane) {
+  return __nvvm_shfl_sync_idx_i32(~0u, word, lane, kSubGroupSize - 1);
+}
+
 DPREDUCE_INLINE u32 shuffle_xor(u32 word, u32 mask) {
   return __nvvm_shfl_sync_bfly_i32(~0u, word, mask, kSubGroupSize - 1);
 }
