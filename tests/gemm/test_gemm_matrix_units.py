@@ -64,6 +64,20 @@ def test_every_direction_and_edge_is_exact(lib, dtype, one_kernel):
 
 
 @on_devices
+def test_an_aligned_view_can_end_inside_a_chunk(lib, one_kernel):
+    a, b = whole_numbers((131, 75), "f2"), whole_numbers((75, 269), "f2")
+    out = lib.put(np.zeros((131, 269), "f4"))
+
+    def among_nans(x, order):
+        padded = np.pad(x, [(0, -size % 8) for size in x.shape], constant_values=np.nan)
+        return lib.put(padded.copy(order))[: x.shape[0], : x.shape[1]]
+
+    for orders in itertools.product("CF", repeat=2):
+        got = lib.get(dr.gemm(*map(among_nans, (a, b), orders), out=out))
+        np.testing.assert_array_equal(got, a.astype("f4") @ b.astype("f4"))
+
+
+@on_devices
 @halves
 def test_the_whole_epilogue(lib, dtype, one_kernel):
     a, b, c = normal((140, 24), dtype), normal((24, 267), dtype), normal((140, 267), dtype)

@@ -13,15 +13,17 @@ from dpreduce._algorithms.gemm.planner.route import choose_route
 from dpreduce._algorithms.gemm.planner.tiles import CPU_ROW_BYTES, resident_groups
 from dpreduce._algorithms.gemm.vendor import CUBLAS, DPNP
 from dpreduce._algorithms.reduce.planner.cpu import MAX_PIECE
+from dpreduce._core.devices import WGMMA, Device
 from dpreduce._core.layout import Description, contiguous_strides
 from dpreduce._core.options import Options
 
 SIZES = [1, 3, 100, 2**12, 2**20 + 1, 2**33]
 
 
-def route_of(device, rows, columns, depth, reducer="sum", vendor=CUBLAS, split_k=None):
+def route_of(device, rows, columns, depth, reducer="sum", vendor=CUBLAS, split_k=None, code="f4"):
+    dtype = np.dtype(code)
     arrays = {
-        name: Description(np.dtype("f4"), shape, contiguous_strides(shape, 4), 0)
+        name: Description(dtype, shape, contiguous_strides(shape, dtype.itemsize), 0)
         for name, shape in (("a", (rows, depth)), ("b", (depth, columns)))
     }
     arguments = Arguments(None, False, True, False, None, reducer, reducer and 1, False, split_k)
@@ -46,6 +48,13 @@ def test_the_route_follows_the_shape(card):
 def test_split_k_is_the_total_split(split_k, teams, jobs):
     route = route_of(GPUS["max_1100"], 4096, 4096, 4096, split_k=split_k)
     assert (route.vendor, route.tiling.teams, route.tiling.depth_jobs) == (None, teams, jobs)
+
+
+def test_a_deep_product_of_misaligned_rows_goes_to_the_vendor():
+    hopper = Device("Hopper", "nvidia", 132, named_barriers=True, matrix_unit=WGMMA)
+    assert route_of(hopper, 8192, 8192, 8192, code="f2").unit == WGMMA
+    assert route_of(hopper, 8192, 8184, 8184, code="f2").vendor
+    assert route_of(hopper, 2**21, 1016, 120, code="f2").unit == WGMMA
 
 
 def test_a_vendor_that_would_copy_large_slices_is_passed_over():

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from dpreduce._algorithms.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask
+from dpreduce._algorithms.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand
 from dpreduce._algorithms.gemm.planner.tiles import (
     LONGEST_GROUP_SUM,
     MATRIX_CHUNK,
@@ -50,6 +50,8 @@ KERNELS = {
 }
 MATRIX_TEAMS = (1, 2)
 GATHERED_SLOWDOWN = 4  # for an operand that cannot be copied in chunks
+# A stage takes so much longer if its lines straddle those of the cache. Measured on an H200.
+CACHE_LINE_BYTES, STRADDLING_COST = 128, 0.6
 SPLIT_NANOSECONDS = 10_000  # the launches after a split
 LEAST_SPLIT_DEPTH = 4 * MATRIX_DEPTH
 LARGEST_JOB = 1 << 30  # the kernel counts a job's columns in 32 bits
@@ -96,6 +98,8 @@ def tile_matrix_product(
     in_chunks = task.a.is_dense(ROWS, DEPTH, MATRIX_CHUNK)
     in_chunks &= task.b.is_dense(COLUMNS, DEPTH, MATRIX_CHUNK)
     speed = kernel.speed * device.compute_units / resident / (1 if in_chunks else GATHERED_SLOWDOWN)
+    straddling = shape.rows * _straddles(task.a, ROWS) + shape.columns * _straddles(task.b, COLUMNS)
+    per_step = 1 + STRADDLING_COST * straddling / (shape.rows + shape.columns)
 
     def estimate(splits: int) -> tuple[float, Tiling]:
         steps = ceil_div(depth, splits * MATRIX_DEPTH) * MATRIX_DEPTH
@@ -103,14 +107,18 @@ def tile_matrix_product(
         if min(strips * splits, resident) * shape.rows * steps * 2 > CACHED_BYTES:
             run = min(run, ceil_div(across, JOBS_SHARING_ROWS))
         waves = ceil_div(strips * splits * ceil_div(across, run), resident)
-        time = waves * run * shape.rows * shape.columns * (steps + kernel.overhead) / speed
+        each = shape.rows * shape.columns * (per_step * steps + kernel.overhead) / speed
         tiling = Tiling(shape.rows, run * shape.columns, splits, shape.teams, shape)
-        return time + SPLIT_NANOSECONDS * (splits > 1), tiling
+        return waves * run * each + SPLIT_NANOSECONDS * (splits > 1), tiling
 
     fewest = ceil_div(depth, shape.teams * LONGEST_GROUP_SUM)
     filling = min(resident // (strips * across), depth // LEAST_SPLIT_DEPTH)
     unforced = [busy_jobs(depth, jobs, MATRIX_DEPTH) for jobs in (fewest, max(filling, fewest))]
     return min(map(estimate, [depth_jobs] if depth_jobs else unforced))
+
+
+def _straddles(operand: Operand, side: int) -> bool:
+    return not operand.is_dense(side, DEPTH, CACHE_LINE_BYTES // operand.dtype.itemsize)
 
 
 def _resident_groups(device: Device, shape: MatrixShape) -> int:

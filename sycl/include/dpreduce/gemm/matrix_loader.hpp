@@ -6,11 +6,13 @@
 
 namespace dpreduce::gemm {
 
-// Width rows of an operand. An item copies the same chunk of every 32nd line.
+// Width rows of an operand. In memory a stage is lines of 8 chunks along the depth, or of Width / 8
+// along the rows. An item copies the same chunk of every few lines.
 template <u32 Width>
 class BlockLoader {
   static constexpr u32 kSide = matrix::kBlockSide, kChunk = matrix::kChunk;
-  static constexpr u32 kLines = kMaxGroupSize / 8, kPerBlock = kSide / kLines;
+  static constexpr u32 kCopies = Width * kSide / kChunk / kMaxGroupSize;
+  static constexpr u32 kUnroll = matrix::kCopiesInBackground ? kCopies : 2;
 
  public:
   static constexpr u32 kBytes = Width * matrix::kLineBytes;
@@ -20,32 +22,40 @@ class BlockLoader {
                                     const char* corner, u32 rows, u32 depth, u32 item) {
     const Strides& strides = operand.strides;
     const i64 pitch = along_depth ? strides.row : strides.column;
-    const u32 line = item / 8, chunk = item % 8;
-    const matrix::Local first = blocks + matrix::chunk_offset(line, chunk);
-    const auto source = [&](u32 n) DPREDUCE_LAMBDA {
-      return corner + line * pitch + n % kPerBlock * kLines * pitch +
-             n / kPerBlock * kSide * strides.row;
-    };
+    const u32 chunks = along_depth ? 8 : Width / kChunk;
+    const u32 line = along_depth ? item / 8 : item / (Width / kChunk);
+    const u32 lines = along_depth ? kMaxGroupSize / 8 : kSide / kCopies;
+    const char* const start = corner + line * pitch;
+    const u32 chunk = item & (chunks - 1);
+    const matrix::Local first =
+        blocks + chunk / 8 * kSide * matrix::kLineBytes + matrix::chunk_offset(line, chunk % 8);
+    const auto to = [&](u32 n) DPREDUCE_LAMBDA { return first + n * lines * matrix::kLineBytes; };
+    const auto from = [&](u32 n) DPREDUCE_LAMBDA { return start + n * lines * pitch; };
     if (operand.dense && rows >= Width && depth >= kSide) {
-      constexpr u32 kUnroll = matrix::kCopiesInBackground ? Width / kLines : 2;
 #pragma unroll kUnroll
-      for (u32 n = 0; n < Width / kLines; ++n) {
-        matrix::start_copy(first + n * kLines * matrix::kLineBytes, source(n) + 16 * chunk, 16);
+      for (u32 n = 0; n < kCopies; ++n) matrix::start_copy(to(n), from(n) + 16 * chunk, 16);
+      return;
+    }
+    const i32 lines_left = i32(along_depth ? rows : depth) - i32(line);
+    const i32 left = i32(along_depth ? depth : rows) - i32(kChunk * chunk);
+    // The work-groups at an edge keep to the quick way, as the call waits for them.
+    if (operand.dense && (left <= 0 || left >= i32{kChunk})) {
+      const i32 whole_lines = left > 0 ? lines_left : 0;
+#pragma unroll kUnroll
+      for (u32 n = 0; n < kCopies; ++n) {
+        matrix::start_copy(to(n), from(n) + 16 * chunk, i32(n * lines) < whole_lines ? 16 : 0);
       }
       return;
     }
     const i64 stride = along_depth ? strides.column : strides.row;
     DPREDUCE_ROLLED
-    for (u32 n = 0; n < Width / kLines; ++n) {
-      const i32 rows_left = rows - n / kPerBlock * kSide, own_line = line + n % kPerBlock * kLines;
-      const bool exists = own_line < (along_depth ? rows_left : i32(depth));
-      const i32 left = exists ? (along_depth ? i32(depth) : rows_left) - i32(kChunk * chunk) : 0;
-      const matrix::Local to = first + n * kLines * matrix::kLineBytes;
-      const char* const from = left > 0 ? source(n) + kChunk * chunk * stride : corner;
+    for (u32 n = 0; n < kCopies; ++n) {
+      const i32 count = i32(n * lines) < lines_left ? left : 0;
+      const char* const source = from(n) + kChunk * chunk * stride;
       if (operand.dense) {
-        matrix::start_copy(to, from, 2 * greater(lesser<i32>(left, kChunk), 0));
+        matrix::start_copy(to(n), source, 2 * count);
       } else {
-        gather(to, from, stride, left);
+        gather(to(n), source, stride, count);
       }
     }
   }
