@@ -169,6 +169,12 @@ def _team(
         per_item = device.gpu.reads_per_item * (4 if layout.kept_is_closer else 1)  # scalar loads
         least = max(power_below(reads // per_item), 1 if reads <= 2 else 2)
         team = max(least, min(filling, power_below(reads // READS_IN_FLIGHT)))
+    elif reading.column_spacing == device.kernels.sub_group_size and layout.kept[0].stride >= 4:
+        # With scalar loads, a whole sub-group reads side by side. A second wave that is mostly
+        # empty costs more than a first that is only half full.
+        spacing, lines = max(spacing, reading.column_spacing), max(reading.line_count, 1)
+        filling = 2 if resident < lines < 2 * resident else power_below(resident // lines)
+        team = min(filling, power_below(reads // (2 * READS_IN_FLIGHT)))
     else:
         coalescing = device.kernels.sub_group_size // spacing if layout.kept_is_closer else 1
         team = min(max(filling, coalescing), power_below(reads // (2 * READS_IN_FLIGHT)))

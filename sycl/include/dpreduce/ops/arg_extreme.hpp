@@ -11,6 +11,7 @@ template <class T, class Best>
 struct ArgExtreme {
   static_assert(sizeof(T) >= 4, "a vector lane must be able to count to kMaxPiece");
   using Value = T;
+  static constexpr bool kAbsorbsNarrow = std::is_integral_v<T>;
 
   template <class V>
   using State = Placed<V>;
@@ -37,6 +38,16 @@ struct ArgExtreme {
           return Entry{upset ? late.value : early.value, upset ? late.slot : early.slot};
         });
     merge(state, State<V>{winner.value, at(winner.slot)});
+  }
+
+  // Such values leave room for their slots in one key, so each match is a single instruction.
+  template <int N, class At>
+  static DPREDUCE_INLINE void absorb_narrow(State<T>& state, const T (&values)[N], At at) {
+    static_assert(!(N & (N - 1)));
+    constexpr T kFlip = Best::kLargest ? N - 1 : 0;
+    const T key =
+        pairwise<N>([&](int j) DPREDUCE_LAMBDA { return values[j] * N + (j ^ kFlip); }, Best{});
+    merge(state, State<T>{key >> __builtin_ctz(N), at((key & (N - 1)) ^ kFlip)});
   }
 
   template <class V>

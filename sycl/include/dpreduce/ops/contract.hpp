@@ -16,6 +16,7 @@
 //   each_field(state, scaling, f)    in place of finish: calls f(field, result) in Field's order
 //   kMostColumns                     the states that a GPU item may hold, if they are large
 //   kSharesCount                     the state's `count` is the same for all results
+//   kAbsorbsNarrow                   a GPU gives integers of up to 16 bits to absorb_narrow
 //   Digest<Narrow>                   for integers of up to 16 bits on a CPU: an operator without
 //                                    merge or finish, in lanes twice their width, for kDigestRows
 //                                    rows; expand<V>(widened state, rows, at) makes a State of it
@@ -113,6 +114,11 @@ template <class Op, class = void>
 constexpr bool kSharesCount = false;
 template <class Op>
 constexpr bool kSharesCount<Op, std::enable_if_t<Op::kSharesCount>> = true;
+
+template <class Op, class = void>
+constexpr bool kAbsorbsNarrow = false;
+template <class Op>
+constexpr bool kAbsorbsNarrow<Op, std::enable_if_t<Op::kAbsorbsNarrow>> = true;
 
 template <class Op, class = void>
 constexpr int kMostColumns = 4;

@@ -20,6 +20,15 @@ struct Run {
   Dim dim;
 };
 
+template <class Op, class Element, class Sample, int N, class At>
+DPREDUCE_INLINE void absorb_elements(StateOf<Op>& state, const Sample (&values)[N], At at) {
+  if constexpr (kAbsorbsNarrow<Op> && std::is_integral_v<Element> && sizeof(Element) <= 2) {
+    Op::absorb_narrow(state, values, at);
+  } else {
+    Op::absorb(state, values, at);
+  }
+}
+
 // Reads along the reduced dimension.
 template <class Op, class Element>
 class ParallelReader {
@@ -64,7 +73,7 @@ class ParallelReader {
     for (int j = 0; j < kBatch; ++j) {
       values[j] = decode<Element, T>(lines[j / kLine][From + j % kLine]);
     }
-    Op::absorb(state, values, [&](u32 j) DPREDUCE_LAMBDA {
+    absorb_elements<Op, Element>(state, values, [&](u32 j) DPREDUCE_LAMBDA {
       return run.origin + (first + (j / kLine * stride * kLine + j % kLine + From)) * run.dim.step;
     });
     if constexpr (From + kBatch < kLine) {
@@ -255,7 +264,7 @@ class PerpendicularReader {
       }
       DPREDUCE_UNROLL
       for (int c = 0; c < kColumns; ++c) {
-        Op::absorb(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
+        absorb_elements<Op, Element>(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
           return run.origin + (row + r * stride) * run.dim.step;
         });
       }
