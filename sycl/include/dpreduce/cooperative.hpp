@@ -136,15 +136,14 @@ class cooperative_reduce {
   }
 
   static DPREDUCE_INLINE State get(const Word* first) {
-    Words<State> packed;
-    DPREDUCE_UNROLL
-    for (int w = 0; w < Words<State>::kCount; ++w) packed.words[w] = first[w * kElements];
-    return packed.state();
+    return Words<State>::made_of([=](int w) DPREDUCE_LAMBDA { return u32{first[w * kElements]}; });
   }
 
   static DPREDUCE_INLINE void merge_copies(Slice& slice, const Word* corner) {
     // Merging a large state takes much code and many registers.
     constexpr u32 kUnroll = sizeof(State) <= (target::kSubGroupSize == 32 ? 8 : 4) ? Teams : 1;
+    // Intel's compiler unrolls any loop whose length it knows. There are never fewer items.
+    const u32 copies = kUnroll == 1 && kFewRegisters ? lesser(Teams, target::items()) : Teams;
     DPREDUCE_UNROLL
     for (u32 i = 0; i < Slice::kPerItem; ++i) {
       if (!Slice::holds(i)) continue;
@@ -154,7 +153,7 @@ class cooperative_reduce {
                                     : corner + Slice::row(i) * Shape::kColumns + Slice::column(i);
       State merged = get(first);
 #pragma unroll kUnroll
-      for (u32 copy = 1; copy < Teams; ++copy) Op::merge(merged, get(first + copy * kCopyWords));
+      for (u32 copy = 1; copy < copies; ++copy) Op::merge(merged, get(first + copy * kCopyWords));
       slice.values[i] = merged;
     }
   }
