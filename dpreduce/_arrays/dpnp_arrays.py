@@ -1,6 +1,8 @@
 """dpnp arrays and the usm_ndarray inside them. A view always holds the usm_ndarray."""
 
+import functools
 import math
+import operator
 import sys
 import threading
 from collections.abc import Hashable
@@ -10,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dpreduce._arrays.base import (
+    Allocator,
     View,
     has_usm_interface,
     prefer_huge_pages,
@@ -90,7 +93,8 @@ class UsmKind(SyclKind):
 
     def glance(self, array: Any) -> tuple[Hashable, int] | None:
         array = self.unwrapped(array)
-        return (array.dtype, array.shape, array.strides, array.sycl_queue), array._pointer
+        layout = array.dtype, array.shape, array.strides, array.sycl_queue, array.usm_type
+        return layout, array._pointer
 
     def _view(self, array: Any, dtype: np.dtype, queue: Any) -> View:
         # A usm_ndarray counts strides in elements in every version, unlike a dpnp array.
@@ -124,6 +128,11 @@ class UsmKind(SyclKind):
         )
         fresh = self._view(array, dtype, queue)
         return prefer_huge_pages(fresh, lambda: queue.sycl_device.is_cpu)
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
+        keywords = {"buffer": like.array.usm_type, "buffer_ctor_kwargs": {"queue": like.place}}
+        allocate = functools.partial(_tensor.usm_ndarray, shape, dtype, **keywords)
+        return allocate, operator.attrgetter("_pointer")
 
     def to_host(self, view: View) -> np.ndarray:
         with _in_turn(view.place):
@@ -165,16 +174,19 @@ class UsmKind(SyclKind):
         return converted
 
     def present(self, result: View) -> Any:
-        result.array._set_namespace(_tensor)
-        return result.array
+        return self.wrapped(result.array)
+
+    def wrapped(self, array: Any) -> Any:
+        array._set_namespace(_tensor)
+        return array
 
 
 class DpnpKind(UsmKind):
     def unwrapped(self, array: Any) -> Any:
         return array.get_array()
 
-    def present(self, result: View) -> Any:
-        return sys.modules["dpnp"].ndarray._create_from_usm_ndarray(result.array)
+    def wrapped(self, array: Any) -> Any:
+        return sys.modules["dpnp"].ndarray._create_from_usm_ndarray(array)
 
 
 USM = UsmKind()

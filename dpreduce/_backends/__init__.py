@@ -17,9 +17,11 @@ Launch = Callable[[Sequence[View], bytes], None]
 class ByAddress(NamedTuple):
     """A launch as replay.hpp makes it. A function takes addresses and scalars, and may decline."""
 
-    target: _native.HostCall | Callable[[Sequence[int], bytes], bool]
+    target: _native.HostCall | _native.CudaCall | Callable[[Sequence[int], bytes], bool]
     partial_bytes: int = 0
     thread_count: Callable[[], int] | None = None  # None for one thread
+    stream: Callable[[], int] | None = None  # of a CudaCall
+    null_pointers: int = 0  # that follow its arrays
 
 
 @runtime_checkable

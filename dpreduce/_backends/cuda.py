@@ -224,16 +224,16 @@ class CudaLaunch:
             _unload_unused_modules()
 
     def by_address(self, kind: CudaKind) -> ByAddress | None:
-        return ByAddress(functools.partial(self._again, kind)) if self.table is None else None
+        if self.table is not None:
+            return None
+        if self.needs_scratch:
+            return ByAddress(functools.partial(self._with_pooled_scratch, kind))
+        stream = functools.partial(kind.stream, self.number)
+        return ByAddress(self.call, stream=stream, null_pointers=len(self.no_memory))
 
-    def _again(self, kind: CudaKind, arrays: Sequence[int], scalars: bytes) -> bool:
+    def _with_pooled_scratch(self, kind: CudaKind, arrays: Sequence[int], scalars: bytes) -> bool:
         """Launches, if that needs no new memory. False if it does, or if it fails."""
         stream = kind.stream(self.number)
-        if not self.needs_scratch:
-            status = self.call.run(stream, arrays, self.no_memory, scalars)
-            if status == CAPTURING:
-                _captured_kernels.add(self.kernel)
-            return status in (0, CAPTURING)
         scratch = _pool.get((kind, self.number, self.call.identify(stream)))
         if not scratch or not self.workspace.fits_pool:
             return False

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import struct
 import threading
 from collections.abc import Sequence
 from typing import Any, cast
@@ -17,7 +16,7 @@ from dpreduce._core.devices import DPAS, EMULATED_DPAS, Device
 from dpreduce._core.options import Options
 from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_QUEUES, POOLED_ZEROED_BYTES
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
-from dpreduce._kernels.dispatch import Dispatch
+from dpreduce._kernels.dispatch import Dispatch, pack_words
 
 # A larger share of the device's memory is given back before a wait on the queue returns.
 LINGERING_SHARE = 64
@@ -72,18 +71,24 @@ def _pooled_scratch(like: View) -> Scratch:
     return pool[0]
 
 
+@functools.lru_cache(maxsize=256)
+def _call_argument(offsets: tuple[int, ...], shifts: tuple[int, ...], scalars: bytes) -> Any:
+    """Where each array starts in its allocation, and then the scalars."""
+    starts = (offset + shift for offset, shift in zip(offsets, shifts, strict=True))
+    return dpctl_api.Struct(pack_words(starts) + scalars)
+
+
 def targets(work_groups: bool, options: Options) -> tuple[str, ...]:
     return ("spirv" if work_groups else "simd",)
 
 
 def bind(dispatch: Dispatch, place: Any, options: Options) -> Launch:
-    return _Launch(dispatch, place, options)
+    return SyclLaunch(dispatch, place, options)
 
 
-class _Launch:
+class SyclLaunch:
     def __init__(self, dispatch: Dispatch, queue: Any, options: Options) -> None:
         self.queue, self.workspace, self.shifts = queue, dispatch.workspace, dispatch.shifts
-        self.pack_shifts = struct.Struct(f"={len(self.shifts)}q").pack
         size = dispatch.group_size
         needs_xe = dispatch.named_barriers or dispatch.matrix_unit == DPAS
         target = "xe" if needs_xe else "spirv" if size else "simd"
@@ -113,11 +118,14 @@ class _Launch:
         kind: SyclKind = views[0].kind  # type: ignore[assignment]
         # dpctl can pass only whole allocations.
         memories = [kind.memory(view) for view in views]
-        shifts = [
-            view.address - memory._pointer + shift
-            for view, memory, shift in zip(views, memories, self.shifts, strict=True)
-        ]
-        call, workspace = dpctl_api.Struct(self.pack_shifts(*shifts) + scalars), self.workspace
+        offsets = [x.address - memory._pointer for x, memory in zip(views, memories, strict=True)]
+        self.on_allocations(views[-1], memories, tuple(offsets), scalars)
+
+    def on_allocations(
+        self, like: View, memories: Sequence[Any], offsets: tuple[int, ...], scalars: bytes
+    ) -> None:
+        kind: SyclKind = like.kind  # type: ignore[assignment]
+        call, workspace = _call_argument(offsets, self.shifts, scalars), self.workspace
         if workspace is None:
             return self.submit(kind, memories, call, None)
         # Nor can it pass a null pointer, so other memory stands in for an unused buffer.
@@ -125,13 +133,12 @@ class _Launch:
         table = spare if self.table is None else self.table
         if not any(workspace):
             return self.submit(kind, [*memories, spare, spare, table], call, None)
-        like = views[-1]
         scratch = _pooled_scratch(like) if workspace.fits_pool else Scratch(like, *workspace)
         with scratch.lock:
             self.submit(kind, [*memories, scratch.partials, scratch.zeroed, table], call, scratch)
 
     def submit(
-        self, kind: SyclKind, memories: list[Any], call: Any, scratch: Scratch | None
+        self, kind: SyclKind, memories: Sequence[Any], call: Any, scratch: Scratch | None
     ) -> None:
         if not self.passes:
             return

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from dpreduce import _native
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import HUGE_PAGES_FROM_BYTES, View
 from dpreduce._arrays.numpy_arrays import NUMPY
-from dpreduce._backends import Replayable
+from dpreduce._backends import Launch, Replayable
+from dpreduce._core.fork import imported
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import engine
 from dpreduce._runtime.engine import Made
@@ -35,7 +36,7 @@ def replay_of(made: Made, arrays: Sequence[Any], addresses: Sequence[int]) -> Re
     positions = _positions(views, [kind.unwrapped(x) for x in arrays], addresses)
     if positions is None:
         return None
-    replay = _by_address(made, positions) or _with_views(made, positions)
+    replay = _without_views(made, positions) or _with_views(made, positions)
     return _unless_overlapping(replay, made, positions) if made.target else replay
 
 
@@ -53,51 +54,70 @@ def _positions(
     return None if unused else positions
 
 
-def _needs_only_addresses(made: Made) -> bool:
-    """The libraries' own small calls are so quick that even a View would show."""
+def _is_plain(made: Made) -> bool:
+    """Whether it only launches kernels, which write what it returns."""
     program, like = made.program, next(iter(made.inputs.values()))
     if made.holds or program.planes or program.cast is not None:
+        return False
+    if any(type(step) is not KernelStep for step in program.steps):
         return False
     if not isinstance(made.ending, engine.Gathered | None) or any(x.axes for x in program.results):
         return False
     if made.target and not (program.writes_out and like.kind is NUMPY and not program.results):
         return False
-    # A GPU's scratch and constants have to follow its streams and graphs, and a launch there may
-    # decline, which must not happen after another.
-    if like.backend != "host" and (program.scratch or made.constants or len(program.steps) != 1):
-        return False
-    sizes = (math.prod(shape) * dtype.itemsize for _, shape, dtype in _fresh(made))
-    return all(size < HUGE_PAGES_FROM_BYTES for size in sizes)
+    return like.backend == "host" or not made.constants
 
 
-def _fresh(made: Made) -> list[tuple[str, tuple[int, ...], np.dtype]]:
-    """The results that a call allocates."""
-    program = made.program
-    only = [] if made.target else [(OUT, program.shape, program.written)]
-    return [result[:3] for result in program.results] or only
-
-
-def _by_address(made: Made, positions: dict[str, int]) -> Replay | None:
-    program, like, fresh = made.program, next(iter(made.inputs.values())), _fresh(made)
-    # Their addresses follow those of the arguments.
-    names = [*(name for name, *_ in (*fresh, *program.scratch)), *made.constants]
-    if not _needs_only_addresses(made) or len(names) > _native.Replay.MOST_NEW:
+def _without_views(made: Made, positions: dict[str, int]) -> Replay | None:
+    """The libraries' own small calls are so quick that even a View would show."""
+    if not _is_plain(made):
         return None
+    program, like = made.program, next(iter(made.inputs.values()))
+    only = [] if made.target else [(OUT, program.shape, program.written)]
+    results = [result[:3] for result in program.results] or only
+    new = [(shape, dtype) for _, shape, dtype in (*results, *program.scratch)]
+    if any(math.prod(shape) * dtype.itemsize >= HUGE_PAGES_FROM_BYTES for shape, dtype in new):
+        return None
+    # Their places follow those of the arguments.
+    names = [*(name for name, *_ in (*results, *program.scratch)), *made.constants]
     places = positions | {name: number - len(names) for number, name in enumerate(names)}
-    launches: list[tuple[Any, ...]] = []
-    for step in program.steps:
-        if type(step) is not KernelStep or not isinstance(step.launch, Replayable):
+    launches = [
+        (x.launch, [places[n] for n in x.names], made.scalars if x.scalars is None else x.scalars)
+        for x in cast(Sequence[KernelStep], program.steps)
+    ]
+    gather = made.ending.gather if isinstance(made.ending, engine.Gathered) else None
+    if like.backend == "sycl":
+        on_allocations = imported("dpreduce._runtime.usm_replay").replay_on_allocations
+        return cast(Replay | None, on_allocations(made.inputs, new, launches, len(results), gather))
+    return _by_address(made, positions.get(OUT), new, launches, len(results), gather)
+
+
+def _by_address(
+    made: Made,
+    out: int | None,
+    new: Sequence[tuple[tuple[int, ...], np.dtype]],
+    launches: Sequence[tuple[Launch, list[int], bytes]],
+    results: int,
+    gather: Callable[..., Any] | None,
+) -> Replay | None:
+    """In the extension. The first few new arrays are the results."""
+    like = next(iter(made.inputs.values()))
+    if len(new) + len(made.constants) > _native.Replay.MOST_NEW:
+        return None
+    # A GPU's scratch has to follow its streams and graphs, and a launch there may decline, which
+    # must not happen after another.
+    if like.backend == "cuda" and (made.program.scratch or len(launches) != 1):
+        return None
+    native: list[tuple[Any, ...]] = []
+    for launch, *rest in launches:
+        if not isinstance(launch, Replayable) or (own := launch.by_address(like.kind)) is None:
             return None
-        if (launch := step.launch.by_address(like.kind)) is None:
-            return None
-        scalars = made.scalars if step.scalars is None else step.scalars
-        launches.append((*launch, [places[name] for name in step.names], scalars))
-    allocators = [like.kind.allocator(shape, dtype, like) for _, shape, dtype in fresh]
-    allocators += [NUMPY.allocator(shape, dtype, like) for _, shape, dtype in program.scratch]
+        native.append((*own, *rest))
+    allocators = [like.kind.allocator(*x, like) for x in new[:results]]
+    allocators += [NUMPY.allocator(*x, like) for x in new[results:]]
     constants = made.constants.values()
     allocators += [(functools.partial(np.ascontiguousarray, x), _native.address) for x in constants]
-    gather = made.ending.gather if isinstance(made.ending, engine.Gathered) else None
-    return _native.Replay(allocators, launches, positions.get(OUT), len(fresh), gather).run
+    return _native.Replay(allocators, native, out, results, gather).run
 
 
 def _with_views(made: Made, positions: dict[str, int]) -> Replay:

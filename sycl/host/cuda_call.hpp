@@ -69,12 +69,13 @@ class Call {
   }
 
   // A CUresult, kOtherContext, or kCapturing once it is in a graph. The pointers are the kernel's
-  // arrays, then any workspace.
+  // arrays, then any workspace. Without `may_capture`, a graph gets nothing.
   int run(Handle stream, const Addresses& arrays, const Addresses& workspace,
-          std::string_view scalars) const {
+          std::string_view scalars, bool may_capture = true) const {
     if (!in_context()) return kOtherContext;
     int capturing = 0;
     if (const int status = driver_.is_capturing(stream, &capturing)) return status;
+    if (capturing && !may_capture) return kCapturing;
     // Graphs take such launches only from CUDA 12.3 on.
     const bool early = starts_early_ && !capturing;
     Configuration launch{{0, 1, 1}, {group_size_, 1, 1}, local_bytes_, stream, &kStartEarly, early};

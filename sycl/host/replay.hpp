@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "cuda_call.hpp"
 #include "gil.hpp"
 #include "host_call.hpp"
 #include "numpy_api.hpp"
@@ -54,21 +55,27 @@ class Replay {
  private:
   // As in dpreduce/_backends/__init__.py, followed by the places of its arrays and its scalars.
   struct Launch {
-    nb::object target, thread_count, scalars;
+    nb::object target, thread_count, stream, scalars;
     const HostCall* on_host = nullptr;
+    const cuda::Call* on_gpu = nullptr;
     npy_intp partial_bytes;
+    int null_pointers;
     std::vector<int> places;  // a negative one counts back from the last new array
 
     explicit Launch(nb::handle fields)
         : target(fields[0]),
           thread_count(fields[2]),
-          scalars(nb::cast<nb::bytes>(fields[4])),
-          partial_bytes(nb::cast<npy_intp>(fields[1])) {
+          stream(fields[3]),
+          scalars(nb::cast<nb::bytes>(fields[6])),
+          partial_bytes(nb::cast<npy_intp>(fields[1])),
+          null_pointers(nb::cast<int>(fields[4])) {
       if (nb::isinstance<HostCall>(target)) on_host = nb::cast<const HostCall*>(target);
-      for (const nb::handle place : fields[3]) places.push_back(nb::cast<int>(place));
+      if (nb::isinstance<cuda::Call>(target)) on_gpu = nb::cast<const cuda::Call*>(target);
+      for (const nb::handle place : fields[5]) places.push_back(nb::cast<int>(place));
     }
 
     bool run(const Addresses& operands) const {
+      if (on_gpu) return run_on_gpu(operands);
       if (!on_host) {
         nb::list numbers;
         for (int i = 0; i < operands.count; ++i) numbers.append(operands.values[i]);
@@ -80,6 +87,17 @@ class Replay {
                    partial_bytes ? address_of(partials) : 0,
                    thread_count.is_none() ? 1 : nb::cast<int>(call(thread_count)));
       return true;
+    }
+
+    // A graph has to keep its kernel alive, which the usual way sees to.
+    bool run_on_gpu(const Addresses& operands) const {
+      const auto current = nb::cast<cuda::Handle>(call(stream));
+      Addresses nulls;
+      for (int i = 0; i < null_pointers; ++i) nulls.add(0);
+      const std::string_view values(PyBytes_AS_STRING(scalars.ptr()),
+                                    PyBytes_GET_SIZE(scalars.ptr()));
+      const WithoutGil released;
+      return !on_gpu->run(current, operands, nulls, values, false);
     }
   };
 

@@ -234,6 +234,28 @@ def test_a_repeated_call_looks_at_a_tensors_flags_again():
         dr.sum(x.requires_grad_())
 
 
+@pytest.mark.backend("sycl")
+def test_a_repeated_call_looks_at_offsets_and_kinds_of_memory_again(lib):
+    data = np.arange(64, dtype="f4").reshape(4, 16)
+    for kind in "device", "shared", "host", "device":
+        x, weights = lib.xp.asarray(data, usm_type=kind), lib.put(np.ones(16, "f4"))
+        for row in range(4):
+            total, product = dr.sum(x[row]), dr.vecdot(x[row], weights)
+            assert (total.usm_type, product.usm_type) == (kind, "device")
+            assert float(total) == float(product) == data[row].sum()
+
+
+@pytest.mark.backend("sycl")
+def test_a_remembered_call_holds_no_memory_of_a_device(lib):
+    forget_plans()
+    x = lib.put(np.ones((8, 8), "f4"))
+    inner = x.get_array()
+    before = sys.getrefcount(inner)
+    for _ in range(3):
+        lib.get(dr.sum(x, 0))
+    assert sys.getrefcount(inner) == before
+
+
 def test_a_call_that_launches_nothing_can_be_repeated(lib):
     x = lib.put(np.ones((3, 4), "f4"))
     assert [dr.top_k(x, 0).values.shape for _ in range(2)] == [(3, 0)] * 2
