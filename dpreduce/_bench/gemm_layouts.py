@@ -10,7 +10,7 @@ from dpreduce._bench.measure import LABEL_WIDTH, Record, time_in_turns, verdict
 from dpreduce._bench.targets import Target, our_product, put_any_type, to_numpy
 
 ROUND = "round"
-# Rows of the operands stay multiples of 16 bytes, but no size is one of a tile.
+# No size is a multiple of a tile. The rows of views keep their alignment, and others keep 16 bytes.
 FEWER_ROWS, FEWER_COLUMNS, LESS_DEPTH = 3, 8, 8
 
 
@@ -26,7 +26,10 @@ def _layouts(job: Job, target: Target) -> Iterator[tuple[str, Job, JobReference,
     rows, columns = job.rows - FEWER_ROWS, job.columns - FEWER_COLUMNS
     ragged = job._replace(rows=rows, columns=columns, depth=job.depth - LESS_DEPTH)
     data = [a[:rows, : ragged.depth], b[: ragged.depth, :columns], bias[:columns]]
-    yield "ragged", ragged, JobReference(ragged, *data), list(map(put, data))
+    reference = JobReference(ragged, *data)
+    views = [own_a[:rows, : ragged.depth], own_b[: ragged.depth, :columns], own_bias[:columns]]
+    yield "ragged views", ragged, reference, views
+    yield "ragged", ragged, reference, list(map(put, data))
 
 
 def compare_layouts(job: Job, target: Target, *, quick: bool) -> Record:

@@ -14,8 +14,8 @@ OURS = "dpreduce"
 # These are no rivals, and give other results. They show what a job should be measured against.
 YARDSTICKS = ("one sum", "the nearest alone", "a copy")
 LABEL_WIDTH = 46
-# A GPU is given several calls before each wait, as a program would.
-CALLS_PER_WAIT_ON_GPU = 10
+# A GPU is given several calls before each wait, as a program would, unless one takes long.
+CALLS_PER_WAIT_ON_GPU, LONG_CALL_SECONDS = 10, 0.05
 
 # One line of a table, as it goes into the JSON file. It has "label" and "right" at least.
 Record = dict[str, Any]
@@ -145,8 +145,9 @@ def _time(call: Call, target: Target, repeats: int, seconds: float) -> list[floa
         or time.perf_counter() < deadline
     ):
         start = time.perf_counter()
-        for _ in range(repeats):
+        count = repeats if samples and samples[-1] < LONG_CALL_SECONDS else 1
+        for _ in range(count):
             call()
         target.wait()
-        samples.append((time.perf_counter() - start) / repeats)
+        samples.append((time.perf_counter() - start) / count)
     return samples[1:]  # the first warms up

@@ -8,8 +8,17 @@ import dpreduce
 from dpreduce._bench.contests import FIELD, MATRIX, SOME_COLUMNS, SOME_ROWS, VECTOR, Contest, alike
 
 WINDOW = 30
-COPY = {"a copy": lambda _, x: x.copy() if hasattr(x, "copy") else x.clone()}
 CHECKED_ELEMENTS = 1 << 14  # of a vector's windows
+
+
+def _copy(_: None, x: Any) -> Any:
+    if not hasattr(x, "get"):
+        return x.copy() if hasattr(x, "copy") else x.clone()
+    np.copyto(copy := np.empty_like(x), x)  # CuPy's own copy() takes nearly twice as long
+    return copy
+
+
+COPY = {"a copy": _copy}
 
 
 def _cumsum(shape: tuple[int, ...], axis: int, checked: Any) -> Contest:

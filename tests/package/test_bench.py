@@ -168,7 +168,7 @@ def test_the_halves_are_timed_and_checked_in_other_layouts(monkeypatch):
     as_a_gpu = host._replace(is_gpu=True, unfused={"NumPy": host.unfused["NumPy"]})
     (record,) = half_table(as_a_gpu, [job], quick=True)
     assert record["right"]
-    assert list(record["layouts"]) == ["a transposed", "b transposed", "ragged"]
+    assert list(record["layouts"]) == ["a transposed", "b transposed", "ragged views", "ragged"]
 
     def blind_to_strides(a, b, gemm=dr.gemm, **keywords):
         return gemm(a, b.ravel("K").reshape(b.shape), **keywords)
