@@ -150,6 +150,12 @@ def splits(found: Sections) -> str:
     return markdown(["Job and split", "ms"], rows)
 
 
+def layouts(found: Sections) -> str:
+    records = found["cuda"]["tables"]["halves"]
+    rows = ([x["label"], *(f"{cost:.2f}" for cost in x["layouts"].values())] for x in records)
+    return markdown(["Times the round shape's time", *records[0]["layouts"]], rows)
+
+
 def sweep(found: Sections) -> str:
     rows = []
     for backend, records in with_table(found, "sweep").items():
@@ -173,7 +179,7 @@ def small(found: Sections) -> str:
 
 
 SPECIAL: dict[str, Callable[[Sections], str]] = {
-    x.__name__: x for x in (headlines, machines, splits, sweep, small)
+    x.__name__: x for x in (headlines, machines, splits, layouts, sweep, small)
 }
 
 
