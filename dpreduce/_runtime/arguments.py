@@ -19,6 +19,12 @@ def view_of(array: Any) -> View:
     return array if type(array) is View else kind_of(array).view(array)
 
 
+def as_array(value: Any) -> tuple[Any, View]:
+    """An array-like is converted, so that the parts of a call need not each do that."""
+    view = view_of(value)
+    return view.array if view.kind is NUMPY else value, view
+
+
 def companion(name: str, value: Any, source: View) -> View:
     """An array of the source's library, beside it. Host data is copied there."""
     kind = kind_of(value)

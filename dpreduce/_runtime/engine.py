@@ -132,6 +132,14 @@ def note_look_at_data() -> None:
         log.append(None)
 
 
+def aside(function: Callable[..., Any], *args: Any) -> Any:
+    """Looks at data in the course of a call, whose forced options and `explain` don't apply."""
+    note_look_at_data()
+    context = copy_context()
+    context.run(current.set, current.get().unforced())
+    return context.run(function, *args)
+
+
 def watched(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, Made | None]:

@@ -105,6 +105,9 @@ FAMILIES = {
     "in place": lambda x, y, labels: dr.cumsum(x, 1, out=x),
     "gemm": lambda x, y, labels: dr.gemm(x, y, alpha=2, reduce=["max", "argmax"], axis=1),
     "groups": lambda x, y, labels: dr.group_reduce(x, labels, "sum", size=3),
+    "groups of no size": lambda x, y, labels: dr.group_reduce(x, labels, "sum"),
+    "segments": lambda x, y, labels: dr.segment_reduce(x, labels, "sum"),
+    "bincount": lambda x, y, labels: dr.bincount(labels, minlength=4),
     "quantile": lambda x, y, labels: dr.quantile(x, [0.25, 0.5], axis=1),
     "top_k": lambda x, y, labels: dr.top_k(x, 2),
     "moving": lambda x, y, labels: dr.moving(x, 3, "max"),
@@ -115,7 +118,8 @@ FAMILIES = {
 def test_every_family_repeats_without_planning(lib, family):
     def data(seed):
         rng = np.random.default_rng(seed)
-        return [lib.put(x) for x in (*rng.random((2, 8, 8), "f4"), rng.integers(0, 3, 8))]
+        rising = np.sort([2, *rng.integers(0, 3, 7)])  # so that they are offsets too
+        return [lib.put(x) for x in (*rng.random((2, 8, 8), "f4"), rising)]
 
     arrays = data(0)
 
@@ -194,6 +198,30 @@ def test_a_repeated_call_makes_its_checks_of_the_data_again():
         dr.nanargmax(x)
     with pytest.warns(RuntimeWarning, match="All-NaN"):
         dr.nanmedian(x)
+
+
+def test_a_repeated_call_looks_at_labels_and_offsets_again(lib):
+    x = lib.put(np.arange(1, 5, dtype="f4"))
+
+    def outcomes(numbers):
+        own = lib.put(np.array(numbers))
+        yield lib.get(dr.group_reduce(x, own, "sum")).tolist()
+        for call in (lambda: dr.segment_reduce(x, own, "sum")), (lambda: dr.bincount(own)):
+            try:
+                yield lib.get(call()).tolist()
+            except ValueError as error:
+                yield str(error)
+
+    for _ in range(2):
+        assert list(outcomes([0, 1, 1, 2])) == [[1, 5, 4], [1, 0, 2], [1, 2, 1]]
+        assert list(outcomes([0, 2, 2, 3])) == [[1, 0, 5, 4], [3, 0, 3], [1, 0, 2, 1]]
+        assert "must not fall" in list(outcomes([0, 2, 1, 2]))[1]
+        assert "outside an axis of 4" in list(outcomes([0, 1, 2, 5]))[1]
+        sums, _, counts = outcomes([-1, 1, 1, 2])
+        assert sums == [0, 5, 4]
+        assert "no negative" in counts
+    with pytest.raises(ValueError, match="outside an axis of 2"):
+        dr.segment_reduce(x[:2], lib.put(np.array([0, 2, 2, 3])), "sum")
 
 
 @on_the_host

@@ -18,7 +18,7 @@ from dpreduce._core.help import array_function
 from dpreduce._core.layout import Axis, as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._runtime import engine
-from dpreduce._runtime.arguments import as_count, view_of
+from dpreduce._runtime.arguments import as_array, as_count, companion, view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
@@ -47,7 +47,6 @@ class Grouping(NamedTuple):
 
 @array_function(_RESULT, _TEXTS)  # type: ignore[arg-type]
 @untraceable
-@repeatable
 def group_reduce(
     x: Any,
     labels: Any,
@@ -72,17 +71,34 @@ def group_reduce(
     size = None if size is None else as_count("size", size)
     if is_lazy(x):
         return _lazily(group_reduce, x, labels, reduction, axis, size, fill_value, keywords)
-    source = view_of(x)
-    axes = listed_axes(axis, len(source.shape))
-    labels = indices.integers("labels", labels, source)
-    require_label_shape(labels.shape, source.shape, axes)
+    if size is not None:
+        return _by_labels(x, labels, reduction, axis, size, False, fill_value, **keywords)
+    labels = indices.integers("labels", labels)
+    groups = indices.groups_in(labels)
+    return _by_labels(x, labels, reduction, axis, groups, True, fill_value, **keywords)
+
+
+@repeatable
+def _by_labels(
+    x: Any,
+    labels: Any,
+    reduction: Reduction,
+    axis: Axis,
+    groups: int,
+    is_checked: bool,
+    fill_value: Any,
+    /,
+    **keywords: Any,
+) -> Any:
+    source, labels = view_of(x), indices.integers("labels", labels)
+    axes, own = listed_axes(axis, len(source.shape)), companion("labels", labels, source)
+    require_label_shape(own.shape, source.shape, axes)
     calls = calls_of(reduction, source, axes, keywords)
-    groups = indices.groups_in(labels) if size is None else size
     # A kernel that does not run, or that takes a huge label for a negative one, reports nothing.
-    reports = groups and 0 not in source.shape and labels.dtype.newbyteorder("=") != "u8"
-    if size is not None and not reports and indices.groups_in(labels) > size:
-        raise indices.too_large(labels, size)
-    grouping = Grouping(labels, axes, groups, is_checked=size is None or not reports)
+    reports = groups and 0 not in source.shape and own.dtype.newbyteorder("=") != "u8"
+    if not is_checked and not reports and indices.groups_in(labels) > groups:
+        raise indices.too_large(labels, groups)
+    grouping = Grouping(own, axes, groups, is_checked=is_checked or not reports)
     return reduced(calls, grouping, fill_value)
 
 
@@ -111,23 +127,24 @@ def segment_reduce(
     require_one_axis("segment_reduce", as_axis(axis))
     if is_lazy(x):
         return _lazily(segment_reduce, x, offsets, reduction, axis, None, fill_value, keywords)
+    x, source = as_array(x)
+    (own_axis,), offsets = (
+        listed_axes(axis, len(source.shape)),
+        indices.integers("offsets", offsets),
+    )
+    indices.require_ordered(offsets, source.shape[own_axis])
+    return _by_segments(x, offsets, reduction, own_axis, fill_value, **keywords)
+
+
+@repeatable
+def _by_segments(
+    x: Any, offsets: Any, reduction: Reduction, axis: int, fill_value: Any, /, **keywords: Any
+) -> Any:
+    """The offsets have been checked."""
     source = view_of(x)
-    axes = listed_axes(axis, len(source.shape))
-    offsets = _offsets(offsets, source, source.shape[axes[0]])
-    calls = calls_of(reduction, source, axes, keywords)
-    grouping = Grouping(offsets, axes, offsets.shape[0] - 1, by_segments=True)
-    return reduced(calls, grouping, fill_value)
-
-
-def _offsets(given: Any, like: View, length: int) -> View:
-    offsets = indices.integers("offsets", given, like)
-    if len(offsets.shape) != 1 or not offsets.shape[0]:
-        raise ValueError(
-            "offsets must be a vector with one more entry than there are segments, but it has "
-            f"shape {offsets.shape}"
-        )
-    indices.require_ordered(offsets, length)
-    return offsets
+    own = companion("offsets", offsets, source)
+    grouping = Grouping(own, (axis,), own.shape[0] - 1, by_segments=True)
+    return reduced(calls_of(reduction, source, (axis,), keywords), grouping, fill_value)
 
 
 def require_label_shape(own: tuple[int, ...], shape: tuple[int, ...], axes: Sequence[int]) -> None:
@@ -173,21 +190,22 @@ def _lazily(
     axes = listed_axes(axis, x.ndim)
     whole_axes = imported("dpreduce._streaming.whole_axes")
     given = given.compute() if is_lazy(given) else given
-    like = view_of(np.array(given, "i8") if isinstance(given, range) else given)
     fixed: dict[str, Any] = {"reduction": reduction, "axis": axis, "fill_value": fill_value}
     if function is segment_reduce:
-        groups = _offsets(given, like, whole_axes.length_of(x, axes)).shape[0] - 1
+        offsets = indices.integers("offsets", given)
+        indices.require_ordered(offsets, whole_axes.length_of(x, axes))
+        groups = view_of(offsets).shape[0] - 1
         example = functools.partial(function, offsets=[0], **fixed)
-        own = functools.partial(function, offsets=given, **fixed)
+        own = functools.partial(function, offsets=offsets, **fixed)
     else:
-        labels = indices.integers("labels", given, like)
+        labels = indices.integers("labels", given)
         whole_axes.length_of(x, axes)
-        require_label_shape(labels.shape, x.shape, axes)
+        require_label_shape(view_of(labels).shape, x.shape, axes)
         groups = indices.groups_in(labels)
         if size is not None and groups > size:
             raise indices.too_large(labels, size)
         groups = groups if size is None else size
         example = functools.partial(function, labels=np.zeros((1,) * len(axes), int), **fixed)
-        own = functools.partial(function, labels=given, size=groups, **fixed)
+        own = functools.partial(function, labels=labels, size=groups, **fixed)
     shown = [d if d not in axes else (groups,) for d in range(x.ndim) if d not in sorted(axes)[1:]]
     return whole_axes.mapped(own, example, x, axes, shown, keywords)

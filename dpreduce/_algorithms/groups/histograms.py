@@ -19,10 +19,11 @@ from dpreduce._core.dtypes import code_of, name_of, on_device, promoted
 from dpreduce._core.errors import LeftToDpnp
 from dpreduce._core.fork import imported
 from dpreduce._core.help import array_function, documented
-from dpreduce._core.options import current, override
+from dpreduce._core.options import current
 from dpreduce._runtime import engine
-from dpreduce._runtime.arguments import as_count, as_number, companion, view_of
+from dpreduce._runtime.arguments import as_array, as_count, as_number, companion, view_of
 from dpreduce._runtime.program import Site
+from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
 _TEXTS = {
@@ -57,23 +58,30 @@ def bincount(x: Any, weights: Any = None, minlength: SupportsIndex = 0) -> Any:
         raise TypeError("use 0 instead of None for minlength")
     minlength = as_count("minlength", minlength)
     x = np.empty(0, "i8") if isinstance(x, list | tuple) and not x else x
-    source = x if is_lazy(x) else view_of(x)
+    x, source = _with_view(x)
     if len(source.shape) != 1:
         depth = "too deep" if source.shape else "of too small depth"
         raise ValueError(f"object {depth} for desired array: bincount takes a vector")
     if source.dtype.kind not in "biu":
         raise TypeError(f"x must be an integer array, not one of {name_of(source.dtype)}")
-    low, high = _extremes(source) or (0, -1)
+    low, high = _extremes(x, source) or (0, -1)
     if low < 0:
         raise ValueError(f"x argument must have no negative arguments, and it holds {low}")
     size = max(int(high) + 1, minlength)
     if is_lazy(x):
         count = functools.partial(bincount, minlength=size)
         return imported("dpreduce._streaming.whole_axes").added(count, x, weights)
-    weights = None if weights is None else _weights(weights, source)
-    if weights and weights.dtype.kind == "c":
+    return _counted(x, weights, size)
+
+
+@repeatable
+def _counted(x: Any, weights: Any, size: int) -> Any:
+    """No number is negative, or as large as `size`."""
+    source = view_of(x)
+    own = None if weights is None else _weights(weights, source)
+    if own and own.dtype.kind == "c":
         raise ValueError("function 'bincount' does not support complex weights")
-    return _totals(source, size, weights, weights and "f8")
+    return _totals(source, size, own, own and "f8")
 
 
 @documented("tuple of two arrays: The total of each bin, and the edges of the bins.", _TEXTS)
@@ -90,12 +98,12 @@ def histogram(
     >>> dr.histogram([0.0, 1.0, 3.5, 4.0], bins=2)
     (array([2, 2]), array([0., 2., 4.]))
     """
-    source = a if is_lazy(a) else view_of(a)
+    a, source = _with_view(a)
     element = code_of(source.dtype, "histogram does not support arrays of type")
     if element in COMPLEX:
         raise ComplexBins("histogram needs real numbers, as complex ones have no order")
     if is_lazy(a):
-        edges = _edges(source, element, bins, range, fp64=True)
+        edges = _edges(a, source, element, bins, range, fp64=True)
         chunks = imported("dpreduce._streaming.whole_axes")
         totals = chunks.added(functools.partial(_first_of_histogram, bins=edges), a, weights)
         return totals / np.diff(edges) / totals.sum() if density else totals, edges
@@ -103,7 +111,7 @@ def histogram(
     weights = None if weights is None else _weights(weights, source)
     if len(getattr(bins, "shape", ())) and type(bins) is not np.ndarray:
         bins = companion("bins", bins, source)
-    edges = _edges(source, element, bins, range, fp64)
+    edges = _edges(a, source, element, bins, range, fp64)
     common = on_device(promoted(element, code_of(edges.dtype, "")), fp64)
     compared = {"f8": "f8", "u8": "u8"}.get(common, "f4" if is_float(common) else "i8")
     inputs = {"a": source, "edges": kind.from_host(edges.astype(compared), source)}
@@ -142,17 +150,21 @@ def _totals(labels: View, size: int, weights: View | None, dtype: Any) -> Any:
     return reduced(Calls([call]), Grouping(labels, tuple(range(len(labels.shape))), size))
 
 
-def _extremes(source: Any) -> tuple[Any, Any] | None:
-    """Of a view or a Dask array; None if it is empty."""
+def _with_view(value: Any) -> tuple[Any, Any]:
+    """A Dask array stands in for its own view."""
+    return (value, value) if is_lazy(value) else as_array(value)
+
+
+def _extremes(array: Any, source: Any) -> tuple[Any, Any] | None:
+    """None if it is empty."""
     if 0 in source.shape:
         return None
-    with override(**current.get().unforced()._asdict()):
-        found = stats(source, ["min", "max"])
-    low, high = imported("dask").compute(*found) if is_lazy(source) else found
-    return as_number(low + 0), as_number(high + 0)
+    found = engine.aside(stats, array, ("min", "max"))
+    low, high = imported("dask").compute(*found) if is_lazy(array) else found
+    return as_number(low), as_number(high)
 
 
-def _edges(source: Any, element: str, bins: Any, outer: Any, fp64: bool) -> np.ndarray:
+def _edges(array: Any, source: Any, element: str, bins: Any, outer: Any, fp64: bool) -> np.ndarray:
     if isinstance(bins, str):
         raise NotImplementedError(
             f"only integer and array bins are implemented; numpy.histogram_bin_edges knows {bins!r}"
@@ -171,7 +183,7 @@ def _edges(source: Any, element: str, bins: Any, outer: Any, fp64: bool) -> np.n
         raise ValueError(f"a histogram has at most {MOST_BINS:,} bins, not {count:,}")
     # NumPy places the edges, from the two elements that decide them.
     ends = np.array(
-        (outer is None and _extremes(source)) or (),
+        (outer is None and _extremes(array, source)) or (),
         {BFLOAT: "f4", "b1": "u1"}.get(element, element),
     )
     if outer is not None:

@@ -1,42 +1,74 @@
 """Checks labels and offsets. The kernels trust offsets, and report a label that is too large."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from dpreduce._algorithms.reduce import framed, rules
-from dpreduce._algorithms.reduce.call import summary
 from dpreduce._algorithms.reduce.computed import Computed
 from dpreduce._algorithms.reduce.prepare import ReduceRequest
-from dpreduce._arrays.base import View
 from dpreduce._core.dtypes import name_of
 from dpreduce._core.layout import Description
-from dpreduce._core.options import current
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import Number
 from dpreduce._runtime import engine
-from dpreduce._runtime.arguments import companion
-from dpreduce._runtime.program import OUT, Program, Site
+from dpreduce._runtime.arguments import as_array, as_number, view_of
+from dpreduce._runtime.program import OUT, KernelStep, Program, Site
+from dpreduce._runtime.repeat import repeatable
 
 
-def integers(name: str, value: Any, source: View) -> View:
+def integers(name: str, value: Any) -> Any:
+    """As an array, which lies where the value did."""
     if isinstance(value, list | tuple | range) and not np.size(value):
         value = np.array(value, "i8")
-    view = companion(name, value, source)
+    array, view = as_array(value)
     if view.dtype.kind not in "biu":
         cure = ". numpy.unique(keys, return_inverse=True) numbers other keys" * (name == "labels")
         raise TypeError(f"{name} must be integers, not {name_of(view.dtype)}{cure}")
-    return view
+    return array
 
 
-def groups_in(labels: View) -> int:
+def groups_in(labels: Any) -> int:
     """It waits for the device."""
-    return 0 if 0 in labels.shape else max(int(summary(rules.MAX, labels)) + 1, 0)
+    return max(cast(int, as_number(engine.aside(_largest, labels))) + 1, 0)
 
 
-def too_large(labels: View, size: int) -> ValueError:
+@repeatable
+def _largest(labels: Any) -> Any:
+    view = view_of(labels)
+    return -1 if 0 in view.shape else engine.call(ReduceRequest(rules.MAX, None), {"a": view})
+
+
+def too_large(labels: Any, size: int) -> ValueError:
     return ValueError(f"the label {groups_in(labels) - 1} is too large for size={size}")
+
+
+def require_ordered(offsets: Any, length: int) -> None:
+    """It waits for the device."""
+    if not as_number(engine.aside(_any_disorder, offsets, length)):
+        return
+    view = view_of(offsets)
+    values = view.kind.to_host(view)
+    if (outside := np.flatnonzero((values < 0) | (values.astype("u8") > length))).size:
+        raise ValueError(
+            f"offsets[{outside[0]}] is {values[outside[0]]}, outside an axis of {length} elements"
+        )
+    at = np.argmax(values[1:] < values[:-1])
+    raise ValueError(
+        f"offsets must not fall, but {values[at + 1]} follows offsets[{at}]={values[at]}"
+    )
+
+
+@repeatable
+def _any_disorder(offsets: Any, length: int) -> Any:
+    view = view_of(offsets)
+    if len(view.shape) != 1 or not view.shape[0]:
+        raise ValueError(
+            "offsets must be a vector with one more entry than there are segments, but it has "
+            f"shape {view.shape}"
+        )
+    return engine.call(_Disorder(), {"a": view}, scalars=length.to_bytes(8, "little"))
 
 
 class _Disorder(NamedTuple):
@@ -56,23 +88,6 @@ class _Disorder(NamedTuple):
         computed = Computed((pairs, later), (0, shift), (0,), (bad,), (), 1)
         operand = {"a": pairs._replace(dtype=np.dtype("u1"))}
         program = ReduceRequest(rules.ANY, None).prepare(site, operand, None, False, computed)
-        launch = program.steps[0].launch  # type: ignore[attr-defined]
-        return program._replace(steps=(lambda x, length: launch([x["a"], x["a"], x[OUT]], length),))
-
-
-def require_ordered(offsets: View, length: int) -> None:
-    """It waits for the device."""
-    options, scalars = current.get().unforced(), length.to_bytes(8, "little")
-    _, results = engine.run(_Disorder(), options, {"a": offsets}, scalars=scalars)
-    assert results
-    if not offsets.kind.item(results[0]):
-        return
-    values = offsets.kind.to_host(offsets)
-    if (outside := np.flatnonzero((values < 0) | (values.astype("u8") > length))).size:
-        raise ValueError(
-            f"offsets[{outside[0]}] is {values[outside[0]]}, outside an axis of {length} elements"
-        )
-    at = np.argmax(values[1:] < values[:-1])
-    raise ValueError(
-        f"offsets must not fall, but {values[at + 1]} follows offsets[{at}]={values[at]}"
-    )
+        step = cast(KernelStep, program.steps[0])
+        step.names, step.scalars = ("a", "a", OUT), None
+        return program
