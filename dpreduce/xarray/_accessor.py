@@ -51,14 +51,14 @@ class Accessor(Reductions):
                 return variable  # as in a Dataset that has the dimensions elsewhere
             if "arg" in reduction.name and not own:
                 return variable if variable.dims else xr.Variable((), 0)
-            return by_xarray(variable, lambda alone: reduction.by_xarray(alone, own))
+            return by_xarray(self._obj, variable, lambda alone: reduction.by_xarray(alone, own))
 
         coords = reduction.coords(coords_without(self._obj, dims))
         return mapped(self._obj, compute, coords, keep_attrs)
 
     @described
     def argmin(
-        self, dim: str, *, skipna: bool | None = None, keep_attrs: bool | None = None
+        self, dim: str | None = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
     ) -> Any:
         """The index of the first smallest value along one dimension.
 
@@ -67,11 +67,11 @@ class Accessor(Reductions):
         >>> xr.DataArray([1.0, np.nan, 3.0], dims="t").dr.argmin("t").item()
         0
         """
-        return self._reduce(Reduction("argmin", {"skipna": skipna}), [dim], keep_attrs)
+        return self._index(Reduction("argmin", {"skipna": skipna}), dim, keep_attrs)
 
     @described
     def argmax(
-        self, dim: str, *, skipna: bool | None = None, keep_attrs: bool | None = None
+        self, dim: str | None = None, *, skipna: bool | None = None, keep_attrs: bool | None = None
     ) -> Any:
         """The index of the first largest value along one dimension.
 
@@ -80,7 +80,14 @@ class Accessor(Reductions):
         >>> xr.DataArray([1.0, np.nan, 3.0], dims="t").dr.argmax("t").item()
         2
         """
-        return self._reduce(Reduction("argmax", {"skipna": skipna}), [dim], keep_attrs)
+        return self._index(Reduction("argmax", {"skipna": skipna}), dim, keep_attrs)
+
+    def _index(self, reduction: Reduction, dim: Any, keep_attrs: bool | None) -> Any:
+        if isinstance(dim, list | set) or dim is ...:
+            raise TypeError(f"{reduction.name} takes the name of one dimension, not {dim!r}")
+        dims = listed(None if dim is None else [dim], self._obj.dims)
+        _require_one(reduction.name, dims)
+        return self._reduce(reduction, dims, keep_attrs)
 
     @described
     def cumsum(
@@ -115,7 +122,7 @@ class Accessor(Reductions):
             own = [name for name in dims if name in variable.dims]
             if not is_numeric(variable):
                 return (
-                    by_xarray(variable, lambda alone: scan.by_xarray(alone, own))
+                    by_xarray(self._obj, variable, lambda alone: scan.by_xarray(alone, own))
                     if own
                     else variable
                 )
@@ -265,10 +272,17 @@ class Accessor(Reductions):
         return Weighted(self._obj, weights)
 
 
+def _require_one(name: str, dims: Sequence[Hashable]) -> None:
+    if len(dims) != 1:
+        raise TypeError(f"{name} needs the name of one dimension, and here has {tuple(dims)}")
+
+
 def _fields(
     variable: Any, asked: Sequence[str], dims: Sequence[Hashable], skipna: bool | None, ddof: float
 ) -> list[Any]:
     prefix = Reduction("", {"skipna": skipna}).own_name(variable)
+    for name in (name for name in asked if "arg" in name):
+        _require_one(name, dims)
     names = [prefix + name if name in _WITH_NAN_FORM else name for name in asked]
     axes = variable.get_axis_num(dims)
     with quietly():

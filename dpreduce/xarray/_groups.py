@@ -1,7 +1,7 @@
 """groupby and resample. xarray's groupers number the groups, and `group_reduce` does the rest."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,9 +60,11 @@ class GroupBy(Reductions):
     def _reduce(self, reduction: Reduction, dim: Dims, keep_attrs: bool | None) -> Any:
         obj, grouped = self._obj, self._labels.dims
         dims = grouped if dim is None else listed(dim, obj.dims)
+        is_array = isinstance(obj, xr.DataArray)
         if not set(grouped) & set(dims):
             found = self._whole.dr._reduce(reduction, dims, keep_attrs)
-            return mapped(found, self._covering, found.coords, keep_attrs)
+            found = mapped(found, self._covering, found.coords, keep_attrs)
+            return found.transpose(*_as_in(obj.dims, found.dims)) if is_array else found
         if not set(grouped) <= set(dims):
             raise NotImplementedError(f"dim= must name all of the labels' dimensions {grouped}")
 
@@ -131,35 +133,44 @@ class GroupBy(Reductions):
         def call(alone: Any) -> Any:
             reduced = [MEMBER, *(name for name in dims if name not in grouped)]
             found = reduction.by_xarray(alone.groupby(GROUP), reduced)
-            return found.reindex({GROUP: np.arange(self._size)})
+            return found.reindex({GROUP: np.arange(self._size)}, copy=False)
 
         labels = self._labels.where(self._labels >= 0).stack({MEMBER: grouped})
-        return by_xarray(variable, call, {GROUP: labels})
+        return by_xarray(self._obj, variable, call, {GROUP: labels})
 
     def _named(self, found: Any, before: Names) -> Any:
         """Splits the groups by their variables, and gives the dimensions xarray's order."""
         if GROUP not in found.dims:
             return found
-        found, names, grouped = (
-            found.unstack({GROUP: self._sizes}),
-            list(self._sizes),
-            self._labels.dims,
-        )
-        if len(names) > 1:
-            return found.transpose(..., *names)
-        others = [x for x in found.dims if x not in (*names, "quantile")]
+        found, names = found.unstack({GROUP: self._sizes}), list(self._sizes)
+        others, grouped = [x for x in found.dims if x not in names], self._labels.dims
         if isinstance(self._obj, xr.Dataset):
-            return found.transpose(*names, ...)
+            return found.transpose(..., *names) if len(names) > 1 else found.transpose(*names, ...)
+        if len(names) > 1:
+            return found.transpose(*_as_in(before, others), *names)
         if len(grouped) > 1:
-            return found.transpose(*others, *names, ...)
+            return found.transpose(*_as_in((*before, *names), found.dims))
         return found.transpose(
-            *(names[0] if x in grouped else x for x in before if x in (*others, *grouped)), ...
+            *_as_in([names[0] if x in grouped else x for x in before], found.dims)
         )
+
+
+def _as_in(order: Sequence[Hashable], dims: Sequence[Hashable]) -> list[Hashable]:
+    """New ones, such as that of the quantiles, come last."""
+    return [x for x in dict.fromkeys((*order, *dims)) if x in dims]
 
 
 def _key(obj: Any, given: Any) -> Any:
     """The labels, in the host's memory."""
-    key = given if isinstance(given, xr.DataArray) else obj[given]
+    if isinstance(given, xr.DataArray | xr.IndexVariable):
+        key = xr.DataArray(given)
+    elif isinstance(given, Hashable):
+        # A DataArray would take a number for a position in its data.
+        key = (obj.coords if isinstance(obj, xr.DataArray) else obj)[given]
+    else:
+        raise TypeError(
+            f"a group must be a DataArray or the name of a variable, not {type(given).__name__}"
+        )
     if not key.ndim or not key.size:
         raise ValueError(f"groups need labels along a dimension, and these have shape {key.shape}")
     listed(key.dims, obj.dims)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from types import EllipsisType
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 Dims = str | Iterable[Hashable] | EllipsisType | None
@@ -24,9 +25,9 @@ def listed(dim: Dims, present: Collection[Hashable]) -> Names:
 
 
 def is_numeric(variable: Any) -> bool:
-    """pandas' extension types, times and text are left to xarray."""
+    """Times, text, objects, long doubles and extension types are left to xarray."""
     dtype = variable.dtype
-    return getattr(dtype, "kind", None) in tuple("biufc") and not hasattr(dtype, "na_value")
+    return isinstance(dtype, np.dtype) and dtype.kind in "biufc" and dtype.char not in "gG"
 
 
 def coords_without(obj: Any, dims: Collection[Hashable]) -> Any:
@@ -55,6 +56,8 @@ def mapped(obj: Any, compute: Callable[[Any], Any], coords: Any, keep_attrs: boo
     return xr.Dataset(kept, coords, obj.attrs if keep_attrs else None)
 
 
-def by_xarray(variable: Any, call: Callable[[Any], Any], coords: Any = None) -> Any:
-    """What `call` makes of a Dataset with this one variable, which it may drop."""
+def by_xarray(obj: Any, variable: Any, call: Callable[[Any], Any], coords: Any = None) -> Any:
+    """What `call` makes of an object like `obj` with this one variable. A Dataset may drop it."""
+    if isinstance(obj, xr.DataArray) and not is_numeric(variable):
+        return call(xr.DataArray(variable, coords)).variable
     return call(xr.Dataset({"__values__": variable}, coords)).variables.get("__values__")

@@ -58,7 +58,8 @@ class Reduction(NamedTuple):
         return found.where(COUNT.along(variable, dims) >= least) if least else found
 
     def by_xarray(self, obj: Any, dims: Any) -> Any:
-        return getattr(obj, self.name)(dim=dims, **self.keywords)
+        # Given a list, xarray's argmin and argmax return a dict.
+        return getattr(obj, self.name)(dim=dims[0] if "arg" in self.name else dims, **self.keywords)
 
     def coords(self, kept: Any) -> Any:
         """xarray's quantiles lose the coordinates that have no dimension."""

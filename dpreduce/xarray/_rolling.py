@@ -137,6 +137,7 @@ class Rolling:
             least = self._least or math.prod(windows.values())
             if not is_numeric(variable):
                 return by_xarray(
+                    self._obj,
                     variable,
                     lambda x: getattr(x.rolling(windows, least, self._centers), name)(**keywords),
                 )

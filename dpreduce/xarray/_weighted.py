@@ -4,21 +4,31 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 import dpreduce
 from dpreduce._arrays import is_lazy
 from dpreduce.xarray._labels import Dims, coords_without, is_numeric, listed, mapped
 from dpreduce.xarray._places import beside
-from dpreduce.xarray._reductions import Reduction, described
+from dpreduce.xarray._reductions import described
 
-# Takes the data, weights that broadcast to them, the axes, and whether to leave NaN out.
+# Takes the data, weights that broadcast to them, the axes, and whether to leave NaN out. It is named
+# after xarray's method.
 Formula = Callable[[Any, Any, tuple[int, ...], bool], Any]
 _fused = functools.cache(dpreduce.fuse)
 
 
 def _sum(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
-    return (dpreduce.nansum if skips_nan else dpreduce.sum)(x * weights, axes)
+    # nansum would also leave out an infinity whose weight is zero.
+    numbers = np.where(x == x, x, 0) if skips_nan and x.dtype.kind in "fc" else x
+    return dpreduce.sum(numbers * weights, axes)
+
+
+def _average(x: Any, weights: Any, axes: tuple[int, ...], keepdims: bool = False) -> Any:
+    """Weights that cancel give NaN, as in xarray."""
+    mean, total = dpreduce.nanaverage(x, axes, weights, returned=True, keepdims=keepdims)
+    return np.where(total == 0, np.nan, mean)
 
 
 def _sum_of_weights(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
@@ -28,7 +38,7 @@ def _sum_of_weights(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool
 def _mean(
     x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool, keepdims: bool = False
 ) -> Any:
-    mean = dpreduce.nanaverage(x, axes, weights, keepdims=keepdims)
+    mean = _average(x, weights, axes, keepdims)
     if skips_nan or x.dtype.kind not in "fc":
         return mean
     # Times one, or times NaN. `average` would raise for weights that sum to zero.
@@ -40,7 +50,7 @@ def _sum_of_squares(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool
 
 
 def _var(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
-    return dpreduce.nanaverage((x - _mean(x, weights, axes, skips_nan, True)) ** 2, axes, weights)
+    return _average((x - _mean(x, weights, axes, skips_nan, True)) ** 2, weights, axes)
 
 
 def _std(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
@@ -148,13 +158,16 @@ class Weighted:
         dims = listed(dim, dict.fromkeys((*obj.dims, *weights.dims)))
 
         def compute(variable: Any) -> Any:
-            if not is_numeric(variable):
-                raise TypeError(f"values of type {variable.dtype} cannot be weighted")
             sizes = {**variable.sizes, **weights.sizes}
+            if not is_numeric(variable):
+                own = xr.DataArray(variable).weighted(xr.DataArray(weights))
+                keywords = {} if skipna is None else {"skipna": skipna}
+                method = getattr(own, formula.__name__.removeprefix("_"))
+                return method([name for name in dims if name in sizes], **keywords).variable
             x = variable.set_dims(sizes).data if len(sizes) > variable.ndim else variable.data
             spread = beside(weights.set_dims(list(sizes)).data, x)
             axes = tuple(axis for axis, name in enumerate(sizes) if name in dims)
-            skips_nan = Reduction("", {"skipna": skipna}).skips_nan(variable)
+            skips_nan = skipna is None or bool(skipna)
             data = (formula if is_lazy(x) else _fused(formula))(x, spread, axes, skips_nan)
             found = xr.Variable([name for name in sizes if name not in dims], data)
             return found.where(found != 0) if formula is _sum_of_weights else found

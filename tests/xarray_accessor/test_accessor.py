@@ -101,6 +101,10 @@ CALLS = {
     "two labels": lambda x: x.groupby(["phase", "time.month"]).mean(),
     "two groupers": lambda x: x.groupby(phase=UniqueGrouper(), lat=BinGrouper(2)).min(),
     "quantiles of groups": lambda x: x.groupby("time.month").quantile([0.2, 0.7]),
+    "quantiles of two labels": lambda x: x.groupby(["phase", "time.month"]).quantile([0.2, 0.7]),
+    "quantiles of regions": lambda x: x.groupby("region").quantile([0.2, 0.7]),
+    "quantiles of another dimension": lambda x: x.groupby("time.month").quantile([0.2], "lat"),
+    "labels as an index": lambda x: x.groupby(xr.IndexVariable("lon", [7, 5, 7])).mean(),
     "groups with min_count": lambda x: x.groupby("time.month").sum(min_count=8),
     "another dimension": lambda x: x.groupby("time.month").mean("lat"),
     "periods": lambda x: x.resample(time="MS").mean(),
@@ -176,6 +180,61 @@ def test_times_and_text_are_left_to_xarray(name):
         xr.testing.assert_allclose(getattr(chosen(obj.dr), name)("time"), wanted)
 
 
+@on_the_host
+def test_indices_and_weights_of_times():
+    x = field().isel(lat=0, lon=0, drop=True)
+    obj = xr.Dataset({"x": x.fillna(0), "when": x.time.variable.to_base_variable()[::-1]})
+    for own in obj, obj.when:
+        agree(own, lambda x: x.argmin("time", skipna=False))
+        agree(own, lambda x: x.weighted(obj.x).sum_of_weights("time"))
+
+
+@on_the_host
+def test_a_vectors_index_needs_no_name():
+    assert xr.DataArray([1.0, 5.0, np.nan], dims="t").dr.argmax() == 1
+
+
+@on_the_host
+@pytest.mark.parametrize("dtype", [object, np.longdouble])
+def test_numbers_without_a_kernel_are_left_to_xarray(dtype):
+    x = field().isel(lat=0, drop=True).fillna(1).astype(dtype)
+    for call in (
+        lambda x: x.mean("time"),
+        lambda x: x.cumsum("time"),
+        lambda x: x.groupby("time.month").sum(),
+        lambda x: x.weighted(field().time.dt.day).mean("time"),
+    ):
+        got, wanted = call(x.dr), call(x)
+        assert got.dtype == wanted.dtype
+        xr.testing.assert_allclose(got.astype(float), wanted.astype(float))
+
+
+@on_the_host
+def test_data_may_have_quantiles_already():
+    agree(field().quantile([0.2, 0.7], "lon"), CALLS["months"])
+
+
+@on_the_host
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_weights_that_cancel_or_hide_an_infinity(name):
+    cases = ([1.0, 2, 4], [1.0, -1, 0]), ([1, 2, 4], [0.0, 0, 0]), ([np.inf, 1, 2], [0.0, 1, 1])
+    for values, given in cases[: 3 if name in ("sum", "mean") else 2]:
+        weights = xr.DataArray(given, dims="t")
+        with np.errstate(invalid="ignore"):
+            agree(xr.DataArray(values, dims="t"), lambda x: getattr(x.weighted(weights), name)())  # noqa: B023
+
+
+@pytest.mark.parametrize("label", ["months", "periods"])
+def test_a_dataset_on_a_device_may_have_variables_without_time(lib, label):
+    if lib.module == "torch":
+        pytest.skip("xarray holds no tensors")
+    obj = dataset()[["warmth", "still"]].astype("f4")
+    got = CALLS[label](obj.copy(data={name: lib.put(x.data) for name, x in obj.items()}).dr)
+    assert {type(x.data) for x in got.values()} == {lib.xp.ndarray}
+    fetched = got.copy(data={name: lib.get(x.data) for name, x in got.items()})
+    xr.testing.assert_allclose(fetched, CALLS[label](obj))
+
+
 @pytest.mark.parametrize(
     "label",
     [
@@ -226,6 +285,11 @@ def test_dask_data_stay_lazy(label):
     ("call", "error", "words"),
     [
         (lambda x: x.mean("tiem"), ValueError, "not among"),
+        (lambda x: x.argmax(["lat", "lon"]), TypeError, "name of one dimension"),
+        (lambda x: x.argmax(), TypeError, "name of one dimension"),
+        (lambda x: x.stats(["max", "argmax"]), TypeError, "argmax needs the name"),
+        (lambda x: x.groupby(np.array([0, 0, 1, 1])), TypeError, "must be a DataArray"),
+        (lambda x: x.groupby([0, 0, 1, 1]), KeyError, "0"),
         (lambda x: x.groupby("nothing"), KeyError, "nothing"),
         (lambda x: x.groupby(field().time[:5]), ValueError, "align"),
         (lambda x: x.groupby(field().phase * np.nan), ValueError, "group"),
