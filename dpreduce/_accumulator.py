@@ -56,7 +56,7 @@ class Accumulator:
 
     def __init__(
         self,
-        reduction: Reduction | Literal["vecdot", "linalg.vecdot", "linalg.vector_norm"],
+        reduction: Reduction | Literal["vecdot", "linalg.vecdot"],
         axis: Axis = None,
         **keywords: Any,
     ) -> None:
@@ -251,7 +251,10 @@ def _name_of(reduction: Any) -> str | tuple[str, ...]:
     name = next((path for path, known in REDUCTIONS.items() if known is reduction), reduction)
     name = _ALIASES.get(name, name)
     if name not in REDUCTIONS:
-        raise ValueError(f"unknown reduction {reduction!r}; choose from {', '.join(REDUCTIONS)}")
+        raise ValueError(
+            f"unknown reduction {reduction!r}; choose from {', '.join(REDUCTIONS)}, or pass a list "
+            "of statistics, such as ['count']"
+        )
     return str(name)
 
 

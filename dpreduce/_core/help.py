@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, TypeVar, cast
 
-from dpreduce._core.signatures import ArrayFunction, P
+from dpreduce._core.signatures import ArrayFunction, P, TupleFunction
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Each is "type: description".
@@ -60,6 +60,13 @@ def array_function(
     returns: str, parameters: Texts | None = None
 ) -> Callable[[Callable[Concatenate[Any, P], Any]], ArrayFunction[P]]:
     """`documented`, for a function whose result is the same kind of array as its first argument."""
+    return cast(Any, documented(returns, parameters))  # type: ignore[no-any-return]
+
+
+def tuple_function(
+    returns: str, parameters: Texts
+) -> Callable[[Callable[Concatenate[Any, P], Any]], TupleFunction[P]]:
+    """Likewise, for one that returns a named tuple of such arrays."""
     return cast(Any, documented(returns, parameters))  # type: ignore[no-any-return]
 
 

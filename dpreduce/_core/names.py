@@ -18,7 +18,7 @@ Statistic = Literal[
 ]  # fmt: skip
 ReductionName = Literal[
     Statistic, "prod", "nanprod", "amin", "amax", "any", "all", "average", "nanaverage",
-    "logsumexp", "reduce_hypot", "vector_norm",
+    "logsumexp", "reduce_hypot", "vector_norm", "linalg.vector_norm",
 ]  # fmt: skip
 QuantileMethod = Literal[
     "linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf", "hazen", "weibull",

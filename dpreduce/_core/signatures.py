@@ -1,12 +1,17 @@
 """Tells a type checker that a function's result is the same kind of array as its first argument."""
 
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypedDict, TypeVar, overload
 
-from dpreduce._core.names import Reducers, Statistics
+from dpreduce._core.names import Activation, Combiner, Mode, Reducers, Statistics
 
 if TYPE_CHECKING:
+    from typing import SupportsIndex
+
     from numpy.ma import MaskedArray
     from numpy.typing import NDArray
+    from typing_extensions import Unpack
+
+    from dpreduce._core.layout import Axis
 
 
 class DeviceArray(Protocol):
@@ -21,8 +26,47 @@ class DaskArray(Protocol):
     def numblocks(self) -> Any: ...
 
 
+class Labelled(Protocol):
+    """Of xarray or pandas. It seems to have every attribute, and gives the data's kind of array."""
+
+    @property
+    def to_numpy(self) -> Any: ...
+
+
 P = ParamSpec("P")  # the arguments after the first
 Own = TypeVar("Own", bound="DeviceArray | DaskArray")
+Field = TypeVar("Field", covariant=True)
+
+
+class Fields(tuple[Field, ...]):
+    """A named tuple, whose names depend on the call."""
+
+    if TYPE_CHECKING:
+        _fields: tuple[str, ...]
+
+        @property
+        def count(self) -> Field: ...  # type: ignore[override]
+        def __getattr__(self, name: str) -> Field: ...
+        def _asdict(self) -> dict[str, Field]: ...
+        def _replace(self, **changes: Any) -> "Fields[Field]": ...
+
+
+class ProductKeywords(TypedDict, total=False):
+    """Those of `gemm` that go with several results. A ParamSpec cannot leave one keyword out."""
+
+    b: Any
+    op: Combiner
+    alpha: float
+    beta: float
+    c: Any
+    bias: Any
+    activation: Activation | None
+    axis: "Axis"
+    keepdims: bool
+    split_k: "SupportsIndex | None"
+    out: None
+    k: "SupportsIndex | None"
+    mode: Mode | None
 
 
 class ArrayFunction(Protocol[P]):
@@ -30,7 +74,14 @@ class ArrayFunction(Protocol[P]):
 
     # With these arguments the result is a tuple.
     @overload
-    def __call__(self, *args: Any, reduce: Reducers | Literal["top_k"], **kwargs: Any) -> Any: ...
+    def __call__(
+        self,
+        x: Any,
+        /,
+        *args: Any,
+        reduce: Reducers | Literal["top_k"],
+        **kwargs: "Unpack[ProductKeywords]",
+    ) -> Any: ...
     @overload
     def __call__(self, *args: Any, returned: Literal[True], **kwargs: Any) -> Any: ...
     @overload
@@ -49,9 +100,32 @@ class ArrayFunction(Protocol[P]):
         self, x: "NDArray[Any]", /, *args: P.args, **kwargs: P.kwargs
     ) -> "NDArray[Any]": ...
     @overload
+    def __call__(self, x: Labelled, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+    @overload
     def __call__(self, x: Own, /, *args: P.args, **kwargs: P.kwargs) -> Own: ...
     @overload
     def __call__(self, x: object, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
     # The first argument is passed by name.
+    @overload
+    def __call__(self, **kwargs: Any) -> Any: ...
+
+
+class TupleFunction(Protocol[P]):
+    __name__: str
+
+    @overload
+    def __call__(
+        self, x: "MaskedArray[Any, Any]", /, *args: P.args, **kwargs: P.kwargs
+    ) -> "Fields[MaskedArray[Any, Any]]": ...
+    @overload
+    def __call__(
+        self, x: "NDArray[Any]", /, *args: P.args, **kwargs: P.kwargs
+    ) -> "Fields[NDArray[Any]]": ...
+    @overload
+    def __call__(self, x: Labelled, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+    @overload
+    def __call__(self, x: Own, /, *args: P.args, **kwargs: P.kwargs) -> Fields[Own]: ...
+    @overload
+    def __call__(self, x: object, /, *args: P.args, **kwargs: P.kwargs) -> Any: ...
     @overload
     def __call__(self, **kwargs: Any) -> Any: ...

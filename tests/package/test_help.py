@@ -18,6 +18,7 @@ from dpreduce._algorithms.order.ranks import METHODS
 from dpreduce._algorithms.reduce import named
 from dpreduce._algorithms.reduce.fields import FIELDS
 from dpreduce._core import names
+from dpreduce._core.signatures import ProductKeywords
 
 NAMESPACE = {"np": np, "dr": dr}
 PUBLIC = {name: getattr(dr, name) for name in dr.__all__ if name not in ("linalg", "Plan")}
@@ -60,6 +61,10 @@ def test_the_package_loads_without_docstrings():
 def test_the_literal_types_hold_the_names_that_work():
     assert get_args(names.Statistic) == FIELDS
     assert get_args(names.QuantileMethod) == METHODS
+    keywords = {
+        x for f in (dr.gemm, dr.cooperative_reduce) for x in inspect.signature(f).parameters
+    }
+    assert set(ProductKeywords.__annotations__) == keywords - {"a", "tiles", "reduce"}
     assert set(get_args(names.ReductionName)) == {*named._known(), "count"}
 
 
@@ -73,7 +78,16 @@ TYPED_PROGRAM = """
     class OnDevice:
         def __dlpack_device__(self) -> tuple[int, int]: raise NotImplementedError
 
+    class DataArray:
+        def __getattr__(self, name: str) -> Any: ...
+
     x, y = np.ones((3, 3)), OnDevice()
+    assert_type(dr.sum(DataArray()), Any)
+    assert_type(dr.top_k(y, 1).indices, OnDevice)
+    assert_type(dr.stats(x, ["min", "count"]).count, NDArray[Any])
+    assert_type(dr.stats(y, ["min", "max"])._asdict()["min"], OnDevice)
+    low, high = dr.stats(y, ["min", "max"])
+    assert_type(low, OnDevice)
     assert_type(dr.nanstd(x, 0, ddof=1), NDArray[Any])
     assert_type(dr.sum(y, axis=0), OnDevice)
     assert_type(dr.linalg.norm(y), OnDevice)
@@ -89,6 +103,9 @@ TYPED_PROGRAM = """
     dr.gemm(x, x, reduce="agrmin")  # wrong
     dr.gemm(x, x, reduce=["min", "agrmin"])  # wrong
     dr.gemm(x, x, activation="rleu")  # wrong
+    dr.gemm(x, x, reduce=["min", "argmin"], activation="rleu")  # wrong
+    dr.gemm(x, x, reduce=["min", "argmin"], axsi=1)  # wrong
+    dr.gemm(x, x, reduce="top_k", k=1, mode="smalest")  # wrong
     dr.options(strategy="subgroup")  # wrong
     dr.stats(x, ["mena"])  # wrong
     dr.scan(x, "smu")  # wrong

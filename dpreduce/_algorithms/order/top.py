@@ -13,7 +13,7 @@ from dpreduce._algorithms.reduce.top_plan import TopK, TopTask
 from dpreduce._arrays import is_lazy
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.fork import imported
-from dpreduce._core.help import ONE_AXIS, documented
+from dpreduce._core.help import ONE_AXIS, tuple_function
 from dpreduce._core.layout import Description, as_axis, listed_axes, require_one_axis
 from dpreduce._core.names import (
     Mode,
@@ -25,7 +25,7 @@ from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
 
-@documented(
+@tuple_function(
     "named tuple: The arrays `values` and `indices`, with `k` entries along the axis.",
     ONE_AXIS
     | {

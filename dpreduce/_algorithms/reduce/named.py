@@ -69,7 +69,8 @@ def function_of(reduction: Any) -> Any:
 
 @functools.cache
 def _known() -> dict[str, Any]:
-    return {path.rpartition(".")[2]: x for path, x in REDUCTIONS.items() if "vecdot" not in path}
+    paths = {path: x for path, x in REDUCTIONS.items() if "vecdot" not in path}
+    return paths | {path.rpartition(".")[2]: x for path, x in paths.items()}
 
 
 def _field(name: str, source: View, where: Any, ddof: float) -> Call:

@@ -17,7 +17,7 @@ from dpreduce._algorithms.reduce.functions.nan import (
 )
 from dpreduce._algorithms.reduce.public import public
 from dpreduce._arrays.base import View
-from dpreduce._core.help import documented
+from dpreduce._core.help import tuple_function
 from dpreduce._core.layout import Axis
 from dpreduce._core.names import (
     Statistic,
@@ -32,7 +32,7 @@ NAMES = {
 }
 
 
-@documented(
+@tuple_function(
     "named tuple: An array for each name, in their order. Each is what that function gives.",
     FILL_VALUE | NAMES,
 )
