@@ -87,8 +87,9 @@ def _outside_the_graph(
     function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     if any(map(is_traced, (*args, *kwargs.values()))):
+        name = "gemm with reduce='top_k'" if function is gemm else function.__name__
         raise RuntimeError(
-            f"{function.__name__} has no PyTorch operator, so a trace would miss its work. Call it "
+            f"{name} has no PyTorch operator, so a trace would miss its work. Call it "
             "outside the traced function, or use torch.compile"
         )
     return function(*args, **kwargs)

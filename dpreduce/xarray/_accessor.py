@@ -34,7 +34,7 @@ class Accessor(Reductions):
     """`obj.dr`: xarray's reductions of a DataArray or Dataset, computed by dpreduce.
 
     NumPy, dpnp and CuPy data stay where they are, and Dask data stay lazy. Variables that hold
-    times or text are left to xarray.
+    times, text or objects are left to xarray.
     """
 
     def __init__(self, obj: Any) -> None:

@@ -13,8 +13,8 @@ from dpreduce.xarray._labels import Dims, coords_without, is_numeric, listed, ma
 from dpreduce.xarray._places import beside
 from dpreduce.xarray._reductions import described
 
-# Takes the data, weights that broadcast to them, the axes, and whether to leave NaN out. It is named
-# after xarray's method.
+# Takes the data, weights that broadcast to them, the axes, and whether to leave NaN out. It has
+# the name of xarray's method.
 Formula = Callable[[Any, Any, tuple[int, ...], bool], Any]
 _fused = functools.cache(dpreduce.fuse)
 

@@ -13,6 +13,11 @@ from dpreduce._core.options import override
 pytestmark = pytest.mark.backend("host", "cuda")
 
 
+def test_a_factor_may_be_a_bfloat16(lib):
+    a = lib.put(np.ones((2, 3), BFLOAT16))
+    assert lib.get(dr.gemm(a, a.T, alpha=BFLOAT16.type(0.5))).tolist() == [[1.5, 1.5]] * 2
+
+
 @pytest.mark.parametrize("in_panels", [False, True])
 def test_random_calls(lib, in_panels, request):
     if in_panels:

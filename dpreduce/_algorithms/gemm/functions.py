@@ -99,7 +99,7 @@ def gemm(
     if isinstance(reduce, str) and reduce == "top_k":
         top, reduce, axis = _top(axis, k, mode, keepdims, out), None, None
     elif k is not None or mode is not None:
-        raise ValueError("k= and mode= belong to reduce='top_k'")
+        raise ValueError("k= and mode= belong to reduce='top_k', which cannot be part of a list")
     arguments = _arguments(None, alpha, beta, activation, reduce, axis, keepdims, split_k)
     return _run(arguments, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta, top)
 
@@ -239,9 +239,10 @@ def checked_reducers(reduce: str | Sequence[str]) -> str | tuple[str, ...]:
 
 
 def _real(name: str, value: object) -> float:
-    if not isinstance(value, numbers.Real):
+    number = value.item() if isinstance(value, np.generic) and value.dtype.kind == "V" else value
+    if not isinstance(number, numbers.Real):  # as a bfloat16 itself is not
         raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
-    return float(value)
+    return float(number)
 
 
 def _require_known(name: str, value: object, known: tuple[str, ...]) -> None:
