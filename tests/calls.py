@@ -27,10 +27,16 @@ WITH_ATOMICS = (
 )
 DTYPES = ("b1", *INTEGERS, *FLOATS)
 ALL_DTYPES = (*DTYPES, "bfloat16", *COMPLEX)
+# The kind of type that a reduction is not defined for.
+REFUSED = {"ptp": "b", "logsumexp": "c", "reduce_hypot": "c"}
 
 INTEL_GPUS = {gpu.card.lower().replace(" ", "_"): gpu.device for gpu in intel_gpus.GPUS}
 GPUS = {**INTEL_GPUS, "h100": Device("H100", "nvidia", 132, matrix_unit="wgmma")}
 CPU = Device("CPU", "cpu", 16)
+
+
+def refuses(name, dtype):
+    return np.dtype(dtype).kind == REFUSED.get(name)
 
 
 def sample(name, dtype, shape, seed=0):

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from calls import function_named, sample
+from calls import function_named, refuses, sample
 from oracle import check
 
 import dpreduce as dr
@@ -35,8 +35,8 @@ def same(got, want):
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("dtype", ["f4", "i8", "c8", "u1"])
 def test_each_result_is_that_of_the_visible_elements(name, dtype):
-    if dtype == "c8" and name in ("logsumexp", "reduce_hypot"):
-        pytest.skip("it takes real numbers")
+    if refuses(name, dtype):
+        pytest.skip("it is not defined for this type")
     x = masked(name, dtype)
     got = function_named(name)(x, axis=1)
     assert np.ma.isMaskedArray(got) == ("arg" not in name)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
-from calls import ALL_DTYPES, function_named, on_library, sample, swapped, unaligned
+from calls import ALL_DTYPES, function_named, on_library, refuses, sample, swapped, unaligned
 
 import dpreduce as dr
 from dpreduce._backends import host
@@ -47,8 +47,7 @@ def _candidates():
     for twist in ("", "where", "irregular", "loaded"):
         for name in TAKE_WHERE if twist == "where" else NAMES:
             for dtype in ALL_DTYPES:
-                real_only = name in ("logsumexp", "reduce_hypot") and dtype[0] == "c"
-                if not real_only and (name, dtype) != ("ptp", "b1"):
+                if not refuses(name, dtype):
                     yield Case(name, dtype, twist)
     yield from (Case(name, "f4", "wider") for name in ("sum", "var"))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from calls import ALL_DTYPES, function_named, on_library, sample, swapped, unaligned
+from calls import ALL_DTYPES, function_named, on_library, refuses, sample, swapped, unaligned
 from guards import GuardedOut, guarded_scratch
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
@@ -76,8 +76,7 @@ def calls(draw, lib, name):
     # A CPU device builds a kernel for each type.
     dtypes = ("f4", "i2", "c8") if lib.backend == "sycl" else ALL_DTYPES
     dtype = np.dtype(draw(st.sampled_from(dtypes)))
-    assume(lib.can_hold(np.ones(1, dtype)) and (name, dtype) != ("ptp", "b1"))
-    assume(dtype.kind != "c" or name not in ("logsumexp", "reduce_hypot"))
+    assume(lib.can_hold(np.ones(1, dtype)) and not refuses(name, dtype))
     shape = tuple(draw(st.lists(SIZES, min_size=name == "vecdot", max_size=5)))
     assume(np.prod(np.maximum(shape, 1)) <= MOST_ELEMENTS)
     seed = draw(st.integers(0, 99))

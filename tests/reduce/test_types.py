@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 import pytest
-from calls import ALL_DTYPES, CPU, DTYPES, check_call, sample
+from calls import ALL_DTYPES, CPU, DTYPES, check_call, refuses, sample
 
 import dpreduce as dr
 from dpreduce._algorithms.reduce.public import REDUCTIONS
@@ -18,8 +18,7 @@ def arguments(path, array):
 
 
 def takes(path, dtype):
-    refused = {"ptp": "b", "logsumexp": "c", "reduce_hypot": "c"}
-    return dtype != "bfloat16" and dtype[0] != refused.get(path)
+    return dtype != "bfloat16" and not refuses(path, dtype)
 
 
 @pytest.mark.backend("sycl")

@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from calls import INTEL_GPUS, every_setting, sample, swapped, unaligned
+from calls import INTEL_GPUS, every_setting, refuses, sample, swapped, unaligned
 from libraries import load_library
 from oracle import check, on_device
 from subprocesses import run_python
@@ -32,7 +32,7 @@ def fed(lib, name, data, axis, cuts=CUTS, **keywords):
 def test_every_reduction(lib, name):
     # A CPU device takes seconds to build each kernel.
     for dtype in ("f4",) if lib.backend == "sycl" else ("f4", "f8", "f2", "u1", "i8", "b1", "c8"):
-        if (name, dtype) in (("ptp", "b1"), ("logsumexp", "c8"), ("reduce_hypot", "c8")):
+        if refuses(name, dtype):
             continue
         for shape, axis in ((500, 7), 0), ((3, 500, 2), 1), ((5, 500), -1), ((500, 3), None):
             data = sample(name, dtype, shape)
