@@ -18,13 +18,14 @@ BACKENDS = {"sycl": "SYCL CPU device", "host": "Host", "cuda": "NVIDIA GPU"}
 HEADLINES = {
     "rows": "Single reductions",
     "programs": "Whole programs, with `dr.fuse`",
-    "gemm": "float32 products with an epilogue",
+    "gemm": "float32 products",
     "halves": "float16 and bfloat16 products",
     "groups": "Groups",
     "order": "Medians",
-    "scans": "Scans and moving windows",
+    "scans": "Scans, and on the host moving windows",
 }
 CHARTS = ("rows", "sweep", "small", "threads")
+BY_LABEL = ("families", "keywords", "start")  # their jobs are the same on every back end
 Sections = dict[str, Record]
 
 
@@ -119,14 +120,16 @@ def times(found: Sections, name: str) -> str:
     unit, factor = ("µs", 1e6) if name in ("families", "keywords") else ("ms", 1e3)
     lines: dict[str, dict[str, Record]] = {}
     for backend, records in tables.items():
-        by_label = name in ("families", "keywords", "start")
         for number, record in enumerate(records):
-            lines.setdefault(record["label"] if by_label else str(number), {})[backend] = record
+            lines.setdefault(record["label"] if name in BY_LABEL else str(number), {})[backend] = (
+                record
+            )
     compared = [x for x, records in tables.items() if any(map(comparison, records))]
     heads = [head for x in tables for head in [f"{x}, {unit}", *["Ratio"] * (x in compared)]]
     rows = []
     for line in lines.values():
-        row = [re.sub("^(fuse|fused|general|gemm) ", "", next(iter(line.values()))["label"])]
+        label = re.sub("^(fuse|fused|general|gemm) ", "", next(iter(line.values()))["label"])
+        row = [label if name in BY_LABEL else re.sub(r" ([\dx]+)$", r" (\1)", label)]
         for backend in tables:
             own = line.get(backend)
             row.append(figure(own["seconds"][OURS] * factor) if own else "")

@@ -1,7 +1,9 @@
 """Draws a report's tables, one panel each."""
 
 import io
+import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +19,12 @@ _MARKERS = "os^D"
 _GUIDE: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 1}
 _BAR = "lightsteelblue"
 _SWEEP_COLUMNS = 3
+_TITLES = {
+    "rows": "Single reductions",
+    "sweep": "Shapes, views and types",
+    "small": "Small calls",
+    "threads": "Threads",
+}
 # Draws the records into a part of the figure.
 Panel = Callable[[Any, list[Record], Record], None]
 
@@ -37,7 +45,8 @@ def draw(sections: list[Record], file_type: str = "svg") -> bytes | None:
         parts = figure.subfigures(len(panels), squeeze=False, height_ratios=heights)
         for part, (section, name, records) in zip(parts.flat, panels, strict=True):
             _PANELS.get(name, _leads)(part, records, section)
-            part.suptitle(f"{name}: {section['backend']} on {section['device']}", fontsize=10)
+            title = _TITLES.get(name, f"The table {name}")
+            part.suptitle(f"{title}, on {section['device']} ({section['backend']})", fontsize=10)
         image = io.BytesIO()
         figure.savefig(image, format=file_type, metadata={"Date": None})
     return image.getvalue()
@@ -45,7 +54,7 @@ def draw(sections: list[Record], file_type: str = "svg") -> bytes | None:
 
 def _inches(name: str, records: list[Record]) -> float:
     if name == "sweep":
-        return 1.4 + 0.17 * math.ceil(len(records) / len(FUNCTIONS) / _SWEEP_COLUMNS)
+        return 1.4 + 0.17 * math.ceil(len(_sweep_lines(records)[0]) / _SWEEP_COLUMNS)
     return 4.5 if name == "small" else 1.2 + 0.26 * len(records)
 
 
@@ -79,18 +88,29 @@ def _leads(part: Any, records: list[Record], section: Record) -> None:
     _finish(axes)
 
 
+def _sweep_lines(records: list[Record]) -> tuple[np.ndarray, np.ndarray]:
+    """Their labels and percentages. Each group starts with a heading, whose figures are NaN."""
+    width, labels, shares = len(FUNCTIONS), list[str](), list[float]()
+    for group, members in itertools.groupby(records, operator.itemgetter("group")):
+        own = list(members)
+        labels += [group, *(line["label"].partition(" ")[2] for line in own[::width])]
+        shares += [math.nan] * width + [100 * line["share_of_ceiling"] for line in own]
+    return np.array(labels), np.reshape(shares, (-1, width))
+
+
 def _shares(part: Any, records: list[Record], section: Record) -> None:
     """A line for each layout, so that a reader can look up their own."""
-    width = len(FUNCTIONS)
-    shares = np.reshape([100 * line["share_of_ceiling"] for line in records], (-1, width))
-    layouts = np.array([line["label"].partition(" ")[2] for line in records[::width]])
+    width, (layouts, shares) = len(FUNCTIONS), _sweep_lines(records)
     blocks = np.array_split(np.arange(len(shares)), min(_SWEEP_COLUMNS, len(shares)))
     for axes, rows in zip(part.subplots(1, len(blocks), squeeze=False).flat, blocks, strict=True):
         axes.pcolormesh(shares[rows], cmap="RdYlBu", vmin=-10, vmax=170)
         for (row, column), share in np.ndenumerate(shares[rows]):
-            axes.text(column + 0.5, row + 0.55, f"{share:.0f}", ha="center", va="center", size=7)
+            text = "" if np.isnan(share) else f"{share:.0f}"
+            axes.text(column + 0.5, row + 0.55, text, ha="center", va="center", size=7)
         axes.set_xticks(np.arange(width) + 0.5, FUNCTIONS, size=7)
         axes.set_yticks(np.arange(len(rows)) + 0.5, layouts[rows], size=7)
+        for label in itertools.compress(axes.get_yticklabels(), np.isnan(shares[rows, 0])):
+            label.set(weight="bold", size=8)
         axes.tick_params(length=0, labeltop=True)
         axes.set_ylim(len(rows), 0)
     part.supxlabel("bytes read and written each second, in percent of the read ceiling", size=8)
