@@ -66,11 +66,14 @@ class CallKey {
     }
   }
 
-  // The key also says which arrays start at one address, as those of a call in place do.
+  // The key also says which arrays start at one address, as those of a call in place do, and which
+  // are one object, whose roles a replay cannot tell apart.
   void add_array(nb::handle array, u64 address) {
     const i64 twin = std::find(addresses_, addresses_ + array_count_, address) - addresses_;
+    const auto is_same = [&](nb::handle other) { return other.is(array); };
+    const i64 same = std::find_if(arrays_, arrays_ + array_count_, is_same) - arrays_;
     add_word(reinterpret_cast<i64>(array.type().ptr()));
-    add_word(twin * kAlignment + address % kAlignment);
+    add_word((same * (kMostArrays + 1) + twin) * kAlignment + address % kAlignment);
     is_valid_ &= address && array_count_ < kMostArrays;
     if (!is_valid_) return;
     arrays_[array_count_] = array;

@@ -242,6 +242,14 @@ def test_a_repeated_call_sees_an_overlap_that_the_first_had_not():
     np.testing.assert_array_equal(dr.cumsum(memory[:16], out=memory[4:20]), expected)
 
 
+def test_one_array_in_two_roles_does_not_mix_up_two_views(lib):
+    x = lib.put(np.ones(4, "f4"))
+    for _ in range(2):
+        dr.cumsum(out=x, a=x)
+    assert dr.cumsum(out=x, a=x[...]) is x
+    assert lib.get(x).tolist() == [1, 4, 10, 20]
+
+
 @on_the_host
 def test_a_repeated_product_asks_again_whether_the_vendor_is_exact(monkeypatch):
     a = np.ones((300, 300), "f4")
