@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypedDict, 
 from dpreduce._core.names import Activation, Combiner, Mode, Reducers, Statistics
 
 if TYPE_CHECKING:
-    from typing import SupportsIndex
+    from typing import SupportsFloat, SupportsIndex
 
     from numpy.ma import MaskedArray
     from numpy.typing import NDArray
@@ -56,8 +56,8 @@ class ProductKeywords(TypedDict, total=False):
 
     b: Any
     op: Combiner
-    alpha: float
-    beta: float
+    alpha: "SupportsFloat"
+    beta: "SupportsFloat"
     c: Any
     bias: Any
     activation: Activation | None

@@ -19,6 +19,7 @@ from dpreduce.xarray._labels import (
     Dims,
     by_xarray,
     coords_without,
+    holds_numbers,
     is_numeric,
     listed,
     mapped,
@@ -161,7 +162,7 @@ class Accessor(Reductions):
 
         def field(number: int, variable: Any) -> Any:
             own = [name for name in variable.dims if name in dims]
-            if not is_numeric(variable) or (dims and not own):
+            if not holds_numbers(variable) or (dims and not own):
                 return None
             if id(variable) not in found:
                 found[id(variable)] = _fields(variable, asked, own, skipna, ddof)

@@ -162,8 +162,10 @@ def _as_in(order: Sequence[Hashable], dims: Sequence[Hashable]) -> list[Hashable
 
 def _key(obj: Any, given: Any) -> Any:
     """The labels, in the host's memory."""
-    if isinstance(given, xr.DataArray | xr.IndexVariable):
-        key = xr.DataArray(given)
+    if isinstance(given, xr.DataArray):
+        key = given
+    elif isinstance(given, xr.IndexVariable):
+        key = xr.DataArray(given.values, dims=given.dims, name=given.name, attrs=given.attrs)
     elif isinstance(given, Hashable):
         # A DataArray would take a number for a position in its data.
         key = (obj.coords if isinstance(obj, xr.DataArray) else obj)[given]

@@ -24,10 +24,13 @@ def listed(dim: Dims, present: Collection[Hashable]) -> Names:
     return dims
 
 
+def holds_numbers(variable: Any) -> bool:
+    return isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "biufc"
+
+
 def is_numeric(variable: Any) -> bool:
     """Times, text, objects, long doubles and extension types are left to xarray."""
-    dtype = variable.dtype
-    return isinstance(dtype, np.dtype) and dtype.kind in "biufc" and dtype.char not in "gG"
+    return holds_numbers(variable) and variable.dtype.char not in "gG"
 
 
 def coords_without(obj: Any, dims: Collection[Hashable]) -> Any:
