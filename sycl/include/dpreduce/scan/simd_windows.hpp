@@ -14,19 +14,18 @@ namespace dpreduce::scan {
 template <class Op, class V>
 class Slider {
   using Own = Window<Op, V>;
-  using Tally = typename Own::Tally;
+  static constexpr i64 kWideRowBytes = 1024, kCacheBytes = 1 << 20;
   union Slot {
     typename Own::Element element;
     typename Own::Kept suffix;
   };
 
  public:
+  using Tally = typename Own::Tally;
+
   // A last slot stays empty, for the window that is a whole block.
-  DPREDUCE_INLINE Slider(char* memory, const Work& work, i64 vectors)
-      : vectors_(vectors),
-        work_(work),
-        tallies_(array_at<Tally>(memory)),
-        slots_(array_at<Slot>(memory, vectors * sizeof(Tally))) {
+  DPREDUCE_INLINE Slider(Tally* tallies, char* slots, const Work& work, i64 vectors)
+      : vectors_(vectors), work_(work), tallies_(tallies), slots_(array_at<Slot>(slots)) {
     clear_tallies();
     DPREDUCE_ROLLED
     for (i64 k = 0; k < (work.window + 1) * vectors; ++k) {
@@ -44,6 +43,7 @@ class Slider {
       const char* const at = row + v * sizeof(V);
       const typename Own::Element element{Planes::sample(at),
                                           load<V>(at + Planes::kPlanes * kPlanePitch)};
+      prefetch_slot(slots + v, 2);
       Tally prefix = tally(v);
       prefix.take(element, index);
       keep(v, prefix);
@@ -61,6 +61,7 @@ class Slider {
       DPREDUCE_ROLLED
       for (i64 v = 0; v < vectors_; ++v) {
         Slot& slot = slots_[place * vectors_ + v];
+        prefetch_slot(&slot, -1);
         Tally suffix = tally(v);
         suffix.take(slot.element, last_index);
         keep(v, suffix);
@@ -69,6 +70,12 @@ class Slider {
     }
     clear_tallies();
     place_ = 0;
+  }
+
+  // Slots that fit the cache, or lie in short rows, are quicker without.
+  DPREDUCE_INLINE void prefetch_slot(const Slot* slot, i64 places_later) const {
+    if (vectors_ * sizeof(Slot) < kWideRowBytes || work_.slot_bytes < kCacheBytes) return;
+    target::prefetch(reinterpret_cast<const char*>(slot + places_later * vectors_));
   }
 
   DPREDUCE_INLINE Tally tally(i64 v) const {
@@ -99,6 +106,7 @@ template <class Op, bool Vectors>
 class SimdWindows {
   using T = typename Op::Value;
   using V = std::conditional_t<Vectors, simd::Native<T>, T>;
+  using Tally = typename Slider<Op, V>::Tally;
   static constexpr i64 kPlanes = kParts<SampleOf<Op>> + 1, kPlaneSamples = kPlaneBytes / sizeof(T);
   static constexpr i64 kStretches = 64 / sizeof(T), kRows = kPlaneSamples / kStretches;
 
@@ -145,7 +153,8 @@ class SimdWindows {
     const i64 columns = strip.columns, block = kPlaneSamples / columns;
     const i64 first_written = piece * work.piece + work.after;
     const i64 end = lesser((piece + 1) * work.piece, work.length) + work.after;
-    Slider<Op, V> slider(memory, work, simd::StripStates<Op, V>::vectors_for(columns));
+    const i64 vectors = simd::StripStates<Op, V>::vectors_for(columns);
+    Slider<Op, V> slider(array_at<Tally>(memory), memory + vectors * sizeof(Tally), work, vectors);
     alignas(64) char planes[kPlanes * kPlanePitch];
     const i64 begin = greater<i64>(first_written - work.window + 1, 0);
     DPREDUCE_ROLLED
@@ -185,7 +194,9 @@ class SimdWindows {
       const auto [row, piece] = divide(unit + s, work.pieces);
       rows_of[s] = row, starts[s] = piece * work.piece;
     }
-    Slider<Op, V> slider(memory, work, kStretches / kLanes<V>);
+    // Each step waits for the one before, so the tallies have to stay in registers.
+    Tally tallies[kStretches / kLanes<V>];
+    Slider<Op, V> slider(tallies, memory, work, kStretches / kLanes<V>);
     alignas(64) char loaded[kPlanes * kPlanePitch], planes[kPlanes * kPlanePitch];
     alignas(64) char results[kPlaneBytes], lines[kPlanePitch];
     make_absent(loaded, stretches * kRows, kPlaneSamples, work.neutral_bits);
@@ -210,6 +221,10 @@ class SimdWindows {
       }
       DPREDUCE_ROLLED
       for (i64 row = 0; row < rows; ++row) {
+        // Each step asks for one of the lines that these results will go to.
+        const i64 s = lesser(row % kStretches, stretches - 1);
+        target::prefetch(out +
+                         work.place(rows_of[s], starts[s] + first + row - row % kStretches, 0));
         slider.step(planes + row * 64, 0, [&](i64 v, Result result) DPREDUCE_LAMBDA {
           store(results + row * 64 + v * sizeof result, result);
         });
