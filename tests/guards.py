@@ -56,7 +56,7 @@ def guarded_scratch(lib):
     replaced = mock.patch.object(owner, "scratch", scratch)
     pooled = _sycl_scratch(poisoned) if lib.backend == "sycl" else nullcontext()
     # A call that is remembered would find its own scratch.
-    forgetful = mock.patch.object(repeat, "_key_of", lambda *_: None)
+    forgetful = mock.patch.object(repeat, "run", lambda call, args, kwargs: call(*args, **kwargs))
     with replaced, pooled, forgetful, mock.patch.object(Workspace, "fits_pool", False):
         yield blocks
     for block in map(lib.get, blocks):

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ _ADAPTERS = {
     ("torch", "Tensor"): ("torch_arrays", "TORCH"),
 }
 # For `_native.call_key`. A subclass may mean something else by its data, so types match exactly.
-GLANCES: dict[type, Callable[[Any], Any] | None] = {}
+GLANCES: dict[type, object] = {}
 # A child may have lost the runtimes of the devices, which only the usual way finds out.
 os.register_at_fork(after_in_child=GLANCES.clear)
 
@@ -71,5 +70,5 @@ def _kind_of_type(array_type: type) -> Kind:
     kind: Kind = getattr(imported(f"{__name__}.{module}"), name)
     own = array_type.__module__.partition(".")[0], array_type.__name__
     if own in _ADAPTERS or own == ("torch", "Parameter"):
-        GLANCES[array_type] = kind.glance
+        GLANCES[array_type] = kind.quickest_glance()
     return kind

@@ -75,6 +75,10 @@ class Kind(ABC):
         """All that a view would say but the address, and that. None unless a view must be made."""
         return None
 
+    def quickest_glance(self) -> object:
+        """What `call_key.hpp` looks at this library's arrays with."""
+        return self.glance
+
     def unwrapped(self, array: Any) -> Any:
         """What a view of it holds."""
         return array

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
+from dpreduce import _native
 from dpreduce._arrays.base import (
     Allocator,
     CudaKind,
@@ -21,6 +22,7 @@ from dpreduce._arrays.base import (
 from dpreduce._core.codes import ELEMENTS
 from dpreduce._core.dtypes import BFLOAT16, dtype_of, from_numpy, name_of
 from dpreduce._core.fork import require_runtime
+from dpreduce._core.layout import contiguous_strides
 
 _TO_TORCH = {
     dtype: getattr(torch, name_of(dtype))
@@ -58,6 +60,14 @@ def refuse_gradients(tensor: Any) -> None:
         )
 
 
+def _type_if_plain(tensor: Any) -> Any:
+    """None unless its memory holds all that matters of it."""
+    if (tensor.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+        return None
+    dtype = tensor.dtype
+    return None if tensor.is_neg() or (dtype.is_complex and tensor.is_conj()) else dtype
+
+
 class TorchKind(CudaKind):
     library = "PyTorch"
 
@@ -81,22 +91,33 @@ class TorchKind(CudaKind):
         return self._described(array, backend, place, self.as_dtype(array.dtype))
 
     def glance(self, array: Any) -> tuple[Hashable, int] | None:
-        if (array.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
-            return None
-        if array.is_neg() or array.is_conj():
+        if (dtype := _type_if_plain(array)) is None:
             return None
         try:
-            return (array.dtype, array.shape, array.stride(), array.device), array.data_ptr()
+            return (dtype, array.shape, array.stride(), array.device), array.data_ptr()
         except RuntimeError:  # it is sparse or nested, or has no memory
             return None
 
+    def quickest_glance(self) -> object:
+        exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)  # older ones lack it
+        return _native.exchanged_glance(exchange, _type_if_plain) or self.glance
+
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
-        # Copying an example's shape, type and device is quicker than parsing them.
-        if math.prod(shape) * dtype.itemsize <= 4096:
+        # torch.compile's own allocators skip the dispatcher, but cannot be told which GPU to use.
+        name = f"_empty_strided_{like.array.device.type}"
+        direct = getattr(getattr(torch._C._dynamo, "guards", None), name, None)
+        if direct and (like.backend == "host" or torch.cuda.device_count() == 1):
+            sizes = tuple(map(int, shape))
+            strides = contiguous_strides([max(size, 1) for size in sizes], 1)
+            allocate = functools.partial(direct, sizes, strides, _TO_TORCH[dtype])
+        elif math.prod(shape) * dtype.itemsize <= 4096:
+            # Copying an example's shape, type and device is quicker than parsing them.
             example = self._allocated(shape, _TO_TORCH[dtype], like)
-            return functools.partial(torch.empty_like, example), torch.Tensor.data_ptr
-        example = self._allocated((0,), _TO_TORCH[dtype], like)
-        return functools.partial(example.new_empty, shape), torch.Tensor.data_ptr
+            allocate = functools.partial(torch.empty_like, example)
+        else:
+            example = self._allocated((0,), _TO_TORCH[dtype], like)
+            allocate = functools.partial(example.new_empty, shape)
+        return allocate, torch.Tensor.data_ptr
 
     def _described(self, array: Any, backend: str, place: Any, dtype: np.dtype) -> View:
         strides = tuple([stride * dtype.itemsize for stride in array.stride()])
@@ -163,8 +184,7 @@ class TorchKind(CudaKind):
             raise TypeError(f"dpreduce does not support {dtype}")
         return _FROM_TORCH[dtype]
 
-    def stream(self, number: int) -> int:
-        return int(_current_stream(number))
+    stream = staticmethod(_current_stream)
 
 
 TORCH = TorchKind()

@@ -20,18 +20,22 @@ R = TypeVar("R")
 KEPT_CALLS = 1024
 
 _known: dict[tuple[Any, ...], Replay] = {}
-_key_of = _native.call_key
+_replayed = _native.replayed
 
 
 def run(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`function` may look at its arrays' data only through the engine."""
-    seen = _key_of(function, current.get(), args, kwargs, GLANCES)
+    result = _replayed(_known, function, current.get(), args, kwargs, GLANCES)
+    return _run_and_remember(function, args, kwargs) if result is None else result
+
+
+def _run_and_remember(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    seen = _native.call_key(function, current.get(), args, kwargs, GLANCES)
     if seen is None:
         return function(*args, **kwargs)
     key, arrays, addresses = seen
-    replay = _known.get(key)
-    if replay and (result := replay(arrays, addresses)) is not None:
-        return result
     result, made = engine.watched(function, args, kwargs)
     if made and (replay := replay_of(made, arrays, addresses)):
         if len(_known) >= KEPT_CALLS:

@@ -117,7 +117,7 @@ def _by_address(
     allocators += [NUMPY.allocator(*x, like) for x in new[results:]]
     constants = made.constants.values()
     allocators += [(functools.partial(np.ascontiguousarray, x), _native.address) for x in constants]
-    return _native.Replay(allocators, native, out, results, gather).run
+    return _native.Replay(allocators, native, out, results, gather)
 
 
 def _with_views(made: Made, positions: dict[str, int]) -> Replay:

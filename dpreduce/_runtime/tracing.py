@@ -14,12 +14,18 @@ def is_traced(array: Any) -> bool:
     torch: Any = sys.modules.get("torch")
     if not isinstance(array, getattr(torch, "Tensor", ())):
         return False
-    return bool(
-        getattr(torch.compiler, "is_compiling", bool)()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-        or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
-    )
+    if getattr(torch.compiler, "is_compiling", bool)():
+        return True
+    has_modes, is_scripted, is_exported = _other_tracers()
+    return bool(has_modes() or is_scripted() or is_exported())
+
+
+@functools.cache
+def _other_tracers() -> tuple[Callable[[], Any], ...]:
+    """Looking these up takes longer than asking them."""
+    core = sys.modules["torch"]._C
+    included, key = core._dispatch_tls_is_dispatch_key_included, core.DispatchKey.PreDispatch
+    return core._len_torch_dispatch_stack, core._is_tracing, functools.partial(included, key)
 
 
 def as_operator(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -3,7 +3,9 @@
 
 #include <cstring>
 
+#include "dlpack.hpp"
 #include "numpy_api.hpp"
+#include "python_calls.hpp"
 
 namespace dpreduce {
 
@@ -11,26 +13,41 @@ class CallKey {
  public:
   static constexpr i64 kAlignment = 32;  // the most that any plan depends on
 
-  // (key, arrays, addresses), or None if an argument cannot be part of a key. `glances` has the
-  // further types that can: None for a constant, or a function that gives (layout, address).
-  static nb::object of(nb::handle function, nb::handle options, const nb::tuple& args,
-                       const nb::dict& kwargs, const nb::dict& glances) {
-    CallKey key(glances);
-    key.add_object(function);
-    key.add_object(options);
-    for (const nb::handle value : args) key.add_argument(value);
-    key.add_word(args.size());
+  // `glances` has the further types that can be part of a key: None for a constant, a
+  // dlpack::Glance, or a function that gives (layout, address).
+  CallKey(nb::handle function, nb::handle options, const nb::tuple& args, const nb::dict& kwargs,
+          const nb::dict& glances)
+      : glances_(glances) {
+    add_object(function);
+    add_object(options);
+    for (const nb::handle value : args) add_argument(value);
+    add_word(args.size());
     for (const auto [name, value] : kwargs) {
-      key.add_object(name);
-      key.add_argument(value);
+      add_object(name);
+      add_argument(value);
     }
-    return key.is_valid_ ? key.finished() : nb::none();
+  }
+
+  bool is_valid() const { return is_valid_; }
+  const nb::handle* arrays() const { return arrays_; }
+  const u64* addresses() const { return addresses_; }
+
+  nb::object key() const {
+    const nb::bytes words(words_, word_count_ * sizeof(i64));
+    return tuple_of(object_count_ + 1,
+                    [&](int i) { return i ? objects_[i - 1] : nb::object(words); });
+  }
+
+  nb::object array_tuple() const {
+    return tuple_of(array_count_, [&](int i) { return nb::borrow(arrays_[i]); });
+  }
+
+  nb::object address_tuple() const {
+    return tuple_of(array_count_, [&](int i) { return nb::int_(addresses_[i]); });
   }
 
  private:
   static constexpr int kMostWords = 192, kMostObjects = 32, kMostArrays = 8;
-
-  explicit CallKey(const nb::dict& glances) : glances_(glances) {}
 
   void add_word(i64 word) {
     is_valid_ &= word_count_ < kMostWords;
@@ -46,13 +63,29 @@ class CallKey {
     if (PyArray_CheckExact(value.ptr())) return add_numpy(value);
     const nb::handle glance = PyDict_GetItem(glances_.ptr(), value.type().ptr());
     if (!glance.is_valid() || glance.is_none()) return add_constant(value.ptr(), glance.is_valid());
-    const nb::object seen = glance(value);
-    if (seen.is_none()) {
-      is_valid_ = false;
-      return;
+    if (nb::isinstance<dlpack::Glance>(glance)) {
+      return add_exchanged(value, *nb::inst_ptr<dlpack::Glance>(glance));
     }
+    const nb::object seen = call(glance, value);
+    is_valid_ &= !seen.is_none();
+    if (!is_valid_) return;
     add_object(nb::object(seen[0]));
     add_array(value, nb::cast<u64>(seen[1]));
+  }
+
+  void add_exchanged(nb::handle value, const dlpack::Glance& glance) {
+    const nb::object rest = call(glance.rest, value);
+    dlpack::Tensor tensor;
+    is_valid_ &= !rest.is_none() && glance.describe(value, tensor);
+    if (!is_valid_) return;
+    add_object(rest);
+    add_array(value, reinterpret_cast<u64>(tensor.data) + tensor.byte_offset);
+    add_word(tensor.device);
+    add_word(tensor.rank);
+    for (int d = 0; d < tensor.rank; ++d) {
+      add_word(tensor.shape[d]);
+      add_word(tensor.strides[d]);
+    }
   }
 
   void add_numpy(nb::handle value) {
@@ -104,14 +137,6 @@ class CallKey {
                    PyArray_IsScalar(value, Integer) || PyArray_IsScalar(value, Bool);
       add_object(value);
     }
-  }
-
-  nb::object finished() const {
-    const nb::bytes words(words_, word_count_ * sizeof(i64));
-    return nb::make_tuple(
-        tuple_of(object_count_ + 1, [&](int i) { return i ? objects_[i - 1] : nb::object(words); }),
-        tuple_of(array_count_, [&](int i) { return nb::borrow(arrays_[i]); }),
-        tuple_of(array_count_, [&](int i) { return nb::int_(addresses_[i]); }));
   }
 
   template <class Item>

@@ -31,6 +31,19 @@ int run_on_gpu(const cuda::Call& call, cuda::Handle stream, nb::handle addresses
   return call.run(stream, arrays, workspace, values);
 }
 
+// (key, arrays, addresses), or None if an argument cannot be part of a key.
+nb::object call_key(nb::handle function, nb::handle options, const nb::tuple& args,
+                    const nb::dict& kwargs, const nb::dict& glances) {
+  const CallKey seen(function, options, args, kwargs, glances);
+  if (!seen.is_valid()) return nb::none();
+  return nb::make_tuple(seen.key(), seen.array_tuple(), seen.address_tuple());
+}
+
+nb::object replayed_call(const nb::dict& known, nb::handle function, nb::handle options,
+                         const nb::tuple& args, const nb::dict& kwargs, const nb::dict& glances) {
+  return replayed(known, CallKey(function, options, args, kwargs, glances));
+}
+
 // Those that this processor can run, best first.
 nb::list instruction_sets() {
   nb::list names;
@@ -91,7 +104,7 @@ NB_MODULE(_native, module) {
   nb::class_<Replay>(module, "Replay")
       .def(nb::init<const nb::list&, const nb::list&, nb::handle, int, nb::object>(), nb::arg(),
            nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
-      .def("run", &Replay::run)
+      .def("__call__", &Replay::run_on_tuples)
       .attr("MOST_NEW") = Replay::kMostNew;
   module.def("instruction_sets", instruction_sets);
   module.def("available_threads", threads::available);
@@ -100,7 +113,10 @@ NB_MODULE(_native, module) {
   module.def("image", image);
   module.def("image_names", image_names);
   module.def("address", address_of);
-  module.def("call_key", CallKey::of);
+  module.def("call_key", call_key);
+  module.def("replayed", replayed_call);
+  nb::class_<dlpack::Glance>(module, "ExchangedGlance");
+  module.def("exchanged_glance", dlpack::Glance::of, nb::arg().none(), nb::arg());
   module.attr("KEY_ALIGNMENT") = CallKey::kAlignment;
   module.def("prefer_huge_pages", prefer_huge_pages);
 #if defined(DPREDUCE_X86_VARIANTS)

@@ -6,10 +6,12 @@
 #include <utility>
 #include <vector>
 
+#include "call_key.hpp"
 #include "cuda_call.hpp"
 #include "gil.hpp"
 #include "host_call.hpp"
 #include "numpy_api.hpp"
+#include "python_calls.hpp"
 
 namespace dpreduce {
 
@@ -28,7 +30,7 @@ class Replay {
   }
 
   // None sends the call the usual way. Nothing has then been launched.
-  nb::object run(const nb::tuple& arrays, const nb::tuple& given) const {
+  nb::object run(const nb::handle* arrays, const u64* given) const {
     nb::object fresh[kMostNew];
     u64 addresses[kMostNew];
     int count = 0;
@@ -40,16 +42,24 @@ class Replay {
     for (const Launch& launch : launches_) {
       Addresses operands;
       for (const int place : launch.places) {
-        operands.add(place < 0 ? addresses[count + place] : nb::cast<u64>(given[place]));
+        operands.add(place < 0 ? addresses[count + place] : given[place]);
       }
       if (!launch.run(operands)) return nb::none();
     }
-    if (out_) return arrays[*out_];
+    if (out_) return nb::borrow(arrays[*out_]);
     for (int i = 0; i < results_; ++i) fresh[i] = scalar_if_0d(std::move(fresh[i]));
     if (gather_.is_none()) return fresh[0];
     PyObject* results[kMostNew];
     for (int i = 0; i < results_; ++i) results[i] = fresh[i].ptr();
     return checked(vectorcall(gather_, results, results_));
+  }
+
+  nb::object run_on_tuples(const nb::tuple& arrays, const nb::tuple& addresses) const {
+    std::vector<nb::handle> objects;
+    std::vector<u64> numbers;
+    for (const nb::handle array : arrays) objects.push_back(array);
+    for (const nb::handle address : addresses) numbers.push_back(nb::cast<u64>(address));
+    return run(objects.data(), numbers.data());
   }
 
  private:
@@ -101,22 +111,6 @@ class Replay {
     }
   };
 
-  static PyObject* vectorcall(nb::handle function, PyObject* const* arguments, size_t count) {
-    return parked_at_exit(
-        [&] { return PyObject_Vectorcall(function.ptr(), arguments, count, nullptr); });
-  }
-
-  template <class... Objects>
-  static PyObject* call_or_null(nb::handle function, const Objects&... objects) {
-    PyObject* const arguments[] = {objects.ptr()..., nullptr};
-    return vectorcall(function, arguments, sizeof...(objects));
-  }
-
-  template <class... Objects>
-  static nb::object call(nb::handle function, const Objects&... objects) {
-    return checked(call_or_null(function, objects...));
-  }
-
   // Each library has its own error for that, which the usual way translates.
   static nb::object declined_for_memory() {
     if (!PyErr_ExceptionMatches(PyExc_MemoryError) && !PyErr_ExceptionMatches(PyExc_RuntimeError)) {
@@ -132,5 +126,16 @@ class Replay {
   int results_;
   nb::object gather_;
 };
+
+// The result of the replay that `known` has for this call. None if it has none, or that declines.
+inline nb::object replayed(const nb::dict& known, const CallKey& seen) {
+  if (!seen.is_valid()) return nb::none();
+  // A reference of its own, as another thread may forget the call while it runs.
+  const nb::object replay = nb::borrow(PyDict_GetItemWithError(known.ptr(), seen.key().ptr()));
+  if (!replay.is_valid()) return PyErr_Occurred() ? throw nb::python_error() : nb::none();
+  if (!nb::isinstance<Replay>(replay))
+    return call(replay, seen.array_tuple(), seen.address_tuple());
+  return nb::inst_ptr<Replay>(replay)->run(seen.arrays(), seen.addresses());
+}
 
 }  // namespace dpreduce

@@ -39,17 +39,18 @@ def test_a_call_returns_before_the_gpu_gets_to_it():
     assert result == 1 << 22
 
 
-def test_a_call_can_be_captured_in_a_graph():
+@pytest.mark.parametrize("size", [1000, 1 << 22])
+def test_a_call_can_be_captured_in_a_graph(size):
     torch = pytest.importorskip("torch")
-    array = torch.ones(1 << 22, device="cuda")
-    dr.sum(array)
+    array = torch.ones(size, device="cuda")
+    dr.sum(array), dr.sum(array)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         result = dr.sum(array)
     for value in (2, 3):
         array.fill_(value)
         graph.replay()
-        assert result == value << 22
+        assert result == value * size
 
 
 def test_out_on_the_host_is_refused():

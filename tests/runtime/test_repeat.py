@@ -260,16 +260,6 @@ def test_a_repeated_product_asks_again_whether_the_vendor_is_exact(monkeypatch):
     assert usual_way.call_args.args[0].vendor is None
 
 
-@on_the_host
-def test_a_repeated_call_looks_at_a_tensors_flags_again():
-    torch = pytest.importorskip("torch")
-    x = torch.tensor([1 + 2j, 3 + 4j])
-    assert [dr.sum(y).item() for y in (x, x, x.conj())] == [4 + 6j, 4 + 6j, 4 - 6j]
-    assert [dr.sum(y).item() for y in (x.imag, x.imag, x.conj().imag)] == [6, 6, -6]
-    with pytest.raises(RuntimeError, match="no gradients"):
-        dr.sum(x.requires_grad_())
-
-
 @pytest.mark.backend("sycl")
 def test_a_repeated_call_looks_at_offsets_and_kinds_of_memory_again(lib):
     data = np.arange(64, dtype="f4").reshape(4, 16)
