@@ -89,6 +89,31 @@ def test_plans_for_intel_gpus_give_right_answers(lib, name, card):
         check_call(lib, name, sample(name, "i2", (300, 70)), 0, result=narrowed)
 
 
+@pytest.mark.parametrize("name", ["sum", "min", "argmax", "var"])
+def test_columns_of_bytes_in_rows_that_are_not_whole_words(lib, plans, name):
+    """Each array ends with its allocation, so that memcheck sees a word read past it."""
+    rng = np.random.default_rng(0)
+    for dtype in ("u1", "i1", "b1") if lib.backend == "cuda" else ("u1",):
+        for width, start in itertools.product((2, 3, 6, 8, 9, 67), range(4)):
+            rows = int(rng.integers(256, 100_000 // width))
+            data = sample(name, dtype, (start + 2 * rows * width,))[start:].reshape(2, rows, width)
+            for view in data[1], data[1, :, 1:], data[1, ::-1], data[1, 1::3], data:
+                if lib.can_hold(view):
+                    check_call(lib, name, view, -2)
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_one_extreme_of_a_column_of_bytes_is_found_in_any_row(lib, plans, name):
+    """Random bytes have theirs among the first few hundred."""
+    for width in 3, 8:
+        data = np.full((8, 20_011, width), 100, "u1")
+        rows = np.random.default_rng(width).integers(0, 20_011, (8, width))
+        rows[0], rows[1] = np.arange(width), 20_010 - np.arange(width)
+        np.put_along_axis(data, rows[:, None], 101 if name == "argmax" else 99, axis=1)
+        found = getattr(dr, name)(lib.put(data), axis=1)
+        np.testing.assert_array_equal(lib.get(found), rows)
+
+
 @pytest.mark.parametrize("name", ["sum", "var"])
 def test_every_set_of_axes(lib, name):
     data = sample(name, "f4", (3, 17, 2, 40))

@@ -23,7 +23,9 @@ struct Line {
 
   DPREDUCE_INLINE S operator[](int i) const {
     Word word = words[i / kPerWord];
-    if constexpr (sizeof(S) == 1) word = target::as_scalar(word);
+    // DPC++ 2025.3 compares the signed bytes of a vector as if they were unsigned, which gives
+    // argmax of int8 wrong answers.
+    if constexpr (sizeof(S) == 1) word = target::opaque(word);
     return bit_cast<S>(static_cast<Unsigned<sizeof(S)>>(word >> 8 * sizeof(S) * (i % kPerWord)));
   }
 };

@@ -178,7 +178,7 @@ def _team(
     else:
         coalescing = device.kernels.sub_group_size // spacing if layout.kept_is_closer else 1
         team = min(max(filling, coalescing), power_below(reads // (2 * READS_IN_FLIGHT)))
-    return min(team, group_size // spacing), spacing
+    return min(max(team, reading.least_team), group_size // spacing), spacing
 
 
 def _inner_team(reading: Reading, team: int) -> int:

@@ -8,9 +8,11 @@ from dpreduce._core.layout import Layout, longest_first
 from dpreduce._core.plan import Task, ceil_div, power_above
 from dpreduce._kernels.catalogue import most_columns, widest_line
 
-LINE_BYTES = 16
+LINE_BYTES, WORD_BYTES = 16, 4
 READS_IN_FLIGHT = 4
-NARROW_BYTES, SHORT_COLUMN = 96, 2048  # measured on an H100
+# Measured on an H100.
+NARROW_BYTES, SHORT_COLUMN = 96, 2048
+FEWEST_UNALIGNED_ROWS = 256
 
 
 class Reading(NamedTuple):
@@ -24,6 +26,7 @@ class Reading(NamedTuple):
     reads: int  # loads along one run
     why: str
     tile_lines: int = 1  # the most lines of results side by side in a work-group
+    least_team: int = 1
 
     @property
     def lines_per_row(self) -> int:
@@ -65,14 +68,25 @@ def choose_reading(task: Task, device: Device, forced: str | None) -> Reading:
     offsets += [task.misalignment, kept.size * size]
     aligned = all(offset % (columns * size) == 0 for offset in offsets)
     dense = kept.stride == size and aligned
+    in_words = not dense and _cuts_bytes_from_words(task, layout)
     spacing = (
         1
-        if dense
+        if dense or in_words
         else min(power_above(ceil_div(kept.size, columns)), device.kernels.sub_group_size)
     )
     # Items with fewer columns make up for it in number, so a work-group reads as much of each row.
     tile_lines = device.gpu.tile_lines * widest // columns
-    return Reading(lines, layout, dense, columns, spacing, reduced.size, why, tile_lines)
+    least_team = WORD_BYTES if in_words else 1
+    return Reading(
+        lines, layout, dense, columns, spacing, reduced.size, why, tile_lines, least_team
+    )
+
+
+def _cuts_bytes_from_words(task: Task, layout: Layout) -> bool:
+    """As item.hpp can, if all of an item's rows start at the same place in a word."""
+    down = layout.reduced[0]
+    adjacent = task.item_size == 1 and layout.kept[0].stride == 1 and not task.loaded
+    return adjacent and down.stride > 0 and down.size >= FEWEST_UNALIGNED_ROWS
 
 
 def _reads_columns_singly(task: Task) -> bool:

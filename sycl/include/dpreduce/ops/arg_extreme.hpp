@@ -45,8 +45,10 @@ struct ArgExtreme {
   static DPREDUCE_INLINE void absorb_narrow(State<T>& state, const T (&values)[N], At at) {
     static_assert(!(N & (N - 1)));
     constexpr T kFlip = Best::kLargest ? N - 1 : 0;
+    // A multiply-add runs beside the comparisons, with which shifts and masks would compete.
+    const T slots = target::opaque(N);
     const T key =
-        pairwise<N>([&](int j) DPREDUCE_LAMBDA { return values[j] * N + (j ^ kFlip); }, Best{});
+        pairwise<N>([&](int j) DPREDUCE_LAMBDA { return values[j] * slots + (j ^ kFlip); }, Best{});
     merge(state, State<T>{key >> __builtin_ctz(N), at((key & (N - 1)) ^ kFlip)});
   }
 

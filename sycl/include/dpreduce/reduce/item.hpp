@@ -217,6 +217,9 @@ class PerpendicularReader {
         cursor.load(samples, number, columns.spacing, columns.count);
       });
     } else {
+      if constexpr (!Dense && sizeof(S) == 1) {
+        read_unaligned_words(states, run, columns, row, share.stride);
+      }
       read_all([&](auto& values, i64, const char* address)
                    DPREDUCE_LAMBDA { load_values<Dense>(values, address, columns); });
     }
@@ -241,10 +244,31 @@ class PerpendicularReader {
     }
   }
 
+  // Adjacent bytes in rows of any length, such as the channels of pixels, are cut out of two words.
+  // Those reach past an item's columns, so the last rows are left unread.
+  static DPREDUCE_INLINE void read_unaligned_words(StateOf<Op> (&states)[kColumns], Run run,
+                                                   Columns columns, i64& row, u32 stride) {
+    using Word = Line<S, 4>;
+    if (columns.spacing != 1 || run.dim.stride <= 0 || stride * run.dim.stride % 4) return;
+    const u32 skew = (reinterpret_cast<std::uintptr_t>(run.start) + row * run.dim.stride) % 4;
+    run.start -= skew;
+    run.dim.size -= 2 * sizeof(u32);
+    const auto load_row = [&](auto& values, i64, const char* address) DPREDUCE_LAMBDA {
+      const u64 low = Word::load(address).words[0], high = Word::load(address + 4).words[0];
+      const Word line{static_cast<u32>((high << 32 | low) >> 8 * skew)};
+      DPREDUCE_UNROLL
+      for (int c = 0; c < kColumns; ++c) values[c] = decode<Element, T>(line[c]);
+    };
+    // A costly operator gains by skipping missing columns. A cheap one loses more by the branches.
+    const int absorbed = sizeof(StateOf<Op>) > 8 ? columns.count : kColumns;
+    read_rows<kBudget.unaligned_rows>(states, run, row, stride, load_row, absorbed);
+  }
+
   // Reads batches of Rows rows while whole ones remain, and leaves `row` at the first unread one.
+  // Only the first `count` states absorb them.
   template <int Rows, class LoadRow>
   static DPREDUCE_INLINE void read_rows(StateOf<Op> (&states)[kColumns], const Run& run, i64& row,
-                                        u32 stride, LoadRow load_row) {
+                                        u32 stride, LoadRow load_row, int count = kColumns) {
     const i64 pitch = stride * run.dim.stride, end = run.dim.size - (Rows - 1) * i64{stride};
     const char* address = run.start + row * run.dim.stride;
     DPREDUCE_ROLLED
@@ -264,6 +288,7 @@ class PerpendicularReader {
       }
       DPREDUCE_UNROLL
       for (int c = 0; c < kColumns; ++c) {
+        if (c > 0 && c >= count) continue;
         absorb_elements<Op, Element>(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
           return run.origin + (row + r * stride) * run.dim.step;
         });

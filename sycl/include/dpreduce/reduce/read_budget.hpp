@@ -11,8 +11,9 @@ namespace dpreduce {
 struct ReadBudget {
   // Along the reduced dimension: 16-byte loads in flight, and the most values in one batch.
   int lines, dense_batch, strided_batch;
-  // Across results: the states that an item holds, and the rows in one batch.
-  int columns, dense_rows, strided_rows;
+  // Across results: the states that an item holds, and the rows in one batch. Only bytes can be
+  // unaligned.
+  int columns, dense_rows, unaligned_rows, strided_rows;
 };
 
 template <class Op, class Element>
@@ -28,11 +29,11 @@ constexpr ReadBudget read_budget() {
   budget.columns = budget.columns < kMostColumns<Op> ? budget.columns : kMostColumns<Op>;
   if (kState > 32 && budget.columns > 2) budget.columns = 2;
   budget.dense_rows = kStored * budget.columns < 16 || kMostColumns<Op> < 4 ? 8 : 4;
-  budget.strided_rows = 4;
-  if (!kFewRegisters && !kLoaded<Element> && kStored == 1 && kState <= 8) {
+  budget.unaligned_rows = budget.strided_rows = 4;
+  if (!kFewRegisters && !kLoaded<Element> && kStored == 1) {
     // Too few bytes would be in flight.
-    budget.dense_rows = 16;
-    budget.strided_rows = 8;
+    budget.dense_rows = budget.unaligned_rows = 16;
+    if (kState <= 8) budget.strided_rows = 8;
   }
   const auto limit = [](int& count, int most) { count = count < most ? count : most; };
   if (kLoaded<Element>) {
@@ -60,7 +61,10 @@ constexpr ReadBudget read_budget() {
   limit(budget.strided_batch, budget.dense_batch);
   if (kState > 8 || std::is_same_v<T, double>) limit(budget.lines, 2);
   // Each bool is widened before it is compared, and a line has 16.
-  if (std::is_same_v<Element, Bool> && kValue == 8) limit(budget.lines, 1);
+  if (std::is_same_v<Element, Bool> && kValue == 8) {
+    limit(budget.lines, 1);
+    limit(budget.unaligned_rows, 2);
+  }
   return budget;
 }
 

@@ -12,6 +12,14 @@
 
 namespace dpreduce::target {
 
+// Hides from the compiler of PTX where a word came from.
+DPREDUCE_INLINE u32 opaque(u32 word) {
+#if defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__)
+  asm("" : "+r"(word));
+#endif
+  return word;
+}
+
 #if defined(__SYCL_DEVICE_ONLY__) && defined(__NVPTX__)
 
 DPREDUCE_INLINE float sqrt(float x) { return __nvvm_sqrt_rn_f(x); }

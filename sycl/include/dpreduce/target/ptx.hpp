@@ -63,13 +63,6 @@ DPREDUCE_INLINE const T* in_peer(const T* local, u32 rank) {
 
 DPREDUCE_INLINE void device_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-// Hides that a word came from a vector. DPC++ 2025.3 compares the signed bytes of a vector as if
-// they were unsigned, which gives argmax of int8 wrong answers.
-DPREDUCE_INLINE u32 as_scalar(u32 word) {
-  asm("" : "+r"(word));
-  return word;
-}
-
 // Keeps the load of a value here. The compiler would move it past the branches before its first
 // use, so that fewer loads are in flight.
 template <class T>

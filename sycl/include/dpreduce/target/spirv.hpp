@@ -52,8 +52,6 @@ DPREDUCE_INLINE void device_fence() {
   sycl::atomic_fence(sycl::memory_order::acq_rel, sycl::memory_scope::device);
 }
 
-DPREDUCE_INLINE u32 as_scalar(u32 word) { return word; }
-
 template <class T>
 DPREDUCE_INLINE void need_now(T) {}
 
