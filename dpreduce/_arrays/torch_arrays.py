@@ -184,7 +184,7 @@ class TorchKind(CudaKind):
             raise TypeError(f"dpreduce does not support {dtype}")
         return _FROM_TORCH[dtype]
 
-    stream = staticmethod(_current_stream)
+    stream: Any = staticmethod(_current_stream)
 
 
 TORCH = TorchKind()

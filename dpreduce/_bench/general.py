@@ -21,7 +21,7 @@ class General(NamedTuple):
 
     def data(self) -> list[np.ndarray]:
         rng, (function, dtype, shape, _) = np.random.default_rng(0), self.row
-        real = np.finfo(dtype).dtype
+        real: Any = np.finfo(dtype).dtype
         x = rng.random((*shape, np.dtype(dtype).itemsize // real.itemsize), real).view(dtype)[
             ..., 0
         ]

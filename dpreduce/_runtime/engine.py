@@ -112,6 +112,7 @@ def call(
         return plan
     value = returned(results, every, target, out, ending)
     if log and is_first and program:
+        holds = None if program.settled else holds
         log[:] = [Made(program, inputs, target, scalars, constants, ending, holds, value)]
     return value
 

@@ -68,6 +68,7 @@ class Program(NamedTuple):
     bytes_of_planes: int = 0
     planes: tuple[tuple[int, np.dtype], ...] = ()
     results: tuple[Result, ...] = ()  # of any shapes and types, in place of OUT
+    settled: bool = False  # no other answer of the call's `holds` would change it
 
 
 class Request(Hashable, Protocol):

@@ -250,9 +250,54 @@ def test_one_array_in_two_roles_does_not_mix_up_two_views(lib):
     assert lib.get(x).tolist() == [1, 4, 10, 20]
 
 
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {},
+        {"alpha": 2, "activation": "relu"},
+        {"reduce": "max", "axis": 1},
+        {"reduce": "argmin", "axis": 0, "keepdims": True},
+        {"reduce": "sum"},
+        {"reduce": ["max", "argmax"], "axis": 1},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("shape", [(16, 16, 16), (300, 8, 700), (5, 9000, 3)])
+def test_a_repeated_product_is_like_the_first(lib, shape, keywords):
+    def outcome(seed):
+        rng = np.random.default_rng(seed)
+        a, b, bias = (lib.put(rng.random(x, "f4")) for x in (shape[:2], shape[1:], shape[2]))
+        found = dr.gemm(a, b, bias=bias, **keywords)
+        parts = found if isinstance(found, tuple) else [found]
+        return type(found), [(type(x), lib.get(x)) for x in parts]
+
+    forget_plans()
+    first = outcome(1)
+    forget_plans()
+    outcome(2)
+    np.testing.assert_equal(outcome(1), first)
+
+
+def test_a_small_product_repeats_without_views(lib):
+    a = lib.put(np.ones((16, 16), "f4"))
+    for _ in range(2):
+        dr.gemm(a, a, reduce="max", axis=1)
+    with mock.patch.object(engine, "take_steps", side_effect=AssertionError("it made views")):
+        assert lib.get(dr.gemm(a, a, reduce="max", axis=1)).tolist() == [16] * 16
+
+
+@on_the_host
+def test_a_repeated_product_adds_to_its_out_each_time():
+    a, total = np.ones((4, 4)), np.zeros((4, 4))
+    for count in range(1, 4):
+        assert dr.gemm(a, a, beta=1, c=total, out=total) is total
+        assert (total == 4 * count).all()
+
+
 @on_the_host
 def test_a_repeated_product_asks_again_whether_the_vendor_is_exact(monkeypatch):
-    a = np.ones((300, 300), "f4")
+    a = np.ones((600, 600), "f4")
+    assert dr.explain(dr.gemm, a, a).vendor
     dr.gemm(a, a)
     monkeypatch.setenv("MKL_BLAS_COMPUTE_MODE", "FLOAT_TO_BF16")
     with mock.patch.object(engine, "call", wraps=engine.call) as usual_way:

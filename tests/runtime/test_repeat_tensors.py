@@ -1,4 +1,4 @@
-"""The short way for tensors, which the extension looks at through DLPack where PyTorch offers it."""
+"""The short way for tensors, which are looked at through DLPack where PyTorch offers that."""
 
 from unittest import mock
 

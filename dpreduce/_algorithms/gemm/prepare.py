@@ -43,12 +43,13 @@ class GemmRequest(NamedTuple):
         )
         return Program(
             _plan(sequence, device),
-            (sequence.run,),
+            sequence.steps,
             shape,
             task.out.dtype,
             writes_out,
             scratch,
             results=tuple(Result(name, shape, x.dtype, None) for name, x in task.listed),
+            settled=vendor is not None and not route.vendor,
         )
 
 

@@ -83,7 +83,14 @@ class StepSequence:
         if self.slots.needed and self.task.results:
             self.scratch |= dict.fromkeys(self._states, (self.slots.bytes // 8 + 1, np.dtype("i8")))
 
-    def run(self, arrays: Mapping[str, View], scalars: bytes) -> None:
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The kernels' own if no array is shifted, so that the extension can repeat the call."""
+        if self._listed is None or any(placed.shifts for placed in self._listed):
+            return (self._run,)
+        return tuple(step for placed in self._listed for step in placed.steps)
+
+    def _run(self, arrays: Mapping[str, View], scalars: bytes) -> None:
         for steps, shifts in self._placed() if self._listed is None else self._listed:
             moved = {x: arrays[x].part(shift, (), ()) for x, shift in shifts.items()}
             for step in steps:
