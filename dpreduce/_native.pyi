@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -64,21 +65,14 @@ def state_bytes(loop: str, /) -> int: ...
 def image(name: str, /) -> tuple[bytes, int, int] | None: ...
 def image_names() -> list[str]: ...
 def address(array: np.ndarray, /) -> int: ...
-def call_key(
-    function: Callable[..., Any],
-    options: object,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    glances: dict[type, Any],
-    /,
-) -> tuple[tuple[Any, ...], tuple[Any, ...], tuple[int, ...]] | None: ...
-def replayed(
+def repeat(
     known: dict[tuple[Any, ...], Any],
+    glances: dict[type, object],
+    options: ContextVar[Any],
+    anew: Callable[..., Any],
     function: Callable[..., Any],
-    options: object,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    glances: dict[type, Any],
     /,
 ) -> Any: ...
 def exchanged_glance(capsule: object, rest: Callable[[Any], Any], /) -> ExchangedGlance | None: ...

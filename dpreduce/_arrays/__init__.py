@@ -19,7 +19,7 @@ _ADAPTERS = {
     ("cupy", "ndarray"): ("cupy_arrays", "CUPY"),
     ("torch", "Tensor"): ("torch_arrays", "TORCH"),
 }
-# For `_native.call_key`. A subclass may mean something else by its data, so types match exactly.
+# For `call_key.hpp`. A subclass may mean something else by its data, so types match exactly.
 GLANCES: dict[type, object] = {}
 # A child may have lost the runtimes of the devices, which only the usual way finds out.
 os.register_at_fork(after_in_child=GLANCES.clear)

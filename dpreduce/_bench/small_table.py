@@ -30,7 +30,8 @@ SMALL_ROWS = tuple(
     for function in ("sum", "max", "argmax", "var")
     for step in range(6, 15)
 )
-PACE = Pace(rounds=5, seconds_per_round=0.03, settle_seconds=0.01, calls_per_wait=1)
+# Many short turns, as a processor's speed can change within a tenth of a second.
+PACE = Pace(rounds=20, seconds_per_round=0.008, settle_seconds=0.01, calls_per_wait=1)
 
 _IMPORT = """
 import time, numpy

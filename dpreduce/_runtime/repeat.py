@@ -20,28 +20,28 @@ R = TypeVar("R")
 KEPT_CALLS = 1024
 
 _known: dict[tuple[Any, ...], Replay] = {}
-_replayed = _native.replayed
-
-
-def run(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """`function` may look at its arrays' data only through the engine."""
-    result = _replayed(_known, function, current.get(), args, kwargs, GLANCES)
-    return _run_and_remember(function, args, kwargs) if result is None else result
 
 
 def _run_and_remember(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    key: tuple[Any, ...] | None = None,
+    arrays: tuple[Any, ...] = (),
+    addresses: tuple[int, ...] = (),
 ) -> Any:
-    seen = _native.call_key(function, current.get(), args, kwargs, GLANCES)
-    if seen is None:
+    if key is None:
         return function(*args, **kwargs)
-    key, arrays, addresses = seen
     result, made = engine.watched(function, args, kwargs)
     if made and (replay := replay_of(made, arrays, addresses)):
         if len(_known) >= KEPT_CALLS:
             _known.clear()
         _known[key] = replay
     return result
+
+
+# Takes (function, args, kwargs). The function may look at its arrays' data only through the engine.
+run = functools.partial(_native.repeat, _known, GLANCES, current, _run_and_remember)
 
 
 def repeatable(function: Callable[P, R]) -> Callable[P, R]:

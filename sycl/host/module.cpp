@@ -9,8 +9,10 @@
 #include "call_key.hpp"
 #include "catalog.hpp"
 #include "cuda_call.hpp"
+#include "dlpack.hpp"
 #include "gil.hpp"
 #include "host_call.hpp"
+#include "repeat.hpp"
 #include "replay.hpp"
 #include "threads.hpp"
 
@@ -29,19 +31,6 @@ int run_on_gpu(const cuda::Call& call, cuda::Handle stream, nb::handle addresses
   const std::string_view values(scalars.c_str(), scalars.size());
   const WithoutGil released;
   return call.run(stream, arrays, workspace, values);
-}
-
-// (key, arrays, addresses), or None if an argument cannot be part of a key.
-nb::object call_key(nb::handle function, nb::handle options, const nb::tuple& args,
-                    const nb::dict& kwargs, const nb::dict& glances) {
-  const CallKey seen(function, options, args, kwargs, glances);
-  if (!seen.is_valid()) return nb::none();
-  return nb::make_tuple(seen.key(), seen.array_tuple(), seen.address_tuple());
-}
-
-nb::object replayed_call(const nb::dict& known, nb::handle function, nb::handle options,
-                         const nb::tuple& args, const nb::dict& kwargs, const nb::dict& glances) {
-  return replayed(known, CallKey(function, options, args, kwargs, glances));
 }
 
 // Those that this processor can run, best first.
@@ -113,8 +102,7 @@ NB_MODULE(_native, module) {
   module.def("image", image);
   module.def("image_names", image_names);
   module.def("address", address_of);
-  module.def("call_key", call_key);
-  module.def("replayed", replayed_call);
+  module.def("repeat", repeat);
   nb::class_<dlpack::Glance>(module, "ExchangedGlance");
   module.def("exchanged_glance", dlpack::Glance::of, nb::arg().none(), nb::arg());
   module.attr("KEY_ALIGNMENT") = CallKey::kAlignment;

@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "call_key.hpp"
 #include "cuda_call.hpp"
 #include "gil.hpp"
 #include "host_call.hpp"
@@ -126,16 +125,5 @@ class Replay {
   int results_;
   nb::object gather_;
 };
-
-// The result of the replay that `known` has for this call. None if it has none, or that declines.
-inline nb::object replayed(const nb::dict& known, const CallKey& seen) {
-  if (!seen.is_valid()) return nb::none();
-  // A reference of its own, as another thread may forget the call while it runs.
-  const nb::object replay = nb::borrow(PyDict_GetItemWithError(known.ptr(), seen.key().ptr()));
-  if (!replay.is_valid()) return PyErr_Occurred() ? throw nb::python_error() : nb::none();
-  if (!nb::isinstance<Replay>(replay))
-    return call(replay, seen.array_tuple(), seen.address_tuple());
-  return nb::inst_ptr<Replay>(replay)->run(seen.arrays(), seen.addresses());
-}
 
 }  // namespace dpreduce
