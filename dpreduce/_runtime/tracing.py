@@ -16,8 +16,8 @@ def is_traced(array: Any) -> bool:
         return False
     if getattr(torch.compiler, "is_compiling", bool)():
         return True
-    has_modes, is_scripted, is_exported = _other_tracers()
-    return bool(has_modes() or is_scripted() or is_exported())
+    has_modes, is_jit_tracing, is_pre_dispatch = _other_tracers()
+    return bool(has_modes() or is_jit_tracing() or is_pre_dispatch())
 
 
 @functools.cache

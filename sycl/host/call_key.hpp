@@ -82,10 +82,7 @@ class CallKey {
     add_array(value, reinterpret_cast<u64>(tensor.data) + tensor.byte_offset);
     add_word(tensor.device);
     add_word(tensor.rank);
-    for (int d = 0; d < tensor.rank; ++d) {
-      add_word(tensor.shape[d]);
-      add_word(tensor.strides[d]);
-    }
+    add_dimensions(tensor.rank, tensor.shape, tensor.strides);
   }
 
   void add_numpy(nb::handle value) {
@@ -93,9 +90,14 @@ class CallKey {
     add_array(value, address_of(value));
     add_object(reinterpret_cast<PyObject*>(PyArray_DESCR(array)));
     add_word(2 * PyArray_NDIM(array) + PyArray_ISWRITEABLE(array));
-    for (int d = 0; d < PyArray_NDIM(array); ++d) {
-      add_word(PyArray_DIM(array, d));
-      add_word(PyArray_STRIDE(array, d));
+    add_dimensions(PyArray_NDIM(array), PyArray_DIMS(array), PyArray_STRIDES(array));
+  }
+
+  template <class Integer>
+  void add_dimensions(int rank, const Integer* shape, const Integer* strides) {
+    for (int d = 0; d < rank; ++d) {
+      add_word(shape[d]);
+      add_word(strides[d]);
     }
   }
 
