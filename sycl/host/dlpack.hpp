@@ -1,5 +1,5 @@
-// Reads an array's layout through the C functions of DLPack's exchange interface. Asking PyTorch
-// for each attribute takes ten times as long.
+// Reads an array's layout through the C functions of DLPack's exchange interface, which is quicker
+// than asking PyTorch for each attribute.
 #pragma once
 
 #include <utility>

@@ -10,9 +10,8 @@ from dpreduce._kernels.catalogue import most_columns, widest_line
 
 LINE_BYTES, WORD_BYTES = 16, 4
 READS_IN_FLIGHT = 4
-# Measured on an H100.
-NARROW_BYTES, SHORT_COLUMN = 96, 2048
-FEWEST_UNALIGNED_ROWS = 256
+NARROW_BYTES, SHORT_COLUMN = 96, 2048  # measured on an H100
+FEWEST_UNALIGNED_ROWS = 256  # unmeasured; it gives each item of the least team a few batches
 
 
 class Reading(NamedTuple):

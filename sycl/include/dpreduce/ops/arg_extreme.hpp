@@ -45,7 +45,7 @@ struct ArgExtreme {
   static DPREDUCE_INLINE void absorb_narrow(State<T>& state, const T (&values)[N], At at) {
     static_assert(!(N & (N - 1)));
     constexpr T kFlip = Best::kLargest ? N - 1 : 0;
-    // A multiply-add runs beside the comparisons, with which shifts and masks would compete.
+    // A known factor would become shifts and masks, which take more instructions on NVIDIA GPUs.
     const T slots = target::opaque(N);
     const T key =
         pairwise<N>([&](int j) DPREDUCE_LAMBDA { return values[j] * slots + (j ^ kFlip); }, Best{});
