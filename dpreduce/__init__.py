@@ -9,8 +9,10 @@ del built_package_path
 import typing as _typing
 
 from dpreduce import _lazy, _opencl, linalg
-from dpreduce._algorithms.reduce.functions.average import average, nanaverage
-from dpreduce._algorithms.reduce.functions.basic import (
+from dpreduce._core.options import options
+from dpreduce._core.plan import Plan
+from dpreduce._functions.average import average, nanaverage
+from dpreduce._functions.basic import (
     all,
     amax,
     amin,
@@ -27,7 +29,7 @@ from dpreduce._algorithms.reduce.functions.basic import (
     sum,
     var,
 )
-from dpreduce._algorithms.reduce.functions.nan import (
+from dpreduce._functions.nan import (
     nanargmax,
     nanargmin,
     nanmax,
@@ -38,28 +40,15 @@ from dpreduce._algorithms.reduce.functions.nan import (
     nansum,
     nanvar,
 )
-from dpreduce._algorithms.reduce.functions.norms import logsumexp, reduce_hypot
-from dpreduce._algorithms.reduce.functions.stats import stats
-from dpreduce._algorithms.reduce.functions.vecdot import vecdot
-from dpreduce._core.options import options
-from dpreduce._core.plan import Plan
+from dpreduce._functions.norms import logsumexp, reduce_hypot
+from dpreduce._functions.stats import stats
+from dpreduce._functions.vecdot import vecdot
 
 if _typing.TYPE_CHECKING:
     from dpreduce._accumulator import Accumulator
-    from dpreduce._algorithms.gemm.functions import cooperative_reduce, gemm
-    from dpreduce._algorithms.groups.functions import group_reduce, segment_reduce
-    from dpreduce._algorithms.groups.histograms import bincount, histogram
-    from dpreduce._algorithms.normalise.functions import layer_norm, log_softmax, rms_norm, softmax
-    from dpreduce._algorithms.order.quantiles import (
-        median,
-        nanmedian,
-        nanpercentile,
-        nanquantile,
-        percentile,
-        quantile,
-    )
-    from dpreduce._algorithms.order.top import top_k
-    from dpreduce._algorithms.scan.cumulative import (
+    from dpreduce._composites import allclose, array_equal, trace, trapezoid
+    from dpreduce._covariance import corrcoef, cov
+    from dpreduce._functions.cumulative import (
         cumlogsumexp,
         cumprod,
         cumsum,
@@ -68,36 +57,47 @@ if _typing.TYPE_CHECKING:
         nancumprod,
         nancumsum,
     )
-    from dpreduce._algorithms.scan.functions import moving, scan
-    from dpreduce._composites import allclose, array_equal, trace, trapezoid
-    from dpreduce._covariance import corrcoef, cov
-    from dpreduce._fuse.function import fuse
+    from dpreduce._functions.groups import group_reduce, segment_reduce
+    from dpreduce._functions.histograms import bincount, histogram
+    from dpreduce._functions.normalisations import layer_norm, log_softmax, rms_norm, softmax
+    from dpreduce._functions.products import cooperative_reduce, gemm
+    from dpreduce._functions.quantiles import (
+        median,
+        nanmedian,
+        nanpercentile,
+        nanquantile,
+        percentile,
+        quantile,
+    )
+    from dpreduce._functions.scans import moving, scan
     from dpreduce._introspection import explain, get_include
     from dpreduce._patch import patch_dpnp, unpatch_dpnp
+    from dpreduce._plans.order.top import top_k
+    from dpreduce._recording.function import fuse
 else:
     __getattr__, __dir__ = _lazy.on_first_use(
         globals(),
         {
             "_accumulator": ("Accumulator",),
-            "_algorithms.gemm.functions": ("cooperative_reduce", "gemm"),
-            "_algorithms.groups.functions": ("group_reduce", "segment_reduce"),
-            "_algorithms.groups.histograms": ("bincount", "histogram"),
-            "_algorithms.order.quantiles": (
+            "_functions.products": ("cooperative_reduce", "gemm"),
+            "_functions.groups": ("group_reduce", "segment_reduce"),
+            "_functions.histograms": ("bincount", "histogram"),
+            "_functions.quantiles": (
                 *("median", "percentile", "quantile"),
                 *("nanmedian", "nanpercentile", "nanquantile"),
             ),
-            "_algorithms.order.top": ("top_k",),
-            "_algorithms.scan.cumulative": (
+            "_plans.order.top": ("top_k",),
+            "_functions.cumulative": (
                 *("cumprod", "cumsum", "nancumprod", "nancumsum"),
                 *("cumlogsumexp", "cumulative_prod", "cumulative_sum"),
             ),
-            "_algorithms.scan.functions": ("moving", "scan"),
+            "_functions.scans": ("moving", "scan"),
             "_composites": ("allclose", "array_equal", "trace", "trapezoid"),
             "_covariance": ("corrcoef", "cov"),
-            "_fuse.function": ("fuse",),
+            "_recording.function": ("fuse",),
             "_introspection": ("explain", "get_include"),
             "_patch": ("patch_dpnp", "unpatch_dpnp"),
-            "_algorithms.normalise.functions": ("layer_norm", "log_softmax", "rms_norm", "softmax"),
+            "_functions.normalisations": ("layer_norm", "log_softmax", "rms_norm", "softmax"),
         },
     )
 

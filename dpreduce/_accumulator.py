@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dpreduce._algorithms.reduce.functions.stats import checked_names, stats
-from dpreduce._algorithms.reduce.named import Reduction
-from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._core.help import ARRAY, documented
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
+from dpreduce._functions.named import Reduction
+from dpreduce._functions.public import REDUCTIONS
+from dpreduce._functions.stats import checked_names, stats
 from dpreduce._runtime.arguments import as_number, degrees
 from dpreduce._streaming.partial import (
     COMPANIONS,

@@ -6,16 +6,16 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from dpreduce._algorithms.reduce.functions.norms import vector_norm
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.help import ARRAY, REDUCED, array_function
 from dpreduce._core.layout import require_out_shape
 from dpreduce._core.options import current
-from dpreduce._fuse import composites
-from dpreduce._fuse.function import fuse
-from dpreduce._fuse.traced import Traced
+from dpreduce._functions.norms import vector_norm
+from dpreduce._recording import composites
+from dpreduce._recording.function import fuse
+from dpreduce._recording.traced import Traced
 from dpreduce._runtime.arguments import companion, view_of
 from dpreduce._runtime.tracing import untraceable
 

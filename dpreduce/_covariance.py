@@ -7,9 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dpreduce._algorithms.gemm.functions import gemm
-from dpreduce._algorithms.reduce import rules
-from dpreduce._algorithms.reduce.call import summary
 from dpreduce._arrays.base import View
 from dpreduce._composites import as_views
 from dpreduce._core.codes import COMPLEX, is_inexact, part_of, size_of
@@ -18,7 +15,10 @@ from dpreduce._core.help import array_function
 from dpreduce._core.options import current
 from dpreduce._core.plan import ceil_div
 from dpreduce._core.warnings import warn
-from dpreduce._fuse.function import fuse
+from dpreduce._functions.call import summary
+from dpreduce._functions.products import gemm
+from dpreduce._plans.reduce import rules
+from dpreduce._recording.function import fuse
 from dpreduce._runtime.arguments import view_of
 from dpreduce._runtime.program import Site
 from dpreduce._runtime.tracing import untraceable

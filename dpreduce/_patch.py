@@ -6,16 +6,16 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from dpreduce._algorithms.groups.histograms import bincount, histogram
-from dpreduce._algorithms.order.quantiles import median, nanmedian
-from dpreduce._algorithms.reduce.functions.nan import nanmax, nanmin, warn_of_all_nan
-from dpreduce._algorithms.reduce.masked import signature_of
-from dpreduce._algorithms.reduce.public import REDUCTIONS
-from dpreduce._algorithms.scan.cumulative import CUMULATIVE
 from dpreduce._composites import allclose, array_equal, trace, trapezoid
 from dpreduce._core.errors import LeftToDpnp
 from dpreduce._core.help import documented
 from dpreduce._covariance import corrcoef, cov
+from dpreduce._functions.cumulative import CUMULATIVE
+from dpreduce._functions.histograms import bincount, histogram
+from dpreduce._functions.masked import signature_of
+from dpreduce._functions.nan import nanmax, nanmin, warn_of_all_nan
+from dpreduce._functions.public import REDUCTIONS
+from dpreduce._functions.quantiles import median, nanmedian
 from dpreduce._runtime.arguments import view_of
 from dpreduce.linalg import matrix_norm, norm
 

@@ -1,5 +1,5 @@
 """Where stored pickles of an Accumulator look for its states."""
 
-from dpreduce._algorithms.reduce.states import States
+from dpreduce._plans.reduce.states import States
 
 __all__ = ["States"]

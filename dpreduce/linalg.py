@@ -2,11 +2,11 @@
 
 from typing import Any, SupportsIndex
 
-from dpreduce._algorithms.reduce.functions import vecdot as _vecdot
-from dpreduce._algorithms.reduce.functions.norms import vector_norm
-from dpreduce._algorithms.reduce.public import listed as _listed
 from dpreduce._core import help as _help
 from dpreduce._core.fork import imported as _imported
+from dpreduce._functions import vecdot as _vecdot
+from dpreduce._functions.norms import vector_norm
+from dpreduce._functions.public import listed as _listed
 
 __all__ = ["matrix_norm", "norm", "vecdot", "vector_norm"]
 

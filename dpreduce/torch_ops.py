@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from dpreduce._algorithms.gemm.functions import checked_reducers, cooperative_reduce, gemm
-from dpreduce._algorithms.normalise.functions import NORMALISATIONS, refuse_shape
-from dpreduce._algorithms.reduce.functions.stats import checked_names, stats, tuple_class
-from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._arrays.conversion import unmasked
 from dpreduce._arrays.torch_arrays import TORCH, as_torch_type, refuse_gradients
 from dpreduce._core.layout import reduced_axes
+from dpreduce._functions.normalisations import NORMALISATIONS, refuse_shape
+from dpreduce._functions.products import checked_reducers, cooperative_reduce, gemm
+from dpreduce._functions.public import REDUCTIONS
+from dpreduce._functions.stats import checked_names, stats, tuple_class
 from dpreduce._runtime.arguments import core_axes
 from dpreduce._runtime.tracing import is_traced
 

@@ -10,11 +10,11 @@ import sycl_builds
 from libraries import LIBRARIES, load_library
 
 from dpreduce import _native
-from dpreduce._algorithms.gemm.planner import panels as gemm_panels
-from dpreduce._algorithms.gemm.planner import route as planner
 from dpreduce._bench.targets import Unavailable, cuda_devices
 from dpreduce._core.devices import Device
 from dpreduce._core.options import override
+from dpreduce._plans.gemm.planner import panels as gemm_panels
+from dpreduce._plans.gemm.planner import route as planner
 from dpreduce._runtime.repeat import forget_plans
 
 BACKENDS = ("host", "sycl", "cuda")

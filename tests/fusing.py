@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dpreduce as dr
-from dpreduce._fuse import trees
+from dpreduce._recording import trees
 
 
 def namespace(lib):

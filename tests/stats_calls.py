@@ -5,7 +5,7 @@ from calls import sample
 from oracle import check
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce.fields import FIELDS
+from dpreduce._plans.reduce.fields import FIELDS
 
 # What reaches each tuple of operators.
 MIXES = {"summary": FIELDS[:7], "nansummary": FIELDS[10:16], "census": FIELDS}

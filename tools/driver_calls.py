@@ -10,13 +10,13 @@ import numpy as np
 from intel_gpus import Gpu
 
 import dpreduce as dr
-from dpreduce._algorithms.groups.functions import Grouping, reduced
-from dpreduce._algorithms.reduce import rules
-from dpreduce._algorithms.reduce.call import Call as ReduceCall
-from dpreduce._algorithms.reduce.named import Calls
 from dpreduce._core import dpctl_api
 from dpreduce._core.options import BARRIERS, FINISHES, STRATEGIES
+from dpreduce._functions.call import Call as ReduceCall
+from dpreduce._functions.groups import Grouping, reduced
+from dpreduce._functions.named import Calls
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
+from dpreduce._plans.reduce import rules
 from dpreduce._runtime.arguments import view_of
 
 Empty = Callable[..., Any]  # of a shape and a type, on the GPU

@@ -1,6 +1,5 @@
 """Loaders to try the shipped bitcode with, as no call is at hand."""
 
-from dpreduce._algorithms.reduce import terms
 from dpreduce._core.codes import size_of
 from dpreduce._core.layout import Dim, as_one_array, in_memory_order
 from dpreduce._kernels import expression, framed_catalogue, loader
@@ -12,6 +11,7 @@ from dpreduce._kernels.maths.exponential import exp
 from dpreduce._kernels.maths.trigonometry import sin
 from dpreduce._kernels.operators import OPERATORS
 from dpreduce._kernels.structs import member
+from dpreduce._plans.reduce import terms
 
 
 def example_loader(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader:

@@ -13,9 +13,9 @@ from driver_calls import Empty, calls
 from intel_gpus import Gpu, gpu_named
 
 import dpreduce as dr
-from dpreduce._algorithms.gemm import first_use
 from dpreduce._backends import sycl, sycl_builds
 from dpreduce._core.options import Options
+from dpreduce._plans.gemm import first_use
 from dpreduce._runtime.repeat import forget_plans
 
 # Their drivers check the number of arguments alone. The other GPUs are given the same lists.

@@ -1,1 +1,1 @@
-"""Only a name that stored pickles hold."""
+"""The public functions, with their docstrings and the checks of their arguments."""

@@ -8,12 +8,12 @@ import xarray as xr
 from xarray.groupers import TimeResampler
 
 import dpreduce
-from dpreduce._algorithms.reduce.functions.stats import NAMES, checked_names, named_tuple
 from dpreduce._core.help import documented
 from dpreduce._core.names import (
     Statistic,
     Statistics,
 )
+from dpreduce._functions.stats import NAMES, checked_names, named_tuple
 from dpreduce.xarray._groups import GroupBy
 from dpreduce.xarray._labels import (
     Dims,

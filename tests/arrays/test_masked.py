@@ -9,7 +9,7 @@ from calls import function_named, refuses, sample
 from oracle import check
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._functions.public import REDUCTIONS
 
 pytestmark = pytest.mark.backend("host")
 NAMES = [name.rpartition(".")[2] for name in REDUCTIONS if "vecdot" not in name]

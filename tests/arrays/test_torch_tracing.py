@@ -5,7 +5,7 @@ import io
 import pytest
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._functions.public import REDUCTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 torch = pytest.importorskip("torch")

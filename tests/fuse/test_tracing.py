@@ -15,7 +15,7 @@ import pytest
 from fusing import assert_same, check_fused, library_calls, namespace, uniform
 
 import dpreduce as dr
-from dpreduce._fuse.function import KEPT_RECORDINGS
+from dpreduce._recording.function import KEPT_RECORDINGS
 
 host_only = pytest.mark.backend("host")
 (X,) = uniform((6, 40))

@@ -5,9 +5,9 @@ import pytest
 from products import check_tiles, kernel_settings, normal, random_epilogue, random_view
 
 import dpreduce as dr
-from dpreduce._algorithms.gemm.planner.task import COMBINERS
 from dpreduce._core.codes import FLOATS
 from dpreduce._core.options import override
+from dpreduce._plans.gemm.planner.task import COMBINERS
 
 
 @pytest.mark.parametrize("op", COMBINERS)

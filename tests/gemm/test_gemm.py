@@ -15,9 +15,9 @@ from products import (
 from subprocesses import run_python
 
 import dpreduce as dr
-from dpreduce._algorithms.gemm.planner.task import ACTIVATIONS, REDUCERS
 from dpreduce._core.codes import FLOATS
 from dpreduce._core.options import override
+from dpreduce._plans.gemm.planner.task import ACTIVATIONS, REDUCERS
 
 
 @pytest.mark.parametrize("split_k", [None, 1, 2, 4, 3, 12, 68])

@@ -7,7 +7,7 @@ import pytest
 from products import normal
 
 import dpreduce as dr
-from dpreduce._algorithms.gemm import sequence, vendor
+from dpreduce._plans.gemm import sequence, vendor
 
 
 def ones(*shape):

@@ -7,8 +7,8 @@ import pytest
 from products import check_gemm, check_tiles, kernel_settings, normal, random_product, whole_numbers
 
 import dpreduce as dr
-from dpreduce._algorithms.gemm.planner.task import REDUCERS
 from dpreduce._core.options import override
+from dpreduce._plans.gemm.planner.task import REDUCERS
 
 
 def test_each_field_is_what_its_own_call_gives(lib):

@@ -10,14 +10,14 @@ from oracle import BFLOAT16
 from products import check_gemm, normal, random_product, whole_numbers
 
 import dpreduce as dr
-from dpreduce._algorithms.gemm import first_use
-from dpreduce._algorithms.gemm.planner import matrix
-from dpreduce._algorithms.gemm.planner.task import ACTIVATIONS, REDUCERS
 from dpreduce._backends import load_backend
 from dpreduce._core.devices import EMULATED_DPAS, MMA_SYNC, WGMMA
 from dpreduce._core.options import Options, override
 from dpreduce._kernels import ptx
 from dpreduce._kernels.images import KernelUnavailable
+from dpreduce._plans.gemm import first_use
+from dpreduce._plans.gemm.planner import matrix
+from dpreduce._plans.gemm.planner.task import ACTIVATIONS, REDUCERS
 from dpreduce._runtime.arguments import view_of
 from dpreduce._runtime.repeat import forget_plans
 

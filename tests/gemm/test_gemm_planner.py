@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from calls import CPU, GPUS
 
-from dpreduce._algorithms.gemm.checks import Arguments, check
-from dpreduce._algorithms.gemm.planner.panels import PANEL_BYTES, stored_panel
-from dpreduce._algorithms.gemm.planner.route import choose_route
-from dpreduce._algorithms.gemm.planner.tiles import CPU_ROW_BYTES, resident_groups
-from dpreduce._algorithms.gemm.vendor import CUBLAS, DPNP
-from dpreduce._algorithms.reduce.planner.cpu import MAX_PIECE
 from dpreduce._core.devices import WGMMA, Device
 from dpreduce._core.layout import Description, contiguous_strides
 from dpreduce._core.options import Options
+from dpreduce._plans.gemm.checks import Arguments, check
+from dpreduce._plans.gemm.planner.panels import PANEL_BYTES, stored_panel
+from dpreduce._plans.gemm.planner.route import choose_route
+from dpreduce._plans.gemm.planner.tiles import CPU_ROW_BYTES, resident_groups
+from dpreduce._plans.gemm.vendor import CUBLAS, DPNP
+from dpreduce._plans.reduce.planner.cpu import MAX_PIECE
 
 SIZES = [1, 3, 100, 2**12, 2**20 + 1, 2**33]
 

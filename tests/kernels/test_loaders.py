@@ -9,11 +9,12 @@ from calls import ALL_DTYPES, check_call, sample, swapped, unaligned
 from oracle import check
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce import call, rules, terms
 from dpreduce._backends import host
 from dpreduce._core.options import override
+from dpreduce._functions import call
 from dpreduce._kernels import expression, images
 from dpreduce._kernels.structs import MOST_ARRAYS
+from dpreduce._plans.reduce import rules, terms
 from dpreduce._runtime.arguments import broadcast, view_of
 
 

@@ -4,7 +4,7 @@ from guards import guarded_scratch
 from oracle import BFLOAT16, on_device
 
 import dpreduce as dr
-from dpreduce._algorithms.order.ranks import METHODS, PICKING
+from dpreduce._plans.order.ranks import METHODS, PICKING
 
 Q = np.array([0, 0.1, 0.25, 1 / 3, 0.5, 0.75, 0.999, 1], "f4")
 # One shape for each way to select: alone, across, in a team, and by few or many digits.

@@ -3,7 +3,7 @@ import pytest
 from guards import guarded_scratch
 
 import dpreduce as dr
-from dpreduce._algorithms.gemm import top
+from dpreduce._plans.gemm import top
 from dpreduce._runtime.repeat import forget_plans
 
 

@@ -14,11 +14,11 @@ import pytest
 from subprocesses import run_python
 
 import dpreduce as dr
-from dpreduce._algorithms.order.ranks import METHODS
-from dpreduce._algorithms.reduce import named
-from dpreduce._algorithms.reduce.fields import FIELDS
 from dpreduce._core import names
 from dpreduce._core.signatures import ProductKeywords
+from dpreduce._functions import named
+from dpreduce._plans.order.ranks import METHODS
+from dpreduce._plans.reduce.fields import FIELDS
 
 NAMESPACE = {"np": np, "dr": dr}
 PUBLIC = {name: getattr(dr, name) for name in dr.__all__ if name not in ("linalg", "Plan")}

@@ -15,7 +15,7 @@ LAYERS = [
     "_backends",
     "_runtime",
     "_streaming",
-    "_algorithms",
+    "_plans",
 ]
 
 
@@ -42,7 +42,7 @@ def test_no_layer_imports_a_later_one():
 
 
 def test_a_family_uses_no_other_but_reduce():
-    used = {(own[1], other[1]) for own, other in imports() if own[0] == other[0] == "_algorithms"}
+    used = {(own[1], other[1]) for own, other in imports() if own[0] == other[0] == "_plans"}
     assert {other for own, other in used if own != other} == {"reduce"}
 
 

@@ -24,7 +24,7 @@ def test_import_and_a_host_call_load_no_other_library():
 def test_every_public_name_is_listed_and_loads_on_first_use():
     program = """
         import sys, dpreduce
-        loaded = "dpreduce._algorithms.gemm" in sys.modules
+        loaded = "dpreduce._plans.gemm" in sys.modules
         print(loaded, set(dpreduce.__all__) - set(dir(dpreduce)))
         from dpreduce import *
         print(gemm([[2.0]], [[3.0]]), hasattr(dpreduce, "no_such_name"))

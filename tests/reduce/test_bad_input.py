@@ -5,7 +5,7 @@ import pytest
 from numpy.exceptions import AxisError
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._functions.public import REDUCTIONS
 
 
 @pytest.mark.parametrize(

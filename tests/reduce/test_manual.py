@@ -12,8 +12,8 @@ from calls import DTYPES, swapped
 from libraries import load_library
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._core.options import override
+from dpreduce._functions.public import REDUCTIONS
 from dpreduce._kernels import catalogue, operators
 
 CHECKOUT = Path(__file__).parents[2]

@@ -5,8 +5,6 @@ import itertools
 import pytest
 from calls import CPU, GPUS
 
-from dpreduce._algorithms.reduce.planner.choose import choose_plan
-from dpreduce._algorithms.reduce.planner.cpu import MAX_PIECE, TILE_BYTES
 from dpreduce._bench.rows import ROWS
 from dpreduce._core.codes import Types
 from dpreduce._core.layout import (
@@ -20,6 +18,8 @@ from dpreduce._core.options import Options
 from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES, Task
 from dpreduce._kernels.catalogue import LOADED
 from dpreduce._kernels.problem import dispatch_of
+from dpreduce._plans.reduce.planner.choose import choose_plan
+from dpreduce._plans.reduce.planner.cpu import MAX_PIECE, TILE_BYTES
 
 EXTREME_SHAPES = [
     ((2**a + odd, 2**b), axis)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from oracle import BFLOAT16, check
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce.public import REDUCTIONS
+from dpreduce._functions.public import REDUCTIONS
 
 NAMES = [path.removeprefix("linalg.") for path in REDUCTIONS if path[:2] != "am"]
 NAMES.remove("vecdot")  # it is listed twice

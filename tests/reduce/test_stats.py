@@ -9,8 +9,8 @@ from oracle import check
 from stats_calls import MIXES, check_stats, with_gaps
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce.fields import FIELDS
 from dpreduce._core.options import override
+from dpreduce._plans.reduce.fields import FIELDS
 
 WITHOUT_INDICES = [name for name in FIELDS if "arg" not in name]
 

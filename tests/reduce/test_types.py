@@ -8,8 +8,8 @@ import pytest
 from calls import ALL_DTYPES, CPU, DTYPES, check_call, refuses, sample
 
 import dpreduce as dr
-from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._core.options import override
+from dpreduce._functions.public import REDUCTIONS
 from dpreduce._kernels.operators import uses_fp64
 
 

@@ -13,9 +13,9 @@ from subprocesses import run_python
 
 import dpreduce as dr
 from dpreduce import _accumulator
-from dpreduce._algorithms.reduce.fields import FIELDS
-from dpreduce._algorithms.reduce.public import REDUCTIONS
 from dpreduce._core.options import override
+from dpreduce._functions.public import REDUCTIONS
+from dpreduce._plans.reduce.fields import FIELDS
 
 NAMES = [path.removeprefix("linalg.") for path in REDUCTIONS if "vecdot" not in path]
 CUTS = [1, 1, 40, 300]  # the second chunk is empty

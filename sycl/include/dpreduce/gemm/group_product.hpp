@@ -11,7 +11,7 @@ namespace dpreduce::gemm {
 
 template <class Element, class T, u32 Teams>
 class GroupProduct {
-  // _algorithms/gemm/planner/tiles.py repeats these shapes.
+  // _plans/gemm/planner/tiles.py repeats these shapes.
   static constexpr u32 kSide = kFewRegisters || sizeof(T) == 8 ? 4 : 8;
   using Grid = ItemGrid < Teams < 4 ? 16 : 8, Teams<2 ? 16 : 8, kSide>;
   static_assert(Grid::kItems * Teams == kMaxGroupSize);

@@ -1,4 +1,4 @@
-// What a gemm kernel is told about one launch. _algorithms/gemm/problem.py packs these structs.
+// What a gemm kernel is told about one launch. _plans/gemm/problem.py packs these structs.
 //
 // The kernels reduce only along rows. The planner transposes a call that reduces down columns.
 #pragma once

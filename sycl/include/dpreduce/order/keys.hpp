@@ -1,5 +1,5 @@
 // Order statistics work on keys: signed integers that rise with the elements. Every NaN has the
-// largest. dpreduce/_algorithms/reduce/keys.py makes them, and this turns them back.
+// largest. dpreduce/_plans/shared/keys.py makes them, and this turns them back.
 #pragma once
 
 #include <dpreduce/elements.hpp>

@@ -1,0 +1,250 @@
+"""The public functions, and the checks of their scalar arguments."""
+
+import functools
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, SupportsIndex
+
+import numpy as np
+
+from dpreduce._arrays.base import View
+from dpreduce._core.dtypes import BFLOAT16, to_bfloat16
+from dpreduce._core.help import array_function
+from dpreduce._core.layout import Axis, as_axis, require_one_axis
+from dpreduce._core.names import (
+    Activation,
+    Combiner,
+    Mode,
+    Reducer,
+    Reducers,
+)
+from dpreduce._core.options import current
+from dpreduce._functions.stats import named_tuple
+from dpreduce._plans.gemm.checks import FLOAT_TYPES, Arguments
+from dpreduce._plans.gemm.first_use import distrusts_matrix_unit
+from dpreduce._plans.gemm.planner.task import ACTIVATIONS, ALIGNMENT, COMBINERS, REDUCERS
+from dpreduce._plans.gemm.planner.vendor import Vendor
+from dpreduce._plans.gemm.prepare import GemmRequest
+from dpreduce._plans.gemm.problem import pack_scalars
+from dpreduce._plans.gemm.top import MOST_K, TopKRequest
+from dpreduce._plans.gemm.vendor import find_vendor
+from dpreduce._plans.shared.top_plan import TopK, is_largest
+from dpreduce._runtime import engine
+from dpreduce._runtime.arguments import as_count, as_integer, beside, view_of
+from dpreduce._runtime.repeat import repeatable
+from dpreduce._runtime.tracing import traceable
+
+_RESULT = "array or named tuple: It lies beside the input, and has its type, or int64 for an index."
+_TEXTS = {
+    "a": "array: Of shape (..., M, K), and of type bfloat16, float16, float32 or float64. "
+    "The first two are accumulated in float32.",
+    "b": "array: Of shape (..., K, N), and of the same type. The leading dimensions broadcast.",
+    "tiles": "array: Of shape (L, ..., M, N), and of type bfloat16, float16, float32 or float64.",
+    "op": 'str: What combines the L tiles: "sum", "prod", "max" or "min".',
+    "alpha": "float: The product's factor. If it is 0, the operands are not read.",
+    "beta": "float: The factor of `c`. If it is 0, `c` is not read.",
+    "c": "array, optional: It broadcasts to (..., M, N).",
+    "bias": "array, optional: It broadcasts to (..., M, N): one of shape (N,) is added to every "
+    "row, and one of (M, 1) to every column.",
+    "activation": 'str, optional: "relu", "gelu", "sigmoid", "tanh" or "silu".',
+    "reduce": 'str or list of str, optional: "sum", "mean", "max", "min", "argmax", "argmin" or '
+    '"logsumexp". A list gives a named tuple, from one pass. In `gemm`, "top_k" gives the '
+    "values and indices of `top_k`, along the last axis unless `axis` is -2.",
+    "axis": "int, tuple of int or None: Of the (..., M, N) result: its last axis, its last but "
+    "one, both, or None for every axis.",
+    "split_k": "int, optional: Forces dpreduce's own kernel, with K split into this many parts.",
+    "k": 'int, optional: How many values "top_k" keeps, at most 32.',
+    "mode": 'str, optional: Whether those are the "largest", as by default, or the "smallest".',
+}
+
+
+@array_function(_RESULT, _TEXTS)
+@traceable
+@repeatable
+def gemm(
+    a: Any,
+    b: Any,
+    *,
+    alpha: float = 1,
+    beta: float = 0,
+    c: Any = None,
+    bias: Any = None,
+    activation: Activation | None = None,
+    reduce: Reducer | Reducers | Literal["top_k"] | None = None,
+    axis: Axis = None,
+    keepdims: bool = False,
+    split_k: SupportsIndex | None = None,
+    out: Any = None,
+    k: SupportsIndex | None = None,
+    mode: Mode | None = None,
+) -> Any:
+    """A matrix product with an epilogue, which is the work that follows it.
+
+    It gives `reduce(activation(alpha * a @ b + beta * c + bias), axis)`. With `reduce`, the product
+    is never stored whole.
+
+    Examples
+    --------
+    >>> a, b = np.array([[1.0, 0.0], [0.0, 2.0]]), np.array([[1.0, 5.0], [4.0, 3.0]])
+    >>> dr.gemm(a, b, bias=[0.0, 1.0])
+    array([[1., 6.],
+           [8., 7.]])
+    >>> dr.gemm(a, b, reduce="argmax", axis=1)
+    array([1, 0])
+    """
+    alpha, beta = _real("alpha", alpha), _real("beta", beta)
+    if beta and c is None:
+        raise ValueError(f"beta={beta} scales c, but no c was given")
+    split_k, top = None if split_k is None else as_integer("split_k", split_k), None
+    if isinstance(reduce, str) and reduce == "top_k":
+        top, reduce, axis = _top(axis, k, mode, keepdims, out), None, None
+    elif k is not None or mode is not None:
+        raise ValueError("k= and mode= belong to reduce='top_k', which cannot be part of a list")
+    arguments = _arguments(None, alpha, beta, activation, reduce, axis, keepdims, split_k)
+    return _run(arguments, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta, top)
+
+
+@array_function(_RESULT, _TEXTS)
+@traceable
+@repeatable
+def cooperative_reduce(
+    tiles: Any,
+    op: Combiner = "sum",
+    *,
+    alpha: float = 1,
+    bias: Any = None,
+    activation: Activation | None = None,
+    reduce: Reducer | Reducers | None = None,
+    axis: Axis = None,
+    keepdims: bool = False,
+    out: Any = None,
+) -> Any:
+    """Combines the partial results of a split-K product, and applies `gemm`'s epilogue.
+
+    Examples
+    --------
+    >>> tiles = np.array([[[1.0, -2.0]], [[3.0, -4.0]]])
+    >>> dr.cooperative_reduce(tiles, "sum", activation="relu")
+    array([[4., 0.]])
+    """
+    _require_known("op", op, COMBINERS)
+    alpha = _real("alpha", alpha)
+    arguments = _arguments(op, alpha, 0, activation, reduce, axis, keepdims, None)
+    return _run(arguments, {"tiles": tiles}, {"bias": bias}, out, alpha, 0)
+
+
+def _run(
+    arguments: Arguments,
+    operands: Mapping[str, Any],
+    terms: Mapping[str, Any],
+    out: Any,
+    alpha: float,
+    beta: float,
+    top: tuple[int, int, bool] | None = None,
+) -> Any:
+    listed = arguments.reducer if isinstance(arguments.reducer, tuple) else None
+    if listed and out is not None:
+        raise ValueError("out= takes one result, and a list in reduce= gives several")
+    arrays = _views({**operands, **{name: x for name, x in terms.items() if x is not None}})
+    first = next(iter(arrays.values()))
+    target = None if out is None else first.kind.view_out(out, first)
+    # Each value of these is read just before that of the result is written.
+    updated = () if arguments.reducer else ("c", "bias")
+    updates = bool(target and any(target.is_same(arrays[x]) for x in updated if x in arrays))
+    vendor, distrusts = means = (None, False) if arguments.combiner else _means(first)
+    request = GemmRequest(arguments, vendor, updates, distrusts)
+    scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
+    gather = TopK if top else listed and functools.partial(named_tuple, listed)
+    return engine.call(
+        TopKRequest(request, *top) if top else request,
+        arrays,
+        target,
+        out,
+        ending=engine.Gathered(gather) if gather else None,
+        holds=None if arguments.combiner else lambda a: _means(a) == means,
+        scalars=scalars,
+        in_place=updated,
+        alignment=ALIGNMENT,
+    )
+
+
+def _means(a: View) -> tuple[Vendor | None, bool]:
+    """The vendor's precision is a setting that a program can change at any time."""
+    return find_vendor(a), distrusts_matrix_unit(a, current.get())
+
+
+def _top(axis: Any, k: Any, mode: Any, keepdims: bool, out: Any) -> tuple[int, int, bool]:
+    """The rest of a TopKRequest."""
+    if k is None or keepdims or out is not None:
+        raise ValueError("reduce='top_k' needs k=, and takes neither keepdims= nor out=")
+    if (k := as_count("k", k)) > MOST_K:
+        raise ValueError(f"reduce='top_k' keeps at most {MOST_K} values, not k={k}")
+    axis = -1 if axis is None else as_axis(axis)
+    require_one_axis("top_k", axis)
+    return axis, k, is_largest("largest" if mode is None else mode)
+
+
+def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
+    (first_name, array), *others = arrays.items()
+    first = view_of(array)
+    views, dtype = {first_name: first}, first.dtype.newbyteorder("=")
+    for name, other in others:
+        if isinstance(other, int | float | list | tuple) and dtype in FLOAT_TYPES:
+            # Python's numbers have no type or place of their own.
+            given = view_of(other).array
+            typed = to_bfloat16(given) if dtype == BFLOAT16 else np.asarray(given, dtype)
+            other = first.kind.from_host(typed, first).array
+        views[name] = beside(name, other, first_name, first)
+    return views
+
+
+def _arguments(
+    combiner: str | None,
+    alpha: float,
+    beta: float,
+    activation: str | None,
+    reduce: str | Sequence[str] | None,
+    axis: Any,
+    keepdims: bool,
+    split_k: int | None,
+) -> Arguments:
+    if activation is not None:
+        _require_known("activation", activation, ACTIVATIONS)
+    reducer = None if reduce is None else checked_reducers(reduce)
+    if reducer is None and axis is not None:
+        raise ValueError(f"axis={axis} says what reduce= runs over, but no reduce= was given")
+    axis = None if axis is None else as_axis(axis)
+    return Arguments(
+        combiner,
+        alpha != 1,
+        alpha != 0,
+        beta != 0,
+        activation,
+        reducer,
+        axis,
+        bool(keepdims),
+        split_k,
+    )
+
+
+def checked_reducers(reduce: str | Sequence[str]) -> str | tuple[str, ...]:
+    if isinstance(reduce, str) or not isinstance(reduce, Sequence):
+        _require_known("reduce", reduce, REDUCERS)
+        return reduce
+    for name in reduce:
+        _require_known("reduce", name, REDUCERS)
+    if not reduce or len(set(reduce)) < len(reduce):
+        raise ValueError(f"reduce={reduce!r} must name at least one reduction, and each only once")
+    return tuple(reduce)
+
+
+def _real(name: str, value: object) -> float:
+    number = value.item() if isinstance(value, np.generic) and value.dtype.kind == "V" else value
+    if not isinstance(number, numbers.Real):  # as a bfloat16 itself is not
+        raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
+    return float(number)
+
+
+def _require_known(name: str, value: object, known: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in known:
+        raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(known)}")

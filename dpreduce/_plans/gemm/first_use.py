@@ -1,0 +1,71 @@
+"""Tries a matrix instruction that has never run on hardware, before any result rests on it."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from dpreduce._arrays.base import View
+from dpreduce._core.devices import DPAS
+from dpreduce._core.dtypes import BFLOAT16, name_of, to_bfloat16
+from dpreduce._core.options import Options
+from dpreduce._core.warnings import warn
+from dpreduce._plans.gemm.checks import Arguments
+from dpreduce._plans.gemm.planner.matrix import MATRIX_TEAMS
+from dpreduce._plans.gemm.planner.task import ALIGNMENT
+from dpreduce._plans.gemm.prepare import GemmRequest
+from dpreduce._plans.gemm.problem import pack_scalars
+from dpreduce._runtime import engine
+from dpreduce._runtime.program import Site
+
+UNPROVEN: tuple[str, ...] = (DPAS,)
+HALVES = (np.dtype("f2"), BFLOAT16)
+# Several instructions in each direction, and a part of one.
+ROWS, COLUMNS, DEPTH = 40, 72, 88
+
+_distrusted: dict[Hashable, bool] = {}
+
+
+def distrusts_matrix_unit(like: View, options: Options) -> bool:
+    """Whether products of this array's type, on its device, must keep to the plain kernel."""
+    if like.backend != "sycl" or like.dtype not in HALVES or options.matrix_unit is False:
+        return False
+    key = like.place.sycl_device, like.dtype
+    if key not in _distrusted:
+        device = Site(like.backend, like.place, Options()).device()
+        _distrusted[key] = device.matrix_unit in UNPROVEN and not agrees_with_plain_kernel(like)
+        if _distrusted[key]:
+            warn(
+                f"dpreduce's {name_of(like.dtype)} product with {device.matrix_unit} failed its "
+                f"trial on {device.name}, so gemm uses the slower plain kernel there"
+            )
+    return _distrusted[key]
+
+
+def agrees_with_plain_kernel(like: View) -> bool:
+    # Small whole numbers, so that the order of the additions cannot matter.
+    rng = np.random.default_rng(0)
+    operands = {}
+    for name, shape in ("a", (ROWS, DEPTH)), ("b", (DEPTH, COLUMNS)):
+        numbers = rng.integers(-8, 9, shape)
+        typed = to_bfloat16(numbers) if like.dtype == BFLOAT16 else numbers.astype(like.dtype)
+        operands[name] = like.kind.from_host(typed, like)
+
+    def product(split_k: int, *, matrix_unit: bool) -> np.ndarray:
+        arguments = Arguments(None, False, True, False, None, None, None, False, split_k)
+        _, results = engine.run(
+            GemmRequest(arguments, None),
+            Options(matrix_unit=matrix_unit),
+            operands,
+            like.kind.empty((ROWS, COLUMNS), np.dtype("f4"), like),
+            scalars=pack_scalars("f4", 1, 0),
+            alignment=ALIGNMENT,
+        )
+        assert results
+        return like.kind.to_host(results[0])
+
+    try:
+        tried = [product(teams, matrix_unit=True) for teams in MATRIX_TEAMS]
+    except ValueError:  # the driver refused the kernel, and the host has no matrix unit
+        return False
+    plain = product(1, matrix_unit=False)
+    return all(np.array_equal(result, plain) for result in tried)

@@ -1,0 +1,210 @@
+"""reduce="top_k". The product is made in panels that stay in the cache, and each row keeps a list
+of its best values from one panel to the next."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dpreduce._arrays.base import View
+from dpreduce._core.codes import size_of
+from dpreduce._core.dtypes import BYTE, code_of, dtype_of
+from dpreduce._core.layout import Description, broadcast_strides, contiguous_strides, listed_axes
+from dpreduce._core.plan import GemmPlan, ceil_div
+from dpreduce._plans.gemm.checks import INDEX, check
+from dpreduce._plans.gemm.planner.task import ALIGNMENT, Sizes
+from dpreduce._plans.gemm.prepare import GemmRequest
+from dpreduce._plans.shared import framed, top_plan
+from dpreduce._plans.shared.framed import Buffers, aligned
+from dpreduce._plans.shared.top_plan import TopTask
+from dpreduce._runtime import engine
+from dpreduce._runtime.program import OUT, Program, Site, Step
+
+MOST_K = 32
+# A panel's bytes, and the rows that it should have before it gets more columns.
+CPU_PANEL, GPU_PANEL = (8 << 20, 512), (24 << 20, 4096)
+MOST_LIST_BYTES = 16 << 20
+WHOLE_TILES = 256  # of rows or columns, in a panel that is not the last
+PANEL, LISTS, INDICES = "distances", "lists", "indices"
+
+
+class TopKRequest(NamedTuple):
+    product: GemmRequest  # without a reduction
+    axis: int
+    k: int
+    largest: bool
+
+    def prepare(
+        self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
+    ) -> Program:
+        task, full, _ = check(self.product.arguments, inputs, False)
+        (axis,), rank = listed_axes(self.axis, len(full)), len(full)
+        if axis < rank - 2:
+            raise ValueError(f"axis={self.axis} is not possible in {full}; choose -1 or -2")
+        top_plan.require_enough(self.k, full[axis])
+        order = [*range(rank - 2), 2 * rank - 3 - axis, axis]
+        panels = _Panels(
+            self, site, inputs, tuple(full[d] for d in order), axis < rank - 1, task.value
+        )
+        shown = {d: self.k if d == axis else full[d] for d in order}
+        types = {OUT: dtype_of(panels.written), INDICES: INDEX}
+        return Program(
+            panels.plan,
+            (panels.run,) if math.prod(shown.values()) else (),
+            (),
+            BYTE,
+            scratch=tuple((name, *own) for name, own in panels.scratch.items()),
+            results=tuple(framed.laid_out(name, dtype, shown) for name, dtype in types.items()),
+        )
+
+
+class _Operand(NamedTuple):
+    name: str  # of the call's array, which is the other factor if the product is transposed
+    whole: Description  # with the product's rank
+    follows: tuple[bool, ...]  # whether each of its axes is the product's
+
+
+class _Placed(NamedTuple):
+    shifts: dict[str, int]  # by role
+    first_row: int
+    product: Program
+    search: Step
+
+
+class _Panels:
+    """Its sizes end with the rows, which are kept, and the columns, which are searched."""
+
+    def __init__(
+        self,
+        request: TopKRequest,
+        site: Site,
+        inputs: Mapping[str, Description],
+        sizes: Sizes,
+        transposed: bool,
+        value: str,
+    ) -> None:
+        self.request, self.site, self.value, self.device = request, site, value, site.device()
+        self.sizes = tuple(max(size, 1) for size in sizes)
+        self.written, self.k = code_of(inputs["a"].dtype, ""), max(request.k, 1)
+        self.operands = _operands(inputs, self.sizes, transposed)
+        self.on_gpu = self.device.architecture != "cpu"
+        self.panel = self._panel()
+        self.scratch: dict[str, tuple[Sizes, np.dtype]] = {}
+        self._product = functools.cache(self._new_product)
+        self._search = functools.cache(self._new_search)
+        # Panels differ in their sizes and alignment, which repeat.
+        first, *_ = self._placed(ALIGNMENT)
+        plan = first.product.plan
+        assert isinstance(plan, GemmPlan)
+        self.plan = replace(
+            plan,
+            results=math.prod(sizes[:-1]),
+            length=sizes[-1],
+            panels=plan.panels * math.prod(map(ceil_div, sizes, self.panel)),
+            scratch_bytes=sum(math.prod(x) * dtype.itemsize for x, dtype in self.scratch.values()),
+            why=f"{plan.why}, and each row's best {self.k} are picked from panels in the cache",
+        )
+
+    def run(self, arrays: Mapping[str, View], scalars: bytes) -> None:
+        for shifts, first_row, product, search in self._placed():
+            own = {x: arrays[self.operands[x].name].part(at, (), ()) for x, at in shifts.items()}
+            for step in product.steps:
+                step({**arrays, **own, OUT: arrays[PANEL]}, scalars)
+            at = first_row * self.k
+            own = {x: arrays[x].part(at * arrays[x].dtype.itemsize, (), ()) for x in (OUT, INDICES)}
+            search({**arrays, **own}, b"")
+
+    def _panel(self) -> Sizes:
+        size, wanted_rows = GPU_PANEL if self.on_gpu else CPU_PANEL
+        room, (*outer, columns) = size // size_of(self.value), self.sizes
+        columns = _even_share(columns, room // min(outer[-1], wanted_rows))
+        room = min(room // columns, MOST_LIST_BYTES // (64 * (self.k + 16)))
+        panel = [columns]
+        for size in reversed(outer):
+            panel.insert(0, _even_share(size, max(room, 1)))
+            room = room // size if panel[0] == size else 1
+        return tuple(panel)
+
+    def _placed(self, ends: int | None = None) -> Iterator[_Placed]:
+        """With `ends`, only the first so many panels along each axis, and the last."""
+        starts = [range(0, size, step) for size, step in zip(self.sizes, self.panel, strict=True)]
+        pitches = contiguous_strides(self.sizes[:-1], 1)
+        for corner in itertools.product(*([*x[:ends], x[-1]] if ends else x for x in starts)):
+            sizes = tuple(map(min, map(operator.sub, self.sizes, corner), self.panel))
+            shifts = {
+                role: sum(itertools.compress(map(operator.mul, corner, x.whole.strides), x.follows))
+                for role, x in self.operands.items()
+            }
+            last = corner[-1] + sizes[-1] == self.sizes[-1]
+            yield _Placed(
+                shifts,
+                sum(map(operator.mul, corner, pitches)),
+                self._product(sizes, *(shift % ALIGNMENT for shift in shifts.values())),
+                self._search(math.prod(sizes[:-1]), sizes[-1], not corner[-1], last),
+            )
+
+    def _need(self, name: str, count: int, dtype: np.dtype) -> None:
+        self.scratch[name] = max(self.scratch.get(name, ((0,), dtype))[0], (count,)), dtype
+
+    def _new_product(self, sizes: Sizes, *shifts: int) -> Program:
+        inputs = []
+        for (role, (_, whole, follows)), shift in zip(self.operands.items(), shifts, strict=True):
+            shape = tuple(
+                a if x else b for a, b, x in zip(sizes, whole.shape, follows, strict=True)
+            )
+            moved = (whole.misalignment + shift) % ALIGNMENT
+            inputs.append((role, whole._replace(shape=shape, misalignment=moved)))
+        dtype = dtype_of(self.value)
+        panel = Description(dtype, sizes, contiguous_strides(sizes, dtype.itemsize), 0)
+        program = engine.prepare(self.request.product, self.site, tuple(inputs), panel, False)
+        for name, shape, own in (*program.scratch, (PANEL, sizes, dtype)):
+            self._need(name, math.prod(shape), own)
+        return program
+
+    def _new_search(self, rows: int, columns: int, first: bool, last: bool) -> Step:
+        value, widest = self.value, self.panel[-1]
+        in_parts = widest < self.sizes[-1]
+        task = TopTask(
+            value, self.written, rows, widest, self.k, self.request.largest, False, in_parts
+        )
+        chosen = top_plan.plan_top(task, self.device, self.on_gpu)
+        self._need(LISTS, max(chosen.scratch_bytes, 1), BYTE)
+        panel = Description(dtype_of(value), (rows * columns,), (size_of(value),), 0)
+        return framed.framed_step(
+            self.site,
+            top_plan.for_part(chosen, columns, first=first, last=last),
+            framed.source_of([panel], [0], (task.key,)),
+            [PANEL],
+            Buffers(OUT, None, LISTS, INDICES),
+        )
+
+
+def _even_share(size: int, most: int) -> int:
+    if size <= most:
+        return size
+    unit = WHOLE_TILES if most >= WHOLE_TILES else 1
+    return aligned(ceil_div(size, ceil_div(size, most // unit * unit)), unit)
+
+
+def _operands(
+    inputs: Mapping[str, Description], sizes: Sizes, transposed: bool
+) -> dict[str, _Operand]:
+    """By their roles."""
+    operands, rank = {}, len(sizes)
+    for role in inputs:
+        name = {"a": "b", "b": "a"}.get(role, role) if transposed else role
+        x = inputs[name]
+        shape, strides = (
+            (1,) * (rank - len(x.shape)) + x.shape,
+            broadcast_strides(x.shape, x.strides, rank),
+        )
+        if transposed:
+            shape, strides = ((*own[:-2], own[-1], own[-2]) for own in (shape, strides))
+        follows = (*[True] * (rank - 2), role != "b", role != "a")
+        operands[role] = _Operand(name, x._replace(shape=shape, strides=strides), follows)
+    return operands

@@ -1,0 +1,170 @@
+"""Everything about a grouped reduction that does not depend on the data."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from dpreduce._backends import host
+from dpreduce._core.codes import size_of
+from dpreduce._core.dtypes import BYTE, dtype_of
+from dpreduce._core.layout import Description, contiguous_strides
+from dpreduce._kernels import expression, structs
+from dpreduce._kernels.framed_catalogue import GROUPED, grouping
+from dpreduce._kernels.operators import WIDE_SUMS
+from dpreduce._plans.groups import types
+from dpreduce._plans.groups.cpu_plan import plan_for_cpu
+from dpreduce._plans.groups.gpu_plan import plan_for_gpu
+from dpreduce._plans.groups.task import GroupTask
+from dpreduce._plans.reduce.kernel import with_samples
+from dpreduce._plans.reduce.prepare import Initial, ReduceRequest
+from dpreduce._plans.reduce.rules import Typed
+from dpreduce._plans.reduce.settings import Settings
+from dpreduce._plans.shared import framed
+from dpreduce._plans.shared.counting import counting_types
+from dpreduce._plans.shared.framed import Buffers, Framed
+from dpreduce._plans.shared.steps import copying
+from dpreduce._runtime.program import OUT, Program, Result, Site, Step
+
+INDICES, SCRATCH, TOO_LARGE = "indices", "scratch", "too_large"
+NARROW_INDEX, INDEX = np.dtype("i4"), np.dtype("i8")
+LARGEST_BYTES = 1 << 56
+
+Scratch = tuple[str, tuple[int, ...], np.dtype]
+
+
+class GroupRequest(NamedTuple):
+    """Its inputs are the reduction's own, and then the labels or offsets."""
+
+    reduction: ReduceRequest
+    axes: tuple[int, ...]  # in the order of the labels'
+    groups: int
+    by_segments: bool
+    fill: Initial | None = None
+    checks_labels: bool = False  # a second result says whether one is too large
+
+    def prepare(
+        self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
+    ) -> Program:
+        device, first = site.device(), inputs["a"]
+        arrays = {name: x for name, x in inputs.items() if name != INDICES}
+        on_gpu = framed.runs_work_groups("groups", site, device, ("two_pass", "atomic"))
+        typed, initial = counting_types(self.reduction, arrays, device.fp64)
+        fill = types.fill_bits(self.reduction, typed, self.fill)
+        outer, inner = framed.beside(first, self.axes)
+        if math.prod(first.shape[d] for d in self.axes) < framed.SHORT_AXIS and not inner:
+            outer, inner = inner, outer
+        sizes = [math.prod(first.shape[d] for d in axes) for axes in (outer, self.axes, inner)]
+        if sizes[2] == 1 and device.fp64 and not on_gpu and not self.by_segments:
+            typed = types.widened(typed)
+        task = self._task(typed, sizes, first, skips_empty=fill is not None)
+        shown = {d: first.shape[d] for d in outer} | {min(self.axes): self.groups}
+        shown |= {d: first.shape[d] for d in inner}
+        written, result = dtype_of(typed.written), dtype_of(typed.result)
+        results = [framed.laid_out(OUT, written, shown)]
+        results += [Result(TOO_LARGE, (), BYTE, None)] * self.checks_labels
+
+        chosen, steps = (
+            Framed(task.kernel, "", (), {}, None, why="there are no results"),
+            _Steps(site),
+        )
+        if task.results:
+            chosen, sort = (
+                plan_for_gpu(task, device, site.options.finish)
+                if on_gpu
+                else (plan_for_cpu(task), None)
+            )
+            if fill is not None:
+                steps.steps.append(
+                    framed.filling(site, device, OUT, task.results, typed.written, fill)
+                )
+            buffers, wide = steps.set_up(inputs[INDICES], chosen, sort, self)
+            settings = Settings(
+                self.reduction.rule,
+                typed,
+                task.length,
+                self.reduction.parameter,
+                initial,
+                0,
+                0,
+                False,
+            )
+            fields: dict[str, int | bytes] = {
+                "problem": structs.PROBLEM.pack(**settings.packed()),
+                **{
+                    x: getattr(task, x)
+                    for x in ("outer", "length", "inner", "groups", "skips_empty")
+                },
+                "step": size_of(typed.written),
+                "wide_indices": wide,
+            }
+            described, row = list(arrays.values()), GROUPED[typed.operator]
+            source = framed.source_of(described, (*outer, *self.axes, *inner), ())
+            source = with_samples(
+                source, typed, row, typed.value, arrays, framed.elements_of(described)
+            )
+            told = chosen._replace(fields={**chosen.fields, **fields})
+            steps.steps.append(framed.framed_step(site, told, source, list(arrays), buffers))
+        total = sum(math.prod(shape) * dtype.itemsize for _, shape, dtype in steps.scratch)
+        chosen = chosen._replace(scratch_bytes=total)
+        return Program(
+            framed.plan_of(site, device, chosen, task.results, task.length // max(self.groups, 1)),
+            tuple(steps.steps),
+            (),
+            written,
+            scratch=tuple(steps.scratch),
+            cast=None if written == result else result,
+            results=tuple(results),
+        )
+
+    def _task(
+        self, typed: Typed, sizes: list[int], first: Description, *, skips_empty: bool
+    ) -> GroupTask:
+        wide, (outer, length, inner) = WIDE_SUMS.get(typed.operator), sizes
+        state = wide.state_bytes if wide else host.state_bytes(typed.operator, typed.value)
+        if outer * self.groups * inner * state > LARGEST_BYTES:
+            raise MemoryError(f"{self.groups:,} groups are more than any memory holds")
+        return GroupTask(
+            grouping(typed.operator, typed.value), outer, length, inner, self.groups,
+            self.by_segments, state, first.dtype.itemsize, skips_empty,
+        )  # fmt: skip
+
+
+class _Steps:
+    def __init__(self, site: Site) -> None:
+        self.site, self.steps, self.scratch = site, list[Step](), list[Scratch]()
+
+    def set_up(
+        self, indices: Description, chosen: Framed, sort: Framed | None, request: GroupRequest
+    ) -> tuple[Buffers, bool]:
+        """Adds what comes before the kernel. Returns its buffers, and `wide_indices`."""
+        site, buffers = self.site, Buffers(OUT, INDICES)
+        if packed := _packed(indices):
+            self.scratch.append(("packed", packed.shape, packed.dtype))
+            self.steps.append(copying(site, INDICES, indices, "packed", packed))
+            buffers, indices = buffers._replace(given="packed"), packed
+        if chosen.scratch_bytes:
+            self.scratch.append((SCRATCH, (chosen.scratch_bytes,), BYTE))
+            buffers = buffers._replace(scratch=SCRATCH)
+        if request.checks_labels:
+            self.steps.append(framed.filling(site, site.device(), TOO_LARGE, 1, "u1", b""))
+            buffers = buffers._replace(extra=TOO_LARGE)
+        if not sort:
+            return buffers, indices.dtype == INDEX
+        self.scratch.append(("offsets", (request.groups + 1,), INDEX))
+        label = expression.cast(framed.elements_of([indices])[0].re, "i8")
+        source = framed.source_of([indices], range(len(indices.shape)), (label,))
+        sorting = buffers._replace(out="offsets")
+        self.steps.append(framed.framed_step(site, sort, source, [str(buffers.given)], sorting))
+        return buffers._replace(given="offsets"), True
+
+
+def _packed(given: Description) -> Description | None:
+    """The copy that labels or offsets need, as the kernels read only contiguous int32 or int64."""
+    fits = given.dtype.itemsize < 4 or given.dtype.newbyteorder("=") == NARROW_INDEX
+    dtype = NARROW_INDEX if fits else INDEX
+    packed = Description(dtype, given.shape, contiguous_strides(given.shape, dtype.itemsize), 0)
+    dims = zip(given.shape, given.strides, packed.strides, strict=True)
+    is_ready = given.dtype == dtype and given.aligned and all(n < 2 or a == b for n, a, b in dims)
+    return None if is_ready else packed

@@ -1,0 +1,1 @@
+"""What the planners of several families share."""

@@ -1,0 +1,66 @@
+"""Plans a map: a kernel that only stores what its loader computes."""
+
+import math
+
+from dpreduce._core.devices import Device
+from dpreduce._core.forced import uses_work_groups
+from dpreduce._core.plan import Plan, Workspace, ceil_div, log2, power_above
+from dpreduce._kernels import catalogue, loader, structs
+from dpreduce._kernels.dispatch import Dispatch, Pass, in_launches
+from dpreduce._kernels.loader import Phase
+from dpreduce._kernels.structs import MAP_BATCH, MAP_UNIT
+from dpreduce._plans.shared.computed import Computed
+from dpreduce._runtime.program import Site
+
+CPU_PIECE, MOST_CPU_JOBS = 1 << 15, 1 << 16
+SHORTEST_GPU_ROW = 1024  # in a shorter one, each line finds its own place
+BATCHES_PER_ITEM = 2  # along a row that has phases, or that had to be found
+
+
+def plan_map(
+    site: Site, device: Device, computed: Computed, phases: tuple[Phase, ...]
+) -> tuple[Plan, Dispatch]:
+    shape = computed.shape
+    _, source = computed.walked(frozenset(range(len(shape))), (), MAP_UNIT, indexed=False)
+    positions, team, group_size = math.prod(shape), 1, None
+    why = "it stores each position's value"
+    if uses_work_groups(site.backend, device, site.options):
+        length = shape[computed.order[-1]] if phases else source.dims[0].size
+        own, words = loader.for_gpu_map(source, length)
+        flat = not phases and length < SHORTEST_GPU_ROW and own.rank > 1
+        own = own._replace(phases=phases, seeks_each_line=flat)
+        group_size = device.group_size
+        length = positions if flat else length
+        batches = BATCHES_PER_ITEM if length < positions else 1
+        team = min(power_above(ceil_div(length, MAP_BATCH * batches)), group_size)
+        piece = length if phases else team * MAP_BATCH * batches
+        why += ", and first reduces its row, which stays in the cache" * bool(phases)
+    else:
+        (own, words), length = loader.for_cpu(source), positions
+        piece = max(CPU_PIECE, power_above(positions // MOST_CPU_JOBS))
+    rows, pieces = positions // length, ceil_div(length, piece)
+
+    def work(first_job: int) -> bytes:
+        return structs.MAP_WORK.pack(
+            first_job=first_job,
+            rows=rows,
+            length=length,
+            piece=piece,
+            pieces=pieces,
+            team_log2=log2(team),
+        )
+
+    groups = ceil_div(rows * team, group_size or 1) * pieces
+    passes = tuple(in_launches(work, groups)) if group_size else (Pass(work(0), groups),)
+    name = catalogue.map_kernel(*(phase.sample.code for phase in phases[:1])).name
+    wide = team > device.kernels.sub_group_size
+    strategy = ("work_group" if wide else "sub_group") if phases else "item"
+    sizes = (rows, length) if phases else (positions, 1)
+    plan = Plan(
+        site.backend, device.name, name, strategy, "none", "parallel", *sizes, 1, groups,
+        group_size or 1, 0, why,
+    )  # fmt: skip
+    shifts = (*computed.shifts, 0)
+    return plan, Dispatch(
+        name, shifts, passes, group_size, Workspace(), b"", own, words, may_start_early=True
+    )
