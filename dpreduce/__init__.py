@@ -8,7 +8,7 @@ del built_package_path
 
 import typing as _typing
 
-from dpreduce import _lazy, _opencl, linalg
+from dpreduce import _former_paths, _lazy, _opencl, linalg
 from dpreduce._core.options import options
 from dpreduce._core.plan import Plan
 from dpreduce._functions.average import average, nanaverage
@@ -43,6 +43,7 @@ from dpreduce._functions.nan import (
 from dpreduce._functions.norms import logsumexp, reduce_hypot
 from dpreduce._functions.stats import stats
 from dpreduce._functions.vecdot import vecdot
+from dpreduce._runtime import tracing as _tracing
 
 if _typing.TYPE_CHECKING:
     from dpreduce._accumulator import Accumulator
@@ -60,6 +61,7 @@ if _typing.TYPE_CHECKING:
     from dpreduce._functions.groups import group_reduce, segment_reduce
     from dpreduce._functions.histograms import bincount, histogram
     from dpreduce._functions.normalisations import layer_norm, log_softmax, rms_norm, softmax
+    from dpreduce._functions.order import top_k
     from dpreduce._functions.products import cooperative_reduce, gemm
     from dpreduce._functions.quantiles import (
         median,
@@ -72,7 +74,6 @@ if _typing.TYPE_CHECKING:
     from dpreduce._functions.scans import moving, scan
     from dpreduce._introspection import explain, get_include
     from dpreduce._patch import patch_dpnp, unpatch_dpnp
-    from dpreduce._plans.order.top import top_k
     from dpreduce._recording.function import fuse
 else:
     __getattr__, __dir__ = _lazy.on_first_use(
@@ -86,7 +87,7 @@ else:
                 *("median", "percentile", "quantile"),
                 *("nanmedian", "nanpercentile", "nanquantile"),
             ),
-            "_plans.order.top": ("top_k",),
+            "_functions.order": ("top_k",),
             "_functions.cumulative": (
                 *("cumprod", "cumsum", "nancumprod", "nancumsum"),
                 *("cumlogsumexp", "cumulative_prod", "cumulative_sum"),
@@ -176,4 +177,6 @@ __all__ = [
     "vecdot",
 ]
 
+_former_paths.install()
+_tracing.load_operators = _lazy.torch_operators
 _opencl.register_cpu_driver()

@@ -10,12 +10,15 @@ import numpy as np
 
 from dpreduce._core.help import ARRAY, documented
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
+from dpreduce._core.pickling import as_plain_tuples
 from dpreduce._functions.named import Reduction
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._functions.stats import checked_names, stats
+from dpreduce._plans.reduce.states import States
 from dpreduce._runtime.arguments import as_number, degrees
 from dpreduce._streaming.partial import (
     COMPANIONS,
+    Form,
     Partial,
     Setup,
     check,
@@ -24,8 +27,9 @@ from dpreduce._streaming.partial import (
     of_chunk,
 )
 
-# Rises whenever an operator's state changes, or which operator a function uses.
-PICKLE_VERSION = 1
+# Rises whenever the format or an operator's state changes, or which operator a function uses.
+# Version 1 has the same members and states, in named tuples.
+PICKLE_VERSION = 2
 _MEMBERS = {"_name", "_axis", "_keywords", "_partial"}
 _NOT_HERE = ("out", "order", "axes", "x2", "weights", "where")
 _ITSELF = "Accumulator: This one, so that calls can be chained."
@@ -152,13 +156,15 @@ class Accumulator:
         return self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": PICKLE_VERSION, "members": vars(self), "checksum": self._checksum()}
+        partial = self._partial and as_plain_tuples(self._partial._replace(like=None))
+        members = vars(self) | {"_partial": partial}
+        return {"version": PICKLE_VERSION, "members": members, "checksum": self._checksum()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("version") != PICKLE_VERSION:
+        if state.get("version") not in range(1, PICKLE_VERSION + 1):
             raise ValueError(
                 f"this Accumulator was pickled as version {state.get('version')}, and this "
-                f"dpreduce reads version {PICKLE_VERSION}; use one release in all processes"
+                f"dpreduce reads up to version {PICKLE_VERSION}; use one release in all processes"
             )
         try:
             self._restore(state)
@@ -170,6 +176,9 @@ class Accumulator:
         if not members.keys() >= _MEMBERS or not state.keys() <= {"version", "members", "checksum"}:
             raise ValueError("it has other members")
         vars(self).update(members)
+        if members["_partial"] is not None:
+            form, length, states, _ = members["_partial"]
+            self._partial = Partial(Form(*form), length, tuple(map(States._make, states)), None)
         # The first pickles have no checksum.
         if "checksum" in state and state["checksum"] != self._checksum():
             raise ValueError("its checksum is wrong")

@@ -15,7 +15,7 @@ from dpreduce._core.options import current
 from dpreduce._functions.norms import vector_norm
 from dpreduce._recording import composites
 from dpreduce._recording.function import fuse
-from dpreduce._recording.traced import Traced
+from dpreduce._recording.recorded import Recorded
 from dpreduce._runtime.arguments import companion, view_of
 from dpreduce._runtime.tracing import untraceable
 
@@ -58,13 +58,13 @@ def as_views(**values: Any) -> list[Any]:
 
 
 def _fused(composite: Callable[..., Any]) -> Callable[..., Any]:
-    def on_traced(*args: Any) -> Any:
-        return composite(next(x for x in args if type(x) is Traced)._trace, *args)
+    def recorded(*args: Any) -> Any:
+        return composite(next(x for x in args if type(x) is Recorded)._recorder, *args)
 
-    return fuse(on_traced)
+    return fuse(recorded)
 
 
-_norm, _trace = _fused(composites.norm), _fused(composites.trace_)
+_norm, _trace = _fused(composites.norm), _fused(composites.trace)
 _trapezoid = _fused(composites.trapezoid)
 _allclose, _array_equal = _fused(composites.allclose), _fused(composites.array_equal)
 

@@ -1,6 +1,5 @@
 """cov and corrcoef. The data are centred a panel at a time, on their way into `gemm`."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -222,7 +221,7 @@ def cov(
         slice(end - count, end)
         for count, end in zip(counts, itertools.accumulate(counts), strict=True)
     ]
-    like = functools.reduce(kind.leader, filter(None, (m, y, fweights, aweights)))
+    like = kind.leader([x for x in (m, y, fweights, aweights) if x])
     result = kind.empty((sum(counts),) * 2, dtype_of(code), like)
     for (row, first), (column, second) in itertools.product(
         zip(places, groups, strict=True), repeat=2

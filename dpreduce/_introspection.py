@@ -34,9 +34,9 @@ _WITHOUT_PLANS = (
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The plan that `function(*args, **kwargs)` would run under the present options.
 
-    Nothing is written, and bad arguments raise as they would in the call. Nothing is computed
-    either, except what the plan depends on: the largest label, the range of a histogram, or all up
-    to a fused function's last call of the array library.
+    Bad arguments raise as they would in the call. Nothing is written or computed, except what the
+    plan depends on, such as the largest label. A fused function does run, with its side effects,
+    and its writes to arrays are then undone.
 
     Examples
     --------

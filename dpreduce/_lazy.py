@@ -19,3 +19,10 @@ def on_first_use(
         return package[name]
 
     return find, lambda: sorted({*package, *homes})
+
+
+def torch_operators() -> Any:
+    """torch.compile reads this function, and can follow only a plain import statement."""
+    from dpreduce import torch_ops
+
+    return torch_ops

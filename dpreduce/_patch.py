@@ -76,6 +76,7 @@ def patch_dpnp() -> AbstractContextManager[None]:
         return _Patch(_apply())
 
 
+@documented(None)
 def unpatch_dpnp() -> None:
     """Gives dpnp its own functions back. It does nothing if they are in place.
 

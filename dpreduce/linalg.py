@@ -4,6 +4,7 @@ from typing import Any, SupportsIndex
 
 from dpreduce._core import help as _help
 from dpreduce._core.fork import imported as _imported
+from dpreduce._core.pickling import lives_in as _lives_in
 from dpreduce._functions import vecdot as _vecdot
 from dpreduce._functions.norms import vector_norm
 from dpreduce._functions.public import listed as _listed
@@ -56,4 +57,4 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 
 
 _listed(vecdot, "linalg.vecdot")
-_listed(vector_norm, "linalg.vector_norm")
+_listed(_lives_in(__name__, vector_norm), "linalg.vector_norm")

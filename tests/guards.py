@@ -5,9 +5,11 @@ from unittest import mock
 
 import numpy as np
 
-from dpreduce._arrays import base
+from dpreduce._arrays import kind_of
+from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.plan import Workspace
-from dpreduce._runtime import repeat
+from dpreduce._runtime import engine, repeat
+from dpreduce._runtime.executor import Executable
 
 POISON = 0xFF  # NaN as any float, so that reading unwritten scratch shows too
 MARGIN = 256
@@ -47,17 +49,26 @@ def guarded_scratch(lib):
         blocks.append(lib.put(np.full(size + 2 * MARGIN, POISON, np.uint8)))
         return blocks[-1][MARGIN:-MARGIN]
 
-    def scratch(kind, shape, dtype, like):
-        like_it = np.empty(shape, dtype)
-        poisoned(like_it.nbytes)
-        return kind.view(lib.alias(blocks[-1], like_it, MARGIN))
+    def scratch_allocator(kind, size, like):
+        def allocate():
+            return like.kind.view(poisoned(size)).array
 
-    owner = base.CudaKind if lib.module in ("cupy", "torch") else base.Kind
-    replaced = mock.patch.object(owner, "scratch", scratch)
+        return allocate, lambda array: like.kind.view(array).address
+
+    def executable(prepared, like):
+        return Executable(prepared.program, prepared.names, like)
+
+    kind = NUMPY if lib.backend == "host" else kind_of(lib.put(np.zeros(1, np.uint8)))
+    replaced = mock.patch.object(type(kind), "scratch_allocator", scratch_allocator)
     pooled = _sycl_scratch(poisoned) if lib.backend == "sycl" else nullcontext()
-    # A call that is remembered would find its own scratch.
-    forgetful = mock.patch.object(repeat, "run", lambda call, args, kwargs: call(*args, **kwargs))
-    with replaced, pooled, forgetful, mock.patch.object(Workspace, "fits_pool", False):
+    with (
+        replaced,
+        pooled,
+        # A call that is remembered, or an executable that is cached, would find its own scratch.
+        mock.patch.object(repeat, "run", lambda call, args, kwargs: call(*args, **kwargs)),
+        mock.patch.object(engine.Prepared, "executable", executable),
+        mock.patch.object(Workspace, "fits_pool", False),
+    ):
         yield blocks
     for block in map(lib.get, blocks):
         margins = np.concatenate([block[:MARGIN], block[-MARGIN:]])
@@ -69,12 +80,11 @@ def _sycl_scratch(poisoned):
 
     from dpreduce._backends import sycl
 
-    class Guarded(sycl.Scratch):
+    class Guarded:
         def __init__(self, like, partial_bytes, zeroed_bytes):
-            super().__init__(like, partial_bytes, zeroed_bytes)
             partials, zeroed = poisoned(max(partial_bytes, 1)), poisoned(max(zeroed_bytes, 1))
             zeroed[...] = 0
-            self.partials = as_usm_memory(partials.get_array())
-            self.zeroed = as_usm_memory(zeroed.get_array())
+            self.memories = [as_usm_memory(x.get_array()) for x in (partials, zeroed)]
+            self.last_use, self.lock = [], nullcontext()
 
     return mock.patch.object(sycl, "Scratch", Guarded)

@@ -45,7 +45,7 @@ def skip_the_optimiser(monkeypatch):
 def needs_own_loaders(item):
     """The tests of loaders do. So do those of sums, which keep every layout's loader under test."""
     words = set(re.split(r"[^a-z]+", item.name.partition("[")[2]))
-    return item.path.stem == "test_loaders" or not words.isdisjoint(("sum", "average"))
+    return item.path.parent.name == "kernels" or not words.isdisjoint(("sum", "average"))
 
 
 def share_loaders(monkeypatch):

@@ -6,7 +6,8 @@ from dpreduce._kernels import expression, framed_catalogue, loader
 from dpreduce._kernels.catalogue import MAP, SUB_GROUP_SIZES, Kernel, most_columns
 from dpreduce._kernels.framed_catalogue import GROUPED
 from dpreduce._kernels.images import kernel_image
-from dpreduce._kernels.loader import Frame, Input, Loader, Phase, Source
+from dpreduce._kernels.loader import POSITION, Frame, Input, Loader, Phase, Seam, Source
+from dpreduce._kernels.maths.error_function import erf, erfc
 from dpreduce._kernels.maths.exponential import exp
 from dpreduce._kernels.maths.trigonometry import sin
 from dpreduce._kernels.operators import OPERATORS
@@ -14,8 +15,19 @@ from dpreduce._kernels.structs import member
 from dpreduce._plans.reduce import terms
 
 
+def rolled(source: Source) -> Source:
+    """Its first array gets a seam across its lines, and its second becomes their positions."""
+    mask, positions = expression.element(1, "b1").re, expression.element(1, "i8").re
+    return source._replace(
+        parts=expression.substituted(source.parts, {mask: expression.cast(positions, "i4") > 9}),
+        inputs=(source.inputs[0], Input(POSITION, False, 0), *source.inputs[2:]),
+        scalars=2,
+        seams=(Seam(0, 1, 0, 1),),
+    )
+
+
 def example_loader(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader:
-    """Of a masked matrix. An awkward one is strided and unaligned, and its mask is one row."""
+    """Of a masked matrix. An awkward one is strided, unaligned and rolled."""
     row, value = OPERATORS[kernel.operator], kernel.types.value
     code = f"c{2 * size_of(value)}" if row.complex else value
     size, along = size_of(code), kernel.kind == "parallel"
@@ -27,6 +39,7 @@ def example_loader(target: str, kernel: Kernel, *, awkward: bool = False) -> Loa
     elements, mask = [expression.element(0, code)], expression.element(1, "b1").re
     parts = terms.parts_of(terms.value, elements, mask, row, value, skips_nan=False)
     source = Source(parts, (0,), (Input(code, False, awkward), Input("b1", False, 0)), dims)
+    source = rolled(source) if awkward else source
     if target == "simd":
         return loader.for_cpu(source)[0]
     columns = most_columns(*kernel[:2], SUB_GROUP_SIZES["spirv" if target == "xe" else target])
@@ -50,8 +63,24 @@ def example_map(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader
     return loader.for_gpu_map(source, 64)[0]._replace(phases=phases)
 
 
+def example_update(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader:
+    """Adds a function of a rolled matrix and of its positions to a strided view, in place. An
+    awkward one has short lines."""
+    code, size = kernel.types.value, size_of(kernel.types.value)
+    x, position, old = (expression.element(k, own).re for k, own in enumerate([code, "i8", code]))
+    value = old + (erfc if awkward else erf)(x) * expression.cast(
+        expression.cast(position, "i4"), code
+    )
+    line = Dim(3 if awkward else 64, size, 0, (1, 2 * size, 2 * size))
+    dims = line, Dim(32, 1000 * size, 0, (0, 200 * size, 200 * size))
+    source = rolled(Source((), (), (Input(code, False, 0),) * 4, dims, ((value,),)))
+    if target == "simd":
+        return loader.for_cpu(source)[0]._replace(in_place=True)
+    return loader.for_gpu_map(source, line.size)[0]._replace(seeks_each_line=True)
+
+
 def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = False) -> Loader:
-    """Of a matrix, which is masked if it goes to an operator."""
+    """Of a matrix, which is masked if it goes to an operator. An awkward one is also rolled."""
     code, row = framed_catalogue.sample_code(kernel), GROUPED.get(kernel.operator)
     element = f"c{2 * size_of(code)}" if row and row.complex else code
     size, parts = size_of(element), expression.element(0, element)
@@ -67,7 +96,7 @@ def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = 
     work, variants, _ = framed_catalogue.work_of(kernel)
     frame = Frame(member(variants, variant) if variants else 0, work.size)
     make = loader.for_cpu if target == "simd" else loader.for_gpu_samples
-    return make(source)[0]._replace(frame=frame)
+    return make(rolled(source) if awkward else source)[0]._replace(frame=frame)
 
 
 def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
@@ -75,6 +104,8 @@ def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
     kernel, own = Kernel.named(name), None
     if kernel.kind in framed_catalogue.KINDS:
         own = example_frame(target, kernel, variant, awkward=awkward)
+    elif variant == "update":
+        own = example_update(target, kernel, awkward=awkward)
     elif kernel.is_linked:
         make = example_map if kernel.operator == MAP else example_loader
         own = make(target, kernel, awkward=awkward)
@@ -82,8 +113,10 @@ def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
 
 
 def variants_of(target: str, kernel: Kernel) -> list[str]:
-    """Of a framed kernel: those that differ in their code."""
+    """Of a map or a framed kernel: those that differ in their code."""
     on_cpu = target == "simd"
+    if kernel.operator == MAP:
+        return ["softmax", "update"]
     if kernel.kind == framed_catalogue.RANKS:
         return ["held", "radix", *["held_across"] * on_cpu]
     if kernel.kind == framed_catalogue.LISTS:

@@ -17,6 +17,7 @@ PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
 BACKENDS = {"sycl": "SYCL CPU device", "host": "Host", "cuda": "NVIDIA GPU"}
 HEADLINES = {
     "rows": "Single reductions",
+    "scripts": "Scripts with loops and writes, with `dr.fuse`",
     "programs": "Whole programs, with `dr.fuse`",
     "gemm": "float32 products",
     "halves": "float16 and bfloat16 products",
@@ -25,7 +26,9 @@ HEADLINES = {
     "scans": "Scans, and on the host moving windows",
 }
 CHARTS = ("rows", "sweep", "small", "threads")
-BY_LABEL = ("families", "keywords", "start")  # their jobs are the same on every back end
+IN_MICROSECONDS = ("families", "keywords", "recording")
+WITH_A_MEAN = ("fuse", "programs", "scripts", "groups", "order", "scans")
+BY_LABEL = (*IN_MICROSECONDS, "start")  # their jobs are the same on every back end
 Sections = dict[str, Record]
 
 
@@ -117,7 +120,9 @@ def comparison(record: Record) -> str:
 def times(found: Sections, name: str) -> str:
     """A job's label ends with its shape, which is larger on a GPU. The first one is shown."""
     tables = with_table(found, name)
-    unit, factor = ("µs", 1e6) if name in ("families", "keywords") else ("ms", 1e3)
+    if not tables:
+        return "The saved measurements do not include this table."
+    unit, factor = ("µs", 1e6) if name in IN_MICROSECONDS else ("ms", 1e3)
     lines: dict[str, dict[str, Record]] = {}
     for backend, records in tables.items():
         for number, record in enumerate(records):
@@ -136,11 +141,7 @@ def times(found: Sections, name: str) -> str:
             row += [comparison(own) if own else ""] * (backend in compared)
         rows.append(row)
     cells = (cell for x in tables for cell in ["", *[mean_and_worst(tables[x])] * (x in compared)])
-    return markdown(
-        ["", *heads],
-        rows
-        + [["Mean (worst)", *cells]] * (name in ("fuse", "programs", "groups", "order", "scans")),
-    )
+    return markdown(["", *heads], rows + [["Mean (worst)", *cells]] * (name in WITH_A_MEAN))
 
 
 def splits(found: Sections) -> str:

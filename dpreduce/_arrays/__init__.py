@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays.base import Kind, has_usm_interface
+from dpreduce._arrays.base import Kind, Operand, has_usm_interface
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.fork import imported
 
@@ -30,7 +30,10 @@ class LazyArray(TypeError):
 
 
 def kind_of(array: Any) -> Kind:
-    kind = _kind_of_type(type(array))  # type: ignore[arg-type]
+    if type(array) is Operand:
+        return array.kind
+    # A fused function's stand-in gives the class of the array that it stands for.
+    kind = _kind_of_type(array.__class__)
     if kind is NUMPY and type(array) is not np.ndarray and _lies_in_usm(array):
         from dpreduce._arrays.usm_objects import CONVERTIBLE, PLAIN
 

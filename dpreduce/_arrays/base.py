@@ -1,18 +1,16 @@
 """What the engine and the back ends need from an array library."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dpreduce import _native
-from dpreduce._core.dtypes import from_numpy
+from dpreduce._core.dtypes import BYTE, from_numpy
 from dpreduce._core.layout import Description
 
-HUGE_PAGES_FROM_BYTES = 4 << 20
+HUGE_PAGES_FROM_BYTES = 4 << 20  # as for NumPy's own arrays
 # What makes a new array, and what finds its address.
 Allocator = tuple[Callable[[], Any], Callable[[Any], int]]
 
@@ -63,10 +61,23 @@ class View:
         return low, low + sum(map(abs, spans)) + self.dtype.itemsize
 
 
+@dataclass(slots=True)
+class Operand:
+    """An array that brings its kind with it, as an argument of a public function."""
+
+    kind: "Kind"
+    array: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.kind.view(self).shape
+
+
 class Kind(ABC):
     """An array library. What it allocates or copies is ordered with that library's own work."""
 
     library: str
+    records = False  # its arrays are pending, and `record` takes the place of running a request
 
     @abstractmethod
     def view(self, array: Any) -> View: ...
@@ -83,8 +94,39 @@ class Kind(ABC):
         """What a view of it holds."""
         return array
 
+    def wrapped(self, array: Any) -> Any:
+        """The opposite of `unwrapped`, for a new array."""
+        return array
+
+    def detached(self, like: View) -> View:
+        """Serves as `like` does for making arrays beside it, but keeps no memory alive."""
+        return replace(like, array=None)
+
+    @abstractmethod
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
         """`empty` without its view. It holds none of the user's arrays."""
+
+    def quickest_allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
+        """For `replay.hpp`. A lack of memory may be the library's own RuntimeError."""
+        return self.allocator(shape, dtype, like)
+
+    def scratch_allocator(self, size: int, like: View) -> Allocator:
+        """For so many bytes that the user never sees. `like` may be detached."""
+        return self.allocator((size,), BYTE, like)
+
+    @abstractmethod
+    def strided(
+        self,
+        array: Any,
+        address: int,
+        dtype: np.dtype,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        writable: bool = True,
+    ) -> Any:
+        """An unwrapped array of other elements of `array`'s memory, which it keeps alive."""
+
+    def record(self, request: Any, inputs: Mapping[str, View], target: View | None) -> list[View]:
         raise NotImplementedError
 
     def view_beside(self, array: Any, first: View) -> View:
@@ -98,10 +140,6 @@ class Kind(ABC):
     @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
         """A new C-ordered array, beside `like`."""
-
-    def scratch(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        """Like `empty`, for memory that the user never sees."""
-        return self.empty(shape, dtype, like)
 
     @abstractmethod
     def to_host(self, view: View) -> np.ndarray: ...
@@ -124,9 +162,9 @@ class Kind(ABC):
     def transposed(self, view: View, axes: tuple[int, ...]) -> View:
         return self.view(view.array.transpose(axes))
 
-    def leader(self, first: View, second: View) -> View:
+    def leader(self, inputs: Sequence[View]) -> View:
         """The input whose kind of memory the result gets."""
-        return first
+        return inputs[0]
 
     def note_written(self, out: View) -> None:  # noqa: B027
         """Called once a user's `out` has been written."""
@@ -153,15 +191,20 @@ class Kind(ABC):
 
 
 # A graph's memory must not be lent to others, and nothing says when the graph is gone.
-_captured: list[View] = []
+_captured: list[Any] = []
 
 
 class CudaKind(Kind):
-    def scratch(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        view = self.empty(shape, dtype, like)
-        if self.is_capturing(like):
-            _captured.append(view)
-        return view
+    def scratch_allocator(self, size: int, like: View) -> Allocator:
+        (allocate, address_of), like = super().scratch_allocator(size, like), self.detached(like)
+
+        def kept_for_graphs() -> Any:
+            array = allocate()
+            if self.is_capturing(like):
+                _captured.append(array)
+            return array
+
+        return kept_for_graphs, address_of
 
     @abstractmethod
     def is_capturing(self, view: View) -> bool:
@@ -183,16 +226,10 @@ def wrong_out_type(out: Any, expected: str) -> TypeError:
     return TypeError(f"out= must be {expected}, like the input, not {actual}")
 
 
-def prefer_huge_pages(fresh: View, in_cpu_memory: Callable[[], bool]) -> View:
-    """NumPy does the same for its own large arrays."""
-    size = math.prod(fresh.shape) * fresh.dtype.itemsize
-    if size >= HUGE_PAGES_FROM_BYTES and in_cpu_memory():
-        _native.prefer_huge_pages(fresh.address, size)
-    return fresh
-
-
 def out_of_memory(error: Exception) -> Exception:
     """A MemoryError that is still caught as the library's own error."""
+    if isinstance(error, MemoryError):
+        return error
     both: Exception = type("OutOfMemory", (MemoryError, type(error)), {})(*error.args)
     return both
 

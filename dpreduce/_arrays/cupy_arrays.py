@@ -44,7 +44,21 @@ class CupyKind(CudaKind):
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
         allocate = functools.partial(cupy.ndarray, shape, to_numpy(dtype))
+        if cupy.cuda.runtime.getDeviceCount() > 1:
+            allocate = functools.partial(_on_device, like.place, allocate)
         return allocate, operator.attrgetter("data.ptr")
+
+    def strided(
+        self,
+        array: Any,
+        address: int,
+        dtype: np.dtype,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        writable: bool = True,
+    ) -> Any:
+        data = array.data
+        return cupy.ndarray(shape, to_numpy(dtype), data + (address - data.ptr), strides)
 
     def view_out(self, out: Any, source: View) -> View:
         if not isinstance(out, cupy.ndarray):

@@ -5,27 +5,29 @@ import math
 import operator
 import sys
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
+from dpreduce._arrays import usm_pool
 from dpreduce._arrays.base import (
     Allocator,
     View,
     has_usm_interface,
-    prefer_huge_pages,
     require_writable,
     wrong_out_type,
 )
-from dpreduce._arrays.usm import SyclKind, allocating, held_by_device
+from dpreduce._arrays.usm import SyclKind, held_by_device
+from dpreduce._arrays.usm_pool import allocating
 from dpreduce._core import dpctl_api
 from dpreduce._core.dtypes import BFLOAT16
 from dpreduce._core.fork import require_runtime
 
 _tensor, _PlacementError = dpctl_api.tensors()
 _USM_TYPES = ("device", "shared", "host")  # as in dpnp, the earlier one prevails
+_pointer = operator.attrgetter("_pointer")
 
 
 class _Misplaced(_PlacementError, ValueError):  # type: ignore[misc,valid-type]
@@ -65,6 +67,17 @@ def _described_by(owner: Any) -> Any:
     if read_only:
         array.flags.writable = False
     return array
+
+
+def _new_array(
+    shape: tuple[int, ...], dtype: np.dtype, memory_type: type, size: int, queue: Any
+) -> Any:
+    return _tensor.usm_ndarray(shape, dtype, None, usm_pool.lend(memory_type, size, queue))
+
+
+def _memory_of(array: Any) -> Any:
+    """Scratch is bare memory, as making an array of it would take longer than finding it."""
+    return getattr(array, "usm_data", array)
 
 
 def _as_integers(floats: Any, *, wraps: bool) -> Any:
@@ -110,29 +123,49 @@ class UsmKind(SyclKind):
             raise self.misplaced("the input", "out=")
         return target
 
-    def memory(self, view: View) -> Any:
-        return view.array.usm_data
+    def memories(self, arrays: Sequence[Any], like: View) -> list[Any]:
+        return usm_pool.allocations(map(_memory_of, arrays), like.place)
 
-    def device_memory(self, size: int, like: View, *, zeroed: bool) -> Any:
-        if zeroed:
-            return _zeroed_memory(size, like.place)
-        return allocating(dpctl_api.DeviceMemory, size, queue=like.place)
+    def zeroed_memory(self, size: int, like: View) -> Any:
+        return _zeroed_memory(size, like.place)
+
+    def is_private(self, array: Any) -> bool:
+        """Whether dpnp or the pool allocated a usm_ndarray's memory, and not another library."""
+        memory = array.usm_data
+        if (owner := memory.reference_obj) is None:
+            return type(memory) in dpctl_api.MEMORY_TYPES.values()  # `x.data` is a subclass
+        return isinstance(owner, dpctl_api.Part) and self.is_private(owner.whole)
 
     def misplaced(self, first: str, second: str) -> Exception:
         return _Misplaced(f"{first} and {second} were allocated on different queues")
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        queue, usm_type = like.place, like.array.usm_type
-        array = allocating(
-            _tensor.usm_ndarray, shape, dtype, buffer=usm_type, buffer_ctor_kwargs={"queue": queue}
-        )
-        fresh = self._view(array, dtype, queue)
-        return prefer_huge_pages(fresh, lambda: queue.sycl_device.is_cpu)
+        return self._view(self.allocator(shape, dtype, like)[0](), dtype, like.place)
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
-        keywords = {"buffer": like.array.usm_type, "buffer_ctor_kwargs": {"queue": like.place}}
-        allocate = functools.partial(_tensor.usm_ndarray, shape, dtype, **keywords)
-        return allocate, operator.attrgetter("_pointer")
+        size = max(int(math.prod(shape)), 1) * dtype.itemsize
+        memory_type = dpctl_api.MEMORY_TYPES[like.array.usm_type]
+        return functools.partial(_new_array, shape, dtype, memory_type, size, like.place), _pointer
+
+    def scratch_allocator(self, size: int, like: View) -> Allocator:
+        wanted = dpctl_api.DeviceMemory, usm_pool.rounded_up(size), like.place
+        return functools.partial(usm_pool.lend, *wanted), _pointer
+
+    def strided(
+        self,
+        array: Any,
+        address: int,
+        dtype: np.dtype,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        writable: bool = True,
+    ) -> Any:
+        memory, size = _memory_of(array), dtype.itemsize
+        offset = 0 if 0 in shape else (address - memory._pointer) // size
+        view = _tensor.usm_ndarray(shape, dtype, [x // size for x in strides], memory, offset)
+        if not writable:
+            view.flags.writable = False
+        return view
 
     def to_host(self, view: View) -> np.ndarray:
         with _in_turn(view.place):
@@ -164,8 +197,10 @@ class UsmKind(SyclKind):
     def transposed(self, view: View, axes: tuple[int, ...]) -> View:
         return self.view(_tensor.permute_dims(view.array, axes))
 
-    def leader(self, first: View, second: View) -> View:
-        return min(first, second, key=lambda view: _USM_TYPES.index(view.array.usm_type))
+    def leader(self, inputs: Sequence[View]) -> View:
+        if len(inputs) == 1:
+            return inputs[0]
+        return min(inputs, key=lambda view: _USM_TYPES.index(view.array.usm_type))
 
     def as_dtype(self, dtype: Any) -> np.dtype:
         converted = super().as_dtype(dtype)

@@ -1,11 +1,13 @@
 """NumPy arrays, and whatever NumPy can turn into one."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from dpreduce import _native
+from dpreduce._arrays import host_pool
 from dpreduce._arrays.base import Allocator, Kind, View, require_writable, wrong_out_type
 from dpreduce._arrays.conversion import unmasked
 from dpreduce._core.dtypes import from_numpy, to_numpy
@@ -31,7 +33,21 @@ class NumpyKind(Kind):
         return View(self, array, "host", None, _native.address(array), dtype, shape, array.strides)
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
-        return functools.partial(np.empty, shape, to_numpy(dtype)), _native.address
+        is_pooled = math.prod(shape) * dtype.itemsize in host_pool.POOLED_BYTES
+        return functools.partial(
+            host_pool.empty if is_pooled else np.empty, shape, to_numpy(dtype)
+        ), _native.address
+
+    def strided(
+        self,
+        array: Any,
+        address: int,
+        dtype: np.dtype,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        writable: bool = True,
+    ) -> Any:
+        return _native.strided(array, address, to_numpy(dtype), shape, strides, writable)
 
     def carve(self, memory: View, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> View:
         return self.view(np.ndarray(shape, to_numpy(dtype), memory.array, offset))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,16 @@ from torch.autograd import forward_ad
 
 from dpreduce import _native
 from dpreduce._arrays.base import (
+    HUGE_PAGES_FROM_BYTES,
     Allocator,
     CudaKind,
     View,
     out_of_memory,
-    prefer_huge_pages,
     require_writable,
     wrong_out_type,
 )
 from dpreduce._core.codes import ELEMENTS
-from dpreduce._core.dtypes import BFLOAT16, dtype_of, from_numpy, name_of
+from dpreduce._core.dtypes import BFLOAT16, BYTE, dtype_of, from_numpy, name_of
 from dpreduce._core.fork import require_runtime
 from dpreduce._core.layout import contiguous_strides
 
@@ -68,6 +68,24 @@ def _type_if_plain(tensor: Any) -> Any:
     return None if tensor.is_neg() or (dtype.is_complex and tensor.is_conj()) else dtype
 
 
+def _checked(allocate: Callable[[], Any], size: int, like: View) -> Callable[[], Any]:
+    """Makes `allocate` raise MemoryError, and ask for huge pages for a large tensor on the host."""
+    is_huge = size >= HUGE_PAGES_FROM_BYTES and like.backend == "host"
+
+    def checked() -> Any:
+        try:
+            tensor = allocate()
+        except RuntimeError as error:
+            if "out of memory" in str(error) or "allocate memory" in str(error):
+                raise out_of_memory(error) from error
+            raise
+        if is_huge:
+            _native.prefer_huge_pages(tensor.data_ptr(), size)
+        return tensor
+
+    return checked
+
+
 class TorchKind(CudaKind):
     library = "PyTorch"
 
@@ -102,22 +120,52 @@ class TorchKind(CudaKind):
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)  # older ones lack it
         return _native.exchanged_glance(exchange, _type_if_plain) or self.glance
 
+    def detached(self, like: View) -> View:
+        return self.empty((0,), BYTE, like)  # its array names the device
+
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
+        allocate, address_of = self.quickest_allocator(shape, dtype, like)
+        return _checked(allocate, math.prod(shape) * dtype.itemsize, like), address_of
+
+    def quickest_allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
+        size = math.prod(shape) * dtype.itemsize
+        allocate: Callable[[], Any]
         # torch.compile's own allocators skip the dispatcher, but cannot be told which GPU to use.
         name = f"_empty_strided_{like.array.device.type}"
         direct = getattr(getattr(torch._C._dynamo, "guards", None), name, None)
-        if direct and (like.backend == "host" or torch.cuda.device_count() == 1):
+        if like.backend == "sycl":
+            allocate = functools.partial(
+                self._allocated, shape, _TO_TORCH[dtype], self.detached(like)
+            )
+        elif direct and (like.backend == "host" or torch.cuda.device_count() == 1):
             sizes = tuple(map(int, shape))
-            strides = contiguous_strides([max(size, 1) for size in sizes], 1)
+            strides = contiguous_strides([max(n, 1) for n in sizes], 1)
             allocate = functools.partial(direct, sizes, strides, _TO_TORCH[dtype])
-        elif math.prod(shape) * dtype.itemsize <= 4096:
+        elif size <= 4096:
             # Copying an example's shape, type and device is quicker than parsing them.
             example = self._allocated(shape, _TO_TORCH[dtype], like)
             allocate = functools.partial(torch.empty_like, example)
         else:
             example = self._allocated((0,), _TO_TORCH[dtype], like)
             allocate = functools.partial(example.new_empty, shape)
+        if size >= HUGE_PAGES_FROM_BYTES:
+            allocate = _checked(allocate, size, like)
         return allocate, torch.Tensor.data_ptr
+
+    def strided(
+        self,
+        array: Any,
+        address: int,
+        dtype: np.dtype,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        writable: bool = True,
+    ) -> Any:
+        storage, own, size = array.untyped_storage(), _TO_TORCH[dtype], dtype.itemsize
+        offset, steps = (address - storage.data_ptr()) // size, [x // size for x in strides]
+        if array.dtype == own:
+            return array.as_strided(shape, steps, offset)
+        return array.new_empty((0,), dtype=own).set_(storage, offset, shape, steps)
 
     def _described(self, array: Any, backend: str, place: Any, dtype: np.dtype) -> View:
         strides = tuple([stride * dtype.itemsize for stride in array.stride()])
@@ -142,14 +190,9 @@ class TorchKind(CudaKind):
             torch.autograd.graph.increment_version(out.array)  # so that autograd notices
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        try:
-            array = self._allocated(shape, _TO_TORCH[dtype], like)
-        except RuntimeError as error:
-            if "out of memory" in str(error) or "allocate memory" in str(error):
-                raise out_of_memory(error) from error
-            raise
-        fresh = self._described(array, like.backend, like.place, dtype)
-        return prefer_huge_pages(fresh, lambda: True) if like.backend == "host" else fresh
+        allocate = functools.partial(self._allocated, shape, _TO_TORCH[dtype], like)
+        array = _checked(allocate, math.prod(shape) * dtype.itemsize, like)()
+        return self._described(array, like.backend, like.place, dtype)
 
     def _allocated(self, shape: tuple[int, ...], dtype: Any, like: View) -> Any:
         return torch.empty(shape, dtype=dtype, device=like.array.device)

@@ -1,13 +1,12 @@
 """What the SYCL back end needs from any library whose arrays lie in SYCL's memory."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays.base import Kind, View, out_of_memory
-from dpreduce._core import dpctl_api
+from dpreduce._arrays.base import Kind, View
 
 
 class SyclKind(Kind):
@@ -15,19 +14,12 @@ class SyclKind(Kind):
     frees_in_order = False
 
     @abstractmethod
-    def memory(self, view: View) -> Any:
-        """The allocation that holds the view, as dpctl's."""
+    def memories(self, arrays: Sequence[Any], like: View) -> list[Any]:
+        """The allocation that holds each array or scratch, as dpctl's."""
 
     @abstractmethod
-    def device_memory(self, size: int, like: View, *, zeroed: bool) -> Any:
-        """A new one. Clearing it does not wait for the queue."""
-
-
-def allocating(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    try:
-        return function(*args, **kwargs)
-    except dpctl_api.AllocationError as error:
-        raise out_of_memory(error) from error
+    def zeroed_memory(self, size: int, like: View) -> Any:
+        """A new allocation on the device. Clearing it does not wait for the queue."""
 
 
 def held_by_device(array: np.ndarray, like: View) -> np.ndarray:

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -47,23 +48,23 @@ class XpuKind(SyclKind, TorchKind):
         queue = dpctl_api.queue_at(torch.xpu.current_stream(tensor.device).sycl_queue)
         return self._described(tensor, "sycl", queue, self.as_dtype(tensor.dtype))
 
-    def memory(self, view: View) -> Any:
-        storage = view.array.untyped_storage()
+    def memories(self, arrays: Sequence[Any], like: View) -> list[Any]:
+        return [self._memory(tensor, like) for tensor in arrays]
+
+    def _memory(self, tensor: Any, like: View) -> Any:
+        storage = tensor.untyped_storage()
         if not storage.nbytes():  # it has no address, and a kernel needs one
-            return self.device_memory(1, view, zeroed=False)
+            return self._memory(self.empty((1,), BYTE, like).array, like)
         try:
-            return dpctl_api.memory_at(storage.data_ptr(), storage.nbytes(), view.place, view.array)
+            return dpctl_api.memory_at(storage.data_ptr(), storage.nbytes(), like.place, tensor)
         except ValueError as error:
             raise ValueError(
                 "this tensor's memory is not an allocation that its stream's SYCL context knows. "
                 "If PyTorch's expandable_segments is on, turn it off"
             ) from error
 
-    def device_memory(self, size: int, like: View, *, zeroed: bool) -> Any:
-        fresh = self.empty((size,), BYTE, like)
-        if zeroed:
-            fresh.array.zero_()
-        return self.memory(fresh)
+    def zeroed_memory(self, size: int, like: View) -> Any:
+        return self._memory(self.empty((size,), BYTE, like).array.zero_(), like)
 
     def _allocated(self, shape: tuple[int, ...], dtype: Any, like: View) -> Any:
         return like.array.new_empty(shape, dtype=dtype)

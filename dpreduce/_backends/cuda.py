@@ -4,15 +4,15 @@ import functools
 import struct
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from dpreduce import _native
 from dpreduce._arrays.base import CudaKind, View
-from dpreduce._backends import ByAddress, Launch
+from dpreduce._backends import BoundKernel, Places, Scalars, Step, largest_workspace
 from dpreduce._core.devices import ARCHITECTURES, MMA_SYNC, WGMMA, Device
 from dpreduce._core.dtypes import BYTE
 from dpreduce._core.options import Options
@@ -29,7 +29,7 @@ except ImportError as error:
 
 DRIVER_FUNCTIONS = ("cuCtxGetCurrent", "cuStreamIsCapturing", "cuStreamGetId", "cuLaunchKernelEx")
 DRIVER_VERSION, LEGACY_STREAM = 12000, 1
-OTHER_CONTEXT, CAPTURING, FAILED = -1, -2, -3  # from cuda_call.hpp
+CAPTURING, FAILED = -2, -3  # from cuda_call.hpp
 
 
 def _check(reply: tuple[Any, ...]) -> Any:
@@ -92,7 +92,7 @@ def describe(place: int, options: Options) -> Device:
     )
 
 
-class _Kernel:
+class _Module:
     def __init__(
         self, number: int, name: str, loader: Loader | None, items: int, early: bool, cluster: int
     ) -> None:
@@ -117,10 +117,10 @@ class _Kernel:
         weakref.finalize(self, _unused_modules.append, (number, module))
 
 
-_kernel = functools.lru_cache(maxsize=4 * KEPT_KERNELS)(_Kernel)
+_module = functools.lru_cache(maxsize=4 * KEPT_KERNELS)(_Module)
 _unused_modules: list[tuple[int, Any]] = []
 # Nothing says when a graph is gone.
-_captured_kernels: set[_Kernel] = set()
+_captured_modules: set[_Module] = set()
 
 
 def _unload_unused_modules() -> None:
@@ -133,30 +133,25 @@ def _unload_unused_modules() -> None:
                 _check(driver.cuModuleUnload(module))
 
 
-class Scratch:
+def _new_workspace(like: View, stream: int, size: Workspace) -> _native.CudaWorkspace:
     """Memory from the array library, for one stream, which puts its users in order."""
-
-    def __init__(self, like: View, stream: int, partial_bytes: int, zeroed_bytes: int) -> None:
-        self.memory = like.kind.scratch((zeroed_bytes + partial_bytes,), BYTE, like)
-        self.zeroed, self.partials = self.memory.address, self.memory.address + zeroed_bytes
-        _check(driver.cuMemsetD8Async(self.zeroed, 0, zeroed_bytes, stream))
-        self.lock = threading.Lock()  # keeps two passes together
+    allocate, address_of = like.kind.scratch_allocator(sum(size), like)
+    zeroed = address_of(memory := allocate())
+    _check(driver.cuMemsetD8Async(zeroed, 0, size.zeroed_bytes, stream))
+    return _native.CudaWorkspace(zeroed + size.zeroed_bytes, zeroed, memory)
 
 
-_pool: dict[tuple[Any, ...], Scratch] = {}
+_pool: dict[tuple[Any, ...], _native.CudaWorkspace] = {}
 _pool_lock = threading.Lock()
 
 
-def _pooled_scratch(like: View, stream: int, stream_id: int) -> Scratch:
-    # Handles are reused, and each thread's default stream has the same one; ids are unique.
-    key = (like.kind, like.place, stream_id)
-    if scratch := _pool.get(key):
-        return scratch
+def _pooled_workspace(like: View, stream: int, key: tuple[Any, ...]) -> _native.CudaWorkspace:
     with _pool_lock:
         if key not in _pool:
             if len(_pool) == POOLED_QUEUES:
                 del _pool[next(iter(_pool))]
-            _pool[key] = Scratch(like, stream, POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES)
+            size = Workspace(POOLED_PARTIAL_BYTES, POOLED_ZEROED_BYTES)
+            _pool[key] = _new_workspace(like, stream, size)
         return _pool[key]
 
 
@@ -176,93 +171,91 @@ def targets(work_groups: bool, options: Options) -> tuple[str, ...]:
     return ("ptx",)
 
 
-def bind(dispatch: Dispatch, place: int, options: Options) -> Launch:
-    return CudaLaunch(dispatch, place)
+def bind(dispatch: Dispatch, place: int, options: Options) -> BoundKernel:
+    return CudaKernel(dispatch, place)
 
 
-class CudaLaunch:
+def steps(launches: Sequence[tuple["CudaKernel", Places, Scalars]], like: View) -> Iterator[Step]:
+    stream = functools.partial(cast(CudaKind, like.kind).stream, like.place)
+    if _unused_modules and launches[0][0].call.identify(stream()) >= 0:
+        _unload_unused_modules()
+    for kernel, operands, scalars in launches:
+        call = kernel.call if kernel.table is None else None
+        in_python = functools.partial(kernel.launch, like)
+        yield Step(operands, scalars, in_python, call, stream, kernel.has_workspace)
+
+
+def workspace(kernels: Sequence["CudaKernel"], like: View) -> tuple[Callable[[], Any], None]:
+    kind, number, size = cast(CudaKind, like.kind), like.place, largest_workspace(kernels)
+    identify, fits_pool = kernels[0].call.identify, size.fits_pool
+
+    def allocate() -> _native.CudaWorkspace:
+        stream = kind.stream(number)
+        # Handles are reused, and each thread's default stream has the same one; ids are unique.
+        if fits_pool and (pooled := _pool.get((kind, number, identify(stream)))):
+            return pooled
+        with _inside(number):
+            stream_id = kernels[0].stream_id(stream)
+            # A graph may be replayed on any stream, so it cannot share one stream's block.
+            if fits_pool and stream_id != CAPTURING:
+                return _pooled_workspace(like, stream, (kind, number, stream_id))
+            return _new_workspace(like, stream, size)
+
+    return allocate, None
+
+
+def _raise_for(status: int) -> None:
+    _check((driver.CUresult(status),))
+
+
+class CudaKernel(BoundKernel):
     def __init__(self, dispatch: Dispatch, number: int) -> None:
+        super().__init__(dispatch)
         assert dispatch.group_size
         items = dispatch.items_per_unit or ARCHITECTURES["nvidia"].items_per_unit
         early = dispatch.may_start_early and _capability(number) >= 90
-        self.kernel = _kernel(
+        self.module = _module(
             number, dispatch.kernel, dispatch.loader, items, early, dispatch.cluster
         )
         self.call = _native.CudaCall(
             _driver_functions(),
             int(_context(number)),
-            self.kernel.function,
+            self.module.function,
             dispatch.group_size,
-            self.kernel.local_bytes,
+            self.module.local_bytes,
             early,
             pack_words(dispatch.shifts),
             dispatch.passes,
             dispatch.device_words,
+            dispatch.workspace is not None,
+            _raise_for,
         )
         table = dispatch.device_table
-        self.number, self.workspace = number, dispatch.workspace or Workspace()
         self.table = np.frombuffer(bytearray(table), BYTE) if table else None
-        self.no_memory = () if dispatch.workspace is None else (0, 0, 0)
-        self.needs_scratch = any(self.workspace)
 
-    def __call__(self, views: Sequence[View], scalars: bytes) -> None:
-        like = views[0]
-        stream = like.kind.stream(self.number)  # type: ignore[attr-defined]
-        arrays = [view.address for view in views]
-        if self.needs_scratch or self.table is not None:
-            status = self._run_with_memory(like, stream, arrays, scalars)
-        else:
-            status = self.call.run(stream, arrays, self.no_memory, scalars)
-        if status == OTHER_CONTEXT:
-            with _inside(like.place):
-                return self(views, scalars)
+    def stream_id(self, stream: int) -> int:
+        """Or CAPTURING. The device's context must be current."""
+        if (found := self.call.identify(stream)) != FAILED:
+            return found
+        _check(driver.cuStreamIsCapturing(stream))
+        return int(_check(driver.cuStreamGetId(stream)))
+
+    def launch(
+        self, like: View, arrays: list[Any], addresses: list[int], scalars: bytes, workspace: Any
+    ) -> None:
+        """What the extension leaves to Python: another context, a graph, or a table to upload."""
+        stream, table = cast(CudaKind, like.kind).stream(like.place), None
+        with _inside(like.place):
+            if self.table is not None:
+                if self.stream_id(stream) == CAPTURING:
+                    raise RuntimeError(
+                        "a CUDA graph cannot capture this call: its layout has too many dimensions "
+                        "that do not merge. Reduce a contiguous copy, or fewer axes at a time"
+                    )
+                table = like.kind.from_host(self.table, like)
+            address = table.address if table else 0
+            status = self.call.run(stream, addresses, workspace, address, scalars)
         if status == CAPTURING:
-            _captured_kernels.add(self.kernel)
+            _captured_modules.add(self.module)
         elif status:
-            _check((driver.CUresult(status),))
-        elif _unused_modules:
-            _unload_unused_modules()
-
-    def by_address(self, kind: CudaKind) -> ByAddress | None:
-        if self.table is not None:
-            return None
-        if self.needs_scratch:
-            return ByAddress(functools.partial(self._with_pooled_scratch, kind))
-        stream = functools.partial(kind.stream, self.number)
-        return ByAddress(self.call, stream=stream, null_pointers=len(self.no_memory))
-
-    def _with_pooled_scratch(self, kind: CudaKind, arrays: Sequence[int], scalars: bytes) -> bool:
-        """Launches, if that needs no new memory. False if it does, or if it fails."""
-        stream = kind.stream(self.number)
-        scratch = _pool.get((kind, self.number, self.call.identify(stream)))
-        if not scratch or not self.workspace.fits_pool:
-            return False
-        with scratch.lock:
-            return not self.call.run(stream, arrays, (scratch.partials, scratch.zeroed, 0), scalars)
-
-    def _run_with_memory(self, like: View, stream: int, arrays: list[int], scalars: bytes) -> int:
-        stream_id = self.call.identify(stream)
-        if stream_id == OTHER_CONTEXT:
-            return stream_id
-        if stream_id == FAILED:
-            _check(driver.cuStreamIsCapturing(stream))
-            stream_id = int(_check(driver.cuStreamGetId(stream)))
-        table = None
-        if self.table is not None:
-            if stream_id == CAPTURING:
-                raise RuntimeError(
-                    "a CUDA graph cannot capture this call: its layout has too many dimensions "
-                    "that do not merge. Reduce a contiguous copy, or fewer axes at a time"
-                )
-            table = like.kind.from_host(self.table, like)
-        table_address = table.address if table else 0
-        if not self.needs_scratch:
-            return self.call.run(stream, arrays, (0, 0, table_address), scalars)
-        # A graph may be replayed on any stream, so it cannot share one stream's block.
-        if self.workspace.fits_pool and stream_id != CAPTURING:
-            scratch = _pooled_scratch(like, stream, stream_id)
-        else:
-            scratch = Scratch(like, stream, *self.workspace)
-        with scratch.lock:
-            memory = scratch.partials, scratch.zeroed, table_address
-            return self.call.run(stream, arrays, memory, scalars)
+            _raise_for(status)

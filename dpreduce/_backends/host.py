@@ -2,15 +2,15 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from dpreduce import _native
-from dpreduce._arrays.base import Kind, View
-from dpreduce._backends import ByAddress, Launch
+from dpreduce._arrays.base import Allocator, View
+from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._backends import BoundKernel, Places, Scalars, Step, largest_workspace
 from dpreduce._backends.processor import processor_kind
 from dpreduce._core.codes import Types
 from dpreduce._core.devices import Device
-from dpreduce._core.dtypes import BYTE
 from dpreduce._core.options import Options
 from dpreduce._kernels.catalogue import LOADED, MERGE, Kernel, kernel_name
 from dpreduce._kernels.dispatch import Dispatch, pack_words
@@ -56,12 +56,23 @@ def targets(work_groups: bool, options: Options) -> tuple[str, ...]:
     return (*instruction_sets(options)[:-1], _native.baseline_target)
 
 
-def bind(dispatch: Dispatch, place: None, options: Options) -> Launch:
-    return HostLaunch(dispatch, options)
+def bind(dispatch: Dispatch, place: None, options: Options) -> BoundKernel:
+    return HostKernel(dispatch, options)
 
 
-class HostLaunch:
+def steps(launches: Sequence[tuple["HostKernel", Places, Scalars]], like: View) -> Iterator[Step]:
+    for kernel, operands, scalars in launches:
+        threads = kernel.thread_count if kernel.threads > 1 else None
+        yield Step(operands, scalars, None, kernel.call, threads, kernel.has_workspace)
+
+
+def workspace(kernels: Sequence[BoundKernel], like: View) -> Allocator:
+    return NUMPY.scratch_allocator(largest_workspace(kernels).partial_bytes, like)
+
+
+class HostKernel(BoundKernel):
     def __init__(self, dispatch: Dispatch, options: Options) -> None:
+        super().__init__(dispatch)
         sets = instruction_sets(options)
         operator, (element, value), kind = Kernel.named(dispatch.kernel)
         # A loop that reads the operator's own type also takes a loader.
@@ -72,20 +83,8 @@ class HostLaunch:
         self.call = _native.HostCall(
             loop, dispatch.shifts, dispatch.passes, dispatch.table, loader, words, code
         )
-        self.partial_bytes = dispatch.workspace.partial_bytes if dispatch.workspace else 0
         jobs = max((groups for _, groups, _ in dispatch.passes), default=1)
         self.threads = min(options.threads or jobs, jobs)
-
-    def __call__(self, views: Sequence[View], scalars: bytes) -> None:
-        like, size = views[0], self.partial_bytes
-        scratch = like.kind.scratch((size,), BYTE, like) if size else like
-        self.call.run(
-            [view.address for view in views], scalars, scratch.address, self.thread_count()
-        )
-
-    def by_address(self, kind: Kind) -> ByAddress:
-        thread_count = self.thread_count if self.threads > 1 else None
-        return ByAddress(self.call, self.partial_bytes, thread_count)
 
     def thread_count(self) -> int:
         """Affinity can change between calls."""

@@ -2,13 +2,15 @@
 
 import functools
 import operator
+import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from dpreduce._arrays.base import View
-from dpreduce._arrays.usm import SyclKind, allocating
-from dpreduce._backends import Launch, in_flight
+from dpreduce._arrays.usm import SyclKind
+from dpreduce._arrays.usm_pool import allocating
+from dpreduce._backends import BoundKernel, Places, Scalars, Step, in_flight, largest_workspace
 from dpreduce._backends.processor import processor_kind
 from dpreduce._backends.sycl_builds import find_kernel
 from dpreduce._core import dpctl_api
@@ -16,12 +18,12 @@ from dpreduce._core.devices import DPAS, EMULATED_DPAS, Device
 from dpreduce._core.options import Options
 from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_QUEUES, POOLED_ZEROED_BYTES
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
-from dpreduce._kernels.dispatch import Dispatch, pack_words
+from dpreduce._kernels.dispatch import Dispatch
 
 # A larger share of the device's memory is given back before a wait on the queue returns.
 LINGERING_SHARE = 64
 
-_size_of = operator.attrgetter("nbytes")
+_size_of, _pointer_of = operator.attrgetter("nbytes"), operator.attrgetter("_pointer")
 
 
 def has_named_barriers(device: Any) -> bool:
@@ -52,8 +54,10 @@ class Scratch:
 
     def __init__(self, like: View, partial_bytes: int, zeroed_bytes: int) -> None:
         kind = cast(SyclKind, like.kind)
-        self.partials = kind.device_memory(max(partial_bytes, 1), like, zeroed=False)
-        self.zeroed = kind.device_memory(max(zeroed_bytes, 1), like, zeroed=True)
+        allocate, _ = kind.scratch_allocator(max(partial_bytes, 1), like)
+        self.partials = allocate()  # held, so that the pool does not lend it again
+        zeroed = kind.zeroed_memory(max(zeroed_bytes, 1), like)
+        self.memories = [*kind.memories([self.partials], like), zeroed]
         self.last_use = dpctl_api.pending_events(like.place)
         self.lock = threading.Lock()
 
@@ -71,24 +75,32 @@ def _pooled_scratch(like: View) -> Scratch:
     return pool[0]
 
 
-@functools.lru_cache(maxsize=256)
-def _call_argument(offsets: tuple[int, ...], shifts: tuple[int, ...], scalars: bytes) -> Any:
-    """Where each array starts in its allocation, and then the scalars."""
-    starts = (offset + shift for offset, shift in zip(offsets, shifts, strict=True))
-    return dpctl_api.Struct(pack_words(starts) + scalars)
-
-
 def targets(work_groups: bool, options: Options) -> tuple[str, ...]:
     return ("spirv" if work_groups else "simd",)
 
 
-def bind(dispatch: Dispatch, place: Any, options: Options) -> Launch:
-    return SyclLaunch(dispatch, place, options)
+def bind(dispatch: Dispatch, place: Any, options: Options) -> BoundKernel:
+    return SyclKernel(dispatch, place, options)
 
 
-class SyclLaunch:
+def steps(launches: Sequence[tuple["SyclKernel", Places, Scalars]], like: View) -> list[Step]:
+    if not (launches := [x for x in launches if x[0].passes]):
+        return []
+    batch = Batch(launches, like)
+    needs = any(kernel.has_workspace for kernel, _, _ in launches)
+    return [Step([(place, 0) for place in batch.places], None, batch.submit, has_workspace=needs)]
+
+
+def workspace(kernels: Sequence[BoundKernel], like: View) -> tuple[Callable[[], Any], None]:
+    if (size := largest_workspace(kernels)).fits_pool:
+        return functools.partial(_pooled_scratch, like), None
+    return functools.partial(Scratch, like, *size), None
+
+
+class SyclKernel(BoundKernel):
     def __init__(self, dispatch: Dispatch, queue: Any, options: Options) -> None:
-        self.queue, self.workspace, self.shifts = queue, dispatch.workspace, dispatch.shifts
+        super().__init__(dispatch)
+        self.takes_workspace, self.shifts = dispatch.workspace is not None, dispatch.shifts
         size = dispatch.group_size
         needs_xe = dispatch.named_barriers or dispatch.matrix_unit == DPAS
         target = "xe" if needs_xe else "spirv" if size else "simd"
@@ -96,7 +108,6 @@ class SyclLaunch:
             find_kernel, queue, target, dispatch.kernel, dispatch.loader, size or 1
         )
         self.usual = self.find(large_buffers=False)
-        self.may_linger = queue.sycl_device.global_mem_size // LINGERING_SHARE
 
         words = [dpctl_api.Struct(dispatch.device_words)] if dispatch.loader else []
         # Each with its last arguments, and its global and local range.
@@ -114,54 +125,90 @@ class SyclLaunch:
             self.table = allocating(dpctl_api.SharedMemory, len(table), queue=queue)
             memoryview(self.table)[:] = table
 
-    def __call__(self, views: Sequence[View], scalars: bytes) -> None:
-        kind: SyclKind = views[0].kind  # type: ignore[assignment]
-        # dpctl can pass only whole allocations.
-        memories = [kind.memory(view) for view in views]
-        offsets = [x.address - memory._pointer for x, memory in zip(views, memories, strict=True)]
-        self.on_allocations(views[-1], memories, tuple(offsets), scalars)
 
-    def on_allocations(
-        self, like: View, memories: Sequence[Any], offsets: tuple[int, ...], scalars: bytes
-    ) -> None:
-        kind: SyclKind = like.kind  # type: ignore[assignment]
-        call, workspace = _call_argument(offsets, self.shifts, scalars), self.workspace
-        if workspace is None:
-            return self.submit(kind, memories, call, None)
-        # Nor can it pass a null pointer, so other memory stands in for an unused buffer.
-        spare = memories[-1]
-        table = spare if self.table is None else self.table
-        if not any(workspace):
-            return self.submit(kind, [*memories, spare, spare, table], call, None)
-        scratch = _pooled_scratch(like) if workspace.fits_pool else Scratch(like, *workspace)
-        with scratch.lock:
-            self.submit(kind, [*memories, scratch.partials, scratch.zeroed, table], call, scratch)
+class Batch:
+    """Consecutive launches. They wait for the queue's order, and join it, once for all.
+
+    A run has a list of memories and a list of words, and each launch picks its arguments from them.
+    The memories are the arrays', the tables and the workspace's. The words are a zero, the arrays'
+    offsets in their memories, and the call's scalars.
+    """
+
+    def __init__(self, launches: Sequence[tuple[SyclKernel, Places, Scalars]], like: View) -> None:
+        self.like, self.kind, self.queue = like, cast(SyclKind, like.kind), like.place
+        self.may_linger = self.queue.sycl_device.global_mem_size // LINGERING_SHARE
+        used = dict.fromkeys(place for _, operands, _ in launches for place, _ in operands)
+        self.places = {place: number for number, place in enumerate(used)}
+        self.tables: list[Any] = []
+        self.reads_words = any(isinstance(scalars, tuple) for _, _, scalars in launches)
+        self.kernels = [kernel for kernel, _, _ in launches]
+        self.usual = [kernel.usual for kernel in self.kernels]
+        self.launches = [self._laid_out(*launch) for launch in launches]
+
+    def _laid_out(self, kernel: SyclKernel, operands: Places, scalars: Scalars) -> tuple[Any, ...]:
+        memories = [self.places[place] for place, _ in operands]
+        # dpctl can pass only whole allocations, so a struct says where each array starts.
+        words = [1 + number for number in memories]
+        added = [offset + shift for (_, offset), shift in zip(operands, kernel.shifts, strict=True)]
+        if isinstance(scalars, tuple):
+            words += [1 + len(self.places) + x if isinstance(x, int) else 0 for x in scalars]
+            added += [0 if isinstance(x, int) else struct.unpack("=q", x)[0] for x in scalars]
+            scalars = b""
+        if kernel.takes_workspace:
+            # Nor can it pass a null pointer, so other memory stands in for an unused buffer.
+            spare = table = memories[-1]
+            if kernel.table is not None:
+                table = len(self.places) + len(self.tables)
+                self.tables.append(kernel.table)
+            memories += [-2, -1, table] if kernel.has_workspace else [spare, spare, table]
+        pick, pack = operator.itemgetter, struct.Struct(f"={len(words)}q").pack
+        return pick(*memories), pick(*words), added, pack, scalars, kernel.passes
 
     def submit(
-        self, kind: SyclKind, memories: Sequence[Any], call: Any, scratch: Scratch | None
+        self, arrays: list[Any], addresses: list[int], scalars: bytes, scratch: Scratch | None
     ) -> None:
-        if not self.passes:
-            return
-        queue, largest = self.queue, max(map(_size_of, memories))
-        kernel = self.find(large_buffers=True) if largest >= LARGE_BUFFER_BYTES else self.usual
+        memories = self.kind.memories(arrays, self.like)
+        words = [0, *map(operator.sub, addresses, map(_pointer_of, memories))]
+        if self.reads_words:
+            words += memoryview(scalars).cast("q")
+        memories += self.tables
+        if scratch is None:
+            self._submit(memories, words, scalars, None)
+        else:
+            with scratch.lock:
+                self._submit(memories + scratch.memories, words, scalars, scratch)
+
+    def _submit(
+        self, memories: list[Any], words: list[int], scalars: bytes, scratch: Scratch | None
+    ) -> None:
+        queue, largest, builds = self.queue, max(map(_size_of, memories)), self.usual
+        if largest >= LARGE_BUFFER_BYTES:
+            builds = [
+                x.find(large_buffers=max(map(_size_of, own(memories))) >= LARGE_BUFFER_BYTES)
+                for x, (own, *_) in zip(self.kernels, self.launches, strict=True)
+            ]
         after = dpctl_api.pending_events(queue) + (scratch.last_use if scratch else [])
+        submit, add, as_struct = queue.submit_async, operator.add, dpctl_api.Struct
         try:
-            for structs, *ranges in self.passes:
-                after = [queue.submit_async(kernel, [*memories, call, *structs], *ranges, after)]
+            for number, launch in enumerate(self.launches):
+                own_memories, own_words, added, pack, tail, passes = launch
+                starts = pack(*map(add, own_words(words), added))
+                first = (
+                    *own_memories(memories),
+                    as_struct(starts + (scalars if tail is None else tail)),
+                )
+                for structs, items, group in passes:
+                    after = [submit(builds[number], [*first, *structs], items, group, after)]
             if scratch:
                 scratch.last_use = after
-            done, used = after[0], [*memories, kernel]
-            if kind.frees_in_order:
-                self.keep_table(done)
-            else:
+            done, used = after[0], [*memories, builds]
+            if not self.kind.frees_in_order:
                 held = largest <= self.may_linger and in_flight.hold(done, used)
                 dpctl_api.publish(queue, done, () if held else used)
+            # Not by a host task: that needs the GIL, which another library may hold as it waits.
+            elif self.tables and not in_flight.hold(done, self.tables):
+                done.wait()
         except BaseException:
             # A kernel may have got in that nothing waits for, and whose memory nothing holds.
             queue.wait()
             raise
-
-    def keep_table(self, done: Any) -> None:
-        """Not by a host task: that needs the GIL, which another library may hold as it waits."""
-        if self.table is not None and not in_flight.hold(done, [self.table]):
-            done.wait()

@@ -35,7 +35,7 @@ def draw(sections: list[Record], file_type: str = "svg") -> bytes | None:
         (section, name, records)
         for section in sections
         for name, records in section["tables"].items()
-        if name not in ("keywords", "start") and records
+        if name not in ("keywords", "recording", "start") and records
     ]
     if not panels:
         return None

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Program(NamedTuple):
-    """Its arguments are float32, and uniform between 0 and 1."""
+class Workload(NamedTuple):
+    """A function, and the shapes of its arguments, which are float32 and uniform in (0, 1)."""
 
     function: Callable[..., Any]
     shapes: tuple[tuple[int, ...], ...]
@@ -20,7 +20,7 @@ class Program(NamedTuple):
     def label(self) -> str:
         return f"fuse {self.name} {'x'.join(map(str, self.shapes[0]))}"
 
-    def scaled(self, factor: float) -> "Program":
+    def scaled(self, factor: float) -> "Workload":
         """Stretches the first axis of the first argument, and that of those that go with it."""
         first = self.shapes[0][0]
         size = max(int(first * factor), 3)
@@ -94,19 +94,19 @@ def convolve(xp: Any, patches: Any, filters: Any) -> Any:
 _MATRIX, _VECTOR = (8192, 4096), (1 << 25,)
 # Each is one reduction of an expression.
 FUSED_JOBS = (
-    Program(squared_distance, (_MATRIX, _MATRIX)),
-    Program(residual, (_VECTOR, _VECTOR)),
-    Program(inside_circle, (_VECTOR, _VECTOR)),
-    Program(divergence, (_MATRIX, (4096,))),
-    Program(nearest, ((8192, 3), (4096, 3))),
+    Workload(squared_distance, (_MATRIX, _MATRIX)),
+    Workload(residual, (_VECTOR, _VECTOR)),
+    Workload(inside_circle, (_VECTOR, _VECTOR)),
+    Workload(divergence, (_MATRIX, (4096,))),
+    Workload(nearest, ((8192, 3), (4096, 3))),
 )
 PROGRAMS = (
-    Program(softmax, ((32, 16, 128, 128),)),
-    Program(lengths, ((1 << 22, 3),)),
-    Program(standardise, ((1 << 18, 48),)),
-    Program(relax, ((3000, 3000),)),
-    Program(gravity, ((2500, 3), (2500,))),
-    Program(density, ((1000,), (10000,))),
-    Program(logistic_loss, ((1 << 20, 16), (1 << 20,), (16,))),
-    Program(convolve, ((4096, 5, 5, 6), (5, 5, 6, 16))),
+    Workload(softmax, ((32, 16, 128, 128),)),
+    Workload(lengths, ((1 << 22, 3),)),
+    Workload(standardise, ((1 << 18, 48),)),
+    Workload(relax, ((3000, 3000),)),
+    Workload(gravity, ((2500, 3), (2500,))),
+    Workload(density, ((1000,), (10000,))),
+    Workload(logistic_loss, ((1 << 20, 16), (1 << 20,), (16,))),
+    Workload(convolve, ((4096, 5, 5, 6), (5, 5, 6, 16))),
 )

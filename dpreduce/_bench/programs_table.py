@@ -18,20 +18,16 @@ from dpreduce._bench.measure import (
     print_title,
     timings_record,
 )
-from dpreduce._bench.programs import Program
+from dpreduce._bench.programs import Workload
 from dpreduce._bench.targets import Call, Target, to_numpy, torch_call
 
 TOLERANCE = 2e-5  # of a result's largest element
 
 
-def table(target: Target, programs: Sequence[Program], *, quick: bool) -> list[Record]:
+def table(target: Target, programs: Sequence[Workload], *, quick: bool) -> list[Record]:
     print_title(target, "milliseconds, median, and each peer over ours")
-    records, own = [], next(iter(target.peers))
-    if own == "PyTorch":
-        print("fuse takes no tensors, so this needs CuPy")
-        return []
-    library = import_module(own.lower())
-    for program in programs:
+    records, own, library = [], next(iter(target.peers)), fusing_library(target)
+    for program in programs if library else ():
         arrays = [target.put(x) for x in program.data()]
         calls: dict[str, Call] = {
             OURS: functools.partial(dpreduce.fuse(program.function), library, *arrays),
@@ -46,11 +42,19 @@ def table(target: Target, programs: Sequence[Program], *, quick: bool) -> list[R
     return records
 
 
+def fusing_library(target: Target) -> Any:
+    """The module of the target's arrays, or None if `fuse` does not take them."""
+    if (own := next(iter(target.peers))) == "PyTorch":
+        print("fuse takes no tensors, so this needs CuPy")
+        return None
+    return import_module(own.lower())
+
+
 def parts(result: Any) -> list[np.ndarray]:
     return list(map(to_numpy, result if isinstance(result, tuple) else [result]))
 
 
-def reference(program: Program, library: Any, arrays: Sequence[Any]) -> list[np.ndarray]:
+def reference(program: Workload, library: Any, arrays: Sequence[Any]) -> list[np.ndarray]:
     """Unfused, in float64. CuPy has the memory and the speed for a GPU's sizes."""
     if library.__name__ != "cupy":
         library, arrays = np, list(map(to_numpy, arrays))
@@ -67,7 +71,7 @@ def agree(wanted: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> bool:
     )
 
 
-def _compilers(program: Program, arrays: Sequence[Any], target: Target) -> dict[str, Call]:
+def _compilers(program: Workload, arrays: Sequence[Any], target: Target) -> dict[str, Call]:
     peers = {}
     if "PyTorch" in target.peers:
         peers["torch.compile"] = torch_call(program.function, arrays, compiled=True)

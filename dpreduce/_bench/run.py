@@ -11,6 +11,7 @@ from dpreduce._bench import (
     general_table,
     programs_table,
     rows_table,
+    scripts_table,
     small_table,
     sweep_table,
     threads_table,
@@ -23,9 +24,10 @@ from dpreduce._bench.groups import GROUPS
 from dpreduce._bench.jobs import HALF_JOBS, JOBS, Job
 from dpreduce._bench.measure import Record
 from dpreduce._bench.order import ORDER
-from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Program
+from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Workload
 from dpreduce._bench.rows import ROWS, Row
 from dpreduce._bench.scans import SCANS, WINDOWS
+from dpreduce._bench.scripts import CONTROLS, SCRIPTS
 from dpreduce._bench.sweep import POINTS, SIZE, Point
 from dpreduce._bench.targets import Target
 
@@ -36,6 +38,7 @@ TABLES = (
     "general",
     "fuse",
     "programs",
+    "scripts",
     "groups",
     "order",
     "scans",
@@ -57,8 +60,9 @@ class Selection(NamedTuple):
     fused: Sequence[Fused]
     gemm: Sequence[Job]
     general: Sequence[General]
-    fuse: Sequence[Program]
-    programs: Sequence[Program]
+    fuse: Sequence[Workload]
+    programs: Sequence[Workload]
+    scripts: Sequence[Workload]
     groups: Sequence[Contest]
     order: Sequence[Contest]
     scans: Sequence[Contest]
@@ -89,6 +93,7 @@ def select(tables: Collection[str], only: str = "") -> Selection:
         GENERAL,
         FUSED_JOBS,
         PROGRAMS,
+        SCRIPTS + CONTROLS,
         GROUPS,
         ORDER,
         SCANS,
@@ -104,7 +109,7 @@ def select(tables: Collection[str], only: str = "") -> Selection:
     )
 
 
-def _label(entry: Row | Fused | Job | General | Program | Contest | Point) -> str:
+def _label(entry: Row | Fused | Job | General | Workload | Contest | Point) -> str:
     return f"{entry.label(SIZE)} ({entry.group})" if isinstance(entry, Point) else entry.label
 
 
@@ -139,6 +144,8 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
         if programs:
             scaled = [program.scaled(scale) for program in programs]
             tables[name] = programs_table.table(target, scaled, quick=quick)
+    if chosen.scripts:
+        tables["scripts"] = scripts_table.table(target, chosen.scripts, quick=quick)
     for name in "groups", "order", "scans", "windows":
         if contests := getattr(chosen, name):
             sized = [contest.scaled(scale) for contest in contests]
@@ -152,6 +159,7 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
         tables["small"] = small_table.table(target, chosen.small, quick=quick)
         tables["keywords"] = small_table.keyword_table(target, quick=quick)
         tables["families"] = families_table.table(target, quick=quick)
+        tables["recording"] = small_table.recording_table(target, quick=quick)
         functions = list(dict.fromkeys(row.function for row in chosen.small))
         tables["start"] = small_table.start_table(target, functions, quick=quick)
     if chosen.threads and target.backend == "host":

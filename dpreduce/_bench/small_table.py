@@ -5,7 +5,9 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from dpreduce._bench.measure import (
     timings_record,
     verdict,
 )
+from dpreduce._bench.programs import Workload, residual
+from dpreduce._bench.programs_table import fusing_library
 from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import Call, Target, our_call, to_numpy
 
@@ -32,6 +36,7 @@ SMALL_ROWS = tuple(
 )
 # Many short turns, as a processor's speed can change within a tenth of a second.
 PACE = Pace(rounds=20, seconds_per_round=0.008, settle_seconds=0.01, calls_per_wait=1)
+DROPPED_OPERATIONS = 100
 
 _IMPORT = """
 import time, numpy
@@ -102,6 +107,41 @@ def keyword_table(target: Target, *, quick: bool) -> list[Record]:
     for label, own in timings.items():
         print_microseconds(label, own)
     return [timings_record(label, own) for label, own in timings.items()]
+
+
+def recording_table(target: Target, *, quick: bool) -> list[Record]:
+    """What `fuse` costs where the arrays are too small to matter."""
+    print_title(target, "microseconds, median")
+    if not (library := fusing_library(target)):
+        return []
+    peer, data = next(iter(target.peers)), Workload(residual, ((1000,),) * 2).data()
+    arrays, accepts = list(map(target.put, data)), functools.partial(np.equal, residual(np, *data))
+
+    def contest(function: Any) -> dict[str, Call]:
+        forms = {OURS: dpreduce.fuse(function), peer: function}
+        return {name: functools.partial(x, library, *arrays) for name, x in forms.items()}
+
+    timings = {
+        "a fused residual of 1000, and its wait": compare(
+            contest(residual), lambda x: bool(accepts(x)), target, quick=quick, pace=PACE
+        ),
+        "recording one operation": {
+            name: Timing(statistics.median(call() for _ in range(3 if quick else 200)), True)
+            for name, call in contest(_seconds_per_operation).items()
+        },
+    }
+    target.wait()
+    for label, own in timings.items():
+        print_microseconds(label, own)
+    return [timings_record(label, own) for label, own in timings.items()]
+
+
+def _seconds_per_operation(xp: Any, u: Any, v: Any) -> float:
+    """The results are dropped, so with `fuse` the operations are recorded and never run."""
+    start = time.perf_counter()
+    for _ in range(DROPPED_OPERATIONS):
+        _ = u - v
+    return (time.perf_counter() - start) / DROPPED_OPERATIONS
 
 
 def print_microseconds(label: str, timings: Mapping[str, Timing]) -> None:

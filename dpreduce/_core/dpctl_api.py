@@ -22,6 +22,11 @@ else:
 
 AllocationError = dpctl.memory.USMAllocationError
 DeviceMemory, SharedMemory = dpctl.memory.MemoryUSMDevice, dpctl.memory.MemoryUSMShared
+MEMORY_TYPES = {"device": DeviceMemory, "shared": SharedMemory, "host": dpctl.memory.MemoryUSMHost}
+# The function of dpctl's C interface that finds a memory object's std::shared_ptr.
+OWNER_GETTER = getattr(dpctl.memory._memory, "__pyx_capi__", {}).get("Memory_GetOpaquePointer")
+# What puts a queue's tasks in order. It can differ from thread to thread.
+order_of = dpctl.utils.SequentialOrderManager.__getitem__
 Struct = dpctl.RawKernelArg
 # It wraps the memory behind a __sycl_usm_array_interface__, and keeps its owner alive.
 memory_of = dpctl.memory.as_usm_memory
@@ -45,6 +50,10 @@ def threads_per_unit(device: Any) -> int | None:
     return threads
 
 
+class Part(SimpleNamespace):
+    """What `memory_at` gives dpctl as the owner of a part of `whole`."""
+
+
 def memory_at(address: int, size: int, queue: Any, owner: Any) -> Any:
     """A part of an allocation that `owner` keeps alive, and that the queue's context knows."""
     interface = {
@@ -54,7 +63,7 @@ def memory_at(address: int, size: int, queue: Any, owner: Any) -> Any:
         "typestr": "|u1",
         "syclobj": queue,
     }
-    return memory_of(SimpleNamespace(__sycl_usm_array_interface__=interface, owner=owner))
+    return memory_of(Part(__sycl_usm_array_interface__=interface, whole=owner))
 
 
 def queue_at(address: int) -> Any:
@@ -77,14 +86,14 @@ def is_complete(event: Any) -> bool:
 
 
 def pending_events(queue: Any) -> list[Any]:
-    """What the next task must wait for. That can differ from thread to thread."""
-    events: list[Any] = dpctl.utils.SequentialOrderManager[queue].submitted_events
+    """What the next task must wait for."""
+    events: list[Any] = order_of(queue).submitted_events
     return events
 
 
 def publish(queue: Any, event: Any, used: Sequence[Any] = ()) -> None:
     """Makes later tasks wait for the event, and has dpctl keep `used` alive until then."""
-    order = dpctl.utils.SequentialOrderManager[queue]
+    order = order_of(queue)
     if hasattr(order, "add_event"):
         order.add_event(event)
         if used:

@@ -1,5 +1,6 @@
 """Between NumPy's dtypes and type codes, and how two types combine."""
 
+import functools
 import sys
 
 import numpy as np
@@ -54,6 +55,7 @@ def on_device(code: str, fp64: bool) -> str:
     return code if fp64 else _WITHOUT_FP64.get(code, code)
 
 
+@functools.cache
 def promoted(first: str, second: str) -> str:
     codes = {first, second}
     if BFLOAT in codes and codes <= {BFLOAT, "b1", "i1", "u1"}:
@@ -62,6 +64,7 @@ def promoted(first: str, second: str) -> str:
     return f"{both.kind}{both.itemsize}"
 
 
+@functools.lru_cache(maxsize=1024)
 def can_cast(source: str, target: str, casting: str) -> bool:
     if BFLOAT in (source, target) and casting in ("no", "equiv", "safe"):
         return source == target or (casting == "safe" and promoted(source, target) == target)

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, TypeVar, cast
 
+from dpreduce._core.pickling import lives_in
 from dpreduce._core.signatures import ArrayFunction, P, TupleFunction
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,7 +40,10 @@ SAME_SHAPE = "array: An array of the input's library and shape, on its device."
 
 
 def documented(returns: str | None, parameters: Texts | None = None) -> Callable[[F], F]:
-    """Puts the sections Parameters and Returns before the docstring's Examples."""
+    """Puts the sections Parameters and Returns before the docstring's Examples.
+
+    Only public functions are documented so. One from a private module is said to live in dpreduce.
+    """
     texts = {**SHARED, **(parameters or {})}
 
     def complete(function: F) -> F:
@@ -51,7 +55,8 @@ def documented(returns: str | None, parameters: Texts | None = None) -> Callable
                 "Returns", [_entry(returns)] if returns else []
             )
             function.__doc__ = summary + sections + heading + examples
-        return function
+        is_private = function.__module__.startswith("dpreduce._")
+        return lives_in("dpreduce", function) if is_private else function
 
     return complete
 

@@ -12,6 +12,7 @@ from dpreduce._core.names import (
     Finish,
     Strategy,
 )
+from dpreduce._core.pickling import result_type
 
 STRATEGIES: tuple[str, ...] = get_args(Strategy)
 FINISHES: tuple[str, ...] = get_args(Finish)
@@ -52,6 +53,7 @@ current: ContextVar[Options] = ContextVar("dpreduce_options", default=Options())
 _outer: ContextVar[tuple[Options, ...]] = ContextVar("dpreduce_outer_options", default=())
 
 
+@result_type
 class override(ContextDecorator):
     """It keeps no state of its own, so it can be entered again, nested and shared by threads."""
 

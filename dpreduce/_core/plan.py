@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from dpreduce._core.codes import Types
 from dpreduce._core.layout import Layout
+from dpreduce._core.pickling import as_plain_tuples, lives_in, result_type
 
 # Scratch that a device queue or stream keeps. A call that needs more gets its own.
 POOLED_QUEUES = 16
@@ -22,6 +23,7 @@ class Task(NamedTuple):
     misalignment: int  # where the kernel starts reading, modulo 16
     loaded: bool = False  # the layout is that of the array which a loader stands for
     reused: bool = False  # all its arrays are broadcast, and so come from the caches
+    arrays: int = 1  # that lie in memory
 
 
 class GroupSchedule(NamedTuple):
@@ -166,11 +168,19 @@ class Plan:
         } | ({"tuning": self.tuning} if self.tuning else {})
 
 
+lives_in("dpreduce", Plan)
+
+
+@result_type
 @dataclass(frozen=True, kw_only=True)
 class ReductionPlan(Plan):
     _geometry: Geometry = field(repr=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_geometry": as_plain_tuples(self._geometry)}
 
+
+@result_type
 @dataclass(frozen=True, kw_only=True)
 class GemmPlan(Plan):
     """`splits` is the total split of K, and `groups` counts those of one panel."""

@@ -12,7 +12,7 @@ from dpreduce._core.fork import imported
 from dpreduce._functions.call import Call, check, collect, finish, merge, run
 from dpreduce._functions.masked import describe_masked, run_masked
 from dpreduce._functions.wrappers import detour_for
-from dpreduce._runtime import repeat
+from dpreduce._runtime import repeat, tracing
 from dpreduce._runtime.tracing import as_operator, is_traced
 from dpreduce._streaming.stages import Stages
 
@@ -36,6 +36,11 @@ def public(describe: Callable[P, Call]) -> Callable[P, Any]:
     def function(*args: P.args, **kwargs: P.kwargs) -> Any:
         array: Any = args[0] if args else kwargs.get(first)
         if type(array) is not np.ndarray:
+            if (
+                tracing.recordings
+                and (result := tracing.divert(function, args, kwargs)) is not NotImplemented
+            ):
+                return result
             if is_traced(array):
                 return as_operator(name, args, kwargs)
             detour = detour_for(type(array))  # type: ignore[arg-type]

@@ -13,6 +13,7 @@ from dpreduce._core.names import (
     Statistic,
     Statistics,
 )
+from dpreduce._core.pickling import result_type
 from dpreduce._functions.call import Call, Extras, summary
 from dpreduce._functions.nan import (
     FILL_VALUE,
@@ -103,11 +104,9 @@ def checked_names(names: Iterable[str]) -> tuple[str, ...]:
     return asked
 
 
+@result_type
 def named_tuple(names: tuple[str, ...], *values: Any) -> Any:
     return tuple_class(names)(*values)
-
-
-named_tuple.__module__ = "dpreduce._functions.stats"  # as stored pickles have it
 
 
 @functools.lru_cache(maxsize=256)

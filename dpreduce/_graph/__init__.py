@@ -1,1 +1,1 @@
-"""Turns a graph of elementwise work, views and reductions into as few kernels as pay."""
+"""Turns a graph of elementwise work, views, reductions and writes into as few kernels as pay."""

@@ -1,6 +1,7 @@
-"""A kernel whose arrays are all much smaller than it waits for no memory, and can take any order.
+"""Chooses the loop order of kernels whose arrays are all broadcast.
 
-It takes the one that suits the vectors. An array that lies across them is first copied.
+Such a kernel waits for no memory, so it takes the order that suits the vectors. An array that lies
+across them is first copied.
 """
 
 import functools
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 
 from dpreduce._core.codes import size_of
 from dpreduce._graph import values
-from dpreduce._graph.kernels import Kernel, Schedule
+from dpreduce._graph.kernels import Loop, Schedule
 from dpreduce._graph.values import Read, contents
 from dpreduce._kernels.expression import Number
 
@@ -33,7 +34,7 @@ def arrange(schedule: Schedule, work_groups: bool) -> None:
         if positions < LEAST_POSITIONS or kernel.phases or kernel.scan:
             continue
         reads = contents(kernel.numbers()).reads
-        small = [read for read in reads if read.elements(shape) * LEAST_REUSE <= positions]
+        small = [x for x in reads if x.is_strided and x.elements(shape) * LEAST_REUSE <= positions]
         if kernel.reduction and small == reads:
             kernel.order = _best_order(kernel, reads, work_groups)
         new = {}
@@ -56,7 +57,7 @@ def _lies_across(read: Read, axis: int) -> bool:
     return read.strides[axis] not in (0, size_of(read.code))
 
 
-def _stretches(kernel: Kernel, reads: Sequence[Read], reduced: Axes) -> list[list[int]]:
+def _stretches(kernel: Loop, reads: Sequence[Read], reduced: Axes) -> list[list[int]]:
     """Axes that follow each other in every array are as good as one."""
     found: list[list[int]] = []
     for axis in kernel.order:
@@ -69,7 +70,7 @@ def _stretches(kernel: Kernel, reads: Sequence[Read], reduced: Axes) -> list[lis
     return found
 
 
-def _best_order(kernel: Kernel, reads: Sequence[Read], work_groups: bool) -> tuple[int, ...]:
+def _best_order(kernel: Loop, reads: Sequence[Read], work_groups: bool) -> tuple[int, ...]:
     assert kernel.reduction
     reduced = kernel.reduction.axes
     cost = functools.partial(_gpu_cost if work_groups else _cpu_cost, kernel, reads, reduced)
@@ -78,12 +79,12 @@ def _best_order(kernel: Kernel, reads: Sequence[Read], work_groups: bool) -> tup
     return (*others, *line)
 
 
-def _copied_share(kernel: Kernel, reads: Sequence[Read], line: list[int]) -> float:
+def _copied_share(kernel: Loop, reads: Sequence[Read], line: list[int]) -> float:
     copied = sum(read.elements(kernel.shape) for read in reads if _lies_across(read, line[-1]))
     return copied / math.prod(kernel.shape)
 
 
-def _cpu_cost(kernel: Kernel, reads: Sequence[Read], reduced: Axes, line: list[int]) -> float:
+def _cpu_cost(kernel: Loop, reads: Sequence[Read], reduced: Axes, line: list[int]) -> float:
     """Of one sample, if vectors run along these axes."""
     length = math.prod(kernel.shape[axis] for axis in line)
     copying = COPY_COST * _copied_share(kernel, reads, line)
@@ -92,7 +93,7 @@ def _cpu_cost(kernel: Kernel, reads: Sequence[Read], reduced: Axes, line: list[i
     return copying + LINE_COST / min(length, LONGEST_LINE) + STATE_COST
 
 
-def _gpu_cost(kernel: Kernel, reads: Sequence[Read], reduced: Axes, line: list[int]) -> float:
+def _gpu_cost(kernel: Loop, reads: Sequence[Read], reduced: Axes, line: list[int]) -> float:
     """The bytes that one sample takes from the first-level cache, or their worth. Across results,
     an item's columns share what they have in common."""
     assert kernel.reduction

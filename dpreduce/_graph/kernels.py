@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 from dpreduce._core.codes import size_of
 from dpreduce._graph import values
-from dpreduce._graph.graph import Reduction, Running, Shape
-from dpreduce._graph.values import Contents, Read, Value
+from dpreduce._graph.node import Reduction, Shape
+from dpreduce._graph.values import POSITIONS, Contents, Read, Value
 from dpreduce._kernels.expression import Number
 from dpreduce._kernels.loader import Phase
 from dpreduce._kernels.structs import MOST_ARRAYS
 from dpreduce._plans.reduce.prepare import ReduceRequest
+from dpreduce._plans.scan.prepare import ScanRequest
 
 # What one kernel takes. A GPU's holds up to 16 copies of the expression, and has to build quickly.
 MOST_SCALARS, MOST_COST = 48, 500
 
 
-class Pass(NamedTuple):
+class Reducing(NamedTuple):
     request: ReduceRequest
     operands: Mapping[str, Value]
     axes: frozenset[int]
@@ -27,28 +28,33 @@ class Pass(NamedTuple):
 
 
 class Scan(NamedTuple):
-    running: Running
-    operand: Value
+    request: ScanRequest
+    operands: Mapping[str, Value]
     target: Read
     text: str
 
 
 @dataclass(eq=False)
-class Kernel:
+class Loop:
+    """One kernel's walk over the positions of a shape, and all that it does at each."""
+
     shape: Shape
     order: tuple[int, ...]  # of the axes that are longer than one, the outermost first
     stores: list[tuple[Read, Value]] = field(default_factory=list)
-    reduction: Pass | None = None
+    reduction: Reducing | None = None
     phases: tuple[Phase, ...] = ()
     scan: Scan | None = None  # such a kernel does nothing else
+    in_place: bool = False  # it writes to an input
+
+    @property
+    def operands(self) -> Mapping[str, Value]:
+        work = self.reduction or self.scan
+        return work.operands if work else {}
 
     def numbers(self) -> Iterator[Number]:
         yield from (Number(phase.sample) for phase in self.phases)
         yield from (value.number for _, value in self.stores)
-        if self.reduction:
-            yield from (value.number for value in self.reduction.operands.values())
-        if self.scan:
-            yield self.scan.operand.number
+        yield from (value.number for value in self.operands.values())
 
     def written(self) -> list[str]:
         targets = [self.reduction.target] if self.reduction else []
@@ -65,7 +71,7 @@ class Kernel:
             self.reduction = self.reduction._replace(operands=operands)
 
 
-class Buffer(NamedTuple):
+class Temporary(NamedTuple):
     size: int  # in bytes
     shape: Shape
     code: str
@@ -81,14 +87,18 @@ class Origin(NamedTuple):
 
 
 def fits(found: Contents, stores: int = 1) -> bool:
-    few = len(found.reads) + stores < MOST_ARRAYS and len(found.scalars) <= MOST_SCALARS
-    return few and found.cost <= MOST_COST
+    scalars = (
+        len(found.scalars) + len(found.seam_positions) + sum(len(x.seams) for x in found.reads)
+    )
+    return (
+        found.arrays + stores < MOST_ARRAYS and scalars <= MOST_SCALARS and found.cost <= MOST_COST
+    )
 
 
 def memory_order(shape: Shape, reads: Iterable[Read]) -> tuple[int, ...]:
     """That of the largest array. C order, if all are broadcast."""
     axes = [axis for axis, size in enumerate(shape) if size != 1]
-    whole = [read for read in reads if read.elements(shape) == math.prod(shape)]
+    whole = [x for x in reads if x.buffer != POSITIONS and x.elements(shape) == math.prod(shape)]
     if largest := max(whole, key=lambda read: size_of(read.code), default=None):
         axes.sort(key=lambda axis: -abs(largest.strides[axis]))
     return tuple(axes)
@@ -96,31 +106,36 @@ def memory_order(shape: Shape, reads: Iterable[Read]) -> tuple[int, ...]:
 
 @dataclass
 class Schedule:
-    kernels: list[Kernel] = field(default_factory=list)
-    buffers: dict[str, Buffer] = field(default_factory=dict)
+    kernels: list[Loop] = field(default_factory=list)
+    writes: list[Loop] = field(default_factory=list)  # to inputs, after the kernels that read them
+    buffers: dict[str, Temporary] = field(default_factory=dict)
     origins: dict[tuple[str, int], Origin] = field(default_factory=dict)  # by buffer and offset
 
-    def allocate(self, buffer: Buffer) -> str:
+    def allocate(self, buffer: Temporary) -> str:
         self.buffers[name := f"t{len(self.buffers) + 1}"] = buffer
         return name
 
-    def store(self, value: Value, why: str, order: tuple[int, ...] | None = None) -> Value:
+    def new_array(self, shape: Shape, code: str, order: Shape, why: str) -> Read:
+        size = size_of(code)
+        name = self.allocate(Temporary(math.prod(shape) * size, shape, code, why))
+        return Read(name, code, 0, values.laid_out(shape, order, size))
+
+    def store(self, value: Value, why: str, order: Shape | None = None) -> Value:
         """Adds a map."""
-        shape, size = value.shape, size_of(value.code)
+        shape = value.shape
         if order is None:
             order = memory_order(shape, values.contents([value.number]).reads)
         order = tuple(axis for axis in order if shape[axis] != 1)
-        name = self.allocate(Buffer(math.prod(shape) * size, shape, value.code, why))
-        read = Read(name, value.code, 0, values.laid_out(shape, order, size))
-        self.kernels.append(Kernel(shape, order, [(read, value)]))
-        self.origins[name, 0] = Origin(read, value)
-        return values.stored_value(read, shape, name)
+        read = self.new_array(shape, value.code, order, why)
+        self.kernels.append(Loop(shape, order, [(read, value)]))
+        self.origins[read.buffer, 0] = Origin(read, value)
+        return values.stored_value(read, shape, read.buffer)
 
-    def add_scan(self, running: Running, operand: Value, code: str, text: str) -> Value:
-        shape, size = operand.shape, size_of(code)
-        order = memory_order(shape, values.contents([operand.number]).reads)
-        why = "it is the result of a scan or a window"
-        name = self.allocate(Buffer(math.prod(shape) * size, shape, code, why))
-        read = Read(name, code, 0, values.laid_out(shape, order, size))
-        self.kernels.append(Kernel(shape, order, scan=Scan(running, operand, read, text)))
-        return values.stored_value(read, shape, name)
+    def add_scan(
+        self, request: ScanRequest, operands: Mapping[str, Value], code: str, text: str
+    ) -> Value:
+        shape = operands["a"].shape
+        order = memory_order(shape, values.contents([operands["a"].number]).reads)
+        read = self.new_array(shape, code, order, "it is the result of a scan or a window")
+        self.kernels.append(Loop(shape, order, scan=Scan(request, operands, read, text)))
+        return values.stored_value(read, shape, read.buffer)

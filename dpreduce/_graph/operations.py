@@ -12,7 +12,14 @@ from dpreduce._graph import complex_operations
 from dpreduce._graph.casts import converted, rounded
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import BOOL, Expression, Number
-from dpreduce._kernels.maths import division, exponential, logarithm, powers, trigonometry
+from dpreduce._kernels.maths import (
+    division,
+    error_function,
+    exponential,
+    logarithm,
+    powers,
+    trigonometry,
+)
 
 Table = Mapping[str, Callable[..., Expression]]
 CAST, WHERE = "astype", "where"
@@ -112,6 +119,7 @@ _INTEGERS: Table = {
     KNOWN_POWER: powers.whole_power,
 }
 _MATHS = {
+    error_function: "erf erfc",
     exponential: "exp exp2 expm1 sinh cosh tanh",
     logarithm: "log log1p log2 log10 logaddexp arcsinh arccosh arctanh",
     powers: "power cbrt",
@@ -143,21 +151,22 @@ _FLOATS: Table = {
     KNOWN_POWER: powers.simple_power,
     LENGTH: _length,
 }
+_COMPLEX = {**complex_operations.TABLE, KNOWN_POWER: complex_operations.whole_power}
 
 
 def _table(code: str) -> Mapping[str, Callable[..., Any]]:
     if code in COMPLEX:
-        return complex_operations.TABLE
+        return _COMPLEX
     return _FLOATS if is_float(code) else _BOOLEANS if code == BOOL else _INTEGERS
 
 
 def supports(name: str, code: str) -> bool:
-    """On operands of this type."""
+    """Whether kernels can do this operation on operands of this type."""
     return name in _table(code) and (name != "nextafter" or size_of(code) > 2)
 
 
 def applied(name: str, given: str, result: str, operands: Sequence[Number], detail: Any) -> Number:
-    """`given` is the type of the last operand."""
+    """The operation's expression. `given` is the type that it computes in."""
     if name == CAST:
         return converted(operands[0], result)
     if name == WHERE:

@@ -9,18 +9,18 @@ from typing import NamedTuple
 from dpreduce._core.codes import COMPLEX, part_of, size_of
 from dpreduce._core.dtypes import dtype_of
 from dpreduce._core.layout import Description
-from dpreduce._graph import values, wording
+from dpreduce._graph import values, views, wording
 from dpreduce._graph.casts import converted
-from dpreduce._graph.graph import Node, Shape
 from dpreduce._graph.kernels import (
-    Buffer,
-    Kernel,
+    Loop,
     Origin,
-    Pass,
+    Reducing,
     Schedule,
+    Temporary,
     fits,
     memory_order,
 )
+from dpreduce._graph.node import Node, Reduction
 from dpreduce._graph.values import Read, Value, contents
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import Number
@@ -37,31 +37,42 @@ class Member(NamedTuple):
     operands: Mapping[str, Value]
 
     @property
+    def reduction(self) -> Reduction:
+        reduction: Reduction = self.node.step.detail
+        return reduction
+
+    @property
+    def kept(self) -> tuple[int, ...]:
+        """The result's shape, with a size of one for each reduced axis."""
+        return tuple(1 if d in self.reduction.axes else n for d, n in enumerate(self.source.shape))
+
+    @property
     def source(self) -> Value:
         return self.operands["a"]
 
     @property
     def request(self) -> ReduceRequest:
-        request: ReduceRequest = self.node.detail.request
-        return request
+        return self.reduction.request
 
     @property
     def text(self) -> str:
-        axis = ", ".join(map(str, sorted(self.node.detail.axes)))
+        axis = ", ".join(map(str, sorted(self.reduction.axes)))
         texts = [x.text for x in self.operands.values()]
         return wording.call(self.request.rule.name, [*texts, f"axis={axis}"])
 
 
-def is_simple(node: Node, code: str) -> bool:
+def is_simple(node: Node) -> bool:
     """A reduction of floats, with no mask or keyword that matters."""
-    request, roles, _ = node.detail
-    return part_of(code) in FLOATS and node.code == code and roles == ("a",) and not request.initial
+    request, code = node.step.detail.request, node.step.form.code
+    operands = [x.step.form.code for x in node.operands]
+    return part_of(code) in FLOATS and operands == [code] and not request.initial
 
 
-def pass_key(node: Node, code: str, shape: Shape) -> Hashable:
+def pass_key(node: Node) -> Hashable:
     """Sums with equal keys can share a pass. It is None for any other reduction."""
-    sums = node.detail.request.rule in (rules.SUM, rules.MEAN) and is_simple(node, code)
-    return (part_of(code), shape, node.detail.axes) if sums else None
+    (request, _, axes, _), source = node.step.detail, node.operands[0].step.form
+    sums = request.rule in (rules.SUM, rules.MEAN) and is_simple(node)
+    return (part_of(source.code), source.shape, axes) if sums else None
 
 
 def described(operands: Mapping[str, Value]) -> dict[str, Description]:
@@ -71,26 +82,28 @@ def described(operands: Mapping[str, Value]) -> dict[str, Description]:
     }
 
 
-def reduced(schedule: Schedule, members: Mapping[int, Member], fp64: bool) -> dict[int, Value]:
-    found: dict[int, Value] = {}
+def reduced(schedule: Schedule, members: Mapping[Node, Member], fp64: bool) -> dict[Node, Value]:
+    found: dict[Node, Value] = {}
     for group in _of_one_operand(members):
         found |= zip(group, _as_stats(schedule, [members[k] for k in group], fp64), strict=True)
     for group in _sums({k: x for k, x in members.items() if k not in found}):
         found |= zip(group, _as_sums(schedule, [members[k] for k in group], fp64), strict=True)
-    for number, member in members.items():
-        if number not in found:
-            (read,) = _add_pass(schedule, member.request, member.operands, [member], fp64)
-            found[number] = _result(schedule, member, read)
-    return found
+    planes: dict[Hashable, list[Read]] = {}
+    for node, member in members.items():
+        if node not in found:
+            if (key := (member.request, node.operands)) not in planes:
+                planes[key] = _add_pass(schedule, member.request, member.operands, [member], fp64)
+            found[node] = _result(schedule, member, planes[key][member.reduction.plane])
+    return {node: views.without_ones(x, node.step.form.shape) for node, x in found.items()}
 
 
-def _of_one_operand(members: Mapping[int, Member]) -> Iterator[list[int]]:
-    groups: dict[Hashable, dict[str, int]] = defaultdict(dict)
-    for number, member in members.items():
+def _of_one_operand(members: Mapping[Node, Member]) -> Iterator[list[Node]]:
+    groups: dict[Hashable, dict[str, Node]] = defaultdict(dict)
+    for node, member in members.items():
         name, source = member.request.rule.name, member.source
-        if source.code in FLOATS and is_simple(member.node, source.code) and 0 not in source.shape:
+        if source.code in FLOATS and is_simple(member.node) and 0 not in source.shape:
             for fields in (fields for fields in SUMMARY_FIELDS if name in fields):
-                groups[fields, source.number, source.shape, member.node.detail.axes][name] = number
+                groups[fields, source.number, source.shape, member.reduction.axes][name] = node
     for group in groups.values():
         spreads = [k for name, k in group.items() if name.endswith(("var", "std"))]
         one_ddof = len({members[k].request.parameter for k in spreads}) < 2
@@ -98,22 +111,22 @@ def _of_one_operand(members: Mapping[int, Member]) -> Iterator[list[int]]:
             yield list(group.values())
 
 
-def _sums(members: Mapping[int, Member]) -> Iterator[list[int]]:
+def _sums(members: Mapping[Node, Member]) -> Iterator[list[Node]]:
     """A complex sum is two real ones."""
-    groups: dict[Hashable, list[list[int]]] = defaultdict(list)
-    for number, member in members.items():
-        if not (key := pass_key(member.node, member.source.code, member.source.shape)):
+    groups: dict[Hashable, list[list[Node]]] = defaultdict(list)
+    for node, member in members.items():
+        if not (key := pass_key(member.node)):
             continue
         own = {read.buffer for read in contents([member.source.number]).reads}
         for group in groups[key][-MOST_SUMS:]:
-            numbers = [members[k].source.number for k in (*group, number)]
+            numbers = [members[k].source.number for k in (*group, node)]
             shares = any(read.buffer in own for read in contents(numbers[:-1]).reads)
             few = sum(len(x.parts) for x in numbers) <= MOST_SUMS
             if shares and few and fits(contents(numbers)):
-                group.append(number)
+                group.append(node)
                 break
         else:
-            groups[key].append([number])
+            groups[key].append([node])
     for group in (group for same in groups.values() for group in same):
         if len(group) > 1 or members[group[0]].source.code in COMPLEX:
             yield group
@@ -128,14 +141,14 @@ def _add_pass(
 ) -> list[Read]:
     """Returns a read of each plane of its results."""
     typed, _, axes = request.checked(described(operands), None, fp64)
-    shape, kept = operands["a"].shape, members[0].node.shape
+    shape, kept = operands["a"].shape, members[0].kept
     codes, count = typed.planes or (typed.written,), math.prod(kept)
     *starts, size = plane_starts(typed, count) if typed.planes else (0, count * size_of(codes[0]))
     why = "it is the result of a reduction" if len(members) == 1 else "it holds reductions' results"
-    name = schedule.allocate(Buffer(size, kept, codes[0], why))
+    name = schedule.allocate(Temporary(size, kept, codes[0], why))
     order = memory_order(shape, contents(x.number for x in operands.values()).reads)
     text = ", ".join(member.text for member in members)
-    schedule.kernels.append(Kernel(shape, order, [], Pass(request, operands, axes, name, text)))
+    schedule.kernels.append(Loop(shape, order, [], Reducing(request, operands, axes, name, text)))
     return [
         Read(name, code, start, values.laid_out(kept, range(len(kept)), size_of(code)))
         for code, start in zip(codes, starts, strict=True)
@@ -143,13 +156,13 @@ def _add_pass(
 
 
 def _result(schedule: Schedule, member: Member, read: Read) -> Value:
-    node = member.node
-    if member.source.code in FLOATS and is_simple(node, member.source.code):
-        schedule.origins[read.buffer, read.offset] = Origin(read, member.source, node.detail)
-    value = values.stored_value(read, node.shape, read.buffer)
-    if read.code == node.code:
+    node, code = member.node, member.node.step.form.code
+    if member.source.code in FLOATS and is_simple(node):
+        schedule.origins[read.buffer, read.offset] = Origin(read, member.source, member.reduction)
+    value = values.stored_value(read, member.kept, read.buffer)
+    if read.code == code:
         return value
-    return value._replace(code=node.code, number=converted(value.number, node.code))
+    return value._replace(code=code, number=converted(value.number, code))
 
 
 def _as_stats(schedule: Schedule, members: Sequence[Member], fp64: bool) -> list[Value]:
@@ -194,14 +207,14 @@ def _as_sums(schedule: Schedule, members: Sequence[Member], fp64: bool) -> Itera
         for plane in _add_pass(schedule, request, operands, members, fp64)
         for k in range(2)
     ]
-    length = math.prod(first.source.shape[axis] for axis in first.node.detail.axes)
+    length = math.prod(first.source.shape[axis] for axis in first.reduction.axes)
     for position, member in enumerate(members):
         own = [reads.pop(0) for _ in member.source.number.parts]
-        sums = [values.stored_value(read, member.node.shape, "").number.re for read in own]
+        sums = [values.stored_value(read, member.kept, "").number.re for read in own]
         text = f"{own[0].buffer}[{position}]"
         if member.request.rule is rules.MEAN:
             sums = [total / values.fixed_scalar(length, code) for total in sums]
         if len(own) == 1:
-            summing = member.node.detail._replace(request=member.request._replace(rule=rules.SUM))
+            summing = member.reduction._replace(request=member.request._replace(rule=rules.SUM))
             schedule.origins[own[0].buffer, own[0].offset] = Origin(own[0], member.source, summing)
-        yield Value(member.node.shape, member.node.code, Number(*sums), text)
+        yield Value(member.kept, member.source.code, Number(*sums), text)

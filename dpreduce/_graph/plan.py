@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dpreduce._core.dtypes import name_of
+from dpreduce._core.pickling import result_type
 from dpreduce._core.plan import Plan
 
 
+@result_type
 class Stored(NamedTuple):
     """An array that a kernel writes."""
 
@@ -20,12 +22,14 @@ class Stored(NamedTuple):
     is_result: bool  # it leaves the kernels, for the caller or for the array library
 
 
+@result_type
 class FusedStep(NamedTuple):
     text: str
     plan: Plan | None = None  # None for a call of the array library
     stored: tuple[Stored, ...] = ()
 
 
+@result_type
 @dataclass(frozen=True)
 class FusedPlan:
     """The steps of a fused function, in order. Printing it gives a summary."""

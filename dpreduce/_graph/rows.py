@@ -4,7 +4,7 @@ import math
 
 from dpreduce._core.devices import Device
 from dpreduce._graph import values
-from dpreduce._graph.kernels import Kernel, Origin, Schedule, fits
+from dpreduce._graph.kernels import Loop, Origin, Schedule, fits
 from dpreduce._graph.values import Read, contents, fixed_scalar
 from dpreduce._graph.wording import bare
 from dpreduce._kernels import expression as ex
@@ -43,7 +43,7 @@ def add_phases(schedule: Schedule, device: Device) -> None:
 
 
 class _Rows:
-    def __init__(self, schedule: Schedule, kernel: Kernel) -> None:
+    def __init__(self, schedule: Schedule, kernel: Loop) -> None:
         self.origins, self.shape, self.axis = schedule.origins, kernel.shape, kernel.order[-1]
         self.one_per_row = tuple(1 if d == self.axis else n for d, n in enumerate(self.shape))
         self.phases: dict[Phase, int] = {}
@@ -77,7 +77,7 @@ class _Rows:
 
     def _reduced(self, origin: Origin) -> Number | None:
         assert origin.reduction
-        request, _, axes = origin.reduction
+        request, _, axes, _ = origin.reduction
         name, length = request.rule.name, self.shape[self.axis]
         along_rows = {d for d in axes if origin.source.shape[d] != 1} == {self.axis}
         if origin.source.shape != self.shape or not along_rows or name not in _REDUCTIONS:

@@ -2,20 +2,34 @@
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 
 from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._core.layout import Description
-from dpreduce._graph import graph, operations, passes, values
-from dpreduce._graph.casts import computed_as
-from dpreduce._graph.graph import Graph, Node, Shape
-from dpreduce._graph.kernels import Schedule, fits
-from dpreduce._graph.values import Read, Value, contents
-from dpreduce._graph.wording import call, formula
+from dpreduce._graph import operations, passes, values, views
+from dpreduce._graph.casts import computed_as, converted
+from dpreduce._graph.kernels import MOST_COST, Loop, Schedule, fits, memory_order
+from dpreduce._graph.node import (
+    INPUT,
+    JOIN,
+    NUMBER,
+    POSITION,
+    REDUCE,
+    ROLL,
+    SCAN,
+    VIEW,
+    Graph,
+    Node,
+    Shape,
+    in_order,
+    outermost_first,
+)
+from dpreduce._graph.values import POSITIONS, Read, Value, contents
+from dpreduce._graph.wording import formula, running
 from dpreduce._kernels import expression as ex
-from dpreduce._kernels.expression import Number
-from dpreduce._kernels.structs import FRAME_BUFFERS, MOST_ARRAYS
+from dpreduce._kernels.expression import BOOL, Number
+from dpreduce._kernels.structs import FRAME_BUFFERS
 
 # In steps such as an addition, for one element.
 READ_COST = 16  # from memory
@@ -23,138 +37,275 @@ STORE_COST = 48  # with a read of what was stored
 CHEAP = 3  # no more than finding a stored value
 LEAST_BROADCAST = 4
 MOST_USES = 64  # that are told apart
+# A value with so many uses, and a chain of so many operations behind it, will be stored.
+MANY_USES, LONG_CHAIN = 5, 4
+# A loop's chain is cut at this cost, while its variables still fit one kernel together.
+CHAIN_COST = MOST_COST * 2 // 3
 TOO_LARGE = "one kernel cannot hold the whole expression"
+OVERWRITTEN = "a write would change what it is made of"
 
 
 class Scheduler:
-    def __init__(self, traced: Graph, inputs: Mapping[str, Description], fp64: bool) -> None:
-        self.nodes, self.inputs, self.fp64 = traced.nodes, inputs, fp64
-        self.schedule, self.known = Schedule(), dict[int, Value]()
-        self.depths: list[int] = []  # the reductions before each node, and itself
+    def __init__(self, graph: Graph, inputs: Mapping[str, Description], fp64: bool) -> None:
+        self.graph, self.inputs, self.fp64 = graph, inputs, fp64
+        roots = [*graph.results, *(value for value, _ in graph.stores)]
+        self.nodes, self.may_be_results = in_order(roots), {*graph.results, *graph.held}
+        self.schedule, self.known = Schedule(), dict[Node, Value]()
+        self.depths: dict[Node, int] = {}  # the reductions before each node, and itself
+        self.heights: dict[Node, int] = {}  # the longest chain of operations that ends in each
+        self.unserved = Counter(x for node in self.nodes for x in node.operands)  # its consumers
         for node in self.nodes:
-            before = max((self.depths[k] for k in node.operands), default=0)
-            self.depths.append(before + (node.operation == graph.REDUCE))
-        self.evaluations = self._evaluations(traced.results)
-        self.taken: set[str] = set()
+            self.heights[node] = max((1 + self.heights[x] for x in node.operands), default=0)
+            before = max((self.depths[x] for x in node.operands), default=0)
+            self.depths[node] = before + (node.step.operation == REDUCE)
+        self.evaluations = self._evaluations(roots)
+        self.taken: set[str] = set()  # the buffers that are results
+        self.stored: dict[Node, Value] = {}  # the reads of those
         self._run()
-        self.results = [self._result(number) for number in traced.results]
+        self.kept = [k for k, node in enumerate(graph.held) if self._is_worth_keeping(node)]
+        self.results = list(
+            map(self._result, (*graph.results, *(graph.held[k] for k in self.kept)))
+        )
+        for value, target in graph.stores:
+            self._add_write(value, target)
 
     def _run(self) -> None:
         """Reductions of one depth do not depend on each other, and may share a pass."""
 
-        def turn(number: int) -> tuple[int, bool]:
-            return self.depths[number], self.nodes[number].operation != graph.REDUCE
+        def turn(node: Node) -> tuple[int, bool]:
+            return self.depths[node], node.step.operation != REDUCE
 
-        for (_, others), group in itertools.groupby(sorted(range(len(self.nodes)), key=turn), turn):
+        # By height, a loop's variables advance together, turn by turn.
+        # A view or a roll may have its operand stored, so it comes before the operand's other uses.
+        nodes = sorted(
+            self.nodes,
+            key=lambda x: (turn(x), self.heights[x], x.step.operation not in (VIEW, ROLL)),
+        )
+        for (_, others), group in itertools.groupby(nodes, turn):
             if others:
-                for number in group:
-                    self.known[number] = self._value(self.nodes[number])
-                    self._store_if_used_often(number)
+                self._read_back_results()
+                for node in group:
+                    self.known[node] = self._value(node)
+                    self.unserved.subtract(node.operands)
+                    self._store_if_used_often(node)
+                    self._cut_if_long(node)
                 continue
-            members = {number: self._member(self.nodes[number]) for number in group}
+            members = {x: passes.Member(x, self._by_role(x, x.step.detail.roles)) for x in group}
+            self.unserved.subtract(x for node in members for x in node.operands)
             self.known |= passes.reduced(self.schedule, members, self.fp64)
 
-    def _evaluations(self, results: tuple[int, ...]) -> dict[int, float]:
-        """How often the kernels would compute each element of a node, if nothing were stored. It is
-        left out unless the node is the last one that is computed so often."""
-        uses: dict[int, dict[Hashable, int]] = defaultdict(dict)
-        for number in results:
-            shape = self.nodes[number].shape
-            uses[number][shape, self.depths[number]] = math.prod(shape)
-        found, by_one_consumer = {}, defaultdict[int, int](int)
-        for number, node in reversed(list(enumerate(self.nodes))):
-            own, size = uses.pop(number, {}), math.prod(node.shape)
-            if size and (len(own) > by_one_consumer[number] or len(own) >= MOST_USES):
-                found[number] = sum(own.values()) / size
-            if node.operation == graph.REDUCE:
-                source = self.nodes[node.operands[0]]
-                key = passes.pass_key(node, source.code, source.shape) or number
-                own = {(key, self.depths[number]): math.prod(source.shape)}
-            elif node.operation == graph.SCAN:
-                own = {(graph.SCAN, number): size}
-            elif node.operation in graph.VIEWS:
-                own = {hash((number, key)): count for key, count in own.items()}
-            for k in node.operands:
-                most = math.prod(self.nodes[k].shape)
-                by_one_consumer[k] = max(by_one_consumer[k], len(own))
+    def _still_needed(self) -> list[Node]:
+        return [node for node in self.known if self.unserved[node]]
+
+    def _read_back_results(self) -> None:
+        """A result that the pass before can have stored is cheaper to read than to make again."""
+        for node in (x for x in self._still_needed() if x in self.may_be_results):
+            is_stored = node in self.graph.results or self._is_worth_keeping(node)
+            if is_stored and self._extra_cost(self.known[node]) > READ_COST:
+                self._store(node, "it is a result")
+
+    def _cut_if_long(self, node: Node) -> None:
+        """Stores all of a loop's variables at once, so that no turn is computed twice."""
+        if self.unserved[node] > 1 and contents([self.known[node].number]).cost > CHAIN_COST:
+            for x in self._still_needed():
+                if contents([self.known[x].number]).cost > CHAIN_COST // 2:
+                    self._store(x, TOO_LARGE)
+
+    def _evaluations(self, roots: Sequence[Node]) -> dict[Node, float]:
+        """How often the kernels would compute each element of a node, if nothing were stored. A
+        node is left out unless it is the last one that is computed so often."""
+        uses: dict[Node, dict[Hashable, int]] = defaultdict(dict)
+        for node in roots:
+            uses[node][node.step.form.shape, self.depths[node]] = node.step.form.size
+        found, by_one_consumer = dict[Node, float](), defaultdict[Node, int](int)
+        for node in reversed(self.nodes):
+            own, size, operation = uses.pop(node, {}), node.step.form.size, node.step.operation
+            if size and (len(own) > by_one_consumer[node] or len(own) >= MOST_USES):
+                found[node] = sum(own.values()) / size
+                if found[node] >= MANY_USES and self.heights[node] >= LONG_CHAIN:
+                    own = {node: size}
+            if operation == REDUCE:
+                key = passes.pass_key(node) or (node.step.detail.request, node.operands)
+                own = {(key, self.depths[node]): node.operands[0].step.form.size}
+            elif operation in (SCAN, JOIN):
+                own = {node: size}
+            elif operation in (VIEW, ROLL):
+                own = {hash((node, key)): count for key, count in own.items()}
+            for x in node.operands:
+                by_one_consumer[x] = max(by_one_consumer[x], len(own))
                 for key, count in itertools.islice(own.items(), MOST_USES):
-                    uses[k][key] = min(count, most)
+                    uses[x][key] = min(count, x.step.form.size)
         return found
 
-    def _store(self, number: int, why: str, order: tuple[int, ...] | None = None) -> Value:
-        self.known[number] = self.schedule.store(self.known[number], why, order)
-        return self.known[number]
+    def _store(self, node: Node, why: str, order: Shape | None = None) -> Value:
+        if order is None and node in self.may_be_results:
+            order = outermost_first(node.step.form.strides)
+        self.known[node] = self.schedule.store(self.known[node], why, order)
+        return self.known[node]
 
-    def _store_if_used_often(self, number: int) -> None:
-        value, times = self.known[number], self.evaluations.get(number, 1)
-        if times <= 1:
-            return
+    def _extra_cost(self, value: Value) -> int:
+        """What computing an element costs beyond reading a stored one."""
         reads, _, cost = contents([value.number])
         size = math.prod(value.shape)
-        from_memory = {read.buffer for read in reads if read.elements(value.shape) == size}
-        if (cost + READ_COST * (len(from_memory) - 1)) * (times - 1) > STORE_COST and cost:
-            self._store(number, f"it is costly, and used {math.ceil(times)} times")
+        whole = {x.buffer for x in reads if x.elements(value.shape) == size} - {POSITIONS}
+        # Slices of one array mostly meet in the cache, as those of a stencil do.
+        from_memory = {self.graph.arrays.get(name, name) for name in whole}
+        return cost and cost + READ_COST * (len(from_memory) - 1)
 
-    def _spread(self, number: int, shape: Shape) -> Value:
-        value = self.known[number]
-        times = math.prod(shape) // max(math.prod(value.shape), 1)
-        if times >= LEAST_BROADCAST and contents([value.number]).cost > CHEAP:
-            value = self._store(
-                number, f"it is costly, and {times:,} times smaller than its broadcast"
-            )
-        return values.broadcast(value, shape)
+    def _store_if_used_often(self, node: Node) -> None:
+        times = self.evaluations.get(node, 1)
+        if times > 1 and self._extra_cost(self.known[node]) * (times - 1) > STORE_COST:
+            self._store(node, f"it is costly, and used {math.ceil(times)} times")
 
-    def _operands(self, node: Node, shape: Shape) -> list[Value]:
-        """With room in one kernel for the operation itself."""
+    def _is_worth_keeping(self, node: Node) -> bool:
+        """Whether to store a value that later work may use again."""
+        value, size = self.known[node], node.step.form.size
+        is_sliced = any(
+            x.step.operation == VIEW and x.operands[0] is node and x.step.form.size < size
+            for x in self.nodes
+        )
+        # A loop over the slices of a stored array needs one plan, as addresses are not in its key.
+        if is_sliced or (value.plain_read and value.plain_read.buffer in self.schedule.buffers):
+            return True
+        reads = contents([value.number]).reads
+        is_broadcast = all(x.elements(value.shape) < size for x in reads)
+        took_a_kernel = any(x.buffer in self.schedule.buffers for x in reads)
+        return not is_broadcast and (took_a_kernel or self._extra_cost(value) > READ_COST)
+
+    def _store_if_spread(self, node: Node, size: int) -> Value:
+        times = size // max(node.step.form.size, 1)
+        if times >= LEAST_BROADCAST and contents([self.known[node].number]).cost > CHEAP:
+            self._store(node, f"it is costly, and {times:,} times smaller than its broadcast")
+        return self.known[node]
+
+    def _operands(self, node: Node, shape: Shape, spare_arrays: int = 2) -> list[Value]:
+        """The operands in this shape, with room in one kernel for the operation itself."""
         while True:
-            found = [self._spread(number, shape) for number in node.operands]
-            if fits(contents(x.number for x in found), stores=2):
+            found = [self._store_if_spread(x, math.prod(shape)) for x in node.operands]
+            found = [values.broadcast(x, shape) for x in found]
+            if fits(contents(x.number for x in found), spare_arrays):
                 return found
-            sizes = {k: contents([self.known[k].number]) for k in node.operands}
-            self._store(max(sizes, key=lambda k: sizes[k].cost + len(sizes[k].reads)), TOO_LARGE)
+            sizes = {x: contents([self.known[x].number]) for x in node.operands}
+            self._store(max(sizes, key=lambda x: sizes[x].cost + sizes[x].arrays), TOO_LARGE)
 
-    def _member(self, node: Node) -> passes.Member:
-        operands = self._operands(node, self.nodes[node.operands[0]].shape)
-        return passes.Member(node, dict(zip(node.detail.roles, operands, strict=True)))
+    def _by_role(self, node: Node, roles: Sequence[str]) -> dict[str, Value]:
+        spare_arrays = FRAME_BUFFERS if node.step.operation == SCAN else 2
+        found = self._operands(node, node.operands[0].step.form.shape, spare_arrays)
+        return dict(zip(roles, found, strict=True))
 
     def _value(self, node: Node) -> Value:
-        operation, code, shape, numbers, detail = node
-        if operation == graph.INPUT:
-            read = Read(detail, code, 0, self.inputs[detail].strides)
-            return values.stored_value(read, shape, detail)
-        if operation == graph.NUMBER:
-            parts = (ex.scalar(detail + k, computed_as(code)) for k in range(1 + (code in COMPLEX)))
-            return Value(shape, code, Number(*parts), f"${detail}$")
-        if operation == graph.BROADCAST:
-            return self._spread(numbers[0], shape)
-        if operation in graph.VIEWS:
-            if view := values.viewed(self.known[numbers[0]], operation, shape, detail):
-                return view
-            in_c_order = tuple(range(len(self.nodes[numbers[0]].shape)))
-            self._store(numbers[0], "no strides give its new shape", in_c_order)
-            return self._value(node)
-        operands = self._operands(node, shape)
-        if operation == graph.SCAN:
-            if len(contents([operands[0].number]).reads) + FRAME_BUFFERS >= MOST_ARRAYS:
-                operands = [self._store(numbers[0], TOO_LARGE)]
-            function, arguments = detail.text
-            text = call(function, [operands[0].text, arguments])
-            return self.schedule.add_scan(detail, operands[0], code, text)
-        number = operations.applied(
-            operation, operands[-1].code, code, [x.number for x in operands], detail
-        )
-        return Value(shape, code, number, formula(node, [x.text for x in operands]))
+        operation, form, detail = node.step.operation, node.step.form, node.step.detail
+        code, shape = form.code, form.shape
+        if operation == INPUT:
+            read = Read(node.data, code, 0, self.inputs[node.data].strides)
+            return values.stored_value(read, shape, node.data)
+        if operation == NUMBER:
+            parts = range(1 + (code in COMPLEX))
+            words = (ex.scalar(node.data + k, computed_as(code)) for k in parts)
+            return Value(shape, code, Number(*words), f"${node.data}$")
+        if operation == POSITION and not shape:
+            return Value(shape, code, Number(ex.constant(detail[0], code)), str(detail[0]))
+        if operation == POSITION:
+            wide = values.stored_value(Read(POSITIONS, "i8", *detail), shape, "position")
+            return wide._replace(code=code, number=converted(wide.number, code))
+        if operation in (VIEW, ROLL):
+            return self._moved(node)
+        if operation == JOIN:
+            return self._joined(node)
+        if operation == SCAN:
+            request, roles = detail
+            by_role = self._by_role(node, roles)
+            return self.schedule.add_scan(
+                request, by_role, code, running(request, by_role["a"].text)
+            )
+        return self._elementwise(node)
 
-    def _result(self, number: int) -> Read:
-        """A buffer that holds just this value becomes the result itself."""
-        value, buffers = self.known[number], self.schedule.buffers
-        read, size = value.plain_read, size_of(value.code)
-        if read and read.buffer in buffers and read.buffer not in self.taken and not read.offset:
-            order = sorted(range(len(value.shape)), key=read.strides.__getitem__, reverse=True)
-            fills = buffers[read.buffer].size == math.prod(value.shape) * size
-            if fills and read.strides == values.laid_out(value.shape, order, size):
-                self.taken.add(read.buffer)
-                return read
-        read = self.schedule.store(value, "it is a result").plain_read
-        assert read
-        return read
+    def _elementwise(self, node: Node) -> Value:
+        step, form = node.step, node.step.form
+        operands = self._operands(node, form.shape)
+        if step.operation == operations.CAST and operands[0].code == form.code:
+            return operands[0]
+        given, argument = step.detail or (operands[0].code, None)
+        codes = [BOOL if step.operation == operations.WHERE else given, *[given] * len(operands)]
+        numbers = [
+            x.number if x.code == code else converted(x.number, code)
+            for x, code in zip(operands, codes, strict=False)
+        ]
+        number = operations.applied(step.operation, given, form.code, numbers, argument)
+        return Value(form.shape, form.code, number, formula(step, [x.text for x in operands]))
+
+    def _moved(self, node: Node) -> Value:
+        (source,), form, detail = node.operands, node.step.form, node.step.detail
+        value = self._store_if_spread(source, form.size)
+        if node.step.operation == VIEW:
+            found, order = (
+                views.viewed(value, detail[0], detail[1], form),
+                outermost_first(detail[0]),
+            )
+            why = "no strides give its new shape"
+        else:
+            found, order = views.rolled(value, *detail), None
+            why = "it is rolled along an axis on which it depends by position"
+        if found and fits(contents([found.number]), 2):
+            return found
+        self._store(source, TOO_LARGE if found else why, order)
+        return self._moved(node)
+
+    def _joined(self, node: Node) -> Value:
+        """Each part is stored straight into its place."""
+        form, axis = node.step.form, node.step.detail
+        order, why = outermost_first(form.strides), "it is joined from parts"
+        whole, offset = self.schedule.new_array(form.shape, form.code, order, why), 0
+        for part in (self.known[x] for x in node.operands):
+            target = values.stored_value(whole._replace(offset=offset), part.shape, "").plain_read
+            assert target
+            offset += part.shape[axis] * whole.strides[axis]
+            own_order = tuple(d for d in order if part.shape[d] != 1)
+            self.schedule.kernels.append(Loop(part.shape, own_order, [(target, part)]))
+        return values.stored_value(whole, form.shape, whole.buffer)
+
+    def _result(self, node: Node) -> str:
+        """A buffer that holds just this value, in the right order, becomes the result itself."""
+        value, form, buffers = self.known[node], node.step.form, self.schedule.buffers
+        read, order = value.plain_read, outermost_first(form.strides)
+        if (
+            not read
+            or read
+            != Read(
+                read.buffer, form.code, 0, values.laid_out(form.shape, order, size_of(form.code))
+            )
+            or read.buffer not in buffers.keys() - self.taken
+            or buffers[read.buffer].size != form.nbytes
+        ):
+            read = self.schedule.store(value, "it is a result", order).plain_read
+            assert read
+        self.taken.add(read.buffer)
+        self.stored[node] = values.stored_value(read, form.shape, read.buffer)
+        return read.buffer
+
+    def _add_write(self, node: Node, target: Node) -> None:
+        """A kernel may read the very element that it writes. What else of the value could be
+        overwritten is copied first: the reads if they are small, or else the whole value."""
+        shape, size = target.step.form.shape, target.step.form.size
+        own = self._value(target).plain_read
+        assert own
+        value = values.broadcast(self._store_if_spread(node, size), shape)
+        written = [own.buffer, *(x.written()[0] for x in self.schedule.writes)]
+        endangered = [
+            read
+            for read in contents([value.number]).reads
+            if read != own and any((x, read.buffer) in self.graph.overlaps for x in written)
+        ]
+        write = Loop(shape, memory_order(shape, [own]), [(own, value)], in_place=True)
+        if all(x.is_strided for x in endangered) and (
+            LEAST_BROADCAST * sum(x.elements(shape) for x in endangered) <= size
+        ):
+            write.replace_reads({x: self._copy(x, shape) for x in endangered})
+        else:
+            copy = self.stored.get(node) or self.schedule.store(self.known[node], OVERWRITTEN)
+            write.stores = [(own, values.broadcast(copy, shape))]
+        self.schedule.writes.append(write)
+
+    def _copy(self, read: Read, shape: Shape) -> Number:
+        own = tuple(n if stride else 1 for n, stride in zip(shape, read.strides, strict=True))
+        return self.schedule.store(values.stored_value(read, own, read.buffer), OVERWRITTEN).number

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._core.layout import broadcast_strides
-from dpreduce._graph import graph
 from dpreduce._graph.casts import computed_as
-from dpreduce._graph.graph import Shape
+from dpreduce._graph.node import Shape
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import Expression, Number
 
 READ = "read"
+POSITIONS = "positions"  # a buffer that is never loaded, since each element is its own offset
 # In steps such as an addition. The others cost one.
 _COSTS = {"divide": 4, "remainder": 4, "rarely": 4}
 _FREE = ("reinterpret", "on_nvidia", "hopefully")
@@ -25,6 +25,13 @@ class Read(NamedTuple):
     code: str
     offset: int
     strides: tuple[int, ...]
+    # Where one of these positions is not negative, the element lies so many bytes further on.
+    seams: tuple[tuple["Read", int], ...] = ()
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether an array could be a view of these elements."""
+        return self.buffer != POSITIONS and not self.seams
 
     def elements(self, shape: Shape) -> int:
         """Without those that a broadcast repeats."""
@@ -39,18 +46,27 @@ class Value(NamedTuple):
 
     @property
     def plain_read(self) -> Read | None:
-        """If that is all it is."""
+        """The read, if the value is no more than a view of a stored array."""
         leaf = self.number.re
         if leaf.operation != READ or self.number != read_as_number(leaf.detail[0]):
             return None
         read: Read = leaf.detail[0]
-        return read if read.code == self.code else None
+        return read if read.code == self.code and read.is_strided else None
 
 
 class Contents(NamedTuple):
     reads: list[Read]
     scalars: list[Expression]
     cost: int
+
+    @property
+    def seam_positions(self) -> list[Read]:
+        return list(dict.fromkeys(x for read in self.reads for x, _ in read.seams))
+
+    @property
+    def arrays(self) -> int:
+        """How many a kernel needs for these reads."""
+        return len(self.reads) + len({x.strides for x in self.seam_positions})
 
 
 def read_as_number(read: Read) -> Number:
@@ -99,56 +115,24 @@ def extent(read: Read, shape: Shape) -> int:
     return read.elements(shape) * size_of(read.code)
 
 
-def viewed(value: Value, view: str, shape: Shape, detail: Any = None) -> Value | None:
-    """None for a reshape that would need a copy."""
-    if view in (graph.BROADCAST, graph.RESHAPE) and shape == value.shape:
-        return value
-    moved = {}
-    for read in contents([value.number]).reads:
-        offset, strides = _moved(read, value.shape, view, shape, detail)
-        if strides is None:
-            return None
-        moved[read] = stored_value(read._replace(offset=offset, strides=strides), shape, "").number
-    return value._replace(shape=shape, number=with_reads(value.number, moved.get))
-
-
 def broadcast(value: Value, shape: Shape) -> Value:
-    return viewed(value, graph.BROADCAST, shape) or value
+    if shape == value.shape:
+        return value
+    return moved(
+        value, shape, lambda x: (x.offset, broadcast_strides(value.shape, x.strides, len(shape)))
+    )
 
 
-def _moved(
-    read: Read, old: Shape, view: str, shape: Shape, detail: Any
-) -> tuple[int, tuple[int, ...] | None]:
-    _, _, offset, strides = read
-    if 0 in shape:
-        return 0, (0,) * len(shape)
-    if view == graph.BROADCAST:
-        return offset, broadcast_strides(old, strides, len(shape))
-    if view == graph.TRANSPOSE:
-        return offset, tuple(strides[axis] for axis in detail)
-    if view == graph.DIAGONAL:
-        return offset, (*strides[:-2], strides[-2] + strides[-1])
-    if view == graph.RESHAPE:
-        return offset, _reshaped(old, strides, shape)
-    remaining, kept = iter(strides), []
-    for entry in detail:
-        stride = 0 if entry is None else next(remaining)
-        offset += stride * (entry.start if isinstance(entry, range) else entry or 0)
-        if not isinstance(entry, int):
-            kept.append(entry.step * stride if entry else 0)
-    return offset, tuple(kept)
+def moved(value: Value, shape: Shape, place: Callable[[Read], tuple[int, Shape]]) -> Value:
+    """The value with another shape. `place` gives the new offset and strides of each read."""
 
+    def new(read: Read) -> Read:
+        offset, strides = (0, (0,) * len(shape)) if 0 in shape else place(read)
+        seams = tuple((new(positions), jump) for positions, jump in read.seams if 0 not in shape)
+        return Read(
+            read.buffer, read.code, offset, broadcast_strides(shape, strides, len(shape)), seams
+        )
 
-def _reshaped(old: Shape, strides: Sequence[int], shape: Shape) -> tuple[int, ...] | None:
-    """Each new axis has to lie within one stretch of old ones that merge."""
-    dims = [dim for dim in zip(old, strides, strict=True) if dim[0] > 1]
-    found, left, step = [], 1, 0
-    for size in reversed(shape):
-        while left % size:
-            more, stride = dims.pop()
-            if left > 1 and stride != left * step:
-                return None
-            left, step = left * more, step if left > 1 else stride
-        found.append(step)
-        left, step = left // size, step * size
-    return tuple(reversed(found))
+    return value._replace(
+        shape=shape, number=with_reads(value.number, lambda x: read_as_number(new(x)))
+    )

@@ -1,4 +1,15 @@
-"""Which kernels each target has. The build makes its sources from this."""
+"""Which kernels each target has. The build makes its sources from this.
+
+  spirv      Intel GPUs, and SYCL CPU devices when a call asks for work-groups
+  xe         Intel GPUs from Xe-HPC on: its own products, and the cooperative bitcode of spirv
+  ptx        NVIDIA GPUs
+  simd       SYCL CPU devices
+  the host   baseline and avx2 have every operator and compute type, and avx512 the common ones
+
+Strategy, finish and the result's width are run-time parameters, which keeps the kernels few. Only
+the cooperative strategy has its own, always linked, as it needs more local memory. A mean is a sum,
+and a standard deviation a variance, with a Scaling that divides or takes the root.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

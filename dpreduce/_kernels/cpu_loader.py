@@ -1,13 +1,13 @@
 """Generates a CPU's loader: LoadRows in loader.hpp."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._kernels.evaluate import Evaluation, stored_code
-from dpreduce._kernels.expression import in_order
+from dpreduce._kernels.expression import in_order, scalar
 from dpreduce._kernels.inputs import Inputs
-from dpreduce._kernels.ir import Module, type_of
+from dpreduce._kernels.ir import Module, literal, type_of
 from dpreduce._kernels.loader import BROADCAST, DENSE, REPEATED, REVERSED, SPIRV_LANES, Loader
 from dpreduce._kernels.structs import PLANE_PITCH
 
@@ -16,6 +16,8 @@ NAME = "dpreduce_load_rows"
 # emits a call of this function, which is then renamed.
 PREFETCH_STAND_IN, PREFETCH = "llvm_prefetch_p1", "llvm.prefetch.p1"
 _NUMBERS = ("parameter", "scalar")
+# For each array, the bytes from a vector's first position to each lane's.
+Places = Mapping[int, Sequence[str]]
 
 
 def write_loader(module: Module, loader: Loader, target: str) -> None:
@@ -30,6 +32,8 @@ def write_loader(module: Module, loader: Loader, target: str) -> None:
 
 
 class _Rows:
+    """Writes the loader's body. The address of an array of positions is its element's value."""
+
     def __init__(self, module: Module, loader: Loader, inputs: Inputs) -> None:
         self.module, self.loader, self.inputs = module, loader, inputs
         self.generic, self.memory, *_ = module.dialect
@@ -40,6 +44,7 @@ class _Rows:
         self.strides = [inputs.line_stride(k) for k in range(len(loader.arrays))]
         computed = in_order(itertools.chain(loader.parts, *loader.stores))
         self.numbers = {x: inputs.number(x) for x in computed if x.operation in _NUMBERS}
+        self.targets = range(loader.reads, len(loader.arrays))
 
     def write(self) -> None:
         module, loader, inputs = self.module, self.loader, self.inputs
@@ -51,19 +56,22 @@ class _Rows:
                 indices, offsets = inputs.seek(sample)
                 later = inputs.seek(module.index("add", sample, inputs.samples_in("%ahead")))[1]
                 ahead = [module.index("sub", *pair) for pair in zip(later, offsets, strict=True)]
+                addresses = self._displaced(self.starts, offsets)
                 left = module.index("sub", "%count", done.index)
                 out = module.plus_product(first_out, done.index, loader.unit)
                 if loader.rank == 1:
-                    self._line(offsets, ahead, left, out)
+                    self._line(addresses, ahead, left, out)
                     done.step = left
                 else:
                     rows_left = module.index("sub", "%rows", row.index)
-                    done.step, row.step = self._lines(indices, offsets, ahead, left, rows_left, out)
+                    done.step, row.step = self._lines(
+                        indices, addresses, ahead, left, rows_left, out
+                    )
 
     def _lines(
         self,
         indices: list[str],
-        offsets: list[str],
+        addresses: list[str],
         ahead: list[str],
         left: str,
         rows: str,
@@ -73,16 +81,18 @@ class _Rows:
         each of several rows. Returns the samples of a row that are done, and the rows."""
         module, loader = self.module, self.loader
         size, height = (self.inputs.word(loader.size(dim)) for dim in (0, 1))
-        pitches = [self.inputs.word(loader.stride(1, k)) for k in range(len(offsets))]
+        pitches = [self.inputs.word(loader.stride(1, k)) for k in range(len(addresses))]
         length = module.lesser(left, module.index("sub", size, indices[0]))
         below = module.index("sub", height, indices[1])
         following = module.lesser(module.index("udiv", left, size), below)
         lines = module.choose(module.index("icmp eq", length, size), following, 1)
+        if loader.short_lines and loader.seams:
+            lines = self._lines_before_seam(addresses, pitches, size, lines)
         out_pitch, taken = module.index("mul", length, loader.unit), "0"
         total = module.index("mul", lines, length)
         rows_done = "1"
         if loader.short_lines:
-            taken = self._several_lines(offsets, pitches, ahead, size, total, out)
+            taken = self._several_lines(addresses, pitches, ahead, size, total, out)
         else:
             next_line = module.index("icmp eq", self.inputs.samples_in("%down"), size)
             stacked = module.let(f"and i1 {next_line}, {module.index('icmp eq', length, '%count')}")
@@ -92,13 +102,13 @@ class _Rows:
         rest = module.index("sub", lines, taken)
         with module.when(module.index("icmp sgt", rest, 0)), module.loop(rest) as line:
             number = module.index("add", taken, line.index)
-            starts = self._moved(offsets, number, pitches)
+            starts = self._moved(addresses, number, pitches)
             self._line(starts, ahead, length, module.plus_product(out, number, out_pitch))
         return total, rows_done
 
     def _several_lines(
         self,
-        offsets: list[str],
+        addresses: list[str],
         pitches: list[str],
         ahead: list[str],
         size: str,
@@ -112,91 +122,224 @@ class _Rows:
         fits = module.index("icmp sge", last, 0)
         count = module.choose(fits, module.index("add", module.index("udiv", last, step), 1), 0)
         with module.when(fits):
-            places, line, index = [], "0", "0"
-            for _ in range(lanes):
-                places.append(
-                    self._moved(
-                        self._moved(["0"] * len(arrays), line, pitches), index, self.strides
-                    )
-                )
-                index = module.index("add", index, 1)
-                wraps = module.index("icmp eq", index, size)
-                line, index = (
-                    module.choose(wraps, module.index("add", line, 1), line),
-                    module.choose(wraps, 0, index),
-                )
+            places = self._places_in_lines(addresses, pitches, size)
+            positions = filter(self.inputs.holds_positions, range(len(arrays)))
+            distances = {k: module.vector(places[k], "i8", lanes) for k in positions}
 
-            def read(k: int, offset: str) -> list[str]:
-                at = module.moved(self.memory, self.starts[k], offset)
-                if arrays[k].step == DENSE:
-                    return self._vectors(k, at, ahead[k])
-                return self._gathered(k, at, [place[k] for place in places])
+            def read(k: int, at: str) -> list[str]:
+                if k in distances:
+                    return [at, distances[k]]
+                if arrays[k].step != DENSE:
+                    return self._gathered(k, at, places[k])
+                if self.loader.seams_of(k):
+                    at = module.moved(self.memory, at, places[k][0])
+                return self._vectors(k, at, ahead[k])
+
+            def starts_of(vector: str) -> list[str]:
+                return self._moved(addresses, module.index("mul", vector, lines), pitches)
+
+            def evaluate(vector: str) -> list[str]:
+                starts = starts_of(vector)
+                stored = [repeated.get(k) or read(k, starts[k]) for k in reads]
+                return self._evaluate(stored, out, module.index("mul", vector, step), lanes)
+
+            def store(vector: str, values: list[str]) -> None:
+                self._store(values, starts_of(vector), places)
 
             reads = range(self.loader.reads)
-            repeated = {k: read(k, offsets[k]) for k in reads if arrays[k].step == REPEATED}
-            with module.loop(count) as vector:
-                starts = self._moved(offsets, module.index("mul", vector.index, lines), pitches)
-                stored = [repeated.get(k) or read(k, starts[k]) for k in reads]
-                self._put(stored, starts, out, module.index("mul", vector.index, step), lanes)
+            repeated = {k: read(k, addresses[k]) for k in reads if arrays[k].step == REPEATED}
+            if pending := self._each_vector(count, 1, evaluate, store):
+                # The last vector ends in a line that is yet to be read, and leaves that as it is.
+                starts = starts_of(module.index("sub", count, 1))
+                old = [part for k in self.targets for part in read(k, starts[k])]
+                limit = module.splat(module.let(f"trunc i64 {step} to i32"), "i4", lanes)
+                numbers = f"{type_of('i4', lanes)} {literal('i4', range(lanes))}"
+                own = f"{type_of('b1', lanes)} {module.let(f'icmp slt {numbers}, {limit}')}"
+                choices = zip(self._stored_types(), pending, old, strict=True)
+                merged = [module.let(f"select {own}, {t} {a}, {t} {b}") for t, a, b in choices]
+                self._store(merged, starts, places)
         return module.index("mul", count, lines)
 
-    def _line(self, offsets: list[str], ahead: list[str], length: str, out: str) -> None:
-        module, lanes = self.module, self.lanes
-        last = module.index("sub", length, lanes)
+    def _places_in_lines(self, addresses: list[str], pitches: list[str], size: str) -> Places:
+        """For a vector that starts a short line. They include the jumps of the seams."""
+        module, places, line, index = self.module, [], "0", "0"
+        for _ in range(self.lanes):
+            usual = [
+                module.plus_product(module.index("mul", line, pitch), index, stride)
+                for pitch, stride in zip(pitches, self.strides, strict=True)
+            ]
+            places.append(self._plus_jumps(usual, self._displaced(addresses, usual)))
+            index = module.index("add", index, 1)
+            wraps = module.index("icmp eq", index, size)
+            line, index = (
+                module.choose(wraps, module.index("add", line, 1), line),
+                module.choose(wraps, 0, index),
+            )
+        return dict(enumerate(zip(*places, strict=True)))
+
+    def _lines_before_seam(
+        self, addresses: list[str], pitches: list[str], size: str, most: str
+    ) -> str:
+        """How many short lines jump just as the first does. A seam that cuts every line alike
+        sets no limit."""
+        module, arrays = self.module, self.loader.arrays
+        along = [0 if x.step == REPEATED else self.strides[k] for k, x in enumerate(arrays)]
+        for end in addresses, self._moved(addresses, module.index("sub", size, 1), along):
+            most = self._steps_before_seam(end, pitches, most)
+        is_whole = module.index("icmp eq", self._steps_before_seam(addresses, along, size), size)
+        return module.choose(is_whole, most, 1)
+
+    def _steps_before_seam(
+        self, addresses: list[str], strides: Sequence[str | int], most: str
+    ) -> str:
+        """How many positions, these strides apart, lie on the first one's side of every seam."""
+        module = self.module
+        crossed = ((x.positions, x.threshold) for x in self.loader.seams if strides[x.positions])
+        for k, number in dict.fromkeys(crossed):
+            threshold, stride = self.inputs.number(scalar(number, "i8")), strides[k]
+            beyond = module.index("icmp sge", addresses[k], threshold)
+            gap = module.index("sub", addresses[k], threshold)
+            room = module.choose(beyond, gap, module.index("xor", gap, -1))
+            speed = module.choose(beyond, module.index("sub", 0, stride), stride)
+            approaches = module.index("icmp sgt", speed, 0)
+            if stride not in (1, -1):
+                room = module.index("udiv", room, module.choose(approaches, speed, 1))
+            ends = module.let(f"and i1 {approaches}, {module.index('icmp ult', room, most)}")
+            most = module.choose(ends, module.index("add", room, 1), most)
+        return most
+
+    def _plus_jumps(self, distances: list[str], addresses: list[str]) -> list[str]:
+        positions = dict(enumerate(addresses))
+        return [self.inputs.plus_jumps(x, k, positions) for k, x in enumerate(distances)]
+
+    def _line(self, addresses: list[str], ahead: list[str], length: str, out: str) -> None:
+        """Seams cut a line into stretches, inside which no address jumps."""
+        module = self.module
+        if not self.loader.seams:
+            return self._stretch(addresses, ahead, length, out)
+        with module.loop(length) as done:
+            starts = self._moved(addresses, done.index, self.strides)
+            left = module.index("sub", length, done.index)
+            done.step = count = self._steps_before_seam(starts, self.strides, left)
+            own_out = module.plus_product(out, done.index, self.loader.unit)
+            jumps = self._plus_jumps(["0"] * len(starts), starts)
+            self._stretch(self._displaced(starts, jumps), ahead, count, own_out)
+
+    def _stretch(self, addresses: list[str], ahead: list[str], length: str, out: str) -> None:
+        module, last = self.module, self.module.index("sub", length, self.lanes)
+
+        def evaluate(index: str, lanes: int) -> list[str]:
+            starts = self._moved(addresses, index, self.strides)
+            stored = [self._read(k, starts[k], ahead[k], lanes) for k in range(self.loader.reads)]
+            return self._evaluate(stored, out, index, lanes)
+
+        def store(index: str, values: list[str], lanes: int) -> None:
+            places = {k: self._places_in_line(k, lanes) for k in self.targets}
+            self._store(values, self._moved(addresses, index, self.strides), places)
+
         if not self.loader.short_lines:
-            with (
-                module.when(module.index("icmp sge", last, 0)),
-                module.loop(length, lanes) as vector,
-            ):
+            with module.when(module.index("icmp sge", last, 0)):
                 # The last vector overlaps its neighbour, and not the end.
-                self._samples(offsets, ahead, out, module.lesser(vector.index, last), lanes)
+                if pending := self._each_vector(
+                    length,
+                    self.lanes,
+                    lambda index: evaluate(module.lesser(index, last), self.lanes),
+                    lambda index, values: store(module.lesser(index, last), values, self.lanes),
+                ):
+                    store(last, pending, self.lanes)
         with module.when(module.index("icmp slt", last, 0)), module.loop(length) as single:
-            self._samples(offsets, ahead, out, single.index, 1)
+            store(single.index, evaluate(single.index, 1), 1)
 
-    def _samples(
-        self, offsets: list[str], ahead: list[str], out: str, index: str, lanes: int
-    ) -> None:
-        module, stored, offsets = self.module, [], self._moved(offsets, index, self.strides)
-        for k, offset in enumerate(offsets[: self.loader.reads]):
-            at, step = module.moved(self.memory, self.starts[k], offset), self.loader.arrays[k].step
-            if lanes > 1 and step in (DENSE, REVERSED):
-                stored.append(self._vectors(k, at, ahead[k]))
-            elif step == BROADCAST:
-                code = stored_code(self.loader.arrays[k])
-                stored.append([module.splat(x, code, lanes) for x in self._gathered(k, at, ["0"])])
+    def _each_vector(
+        self,
+        end: str,
+        step: int,
+        evaluate: Callable[[str], list[str]],
+        store: Callable[[str, list[str]], None],
+    ) -> list[str]:
+        """Neighbouring vectors may overlap. So a map in place stores each one only after it has
+        read the next, and the last one's values are returned for the caller to store."""
+        module, in_place = self.module, self.loader.in_place
+        with module.loop(end, step, self._stored_types() if in_place else ()) as vector:
+            values = evaluate(vector.index)
+            if in_place:
+                with module.when(module.index("icmp ne", vector.index, 0)):
+                    store(module.index("sub", vector.index, step), vector.carried)
+                vector.carried = values
             else:
-                places = [module.index("mul", lane, self.strides[k]) for lane in range(lanes)]
-                stored.append(self._gathered(k, at, places))
-        self._put(stored, offsets, out, index, lanes)
+                store(vector.index, values)
+        return vector.carried
 
-    def _moved(self, offsets: list[str], count: str, strides: Sequence[str | int]) -> list[str]:
-        pairs = zip(offsets, strides, strict=True)
-        return [self.module.plus_product(offset, count, stride) for offset, stride in pairs]
+    def _stored_types(self) -> list[str]:
+        return [type_of(x.code, self.lanes) for x in itertools.chain(*self.loader.stores)]
 
-    def _put(
-        self, stored: list[list[str]], offsets: list[str], out: str, index: str, lanes: int
-    ) -> None:
-        """Makes samples of the arrays' elements, and stores each part in its plane."""
+    def _places_in_line(self, array: int, lanes: int) -> list[str]:
+        stride = self.strides[array]
+        if isinstance(stride, int):
+            return [str(lane * stride) for lane in range(lanes)]
+        return [self.module.index("mul", lane, stride) for lane in range(lanes)]
+
+    def _read(self, array: int, at: str, ahead: str, lanes: int) -> list[str]:
+        """The parts of so many elements along a line."""
+        module, access, stride = self.module, self.loader.arrays[array], self.strides[array]
+        if self.inputs.holds_positions(array):
+            if lanes == 1:
+                return [at]
+            numbers = f"{type_of('i8', lanes)} {literal('i8', range(lanes))}"
+            return [at, module.let(f"mul {numbers}, {module.splat(str(stride), 'i8', lanes)}")]
+        if lanes > 1 and access.step in (DENSE, REVERSED):
+            return self._vectors(array, at, ahead)
+        if access.step == BROADCAST:
+            code = stored_code(access)
+            return [module.splat(x, code, lanes) for x in self._gathered(array, at, ["0"])]
+        return self._gathered(array, at, self._places_in_line(array, lanes))
+
+    def _moved(self, addresses: list[str], count: str, strides: Sequence[str | int]) -> list[str]:
+        return self._displaced(addresses, [self.module.index("mul", count, x) for x in strides])
+
+    def _displaced(self, addresses: list[str], distances: list[str]) -> list[str]:
+        return [self.inputs.moved(k, at, distances[k]) for k, at in enumerate(addresses)]
+
+    def _evaluate(self, stored: list[list[str]], out: str, index: str, lanes: int) -> list[str]:
+        """Makes samples of the arrays' elements, and puts each part in its plane. Returns the
+        parts of the elements that are to be stored."""
         module, loader = self.module, self.loader
         evaluate = Evaluation(module, lanes, loader.arrays, stored, self.numbers.__getitem__)
         values = [f"{type_of(part.code, lanes)} {evaluate(part)}" for part in loader.parts]
         to = module.moved(self.generic, "%planes", module.plus_product(out, index, loader.unit))
         for plane, value in enumerate(values):
             module.store(value, self.generic, to, plane * PLANE_PITCH, loader.unit)
-        for k, parts in enumerate(loader.stores, loader.reads):
-            self._store(k, offsets[k], [evaluate(part) for part in parts], lanes)
+        return [evaluate(part) for part in itertools.chain(*loader.stores)]
 
-    def _store(self, array: int, offset: str, parts: list[str], lanes: int) -> None:
-        """An array that is stored to lies in the order of the positions."""
+    def _store(self, values: list[str], addresses: list[str], places: Places) -> None:
+        remaining = iter(values)
+        for k, parts in zip(self.targets, self.loader.stores, strict=True):
+            own, at = [next(remaining) for _ in parts], addresses[k]
+            if len(places[k]) > 1 and self.loader.arrays[k].step in (DENSE, REVERSED):
+                self._store_vectors(k, at, own)
+            else:
+                self._scatter(k, at, own, places[k])
+
+    def _store_vectors(self, array: int, at: str, parts: list[str]) -> None:
+        module, lanes, access = self.module, self.lanes, self.loader.arrays[array]
+        code, first, order = stored_code(access), 0, range(lanes)
+        if access.step == REVERSED:
+            first, order = (1 - lanes) * size_of(access.code), order[::-1]
+        kind = type_of(code, lanes)
+        picks = [lane + part * lanes for lane in order for part in range(len(parts))]
+        for n in range(0, len(picks), lanes):
+            value = parts[0]
+            if picks != list(range(lanes)):
+                value = module.shuffle(kind, parts[0], parts[-1], picks[n : n + lanes])
+            module.store(f"{kind} {value}", self.memory, at, first + n * size_of(code), 1)
+
+    def _scatter(self, array: int, at: str, parts: list[str], places: Sequence[str]) -> None:
         module, code = self.module, stored_code(self.loader.arrays[array])
-        at, kind = module.moved(self.memory, self.starts[array], offset), type_of(code, lanes)
-        if len(parts) == 2 and lanes > 1:
-            picks = [lane + part * lanes for lane in range(lanes) for part in (0, 1)]
-            parts = [
-                module.shuffle(kind, parts[0], parts[1], picks[n : n + lanes]) for n in (0, lanes)
-            ]
-        for k, part in enumerate(parts):
-            module.store(f"{kind} {part}", self.memory, at, k * lanes * size_of(code), 1)
+        starts = [module.moved(self.memory, at, k * size_of(code)) for k in range(len(parts))]
+        for lane, place in enumerate(places):
+            for start, part in zip(starts, parts, strict=True):
+                value = module.lane(part, code, len(places), lane)
+                module.store(f"{type_of(code)} {value}", self.memory, start, place, 1)
 
     def _vectors(self, array: int, at: str, ahead: str) -> list[str]:
         module, lanes, access = self.module, self.lanes, self.loader.arrays[array]
@@ -218,18 +361,14 @@ class _Rows:
             for part in range(count)
         ]
 
-    def _gathered(self, array: int, at: str, places: list[str]) -> list[str]:
+    def _gathered(self, array: int, at: str, places: Sequence[str]) -> list[str]:
         """One lane from each place."""
         module, access = self.module, self.loader.arrays[array]
         code, parts = stored_code(access), []
-        one, whole = type_of(code), type_of(code, len(places))
         for offset in range(0, size_of(access.code), size_of(code)):
-            start, value = module.moved(self.memory, at, offset), "zeroinitializer"
-            for lane, place in enumerate(places):
-                loaded = module.load(one, self.memory, start, place, 1)
-                inserted = f"insertelement {whole} {value}, {one} {loaded}, i32 {lane}"
-                value = module.let(inserted) if len(places) > 1 else loaded
-            parts.append(value)
+            start = module.moved(self.memory, at, offset)
+            loaded = [module.load(type_of(code), self.memory, start, x, 1) for x in places]
+            parts.append(module.vector(loaded, code, len(places)))
         return parts
 
     def _prefetch(self, at: str, ahead: str, size: int) -> None:

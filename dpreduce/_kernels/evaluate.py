@@ -7,7 +7,7 @@ from dpreduce._core.codes import BFLOAT, is_float, part_of, size_of
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import BOOL, Expression
 from dpreduce._kernels.ir import Module, type_of
-from dpreduce._kernels.loader import Access
+from dpreduce._kernels.loader import POSITION, Access
 
 # For floats, signed integers and unsigned ones.
 _INSTRUCTIONS = {
@@ -36,7 +36,8 @@ def stored_code(array: Access) -> str:
 
 class Evaluation:
     """At one position, or at one for each lane. `stored` has the parts of each array's element, and
-    `word` gives the bits of a parameter or a scalar."""
+    `word` gives the bits of a parameter or a scalar. An array of positions has the first lane's
+    position, and then a vector of each lane's distance from that."""
 
     def __init__(
         self,
@@ -81,6 +82,8 @@ class Evaluation:
             self.failures.append(values[1])
             return values[0]
         match x.operation, x.detail:
+            case "element", (int(array), _) if self._is_position(x):
+                return self._position(array, x.code)
             case "element", (int(array), int(part)):
                 return self(self._decoded(array, part))
             case "stored", (int(array), int(part)):
@@ -160,6 +163,19 @@ class Evaluation:
 
         return self.module.stepped(type_of(x.code, self.lanes), values[0], once)
 
+    def _is_position(self, x: Expression) -> bool:
+        return x.operation == "element" and self.arrays[x.detail[0]].code == POSITION
+
+    def _position(self, array: int, code: str) -> str:
+        """A narrow type is added up as such, since narrowing a vector is slow."""
+        first, kind = self._uniform(self.stored[array][0], code), type_of(code, self.lanes)
+        if self.lanes == 1:
+            return first
+        distances, wide = self.stored[array][1], type_of("i8", self.lanes)
+        if kind != wide:
+            distances = self.module.let(f"trunc {wide} {distances} to {kind}")
+        return self.module.let(f"add {kind} {first}, {distances}")
+
     def _decoded(self, array: int, part: int) -> Expression:
         code = part_of(self.arrays[array].code)
         stored = Expression("stored", stored_code(self.arrays[array]), detail=(array, part))
@@ -188,6 +204,8 @@ class Evaluation:
             return self._changed("fptosi", x)
         if is_float(operand.code):
             return self._changed("fpext" if wider else "fptrunc", x)
+        if not is_float(x.code) and self._is_position(operand):
+            return self._position(operand.detail[0], x.code)
         if not is_float(x.code):
             return self._changed("trunc" if not wider else "sext" if signed else "zext", x)
         if self.module.dialect.is_spirv and self.lanes > 1 and x.code == "f8":

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dpreduce._core.codes import size_of
 from dpreduce._kernels.evaluate import Evaluation, stored_code
@@ -58,17 +58,15 @@ def write_constant(module: Module, name: str, value: int) -> None:
 
 
 def start_of(inputs: Inputs, array: int) -> str:
-    module, (generic, memory, *_) = inputs.module, inputs.module.dialect
-    return module.moved(
-        memory, inputs.array(array), module.load("i64", generic, "%offsets", 8 * array)
-    )
+    offset = inputs.module.load("i64", inputs.module.dialect.generic, "%offsets", 8 * array)
+    return inputs.moved(array, inputs.array(array), offset)
 
 
 def _line_starts(inputs: Inputs, array: int, lines: int) -> list[str]:
-    module, loader, memory = inputs.module, inputs.loader, inputs.module.dialect.memory
+    module, loader = inputs.module, inputs.loader
     stride = inputs.line_stride(array)
     run_stride = inputs.run_stride(array) if loader.across else stride
-    first = module.moved(memory, start_of(inputs, array), module.index("mul", "%index", run_stride))
+    first = inputs.moved(array, start_of(inputs, array), module.index("mul", "%index", run_stride))
     if loader.arrays[array].step == BROADCAST:
         return [first] * lines
     starts, pitch = [first], module.index("mul", "%gap", stride)
@@ -77,18 +75,23 @@ def _line_starts(inputs: Inputs, array: int, lines: int) -> list[str]:
             # A missing column repeats the first.
             exists = module.let(f"icmp sgt i32 %count, {line}")
             offset = module.choose(exists, module.index("mul", pitch, line), 0)
-            starts.append(module.moved(memory, first, offset))
+            starts.append(inputs.moved(array, first, offset))
         else:
-            starts.append(module.moved(memory, starts[-1], pitch))
+            starts.append(inputs.moved(array, starts[-1], pitch))
     return starts
 
 
 def read_lines(inputs: Inputs, lines: Sequence[Sequence[str]], width: int) -> list[Evaluation]:
     """One for each sample, given where each array's lines start. All loads come first, so that they
-    are in flight together."""
+    are in flight together, and so that a map can store to what it reads."""
     loader, stored = inputs.loader, []
-    for array, starts in enumerate(lines[: loader.reads]):
-        loaded = {at: _read_line(inputs, array, at, width) for at in dict.fromkeys(starts)}
+    for array in range(loader.reads):
+        needed = array, *(seam.positions for seam in loader.seams_of(array))
+        starts = list(zip(*(lines[k] for k in needed), strict=True))
+        loaded = {
+            at: _read_line(inputs, array, dict(zip(needed, at, strict=True)), width)
+            for at in dict.fromkeys(starts)
+        }
         stored.append([element for at in starts for element in loaded[at]])
     return [
         Evaluation(inputs.module, 1, loader.arrays, [own[j] for own in stored], inputs.number)
@@ -131,8 +134,11 @@ def store_lines(
             _store_line(inputs, array, at, [[evaluate(x) for x in parts] for evaluate in own])
 
 
-def _read_line(inputs: Inputs, array: int, at: str, width: int) -> list[list[str]]:
-    """The parts of an array's element, for each sample."""
+def _read_line(
+    inputs: Inputs, array: int, starts: Mapping[int, str], width: int
+) -> list[list[str]]:
+    """The parts of an array's element, for each sample. `starts` has the line's address in that
+    array, and in the positions of its seams."""
     module, access, memory = (
         inputs.module,
         inputs.loader.arrays[array],
@@ -141,15 +147,22 @@ def _read_line(inputs: Inputs, array: int, at: str, width: int) -> list[list[str
     code = stored_code(access)
     parts = range(0, size_of(access.code), size_of(code))
     if access.whole_lines:
-        values = _whole_line(module, at, code, width * len(parts))
+        values = _whole_line(module, starts[array], code, width * len(parts))
         return [values[j : j + len(parts)] for j in range(0, len(values), len(parts))]
 
     def element(j: int) -> list[str]:
-        start = module.moved(memory, at, module.index("mul", j, inputs.line_stride(array)))
+        at = {
+            k: inputs.moved(k, start, module.index("mul", j, inputs.line_stride(k)))
+            for k, start in starts.items()
+        }
+        if inputs.holds_positions(array):
+            return [at[array]]
         align = size_of(code) if access.aligned else 1
-        return [module.load(type_of(code), memory, start, offset, align) for offset in parts]
+        offsets = (inputs.plus_jumps(str(part), array, at) for part in parts)
+        return [module.load(type_of(code), memory, at[array], x, align) for x in offsets]
 
-    return [element(0)] * width if access.step == BROADCAST else list(map(element, range(width)))
+    is_still = all(inputs.loader.arrays[k].step == BROADCAST for k in starts)
+    return [element(0)] * width if is_still else list(map(element, range(width)))
 
 
 def _store_line(inputs: Inputs, array: int, at: str, elements: list[list[str]]) -> None:
@@ -163,15 +176,14 @@ def _store_line(inputs: Inputs, array: int, at: str, elements: list[list[str]]) 
     if access.whole_lines and len(values) > 1:
         count = min(len(values), LINE_BYTES // size)
         for first in range(0, len(values), count):
-            kind, line = type_of(code, count), "zeroinitializer"
-            for k, value in enumerate(values[first : first + count]):
-                line = module.let(f"insertelement {kind} {line}, {type_of(code)} {value}, i32 {k}")
-            module.store(f"{kind} {line}", memory, at, first * size, count * size)
+            line = module.vector(values[first : first + count], code, count)
+            module.store(f"{type_of(code, count)} {line}", memory, at, first * size, count * size)
         return
+    align = size if access.aligned else 1
     for j, parts in enumerate(elements):
         start = module.moved(memory, at, module.index("mul", j, inputs.line_stride(array)))
         for k, part in enumerate(parts):
-            module.store(f"{type_of(code)} {part}", memory, start, k * size, size)
+            module.store(f"{type_of(code)} {part}", memory, start, k * size, align)
 
 
 def _whole_line(module: Module, at: str, code: str, count: int) -> list[str]:
@@ -183,11 +195,7 @@ def _whole_line(module: Module, at: str, code: str, count: int) -> list[str]:
     for offset in range(0, count * size, load_bytes):
         line = module.load(type_of(word, words), module.dialect.memory, at, offset, load_bytes)
         for k in range(words):
-            one = (
-                line
-                if words == 1
-                else module.let(f"extractelement {type_of(word, words)} {line}, i32 {k}")
-            )
+            one = module.lane(line, word, words, k)
             if word == code:
                 values.append(one)
                 continue

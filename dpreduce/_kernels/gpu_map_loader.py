@@ -46,21 +46,22 @@ def _write_phase(inputs: Inputs, phase: int, count: int) -> None:
 
 
 def _line_starts(inputs: Inputs, lines: int) -> list[list[str]]:
-    module, loader, memory = inputs.module, inputs.loader, inputs.module.dialect.memory
+    module, loader = inputs.module, inputs.loader
     distances = ["0"]
+    # A missing line repeats the first. In place that is safe, as a batch's loads come first.
     for line in range(1, lines):
         exists = module.let(f"icmp sgt i32 %count, {line}")
         distances.append(module.choose(exists, module.index("mul", "%gap", line), 0))
     if loader.seeks_each_line:
         offsets = [inputs.seek(module.index("add", "%index", x))[1] for x in distances]
         return [
-            [module.moved(memory, inputs.array(k), own[k]) for own in offsets]
+            [inputs.moved(k, inputs.array(k), own[k]) for own in offsets]
             for k in range(len(loader.arrays))
         ]
     starts = []
     for k, access in enumerate(loader.arrays):
         stride, row = inputs.line_stride(k), gpu_loader.start_of(inputs, k)
-        first = module.moved(memory, row, module.index("mul", "%index", stride))
-        moved = [module.moved(memory, first, module.index("mul", x, stride)) for x in distances]
+        first = inputs.moved(k, row, module.index("mul", "%index", stride))
+        moved = [inputs.moved(k, first, module.index("mul", x, stride)) for x in distances]
         starts.append([first] * lines if access.step == BROADCAST else moved)
     return starts

@@ -1,4 +1,8 @@
-"""Finds a kernel's code, whether the build made it or it has to be linked now."""
+"""Finds a kernel's code, whether the build made it or it has to be linked now.
+
+The host keeps its KEPT_KERNELS most recent loaders, and each device back end four times as many
+kernels. When a CUDA kernel drops out, the next call waits for the GPU and unloads it.
+"""
 
 import array
 import functools

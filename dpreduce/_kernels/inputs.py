@@ -1,9 +1,11 @@
 """The code that hands a loader its arrays and words, and that turns a position into offsets."""
 
+from collections.abc import Mapping
+
 from dpreduce._core.codes import size_of
-from dpreduce._kernels.expression import Expression
+from dpreduce._kernels.expression import Expression, scalar
 from dpreduce._kernels.ir import Module
-from dpreduce._kernels.loader import ARGUMENT_WORDS, BROADCAST, DENSE, REVERSED, Loader
+from dpreduce._kernels.loader import ARGUMENT_WORDS, BROADCAST, DENSE, POSITION, REVERSED, Loader
 from dpreduce._kernels.structs import FRAME_BUFFERS, HOST_INPUTS
 
 
@@ -14,8 +16,15 @@ class Inputs:
     def __init__(self, module: Module, loader: Loader, target: str) -> None:
         self.module, self.loader, self.target = module, loader, target
 
+    def holds_positions(self, array: int) -> bool:
+        return self.loader.arrays[array].code == POSITION
+
     def array(self, number: int) -> str:
+        """An array's address. For positions that is the integer 0, so that an element's address
+        is its value."""
         module, (generic, memory, *_) = self.module, self.module.dialect
+        if self.holds_positions(number):
+            return "0"
         if self.target == "host":
             place = number + FRAME_BUFFERS * bool(self.loader.frame)
             return module.load(
@@ -25,6 +34,20 @@ class Inputs:
             address = module.load("i64", generic, "%inputs", 8 * number)
             return module.let(f"inttoptr i64 {address} to {memory}")
         return module.load(memory, generic, "%inputs", 8 * number)
+
+    def moved(self, array: int, address: str, distance: str) -> str:
+        if self.holds_positions(array):
+            return self.module.index("add", address, distance)
+        return self.module.moved(self.module.dialect.memory, address, distance)
+
+    def plus_jumps(self, offset: str, array: int, positions: Mapping[int, str]) -> str:
+        """Adds what an array's seams move an element by, given each array of positions there."""
+        module = self.module
+        for seam in self.loader.seams_of(array):
+            threshold, jump = (self.number(scalar(x, "i8")) for x in (seam.threshold, seam.jump))
+            beyond = module.index("icmp sge", positions[seam.positions], threshold)
+            offset = module.index("add", offset, module.choose(beyond, jump, 0))
+        return offset
 
     def word(self, number: int) -> str:
         module, generic = self.module, self.module.dialect.generic
@@ -70,7 +93,10 @@ class Inputs:
             indices.append(module.index("sub", sample, module.index("mul", whole, size)))
             sample = whole
         indices.append(sample)
-        offsets = ["0"] * len(loader.arrays)
+        offsets = [
+            self.word(loader.start(k)) if self.holds_positions(k) else "0"
+            for k in range(len(loader.arrays))
+        ]
         for dim, index in enumerate(indices):
             offsets = [
                 module.plus_product(offset, index, self._dim_stride(dim, array))
@@ -129,8 +155,8 @@ def write_entry(module: Module, loader: Loader, target: str, name: str, work_byt
                 place = (memory, "%table", 8 * (loader.table_start + k - given))
             module.store(f"i64 {module.load('i64', *place)}", "ptr", inputs, 8 * (count + k))
         for k in range(loader.scalars):
-            scalar = module.load("i64", "ptr", "%shifts", 8 * (own + count + 1 + k))
-            module.store(f"i64 {scalar}", "ptr", inputs, 8 * (count + loader.word_count + k))
+            word = module.load("i64", "ptr", "%shifts", 8 * (own + count + 1 + k))
+            module.store(f"i64 {word}", "ptr", inputs, 8 * (count + loader.word_count + k))
         passed = [as_generic("ptr", inputs), *(as_generic(memory, x) for x in pointers[count:])]
         passed += f"{work} %work", f"i32 {target in ('xe', 'ptx'):d}"
         passed += [as_generic(memory, x) for x in frame]

@@ -1,7 +1,7 @@
 """Writes LLVM's assembly. llvmlite's builder takes longer to import than a loader to compile."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -29,6 +29,11 @@ def type_of(code: str, lanes: int = 1) -> str:
     scalar = {"b1": "i1", "f2": "half", "f4": "float", "f8": "double"}.get(code)
     scalar = scalar or f"i{8 * size_of(code)}"
     return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
+
+
+def literal(code: str, lanes: Iterable[int]) -> str:
+    """A vector of constant integers."""
+    return f"<{', '.join(f'{type_of(code)} {lane}' for lane in lanes)}>"
 
 
 def suffix_of(code: str, lanes: int) -> str:
@@ -99,18 +104,29 @@ class Module:
         for distance in (1 << k for k in range(lanes.bit_length() - 1)):
             other = self.shuffle(kind, found, found, [lane ^ distance for lane in range(lanes)])
             found = self.let(f"or {kind} {found}, {other}")
-        return self.let(f"icmp ne i32 {self.let(f'extractelement {kind} {found}, i32 0')}, 0")
+        return self.let(f"icmp ne i32 {self.lane(found, 'u4', lanes, 0)}, 0")
 
     def shuffle(self, kind: str, a: str, b: str, lanes: list[int]) -> str:
-        picks = ", ".join(f"i32 {lane}" for lane in lanes)
-        return self.let(f"shufflevector {kind} {a}, {kind} {b}, <{len(lanes)} x i32> <{picks}>")
+        picks = f"<{len(lanes)} x i32> {literal('i4', lanes)}"
+        return self.let(f"shufflevector {kind} {a}, {kind} {b}, {picks}")
+
+    def vector(self, values: Sequence[str], code: str, lanes: int) -> str:
+        """A vector whose first lanes have these values."""
+        if lanes == 1:
+            return values[0]
+        kind, found = type_of(code, lanes), "zeroinitializer"
+        for lane, value in enumerate(values):
+            found = self.let(f"insertelement {kind} {found}, {type_of(code)} {value}, i32 {lane}")
+        return found
+
+    def lane(self, vector: str, code: str, lanes: int, lane: int) -> str:
+        if lanes == 1:
+            return vector
+        return self.let(f"extractelement {type_of(code, lanes)} {vector}, i32 {lane}")
 
     def splat(self, value: str, code: str, lanes: int) -> str:
-        if lanes == 1:
-            return value
-        kind = type_of(code, lanes)
-        first = self.let(f"insertelement {kind} zeroinitializer, {type_of(code)} {value}, i32 0")
-        return self.shuffle(kind, first, first, [0] * lanes)
+        first = self.vector([value], code, lanes)
+        return self.shuffle(type_of(code, lanes), first, first, [0] * lanes) if lanes > 1 else first
 
     @contextmanager
     def function(self, head: str) -> Iterator[None]:
@@ -161,15 +177,23 @@ class Module:
         self._enter(after)
 
     @contextmanager
-    def loop(self, end: str, step: str | int = 1) -> Iterator["Loop"]:
-        """From zero, while below `end`, but at least once. The body may set the step."""
+    def loop(self, end: str, step: str | int = 1, carried: Sequence[str] = ()) -> Iterator["Loop"]:
+        """From zero, while below `end`, but at least once. The body may set the step, and hands
+        values of the `carried` types to its next turn. Those start as zeros."""
         before, body, latch, after = self.block, self._label(), self._label(), self._label()
         self.do(f"br label %{body}")
         self._enter(body)
-        loop = Loop(self.let(f"phi i64 [0, %{before}], [%{body}.next, %{latch}]"), step)
-        yield loop
+        index = self.let(f"phi i64 [0, %{before}], [%{body}.next, %{latch}]")
+        values = [
+            self.let(f"phi {kind} [zeroinitializer, %{before}], [%{body}.carried{k}, %{latch}]")
+            for k, kind in enumerate(carried)
+        ]
+        yield (loop := Loop(index, step, values))
+        last = self.block
         self.do(f"br label %{latch}")
         self._enter(latch)
+        for k, (kind, value) in enumerate(zip(carried, loop.carried, strict=True)):
+            self.do(f"%{body}.carried{k} = phi {kind} [{value}, %{last}]")
         self.do(f"%{body}.next = add i64 {loop.index}, {loop.step}")
         more = self.index("icmp slt", f"%{body}.next", end)
         self.do(f"br i1 {more}, label %{body}, label %{after}")
@@ -184,5 +208,5 @@ class Module:
 
 
 class Loop:
-    def __init__(self, index: str, step: str | int) -> None:
-        self.index, self.step = index, step
+    def __init__(self, index: str, step: str | int, carried: list[str]) -> None:
+        self.index, self.step, self.carried = index, step, carried

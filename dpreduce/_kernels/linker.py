@@ -3,6 +3,8 @@
 LLVM's SPIR-V back end keeps the numbers of one module's blocks for the next, which then comes out
 damaged. So the helper forks for each module. An error inside LLVM then ends only that fork, and its
 options are not Numba's.
+
+The helper is started with sys.executable, and ends with its caller.
 """
 
 import atexit

@@ -6,7 +6,7 @@ along a line, and the number of dimensions, are part of the loader.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dpreduce._core.codes import is_float, part_of, size_of
@@ -20,12 +20,26 @@ SPIRV_LANES = 16
 ARGUMENT_WORDS = 96
 DENSE, REVERSED, BROADCAST, STRIDED = "dense", "reversed", "broadcast", "strided"
 REPEATED = "repeated"  # the same elements in every line
+# The code of an array that is never loaded: its elements are their own offsets, as int64. Its size
+# is one, so that it is dense if it counts in ones, and never makes a vector narrower.
+POSITION = "p1"
 
 
 class Input(NamedTuple):
     code: str
     swapped: bool
     misalignment: int  # where the kernel starts in it, modulo 16
+    start: int = 0  # the first element of an array of positions
+
+
+class Seam(NamedTuple):
+    """Moves an array's elements by `jump` bytes wherever an array of positions is at least
+    `threshold`. The first two are numbers of arrays, and the last two of scalars."""
+
+    array: int
+    positions: int
+    threshold: int
+    jump: int
 
 
 class Access(NamedTuple):
@@ -72,6 +86,8 @@ class Loader(NamedTuple):
     phases: tuple[Phase, ...] = ()
     seeks_each_line: bool = False  # in a GPU's map, whose rows are then all one
     frame: Frame | None = None
+    seams: tuple[Seam, ...] = ()
+    in_place: bool = False  # a CPU's map may store to the elements that it reads
 
     @property
     def unit(self) -> int:
@@ -90,8 +106,11 @@ class Loader(NamedTuple):
         codes += {x.code for x in computed if is_float(x.code)}
         return VECTOR_BYTES // max(map(size_of, codes))
 
+    def seams_of(self, array: int) -> list[Seam]:
+        return [seam for seam in self.seams if seam.array == array]
+
     def line_stride(self, array: int) -> int:
-        """This and the next three give the number of a word."""
+        """This and the next four give the number of a word."""
         return self.parameters + array
 
     def run_stride(self, array: int) -> int:
@@ -103,9 +122,12 @@ class Loader(NamedTuple):
     def stride(self, dim: int, array: int) -> int:
         return self.size(dim) + 1 + array
 
+    def start(self, array: int) -> int:
+        return self.size(self.rank) + sum(x.code == POSITION for x in self.arrays[:array])
+
     @property
     def word_count(self) -> int:
-        return self.size(self.rank)
+        return self.start(len(self.arrays))
 
 
 class Source(NamedTuple):
@@ -117,6 +139,16 @@ class Source(NamedTuple):
     dims: tuple[Dim, ...]
     stores: Stores = ()
     scalars: int = 0
+    seams: tuple[Seam, ...] = ()
+
+    @property
+    def in_memory(self) -> list[int]:
+        """The numbers of the inputs that are not positions."""
+        return [k for k, x in enumerate(self.inputs) if x.code != POSITION]
+
+    def seamless(self, arrays: Iterable[int]) -> list[int]:
+        """Those of these inputs whose alignment is known beyond an element's."""
+        return [k for k in arrays if all(seam.array != k for seam in self.seams)]
 
     def strides_along(self, dim: Dim) -> tuple[int, ...]:
         """In each input, for a dimension of the layout that the kernel walks."""
@@ -148,8 +180,10 @@ def for_cpu(source: Source) -> tuple[Loader, tuple[int, ...]]:
     size = source.dims[0].size
     if loader.rank == 1 or size >= min(loader.lanes, SPIRV_LANES):
         return loader, words
-    for k, (array, pitch) in enumerate(zip(arrays, source.dims[1].strides, strict=True)):
-        if array.step != DENSE or pitch != size * line[k]:
+    pitches = source.dims[1].strides
+    cut_in_every_line = {x.array for x in source.seams if not pitches[x.positions]}
+    for k, (array, pitch) in enumerate(zip(arrays, pitches, strict=True)):
+        if array.step != DENSE or pitch != size * line[k] or k in cut_in_every_line:
             arrays[k] = array._replace(step=STRIDED if pitch else REPEATED)
     return loader._replace(arrays=tuple(arrays), short_lines=True), words
 
@@ -165,19 +199,20 @@ def for_gpu(
         (x.misalignment, *(dim.strides[k] for dim in source.dims)) for k, x in enumerate(inputs)
     ]
     sizes = [size_of(x.code) for x in inputs]
-    dense = [
-        k for k, step in enumerate(steps) if step == DENSE and not math.gcd(*offsets[k]) % sizes[k]
-    ]
+    real = source.in_memory
+    dense = [k for k in real if steps[k] == DENSE and not math.gcd(*offsets[k]) % sizes[k]]
     width, whole = columns, []
     if across and columns > 1:
         between = [math.gcd(offsets[k][0], *offsets[k][2:]) for k in range(len(inputs))]
-        whole = [k for k in dense if not between[k] % min(columns * sizes[k], LINE_BYTES)]
-    elif not across and dense and set(steps) <= {DENSE, BROADCAST}:
+        whole = source.seamless(
+            k for k in dense if not between[k] % min(columns * sizes[k], LINE_BYTES)
+        )
+    elif not across and dense and {steps[k] for k in real} <= {DENSE, BROADCAST}:
         # A run's head brings the widest array to a line's start, and all that keep step with it.
-        leader = max(dense, key=sizes.__getitem__)
+        leader = max(source.seamless(dense) or dense, key=sizes.__getitem__)
         width = LINE_BYTES // sizes[leader]
         phases = {k: [offset // sizes[k] % width for offset in offsets[k]] for k in dense}
-        whole = [k for k in dense if phases[k] == phases[leader]]
+        whole = source.seamless(k for k in dense if phases[k] == phases[leader])
         if 2 * len(whole) < len(dense):  # the others' loads would not be coalesced
             width, whole = 1, []
     arrays, down = _accesses(source, line, whole), source.strides_along(run)
@@ -190,11 +225,11 @@ def for_gpu(
 def for_gpu_map(source: Source, length: int) -> tuple[Loader, tuple[int, ...]]:
     """No line may reach from one run of this length into the next."""
     line, sizes = source.dims[0].strides, [size_of(x.code) for x in source.inputs]
-    moving = [k for k, stride in enumerate(line) if stride]
+    moving = [k for k in source.in_memory if line[k]]
     width = min(LINE_BYTES // max([1, *(sizes[k] for k in moving)]), MAP_BATCH)
     whole = [
         k
-        for k in moving
+        for k in source.seamless(moving)
         if line[k] == sizes[k]
         and not math.gcd(source.inputs[k].misalignment, *(x.strides[k] for x in source.dims[1:]))
         % (width * sizes[k])
@@ -234,6 +269,7 @@ def _with_words(
     source: Source, arrays: Sequence[Access], line: Sequence[int], run: Sequence[int]
 ) -> tuple[Loader, tuple[int, ...]]:
     loader = Loader(source.parts, tuple(arrays), len(source.dims), len(source.parameters))
-    loader = loader._replace(stores=source.stores, scalars=source.scalars)
+    loader = loader._replace(stores=source.stores, scalars=source.scalars, seams=source.seams)
     dims = (word for dim in source.dims for word in (dim.size, *dim.strides))
-    return loader, (*source.parameters, *line, *run, *dims)
+    starts = (x.start for x in source.inputs if x.code == POSITION)
+    return loader, (*source.parameters, *line, *run, *dims, *starts)

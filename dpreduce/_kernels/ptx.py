@@ -1,4 +1,8 @@
-"""Rewrites a kernel's PTX, which is built for any GPU, before the driver sees it."""
+"""Rewrites a kernel's PTX, which is built for any GPU, before the driver sees it.
+
+The PTX is for compute capability 7.0, so one module serves every GPU. Starting early saves a
+reduction about a microsecond. Products and captured calls are launched in the ordinary way.
+"""
 
 import re
 

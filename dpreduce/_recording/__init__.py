@@ -1,1 +1,1 @@
-"""`fuse`: traces a function into kernels and calls of the array library, and replays those."""
+"""Records what a function does to its arrays as a graph, and runs that when a value is needed."""

@@ -1,29 +1,40 @@
-"""Functions that are made of others. They take traced arrays, and numbers."""
+"""Functions that are made of others. They take recorded arrays, and numbers."""
 
+import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import AxisError
 
 from dpreduce._core.codes import is_inexact
-from dpreduce._core.dtypes import on_device
+from dpreduce._core.dtypes import on_device, promoted
 from dpreduce._core.errors import LeftToDpnp
-from dpreduce._plans.reduce import rules
-from dpreduce._recording import reductions, views
-from dpreduce._recording.errors import Unfused
-from dpreduce._recording.operands import array_operand, as_node, cast, operand
-from dpreduce._recording.scalars import pinned
-from dpreduce._recording.trace import Trace
-from dpreduce._recording.traced import Traced
+from dpreduce._functions import basic
+from dpreduce._functions.norms import vector_norm
+from dpreduce._graph.casts import HALVES
+from dpreduce._graph.node import cast, dense_form
+from dpreduce._recording import elementwise, views
+from dpreduce._recording.libraries import Unfused, common_home
+from dpreduce._recording.recorded import Recorded
+from dpreduce._recording.recorder import Recorder
+from dpreduce._recording.reductions import through
+from dpreduce._recording.table import records
+from dpreduce._recording.ufuncs import ARITIES, constant
 
 # Each order sums magnitudes along the first or the second axis, and then takes an extreme.
 _MATRIX_ORDERS = {1: (0, "max"), -1: (0, "min"), math.inf: (1, "max"), -math.inf: (1, "min")}
 
 
-class NeedsSvd(Unfused, LeftToDpnp, ValueError):
+class NeedsSvd(LeftToDpnp, ValueError):
     pass
+
+
+def _axis_index(axis: Any, rank: int) -> int:
+    if not -rank <= operator.index(axis) < rank:
+        raise AxisError(axis, rank)
+    return operator.index(axis) % rank
 
 
 def norm_axes(rank: int, ord: Any, axis: Any) -> tuple[tuple[int, ...] | None, Any]:
@@ -38,7 +49,7 @@ def norm_axes(rank: int, ord: Any, axis: Any) -> tuple[tuple[int, ...] | None, A
         raise ValueError(
             f"Improper number of dimensions to norm: it takes 1 or 2, not {len(listed)}"
         )
-    axes = tuple(views.axis_index(d, rank) for d in listed)
+    axes = tuple(_axis_index(d, rank) for d in listed)
     if len(axes) == 1:
         return axes, 2 if ord is None else ord
     if axes[0] == axes[1]:
@@ -53,119 +64,165 @@ def norm_axes(rank: int, ord: Any, axis: Any) -> tuple[tuple[int, ...] | None, A
     return axes, None if ord in _MATRIX_ORDERS else 2
 
 
-def _inexact(x: Traced) -> Traced:
-    trace = x._trace
-    code = x._code if is_inexact(x._code) else on_device("f8", trace.library.fp64)
-    return trace.array(cast(trace, x._node, code))
+def _as_type(x: Recorded, code: str) -> Recorded:
+    return x if code == x._form.code else x._recorder.copy(x, code)
 
 
-def norm(trace: Trace, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Traced:
-    x, ord = array_operand(trace, x), pinned(ord)
+def _inexact(x: Recorded) -> Recorded:
+    return x if is_inexact(x._form.code) else _as_type(x, on_device("f8", x._form.home.fp64))
+
+
+def _single(beside: Recorded, number: Any, code: str) -> Recorded:
+    home = beside._form.home
+    form = dense_form(home, code, (), None, home.module is np)
+    return beside._recorder.new(cast(constant(home, code).node(number), form))
+
+
+@records("linalg.norm")
+def norm(
+    recorder: Recorder, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False
+) -> Any:
+    x = recorder.array(x)
     axes, order = norm_axes(x.ndim, ord, axis)
     if order is not None:
-        return reductions.vector_norm(trace, x, order, axis=axes, keepdims=keepdims)
+        return through(vector_norm, recorder, x, axis=axes, keepdims=keepdims, ord=order)
     assert axes
     summed, extreme = _MATRIX_ORDERS[ord]
     sums = abs(_inexact(x)).sum(axes[summed], keepdims=True)
     initial = {"initial": 0} if extreme == "max" else {}
-    found: Traced = getattr(sums, extreme)(axes, keepdims=keepdims, **initial)
-    return found
+    return getattr(sums, extreme)(axes, keepdims=keepdims, **initial)
 
 
-def matrix_norm(trace: Trace, x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Traced:
-    return norm(trace, x, ord, (-2, -1), keepdims)
+@records("linalg.matrix_norm")
+def matrix_norm(recorder: Recorder, x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+    return norm(recorder, x, ord, (-2, -1), keepdims)
 
 
+@records("isclose")
 def isclose(
-    trace: Trace, a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False
+    recorder: Recorder, a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False
 ) -> Any:
-    x, y, rtol, atol = (operand(trace, value) for value in (a, b, rtol, atol))
-    if type(x) is not Traced and type(y) is not Traced:
+    x, y, rtol, atol = map(recorder.operand, (a, b, rtol, atol))
+    if type(x) is not Recorded and type(y) is not Recorded:
         raise Unfused
     rtol, atol = (t.real if type(t) is complex else t for t in (rtol, atol))
-    if type(y) is not Traced:
+    if type(y) is not Recorded:
         x = _inexact(x)
-        y = trace.array(as_node(trace, y, (x + y)._code))
-    elif not is_inexact(y._code):
-        exact = type(x) is not Traced or not is_inexact(x._code) or trace.library.module is np
-        y = _inexact(y) if exact else trace.array(cast(trace, y._node, (x + y)._code))
+        y = _single(x, y, (x + y)._form.code)
+    elif not is_inexact(y._form.code):
+        exact = type(x) is not Recorded or not is_inexact(x._form.code) or y._form.home.module is np
+        y = _inexact(y) if exact else _as_type(y, (x + y)._form.code)
     close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
     return close | (x != x) & (y != y) if equal_nan else close
 
 
 def allclose(
-    trace: Trace, a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False
+    recorder: Recorder, a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False
 ) -> Any:
-    return isclose(trace, a, b, rtol, atol, equal_nan).all()
+    return isclose(recorder, a, b, rtol, atol, equal_nan).all()
 
 
-def array_equal(trace: Trace, a1: Any, a2: Any, equal_nan: Any = False) -> Any:
-    x, y = operand(trace, a1), operand(trace, a2)
-    shapes = {z.shape if type(z) is Traced else () for z in (x, y)}
-    if len(shapes) > 1:
-        return trace.array(as_node(trace, False, "b1"))
+def array_equal(recorder: Recorder, a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    x, y = map(recorder.operand, (a1, a2))
+    if np.shape(x) != np.shape(y):
+        return _single(x if type(x) is Recorded else y, False, "b1")
     return ((x == y) | (x != x) & (y != y) if equal_nan else x == y).all()
 
 
-def trace_(
-    trace: Trace, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None
-) -> Traced:
-    diagonal = views.diagonal(trace, a, operator.index(offset), axis1, axis2)
-    return reductions.reduced(trace, rules.SUM, diagonal, -1, dtype=dtype)
+def _as_the_library(test: Any, recorder: Recorder, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's own tests give a Python bool."""
+    verdict = test(recorder, *args, **kwargs)
+    return bool(verdict) if verdict._form.home.module is np else verdict
 
 
-def _last_trace(trace: Trace, x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Traced:
-    return trace_(trace, x, offset, -2, -1, dtype)
+for _test in allclose, array_equal:
+    records(_test.__name__)(functools.partial(_as_the_library, _test))
+    records(f"dpreduce.{_test.__name__}")(_test)
 
 
-def _neighbours(x: Traced, axis: Any) -> tuple[Traced, Traced]:
-    before = (slice(None),) * views.axis_index(axis, x.ndim)
+@records("trace", ".trace", "dpreduce.trace")
+def trace(
+    recorder: Recorder,
+    a: Any,
+    offset: Any = 0,
+    axis1: Any = 0,
+    axis2: Any = 1,
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    if recorder.array(a).ndim < 2:
+        raise ValueError("a trace needs an array of at least two dimensions")
+    diagonal = views.diagonal(recorder, a, *map(operator.index, (offset, axis1, axis2)))
+    return through(basic.sum, recorder, diagonal, -1, dtype, out)
+
+
+@records("linalg.trace")
+def _last_trace(recorder: Recorder, x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
+    return trace(recorder, x, offset, -2, -1, dtype)
+
+
+def _neighbours(x: Recorded, axis: Any) -> tuple[Recorded, Recorded]:
+    before = (slice(None),) * _axis_index(axis, x.ndim)
     return x[(*before, slice(1, None))], x[(*before, slice(-1))]
 
 
-def diff(trace: Trace, a: Any, n: Any = 1, axis: Any = -1) -> Traced:
-    x = array_operand(trace, a)
-    if type(n) is not int or n < 0 or not x.ndim:
+@records("diff")
+def diff(recorder: Recorder, a: Any, n: Any = 1, axis: Any = -1) -> Recorded:
+    x = recorder.array(a)
+    if type(n) is not int or n < 1 or not x.ndim:
         raise Unfused
     for _ in range(n):
-        x = (operator.ne if x._code == "b1" else operator.sub)(*_neighbours(x, axis))
+        x = (operator.ne if x._form.code == "b1" else operator.sub)(*_neighbours(x, axis))
     return x
 
 
-def trapezoid(trace: Trace, y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    y = array_operand(trace, y)
+@records("trapezoid", "trapz", "dpreduce.trapezoid")
+def trapezoid(recorder: Recorder, y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    y = recorder.array(y)
     later, earlier = _neighbours(y, axis)
     if x is None:
-        width = operand(trace, dx)
-    elif (x := array_operand(trace, x)).ndim == 1:
-        width = diff(trace, x)[(slice(None), *[None] * (y.ndim - 1 - axis % y.ndim))]
+        width = recorder.operand(dx)
+    elif (x := recorder.array(x)).ndim == 1:
+        width = diff(recorder, x)[(slice(None), *[None] * (y.ndim - 1 - axis % y.ndim))]
     else:
-        width = diff(trace, x, 1, axis)
+        width = diff(recorder, x, 1, axis)
     return (width * (later + earlier) / 2.0).sum(axis)
 
 
-def _outer(name: str) -> Callable[..., Any]:
-    def outer(trace: Trace, a: Any, b: Any, /) -> Any:
-        x, y = array_operand(trace, a), array_operand(trace, b)
-        return getattr(np, name)(x[(..., *[None] * y.ndim)], y)
-
-    return outer
+def _outer(name: str, recorder: Recorder, a: Any, b: Any, /) -> Recorded:
+    x, y = recorder.array(a), recorder.array(b)
+    return elementwise.applied(recorder, name, None, x[(..., *[None] * y.ndim)], y)
 
 
-def _flat_outer(trace: Trace, a: Any, b: Any) -> Any:
-    return views.ravel(trace, a)[:, None] * views.ravel(trace, b)
+for _name in (name for name, arity in ARITIES.items() if arity == 2):
+    records(f"{_name}.outer")(functools.partial(_outer, _name))
 
 
-HANDLERS: dict[str, Callable[..., Any]] = {
-    "linalg.norm": norm,
-    "linalg.matrix_norm": matrix_norm,
-    "isclose": isclose,
-    "allclose": allclose,
-    "array_equal": array_equal,
-    "trace": trace_,
-    "linalg.trace": _last_trace,
-    "diff": diff,
-    "trapezoid": trapezoid,
-    "outer": _flat_outer,
-    **{f"{name}.outer": _outer(name) for name in ("add", "subtract", "multiply")},
-}
+@records("outer")
+def _flat_outer(recorder: Recorder, a: Any, b: Any) -> Recorded:
+    return _outer(
+        "multiply", recorder, views.reshape(recorder, a, -1), views.reshape(recorder, b, -1)
+    )
+
+
+@records("matmul", "dot", ".dot")
+def with_vector(recorder: Recorder, a: Any, b: Any, /, out: None = None) -> Any:
+    """A product with a vector is a sum of elementwise products."""
+    x, y = recorder.array(a), recorder.array(b)
+    if y.ndim == 1 and x.ndim:
+        axis, length = -1, x.shape[-1]
+    elif x.ndim == 1 and y.ndim == 2:
+        x, y, axis, length = y, x, 0, y.shape[0]
+    else:
+        raise Unfused
+    home = common_home([x._form, y._form])
+    code = on_device(promoted(x._form.code, y._form.code), home.fp64)
+    if (
+        out is not None
+        or y.shape != (length,)
+        or code == "b1"
+        or (x.ndim > 2 and home.module is not np)
+    ):
+        raise Unfused
+    x, y = (_as_type(z, "f4" if code in HALVES else code) for z in (x, y))
+    return _as_type((x * (y if axis else y[:, None])).sum(axis), code)

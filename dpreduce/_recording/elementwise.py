@@ -1,176 +1,169 @@
-"""Traces elementwise functions. The array library says what types they have."""
+"""Records elementwise functions, casts and copies."""
 
 import functools
 import math
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from dpreduce._core.codes import COMPLEX, is_float, is_inexact, part_of
+from dpreduce._core.codes import COMPLEX
 from dpreduce._core.dtypes import can_cast
-from dpreduce._graph.operations import KNOWN_POWER, WHERE, supports
+from dpreduce._graph.casts import HALVES
+from dpreduce._graph.node import NUMBER, VIEW, Home, Node, cast, dense_form, number_in
+from dpreduce._graph.operations import WHERE
 from dpreduce._kernels.expression import BOOL
-from dpreduce._kernels.maths.powers import SIMPLE_EXPONENTS
-from dpreduce._recording.errors import Unfused
-from dpreduce._recording.library import result_code
-from dpreduce._recording.operands import (
-    array_operand,
-    as_node,
-    cast,
-    combined,
-    likeness,
-    operand,
-    spread,
+from dpreduce._recording import selections
+from dpreduce._recording.libraries import (
+    Unfused,
+    code_for,
+    is_contiguous,
+    require_beside,
+    result_code,
 )
-from dpreduce._recording.scalars import Scalar
-from dpreduce._recording.trace import Trace
-from dpreduce._recording.traced import Traced
+from dpreduce._recording.recorded import Recorded, quick
+from dpreduce._recording.recorder import Recorder
+from dpreduce._recording.table import records, remembered
+from dpreduce._recording.ufuncs import ARITIES, COMPARISONS, ONE_OPERAND, exponent_for, recipe
 
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-_AS_GIVEN = ("isnan", "isinf", "isfinite", "signbit", "absolute")  # they convert no operand
-_LOGICAL = {"logical_not": "invert"} | {
-    f"logical_{x}": f"bitwise_{x}" for x in ("and", "or", "xor")
-}
-_SAME_WORK = {"fabs": "absolute", "float_power": "power", "fix": "trunc"}
-_UNARY = (
-    "negative positive square sign conjugate invert floor ceil trunc rint fix fabs reciprocal sqrt "
-    "rsqrt cbrt exp exp2 expm1 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh "
-    "tanh arcsinh arccosh arctanh deg2rad rad2deg logical_not"
-)
-_BINARY = (
-    "add subtract multiply divide floor_divide remainder fmod power float_power maximum minimum "
-    "fmax fmin hypot arctan2 logaddexp copysign nextafter bitwise_and bitwise_or bitwise_xor "
-    "left_shift right_shift logical_and logical_or logical_xor"
-)
-ARITIES = dict.fromkeys((*_UNARY.split(), *_AS_GIVEN), 1)
-ARITIES |= dict.fromkeys((*_BINARY.split(), *_COMPARISONS), 2)
+Function = Callable[..., Any]
 
 
-def _own(trace: Trace, name: str) -> Callable[..., Any]:
-    if not (function := getattr(trace.library.module, name, None)):
-        raise Unfused
-    own: Callable[..., Any] = function
-    return own
-
-
-def _type_of(trace: Trace, function: Callable[..., Any], *operands: Any) -> str:
-    likenesses = (None if x is None else likeness(x) for x in operands)
-    return result_code(trace.library, function, *likenesses)
-
-
-def ufunc(trace: Trace, name: str, function: Callable[..., Any], *args: Any) -> Traced:
-    operands = [operand(trace, x) for x in args]
-    arrays = [x for x in operands if type(x) is Traced]
-    is_operator = getattr(function, "__module__", None) == "_operator"
-    code = result = _type_of(trace, function if is_operator else _own(trace, name), *operands)
-    if name in _LOGICAL:
-        name = _LOGICAL[name]
-    elif name in _AS_GIVEN:
-        code = arrays[0]._code
-    elif name in _COMPARISONS:
-        code = _type_of(trace, operator.add, *(_in_range(x) for x in operands))
-        if is_float(code) and not any(map(_is_inexact, operands)):
-            raise Unfused  # int64 beside uint64, which the library may compare exactly
-    name = trace.library.operation(_SAME_WORK.get(name, name), code)
-    if name == "power" and (known := _known_power(trace, code, *operands)) is not None:
+def combined(recorder: Recorder, name: str, function: Function | None, args: Sequence[Any]) -> Node:
+    known: Node | None = quick.node(function or name, tuple(args))
+    if known:
         return known
-    if name == "floor_of_rounded_quotient":
-        quotient = combined(trace, "divide", code, *(as_node(trace, x, code) for x in operands))
-        return trace.array(combined(trace, "floor", code, quotient))
-    if not supports(name, code):
+    operands = list(map(recorder.operand, args))
+    likenesses = [x._form if type(x) is Recorded else type(x) for x in operands]
+    if name in ("power", "float_power") and type(operands[1]) is not Recorded:
+        likenesses[1] = exponent_for(operands[1])
+    step, numbers = recipe(name, function, *likenesses)
+    assert numbers
+    used = operands[:1] if step.operation in ONE_OPERAND else operands
+    return Node(
+        step, tuple([recorder.read(x) if type(x) is Recorded else numbers.node(x) for x in used])
+    )
+
+
+def applied(recorder: Recorder, name: str, function: Function | None, *args: Any) -> Recorded:
+    known: Recorded | None = quick.record(function or name, args)
+    if known is not None:
+        return known
+    if any(map(selections.is_selection, args)) and (found := selections.unpacked(recorder, args)):
+        mask, whole = found
+        return selections.selection(recorder, applied(recorder, name, function, *whole), mask)
+    return recorder.new(combined(recorder, name, function, args))
+
+
+@records(*ARITIES)
+def ufunc(recorder: Recorder, name: str, function: Function, /, *args: Any, out: Any = None) -> Any:
+    arity = ARITIES[name]
+    if len(args) == arity and out is None:
+        return applied(recorder, name, function, *args)
+    outputs = *args[arity:], *(out if type(out) is tuple else [out])
+    (target,) = [x for x in outputs if x is not None]
+    if len(args) < arity:
         raise Unfused
-    return trace.array(combined(trace, name, result, *(as_node(trace, x, code) for x in operands)))
+    _write_result(recorder, target, name, function, args[:arity])
+    return target
 
 
-def _in_range(value: Any) -> Any:
-    """Any integer can be compared, though not added. NumPy 1 picks a type by its value."""
-    return 1 if type(value) is int and np.__version__ >= "2" else value
+@records("update")
+def update(recorder: Recorder, how: tuple[str, Function, bool], target: Any, other: Any) -> Any:
+    """An operator in place, such as `+=`. `how` ends with whether `other` is a temporary."""
+    name, function, is_spent = how
+    if name not in ARITIES:
+        raise Unfused
+    _write_result(recorder, target, name, function, (target, other), other if is_spent else None)
+    return target
 
 
-def _is_inexact(value: Any) -> bool:
-    if type(value) is Traced:
-        return is_inexact(value._code)
-    return not isinstance(value, int | np.integer | np.bool_)
+def _write_result(
+    recorder: Recorder,
+    out: Any,
+    name: str,
+    function: Function,
+    args: Sequence[Any],
+    spent: Any = None,
+) -> None:
+    if selections.is_selection(out) and (found := selections.unpacked(recorder, (out, *args))):
+        # In `x[mask] += y`, the selection gets other values, and is then written back.
+        mask, (whole, *operands) = found
+        _write_result(recorder, changed := recorder.copy(whole), name, function, operands)
+        out._selection = changed, mask
+        return
+    target = recorder.array(out, is_target=True)
+    recorder.before_writing(target)
+    node = combined(recorder, name, function, [target if x is out else x for x in args])
+    own, form = node.step.form, target._form
+    if own.code != form.code and not can_cast(own.code, form.code, "same_kind"):
+        raise Unfused
+    require_beside(own, form)
+    if type(spent) is Recorded and spent._recorder is recorder:
+        spent._spend()
+    recorder.write(target, node)
 
 
-def _known_power(trace: Trace, code: str, x: Any, exponent: Any) -> Traced | None:
-    """An exponent that is written in the function is compiled in, if that is quicker."""
-    if type(exponent) in (Traced, Scalar) or not isinstance(
-        exponent, int | float | np.integer | np.floating
-    ):
-        return None
-    if exponent == 2 and supports("square", code):
-        name, detail = "square", None
-    elif exponent == 0.5 and is_float(code) and trace.library.module is np:
-        name, detail = "sqrt", None  # as NumPy does, which shows for -0 and -inf
-    elif exponent in SIMPLE_EXPONENTS if is_float(code) else code[0] in "iu" and exponent >= 0:
-        name, detail = KNOWN_POWER, float(exponent) if is_float(code) else int(exponent)
-    else:
-        return None
-    return trace.array(combined(trace, name, code, as_node(trace, x, code), detail=detail))
+@records("where")
+def where(recorder: Recorder, condition: Any, x: Any, y: Any, /) -> Recorded:
+    if type(condition) is not Recorded:
+        condition = recorder.array(condition)
+    return applied(recorder, WHERE, None, condition, x, y)
 
 
-def where(trace: Trace, condition: Any, x: Any, y: Any, /) -> Traced:
-    test, *choices = (operand(trace, value) for value in (condition, x, y))
-    if type(test) is not Traced:
-        test = trace.array(as_node(trace, test, BOOL))
-    code = _type_of(trace, _own(trace, "where"), test, *choices)
-    nodes = (as_node(trace, choice, code) for choice in choices)
-    return trace.array(combined(trace, WHERE, code, as_node(trace, test, BOOL), *nodes))
-
-
+@records("clip", ".clip")
 def clip(
-    trace: Trace,
+    recorder: Recorder,
     a: Any,
     /,
     min: Any = None,
     max: Any = None,
+    out: Any = None,
     *,
     a_min: Any = None,
     a_max: Any = None,
-) -> Traced:
-    given = (a_min if min is None else min), (a_max if max is None else max)
-    x, bounds = array_operand(trace, a), [None if x is None else operand(trace, x) for x in given]
-    code = _type_of(trace, _own(trace, "clip"), x, *bounds)
-    if code in COMPLEX:
+) -> Any:
+    x, given = recorder.array(a), ((a_min if min is None else min), (a_max if max is None else max))
+    bounds = [None if bound is None else recorder.operand(bound) for bound in given]
+    likenesses: Any = (
+        b._form if type(b) is Recorded else None if b is None else type(b) for b in bounds
+    )
+    code = _clipped_code(x._form.home, x._form, *likenesses)
+    steps = [
+        pair for pair in zip(("maximum", "minimum"), bounds, strict=True) if pair[1] is not None
+    ]
+    if code in COMPLEX or not steps:
         raise Unfused
-    node = as_node(trace, x, code)
-    for name, bound in zip(("maximum", "minimum"), bounds, strict=True):
-        if bound is not None:
-            node = combined(trace, name, code, node, as_node(trace, bound, code))
-    return trace.array(node)
+    x = x if code == x._form.code else recorder.copy(x, code)
+    for name, bound in steps:
+        x = applied(recorder, name, None, x, bound)
+    x = x if code == x._form.code else recorder.copy(x, code)
+    return x if out is None else ufunc(recorder, "positive", np.positive, x, out=out)
 
 
-def round_(trace: Trace, a: Any, /, decimals: Any = 0) -> Traced:
-    x = array_operand(trace, a)
-    if type(decimals) is not int or decimals:
+@functools.lru_cache(maxsize=256)
+def _clipped_code(home: Home, *likenesses: Any) -> str:
+    return result_code(
+        home, home.module.clip, *(x(1) if isinstance(x, type) else x for x in likenesses)
+    )
+
+
+@records("round", "around", ".round")
+def round_(recorder: Recorder, a: Any, /, decimals: Any = 0, out: None = None) -> Recorded:
+    if type(decimals) is not int or decimals or out is not None or a.dtype.kind not in "fc":
         raise Unfused
-    code = _type_of(trace, _own(trace, "round"), x)
-    return trace.array(combined(trace, "rint", code, as_node(trace, x, code)))
+    return applied(recorder, "round", None, a)
 
 
-def real(trace: Trace, val: Any) -> Traced:
-    x = array_operand(trace, val)
-    return _part(trace, "real", x) if x._code in COMPLEX else x
+@records(".conj", ".conjugate")
+def _conjugated(recorder: Recorder, a: Any, /) -> Any:
+    return applied(recorder, "conjugate", None, a) if a.dtype.kind == "c" else a
 
 
-def imag(trace: Trace, val: Any) -> Traced:
-    x = array_operand(trace, val)
-    return _part(trace, "imag", x) if x._code in COMPLEX else full_like(trace, x, 0)
-
-
-def _part(trace: Trace, name: str, x: Traced) -> Traced:
-    part = trace.array(combined(trace, name, part_of(x._code), x._node))
-    # The library's is a view, so a write to either would show in the other.
-    part._storage.argument = x._storage.argument
-    part._storage.aliased = x._storage.aliased = True
-    return part
-
-
+@records("astype", ".astype")
+@remembered
 def astype(
-    trace: Trace,
+    recorder: Recorder,
     x: Any,
     /,
     dtype: Any,
@@ -178,79 +171,100 @@ def astype(
     casting: str = "unsafe",
     *,
     copy: Any = True,
-) -> Traced:
-    array, code = array_operand(trace, x), _code_of(trace, dtype)
-    if order not in ("K", None) or not can_cast(array._code, code, casting):
+    device: None = None,
+) -> Recorded:
+    if selections.is_selection(x) and copy and (found := selections.unpacked(recorder, [x])):
+        return selections.selection(
+            recorder, astype(recorder, found[1][0], dtype, "K", casting), found[0]
+        )
+    array = recorder.array(x)
+    form, order = array._form, order or "K"
+    code = code_for(form.home, dtype)
+    drops_part = form.code in COMPLEX and code not in (*COMPLEX, BOOL)  # the library warns of that
+    if device is not None or drops_part or not can_cast(form.code, code, casting):
         raise Unfused
-    return (
-        array if code == array._code and not copy else trace.array(cast(trace, array._node, code))
+    is_in_order = order == "K" or (order != "A" and is_contiguous(form, order))
+    if code == form.code and form.dtype.isnative and is_in_order and not copy:
+        return array
+    return recorder.copy(array, code, order)
+
+
+@records("copy")
+@remembered
+def copy(recorder: Recorder, a: Any, /, order: Any = "K", **defaults: None) -> Recorded:
+    if any(x is not None for x in defaults.values()) or not a.dtype.isnative:
+        raise Unfused
+    return as_array(recorder, a, None, order, copy=True)
+
+
+@records(".copy")
+@remembered
+def _copy_method(recorder: Recorder, a: Any, /, order: Any = "C") -> Recorded:
+    return astype(recorder, a, a.dtype, order)
+
+
+@records("asarray", "asanyarray")
+def as_array(
+    recorder: Recorder,
+    a: Any,
+    /,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    copy: Any = None,
+    device: Any = None,
+) -> Recorded:
+    if type(a) is not Recorded or (device is not None and device != a.device) or copy is False:
+        raise Unfused
+    found = astype(recorder, a, a.dtype if dtype is None else dtype, order, copy=copy)
+    if not found._known.is_scalar:
+        return found
+    return recorder.new(
+        cast(recorder.read(found), dense_form(found._form.home, found._form.code, ()))
     )
 
 
-def _code_of(trace: Trace, dtype: Any) -> str:
-    try:
-        code = trace.library.code(dtype)
-    except TypeError:
-        raise Unfused from None
-    lacking = code in ("f8", "c16") and not trace.library.fp64
-    if lacking or not np.dtype(dtype).isnative:
-        raise Unfused
-    return code
+records("array")(functools.partial(as_array, copy=True))
 
 
-def copy(trace: Trace, a: Any, /) -> Traced:
-    return trace.array(array_operand(trace, a)._node)
-
-
-def as_array(
-    trace: Trace, a: Any, /, dtype: Any = None, *, copy: Any = None, device: Any = None
-) -> Traced:
-    if type(a) is not Traced or (device is not None and device != a.device):
-        raise Unfused
-    return astype(trace, a, a.dtype if dtype is None else dtype, copy=copy)
-
-
-def full_like(trace: Trace, a: Any, /, fill_value: Any, dtype: Any = None) -> Traced:
-    like, value = array_operand(trace, a), operand(trace, fill_value)
-    code = like._code if dtype is None else _code_of(trace, dtype)
-    if type(value) is Traced and value.shape:
-        raise Unfused
-    return trace.array(spread(trace, as_node(trace, value, code), like.shape))
-
-
-def _filled_like(value: int, trace: Trace, a: Any, /, dtype: Any = None) -> Traced:
-    return full_like(trace, a, value, dtype)
-
-
+@records("nan_to_num")
 def nan_to_num(
-    trace: Trace, x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
-) -> Traced:
-    array = result = array_operand(trace, x)
-    if array._code not in ("f2", "f4", "f8"):
+    recorder: Recorder, x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Recorded:
+    array = result = recorder.array(x)
+    if array._form.code not in ("f2", "f4", "f8") or not array.shape:
         raise Unfused
-    largest = float(np.finfo(array._code).max)
+    largest = float(np.finfo(array._form.code).max)
     tests = array != array, array == math.inf, array == -math.inf
     for test, given, usual in zip(
         tests, (nan, posinf, neginf), (0, largest, -largest), strict=True
     ):
-        value = as_node(trace, operand(trace, usual if given is None else given), array._code)
-        result = where(trace, test, trace.array(value), result)
+        if type(given) is Recorded:
+            raise Unfused
+        result = where(recorder, test, float(usual if given is None else given), result)
     return result
 
 
-HANDLERS: dict[str, Callable[..., Any]] = {
-    "where": where,
-    "clip": clip,
-    "round": round_,
-    "real": real,
-    "imag": imag,
-    "astype": astype,
-    "copy": copy,
-    "asarray": as_array,
-    "array": functools.partial(as_array, copy=True),
-    "full_like": full_like,
-    "zeros_like": functools.partial(_filled_like, 0),
-    "empty_like": functools.partial(_filled_like, 0),
-    "ones_like": functools.partial(_filled_like, 1),
-    "nan_to_num": nan_to_num,
-}
+@records("truth")
+def truth(recorder: Recorder, array: Recorded) -> Any:
+    """On a device, two numbers are compared after they have been read, which saves a kernel."""
+    form, buffer = array._known, array._buffer
+    node = buffer.node
+    if node and node.step.operation in COMPARISONS and form.home.like.backend != "host":
+        code, operands = node.step.detail[0], node.operands
+        is_simple = not buffer.form.shape and all(x.step.operation is not VIEW for x in operands)
+        if is_simple and code not in HALVES:
+            with recorder.lock:
+                recorder.run(nodes=[x for x in operands if x.operands])
+                if buffer.node:
+                    numbers = (np.array(_number_of(x)).astype(code) for x in operands)
+                    return bool(getattr(np, node.step.operation)(*numbers))
+    return bool(recorder.looked_at(array))
+
+
+def _number_of(node: Node) -> Any:
+    form = node.step.form
+    if node.step.operation is NUMBER:
+        return number_in(node)
+    memory, address = node.data
+    return np.array(form.home.like.kind.item(memory.view(address, form)), form.code)

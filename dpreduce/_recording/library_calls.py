@@ -1,108 +1,116 @@
 """Calls that no kernel does. They run in the array library, on real arrays."""
 
-import inspect
+import numbers
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from types import FunctionType, MethodType
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays import kind_of
-from dpreduce._arrays.base import View
-from dpreduce._core.dtypes import code_of
-from dpreduce._recording import trees, writes
-from dpreduce._recording.recording import LibraryCall, is_array, layout_of
-from dpreduce._recording.trace import Trace
-from dpreduce._recording.traced import Traced
+from dpreduce._graph.overlap import overlap
+from dpreduce._recording import trees
+from dpreduce._recording.methods import OPERATORS
+from dpreduce._recording.recorded import Recorded
+from dpreduce._recording.recorder import Recorder
+from dpreduce._recording.table import records
+from dpreduce._recording.ufuncs import ARITIES
 
-# These write to their first argument.
-_IN_PLACE = (
-    "setitem copyto put place putmask fill_diagonal put_along_axis shuffle .sort .fill .partition "
-    ".put .resize .byteswap"
-)
+# These write nothing unless they get `out=`, or more positional arguments than so many. Any other
+# call may write, so all that depends on its arrays is computed before it.
+_READERS = {
+    **dict.fromkeys(OPERATORS.values(), 2),
+    **ARITIES,
+    **dict.fromkeys(("getitem", "dot", ".dot", "inner", "vdot", "outer", "take", "median"), 2),
+    **dict.fromkeys(("sort", "argsort", "unique", "nonzero", "where", "tensordot", "einsum"), 8),
+    **dict.fromkeys(("concatenate", "stack", "linalg.solve", "linalg.inv", "linalg.norm"), 2),
+    **dict.fromkeys(
+        (f"dpreduce.{x}" for x in ("softmax", "log_softmax", "gemm", "group_reduce")), 3
+    ),
+}
+# These give Python's own objects, which lead to no memory.
+_VALUES = (".item", ".tolist", ".tobytes", ".strides", ".flags")
+_NEW_LAYOUTS = ("set attribute", ".resize", ".setflags")
+_HARMLESS: tuple[type, ...] = (*trees.PLAIN, numbers.Number, np.generic, np.dtype, type)
 
 
+@records("library call")
 def call(
-    trace: Trace, name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+    recorder: Recorder,
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
 ) -> Any:
-    kwargs = kwargs | ({"overwrite_input": False} if "overwrite_input" in kwargs else {})
     given = list(trees.leaves((args, kwargs)))
-    written = [x for x in trees.leaves(_written(name, function, args, kwargs)) if type(x) is Traced]
-    arrays = [x for x in given if type(x) is Traced]
-    if written:
-        writes.detach(trace, written, arrays)
-    # A replay would neither look up a real array again, nor know what a callback reads.
-    constants = [x for x in given if type(x) is not Traced and not _is_constant(x)]
-    trace.is_volatile |= bool(constants)
-    template, slots = trace.template((args, kwargs))
-    stage = LibraryCall(function, template)
-    result = stage.result(slots, trace.tape.values)
-    names: list[str] = []
+    arrays = [x for x in given if type(x) is Recorded]
+    own = [x for x in arrays if x._recorder is recorder and recorder.thread == get_ident()]
+    only_reads = name in _VALUES or (
+        len(args) <= _READERS.get(name, 0)
+        and kwargs.get("out") is None
+        and not kwargs.get("overwrite_input")
+    )
+    recorder.settle(own, may_write=not only_reads)
+    others = [x for x in given if not (type(x) is Recorded or isinstance(x, _HARMLESS))]
+    # A callback may keep what it is shown.
+    is_watched = {id(x) for x in own if not any(map(callable, others))}
+    reals = {
+        id(x): x._recorder.presented(x) if id(x) in is_watched else x._recorder.released(x)
+        for x in arrays
+    }
+    if not arrays and type(function) is type(np.sum):
+        function = function.__wrapped__  # type: ignore[attr-defined]  # NumPy found them elsewhere
+    args, kwargs = trees.mapped(lambda x: reals.get(id(x), x), (tuple(args), kwargs))
+    with recorder.paused(only_reads=only_reads):
+        result = function(*args, **kwargs)
+    if name in _NEW_LAYOUTS:
+        array, new = arrays[0], recorder.adopt(reals[id(arrays[0])])
+        array._form = new._form
+        if name == ".resize":
+            new._buffer.memory.is_exposed = True
+            array._buffer, array._offset = new._buffer, 0
+    if name in _VALUES:
+        recorder.has_shown_flags |= name == ".flags"
+        return result
+    made: list[Recorded] = []
 
     def held(real: Any) -> Any:
-        same = [x for x in arrays if not x._path and x._storage.slot.real is real]  # type: ignore[union-attr]
-        view = None if same or any(real is x for x in constants) else _view_beside(trace, real)
-        if view is None:
-            stage.outputs.append(None)
-            trace.is_volatile |= not same and real is not None
-            return same[0] if same else real
-        if any(view.needs_temporary([kind_of(x).view(x)]) for x in constants if is_array(x)):
-            return real  # it would change with them
-        slot = trace.slot(real, view, trace.notes.new_name())
-        stage.outputs.append((slot.number, layout_of(real, view)))
-        names.append(slot.name)
-        return _with_aliases_noted(
-            trace.holding(slot), view, arrays, [x for _, x in slots.values()]
-        )
+        for x in arrays:
+            if real is reals[id(x)] and not x._form.is_scalar:
+                return x
+        if not own or isinstance(real, _HARMLESS):
+            return real
+        if (found := _beside(recorder, real, own, others)) is None:
+            return real
+        made.append(found)
+        return found
 
-    found = trees.mapped(held, result)
-    trace.stages.append(stage)
-    trace.notes.add_call(name, [_name_of(x) for x in arrays], names)
-    return found
-
-
-def _is_constant(value: Any) -> bool:
-    return not is_array(value) and type(value) not in (FunctionType, MethodType)
-
-
-def _name_of(array: Traced) -> str:
-    slot = array._storage.slot or array._node.detail
-    return str(getattr(slot, "name", "an array"))
-
-
-def _written(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    named = dict(kwargs)
-    if len(args) > 1:
-        method = getattr(args[0].__class__, name[1:], None) if name[0] == "." else function
-        with suppress(TypeError, ValueError):  # not every function tells its signature
-            named |= inspect.signature(method).bind(*args, **kwargs).arguments  # type: ignore[arg-type]
-    first = args[0] if args else next(iter(kwargs.values()))
-    replaces = name == "nan_to_num" and not named.get("copy", True)
-    if name in _IN_PLACE.split() or name.endswith(".at") or replaces:
-        return first
-    outputs = args[getattr(function, "nin", 2 if name.lstrip(".") == "dot" else len(args)) :]
-    return named.get("out"), outputs
-
-
-def _view_beside(trace: Trace, real: Any) -> View | None:
-    """None unless kernels can read it together with the arguments."""
-    on_host = type(real) is np.ndarray or isinstance(real, np.generic)
-    if type(real) is not trace.array_type and not on_host:
-        return None
-    view, first = kind_of(real).view(real), trace.first.view
-    with suppress(TypeError):
-        code_of(view.dtype, "")
-        return (
-            view if (view.kind.library, view.place) == (first.kind.library, first.place) else None
-        )
-    return None
-
-
-def _with_aliases_noted(
-    result: Traced, view: View, arrays: Sequence[Traced], given: Sequence[View]
-) -> Traced:
-    if view.needs_temporary(given):
-        for array in result, *arrays:
-            array._storage.aliased = True
+    result = trees.mapped(held, result)
+    if recorder.notes and own:
+        recorder.notes.add_call(name, map(recorder.name_of, own), list(map(recorder.name_of, made)))
+    recorder.free_dead_memory()
     return result
+
+
+def _beside(
+    recorder: Recorder, real: Any, own: Sequence[Recorded], others: Sequence[Any]
+) -> Recorded | None:
+    """A recorded array for one of a call's results. Where there can be none, the result may lead to
+    the memory of the call's arrays."""
+    try:
+        found = recorder.adopt(real) if type(real) is own[0]._form.home.module.ndarray else None
+    except TypeError:
+        found = None  # kernels lack its type
+    if found is None:
+        owns_memory = getattr(real, "base", real) is None
+        for x in () if owns_memory else own:
+            recorder.released(x)
+        return None
+    new = found._buffer.memory
+    for x in own:
+        old = x._buffer.memory
+        if overlap(old.form, old.address, new.form, new.address):
+            return Recorded(recorder, x._buffer, new.form, new.address - old.address, new.array)
+    if others and (getattr(real, "base", None) is not None or any(real is x for x in others)):
+        return None  # it may be a view of something that is not recorded
+    recorder.note_new(new, found._buffer)
+    return found

@@ -1,4 +1,4 @@
-"""Traces views: basic indexing, transposes, broadcasts and reshapes."""
+"""Records views. A view shares its array's buffer, and has another offset, shape and strides."""
 
 import functools
 import math
@@ -7,186 +7,211 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.exceptions import AxisError
 
-from dpreduce._graph import graph
-from dpreduce._recording.errors import Unfused
-from dpreduce._recording.operands import array_operand
-from dpreduce._recording.recording import ViewStep
-from dpreduce._recording.trace import Trace
-from dpreduce._recording.traced import Traced
-
-Shape = tuple[int, ...]
-
-
-def _view(x: Traced, operation: str, shape: Shape, detail: Any = None) -> Traced:
-    return Traced(x._trace, x._storage, (*x._path, ViewStep(operation, shape, detail)))
+from dpreduce import _native
+from dpreduce._core.codes import COMPLEX, part_of
+from dpreduce._graph.node import KEPT_FORMS, Form, Shape, cast, dense_form, form_of
+from dpreduce._recording import selections
+from dpreduce._recording.libraries import Unfused, is_contiguous, without_bytes
+from dpreduce._recording.recorded import Recorded, quick
+from dpreduce._recording.recorder import Recorder
+from dpreduce._recording.table import records
+from dpreduce._recording.ufuncs import constant
 
 
-def _stand_in(shape: Shape) -> np.ndarray:
-    """NumPy works out shapes with it, and raises for bad arguments."""
-    return np.broadcast_to(False, shape)
+def view(x: Recorded, form: Form, offset: int = 0) -> Recorded:
+    """A view of one of NumPy's scalars is a new array."""
+    recorder, own = x._recorder, x._form
+    if own.is_scalar:
+        x = recorder.new(cast(recorder.read(x), dense_form(own.home, own.code, ())))
+        form = form_of(own.home, form.dtype, form.shape, form.strides, True, False)
+    return Recorded(recorder, x._buffer, form, x._offset + offset * bool(form.size))
 
 
-def _is_basic(entry: Any) -> bool:
-    if type(entry) is Traced or isinstance(entry, bool):
-        return False
-    return entry is None or entry is ... or isinstance(entry, slice | int | np.integer)
-
-
-def getitem(trace: Trace, a: Any, key: Any) -> Traced:
-    x, keys = array_operand(trace, a), key if type(key) is tuple else (key,)
-    if not all(map(_is_basic, keys)):
+def indexed(x: Recorded, key: Any) -> Recorded:
+    """The view that a basic index gives, also of a single element."""
+    if x._known.is_scalar:
+        x = view(x, x._form)
+    found: Recorded | None = quick.indexed(x, key, True)
+    if found is None:
         raise Unfused
-    found = _stand_in(x.shape)[keys]
-    sizes, entries = iter(x.shape), list[int | range | None]()
-    unnamed = x.ndim - sum(entry is not None and entry is not ... for entry in keys)
-    for entry in keys if any(entry is ... for entry in keys) else (*keys, ...):
-        if entry is ...:
-            entries += [range(next(sizes)) for _ in range(unnamed)]
-        else:
-            entries.append(None if entry is None else range(next(sizes))[entry])
-    entries = [range(0) if entry == range(0) else entry for entry in entries]
-    if found.shape == x.shape and entries == [range(size) for size in x.shape] and x.shape:
-        return Traced(trace, x._storage, x._path)
-    view = _view(x, graph.INDEX, found.shape, tuple(entries))
-    is_copy = isinstance(found, np.generic) and trace.library.module is np
-    return trace.array(view._node) if is_copy else view
+    return found
 
 
-def axis_index(axis: Any, rank: int) -> int:
-    if not -rank <= operator.index(axis) < rank:
-        raise AxisError(axis, rank)
-    return operator.index(axis) % rank
+@records("getitem")
+def getitem(recorder: Recorder, a: Recorded, key: Any) -> Any:
+    form = a._known
+    if type(key) is Recorded and selections.is_mask_of(key, a):
+        return selections.selection(recorder, recorder.copy(a), recorder.copy(key))
+    found = indexed(a, key)
+    if (
+        found._form.shape
+        or form.home.module is not np
+        or key is ...
+        or (type(key) is tuple and ... in key)
+    ):
+        return found
+    # NumPy gives a scalar, which is a copy.
+    if found._buffer.node or not form.home.calls_library:
+        return recorder.new(
+            cast(recorder.read(found), dense_form(form.home, form.code, (), None, True))
+        )
+    return recorder.looked_at(found)[()]
 
 
-def _rearranged(
-    function: Callable[..., Any], trace: Trace, a: Any, /, *args: Any, **kwargs: Any
-) -> Traced:
-    """The function is shown an array whose strides number its axes."""
-    x = array_operand(trace, a)
-    numbered = np.lib.stride_tricks.as_strided(np.empty(0, "u1"), (2,) * x.ndim, range(x.ndim))
-    axes = function(numbered, *args, **kwargs).strides
-    return _view(x, graph.TRANSPOSE, tuple(x.shape[axis] for axis in axes), axes)
+@functools.lru_cache(maxsize=KEPT_FORMS)
+def _as_numpy_views(
+    function: Callable[..., Any], form: Form, args: tuple[Any, ...], keywords: tuple[Any, ...]
+) -> tuple[Form, int]:
+    whole = without_bytes(form.shape, form.strides)
+    found = function(whole, *args, **dict(keywords))
+    writable = form.writable and (found.flags.writeable or form.home.module is not np)
+    own = form_of(form.home, form.dtype, found.shape, found.strides, writable, False)
+    return own, _native.address(found) - _native.address(whole)
 
 
-transpose = functools.partial(_rearranged, np.transpose)
-moveaxis = functools.partial(_rearranged, np.moveaxis)
-swapaxes = functools.partial(_rearranged, np.swapaxes)
+def _like_numpys(function: Callable[..., Any]) -> Callable[..., Recorded]:
+    def viewed(recorder: Recorder, a: Any, /, *args: Any, **kwargs: Any) -> Recorded:
+        if not (x := recorder.array(a))._form.shape and function is not np.broadcast_to:
+            raise Unfused  # NumPy gives a scalar for some
+        args = tuple(tuple(x) if type(x) is list else x for x in args)
+        return view(x, *_as_numpy_views(function, x._form, args, tuple(kwargs.items())))
+
+    return viewed
 
 
-def _transpose_method(trace: Trace, a: Any, /, *axes: Any) -> Traced:
-    return _rearranged(np.ndarray.transpose, trace, a, *axes)
+def _matrix_transpose(array: np.ndarray) -> np.ndarray:
+    return array.swapaxes(-1, -2)
 
 
-def matrix_transpose(trace: Trace, x: Any, /) -> Traced:
-    if array_operand(trace, x).ndim < 2:
-        raise ValueError("a matrix transpose needs at least two dimensions")
-    return swapaxes(trace, x, -1, -2)
+transpose = records("transpose", "permute_dims", ".T")(_like_numpys(np.transpose))
+records(".transpose")(_like_numpys(np.ndarray.transpose))
+records("matrix_transpose", "linalg.matrix_transpose", ".mT")(_like_numpys(_matrix_transpose))
+broadcast_to = records("broadcast_to")(_like_numpys(np.broadcast_to))
+diagonal = records("diagonal", ".diagonal")(_like_numpys(np.diagonal))
+for _name in "moveaxis", "swapaxes", "flip", "fliplr", "flipud", "rot90":
+    records(_name, f".{_name}")(_like_numpys(getattr(np, _name)))
 
 
-def reshaped(x: Traced, shape: Shape) -> Traced:
-    """Where only axes of size one come or go, it is a view in every library."""
-    if [n for n in shape if n != 1] != [n for n in x.shape if n != 1]:
-        return _view(x, graph.RESHAPE, shape)
-    old, entries = list(x.shape), list[int | range | None]()
-    for size in shape:
-        while size != 1 and old[0] == 1:
-            entries.append(old.pop(0) - 1)
-        entries.append(None if size == 1 else range(old.pop(0)))
-    return _view(x, graph.INDEX, shape, (*entries, *[0] * len(old)))
+def _strides_for(form: Form, shape: Shape) -> Shape | None:
+    """None unless each new axis lies within one stretch of old ones that merge."""
+    if is_contiguous(form, "C"):
+        return dense_form(form.home, form.code, shape).strides
+    dims = [dim for dim in zip(form.shape, form.strides, strict=True) if dim[0] > 1]
+    found, left, step = [], 1, form.dtype.itemsize
+    for size in reversed(shape):
+        while left % size:
+            more, stride = dims.pop()
+            if left > 1 and stride != left * step:
+                return None
+            left, step = left * more, step if left > 1 else stride
+        found.append(step)
+        left, step = left // size, step * size
+    return tuple(reversed(found))
 
 
+def reshaped(x: Recorded, shape: Shape, *, copies: bool = False) -> Recorded:
+    if copies or (strides := _strides_for(x._form, shape)) is None:
+        return reshaped(x._recorder.copy(x, None, "C"), shape)
+    return view(x, x._form.viewed(shape, strides))
+
+
+def _shape_only(x: Recorded) -> np.ndarray:
+    return without_bytes(x.shape, (0,) * x.ndim)
+
+
+@records("reshape")
 def reshape(
-    trace: Trace, a: Any, /, shape: Any = None, order: Any = "C", *, newshape: Any = None
-) -> Traced:
-    x, wanted = array_operand(trace, a), newshape if shape is None else shape
-    if order != "C":
+    recorder: Recorder,
+    a: Any,
+    /,
+    shape: Any = None,
+    order: Any = "C",
+    *,
+    newshape: Any = None,
+    copy: Any = None,
+) -> Recorded:
+    x, wanted = recorder.array(a), newshape if shape is None else shape
+    if (
+        order != "C"
+        or copy is False
+        or wanted is None
+        or not x.dtype.isnative
+        or (x._form.is_scalar and wanted == ())
+    ):
         raise Unfused
-    return reshaped(x, _stand_in((x.size,)).reshape(wanted).shape)
+    return reshaped(x, _shape_only(x).reshape(wanted).shape, copies=bool(copy))
 
 
-def _reshape_method(trace: Trace, a: Any, /, *shape: Any, order: Any = "C") -> Traced:
-    return reshape(trace, a, shape[0] if len(shape) == 1 else shape, order)
+@records(".reshape")
+def _reshape_method(recorder: Recorder, a: Any, /, *shape: Any, **keywords: Any) -> Recorded:
+    return reshape(recorder, a, shape[0] if len(shape) == 1 else shape or None, **keywords)
 
 
-def ravel(trace: Trace, a: Any, /, order: Any = "C") -> Traced:
-    return reshape(trace, a, -1, order)
+@records("ravel", ".ravel")
+def ravel(recorder: Recorder, a: Any, /, order: Any = "C") -> Recorded:
+    """NumPy's copies unless the array is contiguous. The other libraries' is a reshape."""
+    form = recorder.array(a)._form
+    copies = form.home.module is np and not is_contiguous(form, "C")
+    return reshape(recorder, a, -1, order, copy=copies or None)
 
 
-def _flatten(trace: Trace, a: Any, /, order: Any = "C") -> Traced:
-    return trace.array(ravel(trace, a, order)._node)
+records(".flatten")(lambda recorder, a, order="C": reshape(recorder, a, -1, order, copy=True))
 
 
-def _with_shape_of(
-    function: Callable[..., Any], trace: Trace, a: Any, /, *args: Any, **kwargs: Any
-) -> Traced:
-    if any(type(x) is Traced for x in args):
+def _with_shape_of(function: Callable[..., Any]) -> Callable[..., Recorded]:
+    def viewed(recorder: Recorder, a: Any, /, *args: Any, **kwargs: Any) -> Recorded:
+        x = recorder.array(a)
+        if x._form.is_scalar or (args and function.__name__.startswith("atleast")):
+            raise Unfused
+        shape = function(_shape_only(x), *args, **kwargs).shape
+        return x if shape == x.shape and x._form.home.like.backend != "sycl" else reshaped(x, shape)
+
+    return viewed
+
+
+for _name in "expand_dims", "squeeze", "atleast_1d", "atleast_2d", "atleast_3d":
+    records(_name, f".{_name}")(_with_shape_of(getattr(np, _name)))
+
+
+@records("broadcast_arrays")
+def broadcast_arrays(recorder: Recorder, *given: Any) -> Sequence[Recorded]:
+    if any(type(x) is not Recorded for x in given):
         raise Unfused
-    x = array_operand(trace, a)
-    return reshaped(x, function(_stand_in(x.shape), *args, **kwargs).shape)
+    shape = np.broadcast_shapes(*(x.shape for x in given))
+    found = [x if x.shape == shape else broadcast_to(recorder, x, shape) for x in given]
+    return tuple(found) if given[0]._form.home.module is np else found
 
 
-def _expand_dims(array: np.ndarray, axis: Any = 0) -> np.ndarray:
-    return np.expand_dims(array, axis)
+def _part(imaginary: bool) -> Callable[..., Recorded]:
+    def part(recorder: Recorder, val: Any) -> Recorded:
+        x = recorder.array(val)
+        form = x._form
+        if form.code not in COMPLEX and not imaginary:
+            return x
+        if form.code not in COMPLEX and not form.home.calls_library:
+            return recorder.new(
+                cast(
+                    constant(form.home, form.code).node(0),
+                    dense_form(form.home, form.code, form.shape),
+                )
+            )
+        if form.code not in COMPLEX or not form.dtype.isnative:
+            raise Unfused
+        dtype = np.dtype(part_of(form.code))
+        own = form_of(form.home, dtype, form.shape, form.strides, form.writable, form.is_scalar)
+        return Recorded(recorder, x._buffer, own, x._offset + imaginary * dtype.itemsize)
+
+    return part
 
 
-def broadcast_to(trace: Trace, array: Any, /, shape: Any) -> Traced:
-    x = array_operand(trace, array)
-    return _view(x, graph.BROADCAST, np.broadcast_to(_stand_in(x.shape), shape).shape)
+records("real", ".real")(_part(False))
+records("imag", ".imag")(_part(True))
+records("shape")(lambda recorder, a: recorder.array(a).shape)
+records("ndim")(lambda recorder, a: a.ndim)
 
 
-def broadcast_arrays(trace: Trace, *arrays: Any) -> Sequence[Traced]:
-    traced = [array_operand(trace, x) for x in arrays]
-    shape = np.broadcast_shapes(*(x.shape for x in traced))
-    return tuple(broadcast_to(trace, x, shape) for x in traced)
-
-
-def flip(trace: Trace, m: Any, /, axis: Any = None) -> Traced:
-    x = array_operand(trace, m)
-    np.flip(_stand_in(x.shape), axis)
-    axes = range(x.ndim) if axis is None else [d % x.ndim for d in np.ravel(axis).tolist()]
-    return getitem(
-        trace, x, tuple(slice(None, None, -1 if d in axes else 1) for d in range(x.ndim))
-    )
-
-
-def diagonal(trace: Trace, a: Any, /, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Traced:
-    x = array_operand(trace, a)
-    shape = _stand_in(x.shape).diagonal(offset, axis1, axis2).shape
-    row, column = max(-offset, 0), max(offset, 0)
-    square = moveaxis(trace, x, (axis1, axis2), (-2, -1))
-    square = getitem(trace, square, np.s_[..., row : row + shape[-1], column : column + shape[-1]])
-    return _view(square, graph.DIAGONAL, shape)
-
-
-def _size(trace: Trace, a: Any, axis: Any = None) -> int:
-    shape = array_operand(trace, a).shape
-    return math.prod(shape) if axis is None else shape[axis]
-
-
-HANDLERS: dict[str, Callable[..., Any]] = {
-    "getitem": getitem,
-    "transpose": transpose,
-    ".transpose": _transpose_method,
-    ".T": transpose,
-    "matrix_transpose": matrix_transpose,
-    "moveaxis": moveaxis,
-    "swapaxes": swapaxes,
-    "reshape": reshape,
-    ".reshape": _reshape_method,
-    "ravel": ravel,
-    "flatten": _flatten,
-    "expand_dims": functools.partial(_with_shape_of, _expand_dims),
-    **{
-        name: functools.partial(_with_shape_of, getattr(np, name))
-        for name in ("squeeze", "atleast_1d", "atleast_2d", "atleast_3d")
-    },
-    "broadcast_to": broadcast_to,
-    "broadcast_arrays": broadcast_arrays,
-    "flip": flip,
-    "diagonal": diagonal,
-    "shape": lambda trace, a: array_operand(trace, a).shape,
-    "ndim": lambda trace, a: array_operand(trace, a).ndim,
-    "size": _size,
-}
+@records("size")
+def size(recorder: Recorder, a: Any, axis: Any = None) -> int:
+    shape = recorder.array(a).shape
+    return math.prod(shape) if axis is None else shape[operator.index(axis)]

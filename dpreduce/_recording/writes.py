@@ -1,60 +1,92 @@
-"""Writes to the function's own arrays. The storage gets a new value, which its views see."""
+"""Records assignments to an array, to a view of it, or to the elements that a mask selects."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from dpreduce._core.dtypes import can_cast, dtype_of, name_of
-from dpreduce._core.layout import broadcasts
-from dpreduce._graph import graph
-from dpreduce._recording import errors
-from dpreduce._recording.errors import Unfused
-from dpreduce._recording.nodes import Node
-from dpreduce._recording.operands import as_node, operand, spread
-from dpreduce._recording.trace import Trace
-from dpreduce._recording.traced import Traced
+import numpy as np
+
+from dpreduce._core.codes import COMPLEX, is_inexact
+from dpreduce._core.dtypes import can_cast
+from dpreduce._graph.node import Form, Node, dense_form, step_of
+from dpreduce._graph.operations import WHERE
+from dpreduce._kernels.expression import BOOL
+from dpreduce._recording import selections, views
+from dpreduce._recording.libraries import Unfused, require_beside
+from dpreduce._recording.recorded import Recorded
+from dpreduce._recording.recorder import Recorder, is_read_only
+from dpreduce._recording.table import records
+from dpreduce._recording.ufuncs import constant
 
 
-def _require_writable(target: Traced) -> None:
-    """A view that is all that is left of its array becomes an array of its own."""
-    storage = target._storage
-    if storage.argument:
-        raise errors.writes_argument(storage.argument)
-    steps = {step.operation for view in storage.views.values() for step in view._path}
-    if any(step.operation in (graph.BROADCAST, graph.DIAGONAL) for step in target._path):
-        raise errors.writes_alias()
-    if storage.aliased or (graph.RESHAPE in steps and len(storage.views) > 1):
-        raise errors.writes_alias()
-    if target._path and len(storage.views) == 1:
-        storage.node, storage.slot, target._path = target._node, None, ()
-
-
-def detach(trace: Trace, targets: Sequence[Traced], others: Sequence[Traced]) -> None:
-    """Gives each target's storage a real array that no node reads yet, for the library to write."""
-    for target in targets:
-        _require_writable(target)
-    storages = list(dict.fromkeys(target._storage for target in targets))
-    trace.make_real(x for x in others if x._storage not in storages)
-    for storage, slot in zip(storages, trace.computed([x.node for x in storages]), strict=True):
-        storage.node = Node(graph.INPUT, storage.node.code, storage.node.shape, (), slot)
-        # NumPy would hand the library a scalar.
-        storage.slot = slot if slot.view.shape else slot._replace(real=slot.view.array)
-        trace.is_volatile |= not slot.view.shape
-
-
-def assign(trace: Trace, target: Traced, value: Any) -> None:
-    """target[...] = value. It raises Unfused if that is a part of an array."""
-    _require_writable(target)
-    source = operand(trace, value)
-    shape = source.shape if type(source) is Traced else ()
-    if target._path or not broadcasts(shape, target.shape):
+def as_value(recorder: Recorder, value: Any, target: Form) -> Node:
+    """What `target[...] = value` writes. The library makes the assignments that warn or raise."""
+    value = recorder.operand(value)
+    is_array = type(value) is Recorded
+    kind = value._form.code[0] if is_array else np.dtype(type(value)).kind
+    if kind == "c" and target.code not in (*COMPLEX, BOOL):
         raise Unfused
-    node = spread(trace, as_node(trace, source, target._code), target.shape)
-    target._storage.node, target._storage.slot = node, None
+    if not is_array:
+        if target.code != BOOL and not is_inexact(target.code):
+            value = int(value)
+        return constant(target.home, target.code).node(value)
+    require_beside(value._form, target)
+    return recorder.read(value)
 
 
-def require_fit(target: Traced, result: Traced) -> None:
-    if not can_cast(result._code, target._code, "same_kind"):
-        names = (name_of(dtype_of(x._code)) for x in (result, target))
-        raise TypeError(f"cannot cast {next(names)} to {next(names)} with the rule 'same_kind'")
-    if not broadcasts(result.shape, target.shape):
-        raise ValueError(f"a result of shape {result.shape} does not fit the shape {target.shape}")
+def assign(recorder: Recorder, target: Recorded, value: Any) -> None:
+    recorder.before_writing(target)
+    recorder.write(target, as_value(recorder, value, target._form))
+
+
+@records("setitem")
+def setitem(
+    recorder: Recorder, spent: tuple[bool, bool], a: Recorded, key: Any, value: Any
+) -> None:
+    """`spent` says whether the key and the value are temporaries of the statement."""
+    if a._known.is_scalar or (recorder.has_shown_flags and is_read_only(a)):
+        raise Unfused
+    is_masked = type(key) is Recorded and selections.is_mask_of(key, a)
+    target = a if is_masked else views.indexed(a, key)
+    form, is_array = target._form, type(value) is Recorded
+    if is_array and value._buffer is a._buffer and value._form is form and not is_masked:
+        if value._offset == target._offset and form.writable:
+            return  # in `x[key] += y`, the view has been written to already
+    elif form.size == 1 and not is_array and type(a._real) is np.ndarray:
+        raise Unfused  # NumPy writes one number sooner than a kernel could start
+    recorder.before_writing(target)
+    node = _masked(recorder, a, key, value) if is_masked else as_value(recorder, value, form)
+    if spent[0] and is_masked:
+        key._spend()
+    if spent[1] and is_array and value._recorder is recorder:
+        value._spend()
+    recorder.write(target, node)
+
+
+def _masked(recorder: Recorder, target: Recorded, mask: Recorded, value: Any) -> Node:
+    """The target's new value: `where(mask, value, target)`."""
+    form = target._form
+    if not (found := selections.unpacked(recorder, [value])):
+        if type(value := recorder.operand(value)) is Recorded and value._form.shape:
+            raise Unfused
+    elif selections.are_same(recorder, mask, found[0]):
+        value = found[1][0]
+    else:
+        raise Unfused
+    operands = recorder.read(mask), as_value(recorder, value, form), recorder.read(target)
+    return Node(
+        step_of(WHERE, dense_form(form.home, form.code, form.shape), (form.code, None)), operands
+    )
+
+
+@records(".fill")
+def fill(recorder: Recorder, a: Any, /, value: Any) -> None:
+    if type(value) is Recorded and value.shape:
+        raise Unfused
+    assign(recorder, recorder.array(a), value)
+
+
+@records("copyto")
+def copyto(recorder: Recorder, dst: Any, src: Any) -> None:
+    target, source = recorder.array(dst, is_target=True), recorder.array(src)
+    if not can_cast(source._form.code, target._form.code, "same_kind"):
+        raise Unfused
+    assign(recorder, target, source)

@@ -1,22 +1,22 @@
-"""Runs any call: looks up its program, finds it memory, and takes its steps."""
+"""Runs any call: looks up its program, allocates its results, and has it executed."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from dpreduce import _native
-from dpreduce._arrays.base import View
-from dpreduce._core.dtypes import BYTE
+from dpreduce._arrays.base import Kind, View
 from dpreduce._core.layout import Description
 from dpreduce._core.options import Options, current
 from dpreduce._core.plan import Plan
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import fallback
-from dpreduce._runtime.program import OUT, Program, Request, Site
+from dpreduce._runtime.executor import Executable
+from dpreduce._runtime.program import OUT, Buffer, Program, Request, Site
 
 # Takes the results and the inputs, before `out` is written. It may raise, and gives the call's
 # return value, or None for the first result. It may be kept, and so must hold no array.
@@ -36,7 +36,7 @@ class Gathered:
 class Made(NamedTuple):
     """What one `call` did."""
 
-    program: Program
+    executable: Executable
     inputs: dict[str, View]
     target: View | None
     scalars: bytes
@@ -50,6 +50,19 @@ class Made(NamedTuple):
 _log: ContextVar[list[Made | None] | None] = ContextVar("dpreduce_log", default=None)
 
 
+class Prepared:
+    """A call's program, with an executable for each library that has made the call."""
+
+    def __init__(self, program: Program, inputs: Iterable[str]) -> None:
+        self.program, self.names = program, (*inputs, *([] if program.results else [OUT]))
+        self.executables: dict[Kind, Executable] = {}
+
+    def executable(self, like: View) -> Executable:
+        if like.kind not in self.executables:
+            self.executables[like.kind] = Executable(self.program, self.names, like)
+        return self.executables[like.kind]
+
+
 @functools.lru_cache(maxsize=1024, typed=True)
 def prepare(
     request: Request,
@@ -57,8 +70,8 @@ def prepare(
     inputs: tuple[tuple[str, Description], ...],
     out: Description | None = None,
     overlaps: bool = False,
-) -> Program:
-    return request.prepare(site, dict(inputs), out, overlaps)
+) -> Prepared:
+    return Prepared(request.prepare(site, dict(inputs), out, overlaps), dict(inputs))
 
 
 def run(
@@ -105,15 +118,15 @@ def call(
     is_first = log == []
     note_look_at_data()
     every = inputs | {name: like.kind.from_host(x, like) for name, x in constants.items()}
-    plan, results, program = _run(
+    plan, results, executable = _run(
         request, current.get(), every, target, scalars, direct, in_place, alignment
     )
     if results is None:
         return plan
     value = returned(results, every, target, out, ending)
-    if log and is_first and program:
-        holds = None if program.settled else holds
-        log[:] = [Made(program, inputs, target, scalars, constants, ending, holds, value)]
+    if log and is_first and executable:
+        holds = None if executable.program.settled else holds
+        log[:] = [Made(executable, inputs, target, scalars, constants, ending, holds, value)]
     return value
 
 
@@ -161,9 +174,11 @@ def _run(
     direct: bool,
     in_place: tuple[str, ...],
     alignment: int,
-) -> tuple[Plan, list[View] | None, Program | None]:
-    """There is no program if the call fell back to the host."""
+) -> tuple[Plan, list[View] | None, Executable | None]:
+    """There is no executable if the call fell back to the host, or only its plan was asked for."""
     first = next(iter(inputs.values()))
+    if first.kind.records:
+        return cast(Plan, None), first.kind.record(request, inputs, target), None
     described = tuple([(name, view.described(alignment)) for name, view in inputs.items()])
     out, overlaps = None, False
     if target is not None:
@@ -172,60 +187,40 @@ def _run(
         overlaps = not direct or target.needs_temporary(apart)
     site = Site(first.backend, first.place, options)
     try:
-        program = prepare(request, site, described, out, overlaps)
-        # A step needs another build of its kernel if it meets a huge buffer.
-        results = None if options.explain else take_steps(program, inputs, target, scalars)
+        prepared = prepare(request, site, described, out, overlaps)
+        if options.explain:
+            return prepared.program.plan, None, None
+        # A launch needs another build of its kernel if it meets a huge buffer.
+        executable = prepared.executable(first)
+        results = execute(executable, inputs, target, scalars)
     except KernelUnavailable as cause:
         on_host = functools.partial(run, request, scalars=scalars)
         return *fallback.on_host(on_host, options, inputs, target, cause), None
-    return program.plan, results, program
+    return prepared.program.plan, results, executable
 
 
-def new_results(program: Program, inputs: Mapping[str, View], scalars: bytes) -> list[View]:
-    """Takes the steps of a program that lists its results."""
-    arrays, results = dict(inputs), []
-    like, *others = inputs.values()
-    kind = like.kind
-    if like.backend == "sycl":
-        like = functools.reduce(kind.leader, others, like)
-    for name, shape, dtype, axes in program.results:
-        arrays[name] = fresh = kind.empty(shape, dtype, like)
-        results.append(kind.transposed(fresh, axes) if axes else fresh)
-    _with_scratch(program, arrays, like, scalars)
-    return results
-
-
-def _with_scratch(program: Program, arrays: dict[str, View], like: View, scalars: bytes) -> None:
-    for name, shape, dtype in program.scratch:
-        arrays[name] = like.kind.scratch(shape, dtype, like)
-    for step in program.steps:
-        step(arrays, scalars)
-
-
-def take_steps(
-    program: Program, inputs: Mapping[str, View], target: View | None, scalars: bytes
+def execute(
+    executable: Executable, inputs: Mapping[str, View], target: View | None, scalars: bytes
 ) -> list[View]:
-    if program.results:
-        first, *others = new_results(program, inputs, scalars)
-        return [_cast(first, program.cast), *others]
-    like = next(iter(inputs.values()))
-    kind = like.kind
-    if "other" in inputs:
-        like = kind.leader(like, inputs["other"])
-    # All memory comes first, so that a failed allocation leaves `out` as it was.
-    if program.planes:
-        target = kind.empty((program.bytes_of_planes,), BYTE, like)
-    elif target is None or not program.writes_out:
-        target = kind.empty(program.shape, program.written, like)
-    _with_scratch(program, {**inputs, OUT: target}, like, scalars)
-
-    results = [kind.carve(target, *plane, program.shape) for plane in program.planes] or [target]
-    return results if program.cast is None else [_cast(x, program.cast) for x in results]
+    """All memory comes first, so that a failed allocation leaves `out` as it was."""
+    views, declared = list(inputs.values()), executable.program.results
+    kind = views[0].kind
+    like = kind.leader(views)
+    written = [kind.empty(x.shape, x.dtype, like) for x in declared] or [cast(View, target)]
+    views += written
+    executable.launch([x.array for x in views], [x.address for x in views], scalars)
+    return [x for shown in map(_shown, declared, written) for x in shown] or written
 
 
-def _cast(result: View, dtype: np.dtype | None) -> View:
-    if dtype is None:
-        return result
-    cast = result.kind.empty(result.shape, dtype, result)
-    result.kind.assign(cast, result)
-    return cast
+def _shown(result: Buffer, view: View) -> list[View]:
+    kind = view.kind
+    if result.axes:
+        view = kind.transposed(view, result.axes)
+    parts = [kind.carve(view, *plane) for plane in result.planes] or [view]
+    return parts if result.cast is None else [_cast(x, result.cast) for x in parts]
+
+
+def _cast(result: View, dtype: np.dtype) -> View:
+    converted = result.kind.empty(result.shape, dtype, result)
+    result.kind.assign(converted, result)
+    return converted

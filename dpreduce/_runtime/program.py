@@ -1,12 +1,12 @@
-"""What a family of functions makes of a call, once for each layout: a list of steps."""
+"""What a family of functions makes of a call, once for each layout: buffers and launches."""
 
-from collections.abc import Callable, Hashable, Mapping
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dpreduce._arrays.base import View
-from dpreduce._backends import load_backend
+from dpreduce._backends import BoundKernel, Scalars, load_backend
 from dpreduce._core.devices import Device
 from dpreduce._core.layout import Description
 from dpreduce._core.options import Options
@@ -15,8 +15,9 @@ from dpreduce._core.tuning import with_saved_table
 from dpreduce._kernels.dispatch import Dispatch
 
 OUT = "out"
-# Takes the call's arrays by name, and its packed scalars.
-Step = Callable[[Mapping[str, View], bytes], None]
+Shape = tuple[int, ...]
+# The name of an input or a buffer, and the bytes to add to its address.
+Operand = tuple[str, int]
 
 
 class Site(NamedTuple):
@@ -33,46 +34,69 @@ class Site(NamedTuple):
         return with_saved_table(self.backend, device) if tuned else device
 
 
-class KernelStep:
-    """Launches one kernel on the named arrays, with the call's scalars unless it has its own."""
-
-    def __init__(
-        self, site: Site, dispatch: Dispatch, names: tuple[str, ...], scalars: bytes | None = b""
-    ) -> None:
-        self.launch = load_backend(site.backend).bind(dispatch, site.place, site.options)
-        self.names, self.scalars = names, scalars
-
-    def __call__(self, arrays: Mapping[str, View], scalars: bytes) -> None:
-        own = self.scalars
-        self.launch([arrays[name] for name in self.names], scalars if own is None else own)
-
-
-class Result(NamedTuple):
-    """A new array that the steps know by this name. The caller gets it with these axes."""
+class Buffer(NamedTuple):
+    """A new C-ordered array. The last three fields say how a plain call shows a result."""
 
     name: str
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: np.dtype
-    axes: tuple[int, ...] | None
+    axes: tuple[int, ...] | None = None  # it is transposed to these
+    planes: tuple[tuple[int, np.dtype, Shape], ...] = ()  # it holds arrays from these bytes on
+    cast: np.dtype | None = None  # the result's type, if the kernels cannot write that
+
+    @property
+    def nbytes(self) -> int:
+        return int(math.prod(self.shape)) * self.dtype.itemsize
+
+
+class LibraryKernel(NamedTuple):
+    """Work that the array's library does. The function takes a View of each operand."""
+
+    function: Callable[..., None]
+    layouts: tuple[tuple[np.dtype, Shape, Shape], ...]  # each operand's type, shape and strides
+
+
+class Repetition(NamedTuple):
+    """Launches that are too many to list, and are worked out anew as each call runs."""
+
+    names: tuple[str, ...]  # that they give to the repetition's operands
+    launches: Iterable["Launch"]
+
+
+class Launch(NamedTuple):
+    kernel: BoundKernel | LibraryKernel | Repetition
+    operands: tuple[Operand, ...]
+    scalars: Scalars = b""
+
+    def moved(self, places: Mapping[str, Operand]) -> "Launch":
+        """The same launch, with each operand that `places` names lying there."""
+        found = ((*places.get(name, (name, 0)), own) for name, own in self.operands)
+        return self._replace(operands=tuple((name, at + own) for name, at, own in found))
+
+
+def bound(site: Site, dispatch: Dispatch, names: Sequence[str], scalars: Scalars = b"") -> Launch:
+    kernel = load_backend(site.backend).bind(dispatch, site.place, site.options)
+    return Launch(kernel, tuple((name, 0) for name in names), scalars)
+
+
+def repeated(names: Iterable[str], launches: Iterable[Launch]) -> Launch:
+    """One launch that stands for all of these, which use no other names."""
+    own = tuple(dict.fromkeys(names))
+    return Launch(Repetition(own, launches), tuple((name, 0) for name in own), None)
 
 
 class Program(NamedTuple):
+    """A plain call's program has no results if it writes the user's out=, which it calls OUT."""
+
     plan: Plan
-    steps: tuple[Step, ...]
-    shape: tuple[int, ...]
-    written: np.dtype
-    writes_out: bool = False  # the user's out=, and not a new array
-    scratch: tuple[tuple[str, tuple[int, ...], np.dtype], ...] = ()
-    cast: np.dtype | None = None  # the result's type, if the kernels cannot write it
-    # Several results share one allocation of so many bytes. Each has its start and its type.
-    bytes_of_planes: int = 0
-    planes: tuple[tuple[int, np.dtype], ...] = ()
-    results: tuple[Result, ...] = ()  # of any shapes and types, in place of OUT
+    launches: tuple[Launch, ...] = ()
+    results: tuple[Buffer, ...] = ()
+    scratch: tuple[Buffer, ...] = ()
     settled: bool = False  # no other answer of the call's `holds` would change it
 
 
 class Request(Hashable, Protocol):
-    """A call's arguments, less its arrays and what may change without changing its steps."""
+    """A call's arguments, less its arrays and what may change without changing its program."""
 
     def prepare(
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool

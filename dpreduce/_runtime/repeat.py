@@ -20,6 +20,7 @@ R = TypeVar("R")
 KEPT_CALLS = 1024
 
 _known: dict[tuple[Any, ...], Replay] = {}
+caches: list[dict[Any, Any]] = [_known]  # all that hold programs
 
 
 def _run_and_remember(
@@ -53,6 +54,7 @@ def repeatable(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def forget_plans() -> None:
-    _known.clear()
+    for cache in caches:
+        cache.clear()
     engine.prepare.cache_clear()
     tuning.with_saved_table.cache_clear()

@@ -1,22 +1,18 @@
 """Makes a call again on other arrays of the same layouts, without checking or planning it."""
 
-import functools
-import math
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from dpreduce import _native
 from dpreduce._arrays import kind_of
-from dpreduce._arrays.base import HUGE_PAGES_FROM_BYTES, View
+from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
-from dpreduce._backends import Launch, Replayable
-from dpreduce._core.fork import imported
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import engine
 from dpreduce._runtime.engine import Made
-from dpreduce._runtime.program import OUT, KernelStep
+from dpreduce._runtime.program import OUT
 
 KEPT_CONSTANT_BYTES = 1 << 14
 
@@ -56,68 +52,34 @@ def _positions(
 
 def _is_plain(made: Made) -> bool:
     """Whether it only launches kernels, which write what it returns."""
-    program, like = made.program, next(iter(made.inputs.values()))
-    if made.holds or program.planes or program.cast is not None:
+    results, like = made.executable.program.results, next(iter(made.inputs.values()))
+    if made.holds or any(x.axes or x.planes or x.cast is not None for x in results):
         return False
-    if any(type(step) is not KernelStep for step in program.steps):
+    if not isinstance(made.ending, engine.Gathered | None):
         return False
-    if not isinstance(made.ending, engine.Gathered | None) or any(x.axes for x in program.results):
-        return False
-    if made.target and not (program.writes_out and like.kind is NUMPY and not program.results):
+    if made.target and (results or like.kind is not NUMPY):
         return False
     return like.backend == "host" or not made.constants
 
 
 def _without_views(made: Made, positions: dict[str, int]) -> Replay | None:
-    """The libraries' own small calls are so quick that even a View would show."""
+    """In the extension. The libraries' own small calls are so quick that even a View would show."""
     if not _is_plain(made):
         return None
-    program, like = made.program, next(iter(made.inputs.values()))
-    only = [] if made.target else [(OUT, program.shape, program.written)]
-    results = [result[:3] for result in program.results] or only
-    new = [(shape, dtype) for _, shape, dtype in (*results, *program.scratch)]
-    if any(math.prod(shape) * dtype.itemsize >= HUGE_PAGES_FROM_BYTES for shape, dtype in new):
-        return None
-    # Their places follow those of the arguments.
-    names = [*(name for name, *_ in (*results, *program.scratch)), *made.constants]
-    places = positions | {name: number - len(names) for number, name in enumerate(names)}
-    launches = [
-        (x.launch, [places[n] for n in x.names], made.scalars if x.scalars is None else x.scalars)
-        for x in cast(Sequence[KernelStep], program.steps)
-    ]
-    gather = made.ending.gather if isinstance(made.ending, engine.Gathered) else None
-    if like.backend == "sycl":
-        on_allocations = imported("dpreduce._runtime.usm_replay").replay_on_allocations
-        return cast(Replay | None, on_allocations(made.inputs, new, launches, len(results), gather))
-    return _by_address(made, positions.get(OUT), new, launches, len(results), gather)
-
-
-def _by_address(
-    made: Made,
-    out: int | None,
-    new: Sequence[tuple[tuple[int, ...], np.dtype]],
-    launches: Sequence[tuple[Launch, list[int], bytes]],
-    results: int,
-    gather: Callable[..., Any] | None,
-) -> Replay | None:
-    """In the extension. The first few new arrays are the results."""
-    like = next(iter(made.inputs.values()))
-    if len(new) + len(made.constants) > _native.Replay.MOST_NEW:
-        return None
-    # A GPU's scratch has to follow its streams and graphs, and a launch there may decline, which
-    # must not happen after another.
-    if like.backend == "cuda" and (made.program.scratch or len(launches) != 1):
-        return None
-    native: list[tuple[Any, ...]] = []
-    for launch, *rest in launches:
-        if not isinstance(launch, Replayable) or (own := launch.by_address(like.kind)) is None:
-            return None
-        native.append((*own, *rest))
-    allocators = [like.kind.allocator(*x, like) for x in new[:results]]
-    allocators += [NUMPY.allocator(*x, like) for x in new[results:]]
-    constants = made.constants.values()
-    allocators += [(functools.partial(np.ascontiguousarray, x), _native.address) for x in constants]
-    return _native.Replay(allocators, native, out, results, gather)
+    views, out = list(made.inputs.values()), positions.get(OUT)
+    kind, results = views[0].kind, made.executable.program.results
+    inputs: list[Any] = [positions[name] for name in made.inputs]
+    inputs += map(np.ascontiguousarray, made.constants.values())
+    return _native.Replay(
+        made.executable.native,
+        inputs if out is None else [*inputs, out],
+        [kind.quickest_allocator(x.shape, x.dtype, kind.leader(views)) for x in results],
+        made.scalars,
+        out,
+        made.ending.gather if isinstance(made.ending, engine.Gathered) else None,
+        (kind.unwrapped, kind.wrapped) if views[0].backend == "sycl" else None,
+        KernelUnavailable,
+    )
 
 
 def _with_views(made: Made, positions: dict[str, int]) -> Replay:
@@ -126,8 +88,8 @@ def _with_views(made: Made, positions: dict[str, int]) -> Replay:
     layouts = [
         (name, positions[name], x.dtype, x.shape, x.strides) for name, x in made.inputs.items()
     ]
-    program, scalars, constants, ending = made.program, made.scalars, made.constants, made.ending
-    holds, first = made.holds, layouts[0][0]
+    executable, _, _, scalars, constants, ending, holds, _ = made
+    first = layouts[0][0]
 
     def replay(arrays: Sequence[Any], addresses: Sequence[int]) -> Any:
         inputs = {}
@@ -142,7 +104,7 @@ def _with_views(made: Made, positions: dict[str, int]) -> Replay:
         given = None if out is None else arrays[out]
         target = None if out is None else kind.view_out(given, view)
         try:
-            results = engine.take_steps(program, inputs, target, scalars)
+            results = engine.execute(executable, inputs, target, scalars)
         except KernelUnavailable:
             return None
         return engine.returned(results, inputs, target, given, ending)

@@ -1,4 +1,4 @@
-"""While PyTorch records a program, it has to see each call as one of its operators."""
+"""While PyTorch or `fuse` records a program, it has to see each call of a public function."""
 
 import functools
 import inspect
@@ -7,6 +7,11 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 P = ParamSpec("P")
+# Gives the module of PyTorch's operators. They cover every family, so the package's top sets this.
+load_operators: Any = None
+recordings: set[Any] = set()  # the calls of fused functions that are under way
+# Records a call, or gives NotImplemented. The recorder sets this.
+divert: Any = None
 
 
 def is_traced(array: Any) -> bool:
@@ -29,9 +34,7 @@ def _other_tracers() -> tuple[Callable[[], Any], ...]:
 
 
 def as_operator(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    from dpreduce.torch_ops import _call
-
-    return _call(name, args, kwargs)
+    return load_operators()._call(name, args, kwargs)
 
 
 def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
@@ -39,6 +42,8 @@ def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if recordings and (result := divert(checked, args, kwargs)) is not NotImplemented:
+            return result
         if is_traced(args[0] if args else kwargs.get(first)):
             return as_operator(name, args, kwargs)
         return function(*args, **kwargs)
@@ -51,10 +56,10 @@ def untraceable(function: Callable[P, Any]) -> Callable[P, Any]:
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if recordings and (result := divert(checked, args, kwargs)) is not NotImplemented:
+            return result
         if "torch" in sys.modules and any(map(is_traced, (*args, *kwargs.values()))):
-            from dpreduce.torch_ops import _outside_the_graph
-
-            return _outside_the_graph(function, args, kwargs)
+            return load_operators()._outside_the_graph(function, args, kwargs)
         return function(*args, **kwargs)
 
     return checked

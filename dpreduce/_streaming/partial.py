@@ -106,9 +106,6 @@ class Partial(NamedTuple):
         return Partial, (self.form, self.length, self.states, None)
 
 
-Form.__module__ = Partial.__module__ = "dpreduce._partial"  # as stored pickles have it
-
-
 def form_of(
     setup: Setup, dtype: np.dtype, shape: tuple[int, ...], companions: Mapping[str, np.dtype]
 ) -> tuple[Form, int]:

@@ -2,6 +2,10 @@
 
 A ready-made kernel becomes SPIR-V or PTX. The body of one that is linked at first use stays
 bitcode.
+
+Nothing is compiled for the host: dpnp 0.19 needs libsycl.so.8 and dpnp 0.20 needs .so.9, so the
+extension may link neither. With a module for each kernel, a device builds only those that a program
+uses, and a float64 kernel cannot spoil the others on a device without fp64.
 """
 
 import argparse

@@ -141,13 +141,6 @@ class CallKey {
     }
   }
 
-  template <class Item>
-  static nb::object tuple_of(int count, Item item) {
-    nb::object tuple = checked(PyTuple_New(count));
-    for (int i = 0; i < count; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, item(i).release().ptr());
-    return tuple;
-  }
-
   const nb::dict& glances_;
   bool is_valid_ = true;
   int word_count_ = 0, object_count_ = 0, array_count_ = 0;

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "arguments.hpp"
+#include "python_calls.hpp"
 
 namespace dpreduce::cuda {
 
@@ -37,22 +39,34 @@ struct Driver {
   int (*launch)(const Configuration*, Handle kernel, const void** arguments, void**);
 };
 
+// Memory for partial states, and memory that kernels leave at zero. `memory` keeps both alive.
+struct Workspace {
+  Workspace(i64 partials, i64 zeroed, nb::object memory)
+      : partials(partials), zeroed(zeroed), memory(std::move(memory)) {}
+
+  i64 partials, zeroed;
+  nb::object memory;
+  std::mutex in_use;  // keeps one call's passes together; taken only without the GIL
+};
+
 class Call {
  public:
   static constexpr int kOtherContext = -1, kCapturing = -2, kFailed = -3;
 
-  // `words` are a loader's, and empty without one.
+  // `words` are a loader's, and empty without one. `check` raises the error for a CUresult.
   Call(const nb::bytes& driver, Handle context, Handle kernel, unsigned group_size,
        unsigned local_bytes, bool starts_early, const nb::bytes& shifts, const nb::tuple& passes,
-       const nb::bytes& words)
+       const nb::bytes& words, bool takes_workspace, nb::object check)
       : context_(context),
         kernel_(kernel),
         group_size_(group_size),
         local_bytes_(local_bytes),
         starts_early_(starts_early),
+        takes_workspace_(takes_workspace),
         shifts_(own(shifts)),
         words_(own(words)),
-        passes_(passes_of(passes)) {
+        passes_(passes_of(passes)),
+        check_(std::move(check)) {
     if (driver.size() != sizeof driver_)
       throw std::invalid_argument("the driver has other functions");
     std::copy_n(driver.c_str(), sizeof driver_, reinterpret_cast<char*>(&driver_));
@@ -68,9 +82,11 @@ class Call {
     return driver_.stream_id(stream, &id) ? kFailed : static_cast<long long>(id);
   }
 
-  // A CUresult, kOtherContext, or kCapturing once it is in a graph. The pointers are the kernel's
-  // arrays, then any workspace. Without `may_capture`, a graph gets nothing.
-  int run(Handle stream, const Addresses& arrays, const Addresses& workspace,
+  void raise(int status) const { call(check_, nb::int_(status)); }
+
+  // A CUresult, kOtherContext, or kCapturing once it is in a graph. Without `may_capture`, a graph
+  // gets nothing. The workspace and the table may be null.
+  int run(Handle stream, const Addresses& arrays, Workspace* workspace, i64 table,
           std::string_view scalars, bool may_capture = true) const {
     if (!in_context()) return kOtherContext;
     int capturing = 0;
@@ -81,9 +97,14 @@ class Call {
     Configuration launch{{0, 1, 1}, {group_size_, 1, 1}, local_bytes_, stream, &kStartEarly, early};
     const void* arguments[Addresses::kMost + 6];
     int count = 0;
-    for (const Addresses* some : {&arrays, &workspace}) {
-      for (int i = 0; i < some->count; ++i) arguments[count++] = &some->values[i];
+    for (; count < arrays.count; ++count) arguments[count] = &arrays.values[count];
+    const i64 memory[] = {workspace ? workspace->partials : 0, workspace ? workspace->zeroed : 0,
+                          table};
+    if (takes_workspace_) {
+      for (const i64& pointer : memory) arguments[count++] = &pointer;
     }
+    std::unique_lock<std::mutex> lock;
+    if (workspace) lock = std::unique_lock(workspace->in_use);
     const std::string call = scalars.empty() ? std::string() : shifts_ + std::string(scalars);
     arguments[count] = scalars.empty() ? shifts_.data() : call.data();
     arguments[count + 2] = words_.data();
@@ -104,9 +125,10 @@ class Call {
   Driver driver_;
   Handle context_, kernel_;
   unsigned group_size_, local_bytes_;
-  bool starts_early_;
+  bool starts_early_, takes_workspace_;
   std::string shifts_, words_;
   std::vector<Pass> passes_;
+  nb::object check_;
 };
 
 }  // namespace dpreduce::cuda

@@ -10,11 +10,15 @@
 #include "catalog.hpp"
 #include "cuda_call.hpp"
 #include "dlpack.hpp"
+#include "executable.hpp"
 #include "gil.hpp"
+#include "graph_walker.hpp"
 #include "host_call.hpp"
+#include "quick_recorder.hpp"
 #include "repeat.hpp"
 #include "replay.hpp"
 #include "threads.hpp"
+#include "usm_pool.hpp"
 
 using namespace dpreduce;
 
@@ -25,12 +29,12 @@ void run_on_host(const HostCall& call, nb::handle addresses, const nb::bytes& sc
   call.run(Addresses(addresses), scalars.c_str(), partials, thread_count);
 }
 
-int run_on_gpu(const cuda::Call& call, cuda::Handle stream, nb::handle addresses, nb::handle memory,
-               const nb::bytes& scalars) {
-  const Addresses arrays(addresses), workspace(memory);
+int run_on_gpu(const cuda::Call& call, cuda::Handle stream, nb::handle addresses,
+               cuda::Workspace* workspace, i64 table, const nb::bytes& scalars) {
+  const Addresses arrays(addresses);
   const std::string_view values(scalars.c_str(), scalars.size());
   const WithoutGil released;
-  return call.run(stream, arrays, workspace, values);
+  return call.run(stream, arrays, workspace, table, values);
 }
 
 // Those that this processor can run, best first.
@@ -87,14 +91,32 @@ NB_MODULE(_native, module) {
       .def("run", run_on_host);
   nb::class_<cuda::Call>(module, "CudaCall")
       .def(nb::init<const nb::bytes&, cuda::Handle, cuda::Handle, unsigned, unsigned, bool,
-                    const nb::bytes&, const nb::tuple&, const nb::bytes&>())
+                    const nb::bytes&, const nb::tuple&, const nb::bytes&, bool, nb::object>())
       .def("identify", &cuda::Call::identify)
-      .def("run", run_on_gpu);
+      .def("run", run_on_gpu, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  nb::class_<cuda::Workspace>(module, "CudaWorkspace").def(nb::init<i64, i64, nb::object>());
+  nb::class_<Executable>(module, "Executable")
+      .def(nb::init<size_t, const nb::list&, const nb::list&>())
+      .def("launch", &Executable::launch);
   nb::class_<Replay>(module, "Replay")
-      .def(nb::init<const nb::list&, const nb::list&, nb::handle, int, nb::object>(), nb::arg(),
-           nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
-      .def("__call__", &Replay::run_on_tuples)
-      .attr("MOST_NEW") = Replay::kMostNew;
+      .def(nb::init<nb::object, const nb::list&, const nb::list&, const nb::bytes&, nb::handle,
+                    nb::object, nb::handle, nb::object>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg().none(), nb::arg())
+      .def("__call__", &Replay::run_on_tuples);
+  nb::class_<GraphWalker>(module, "GraphWalker")
+      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::object>())
+      .def("describe", &GraphWalker::describe)
+      .def("readers", &GraphWalker::readers);
+  nb::class_<QuickRecorder>(module, "QuickRecorder")
+      .def(nb::init<const nb::dict&>())
+      .def("record", &QuickRecorder::record)
+      .def("node", &QuickRecorder::node)
+      .def("read", &QuickRecorder::read)
+      .def("make", &QuickRecorder::make)
+      .def("indexed", &QuickRecorder::indexed, nb::arg(), nb::arg().none(), nb::arg())
+      .def("view", &QuickRecorder::view, nb::arg(), nb::arg().none())
+      .def("live", &QuickRecorder::live);
   module.def("instruction_sets", instruction_sets);
   module.def("available_threads", threads::available);
   module.def("has_loop", [](const char* loop) { return catalog::find_loop(loop) != nullptr; });
@@ -102,6 +124,9 @@ NB_MODULE(_native, module) {
   module.def("image", image);
   module.def("image_names", image_names);
   module.def("address", address_of);
+  module.def("strided", strided);
+  module.def("usm_owners", usm::owners);
+  module.def("usm_unreachable", usm::unreachable);
   module.def("repeat", repeat);
   nb::class_<dlpack::Glance>(module, "ExchangedGlance");
   module.def("exchanged_glance", dlpack::Glance::of, nb::arg().none(), nb::arg());

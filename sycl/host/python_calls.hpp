@@ -22,4 +22,11 @@ nb::object call(nb::handle function, const Objects&... objects) {
   return checked(call_or_null(function, objects...));
 }
 
+template <class Item>
+nb::object tuple_of(int count, Item item) {
+  nb::object tuple = checked(PyTuple_New(count));
+  for (int i = 0; i < count; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, item(i).release().ptr());
+  return tuple;
+}
+
 }  // namespace dpreduce

@@ -1,5 +1,7 @@
 // What the entry points share. Each buffer is an argument of its own: Level Zero may not make a
 // pointer resident if it sits inside a struct. dpctl passes whole allocations, hence the shifts.
+//
+// The entry point of a kernel with a loader is therefore generated too, for its number of arrays.
 #pragma once
 
 #include <dpreduce/problem.hpp>

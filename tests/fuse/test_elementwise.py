@@ -9,7 +9,7 @@ from fusing import assert_same, check_fused, library_calls, namespace
 from oracle import BFLOAT16
 
 import dpreduce as dr
-from dpreduce._recording.elementwise import ARITIES
+from dpreduce._recording.ufuncs import ARITIES
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 FLOATS = [0.0, -0.0, 1, -1, 0.1, 0.5, -2.5, 3, 7, 1e4, -6e4, 1e-7, np.inf, -np.inf, np.nan]

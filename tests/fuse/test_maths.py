@@ -1,5 +1,7 @@
 """Math functions are within 4 ulp over their whole range, and have the usual special values."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from fusing import library_calls, namespace
@@ -99,6 +101,63 @@ def test_results_that_the_type_can_hold_are_exact(lib, dtype):
 
 
 POWERS = (lambda k: 10**k, lambda k: 2**k, lambda k: k**3)
+
+
+class LongDouble(ctypes.c_longdouble):
+    """ctypes would round the base class to a float."""
+
+
+def error_functions(x):
+    """From the C library, as SciPy's own erfc is off by hundreds of ulps in float64."""
+    for function in ctypes.CDLL(None).erfl, ctypes.CDLL(None).erfcl:
+        function.argtypes, function.restype = [ctypes.c_longdouble], LongDouble
+        yield np.frombuffer(b"".join(map(bytes, map(function, x.tolist()))), np.longdouble)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_error_functions(lib, dtype):
+    home = {"numpy": "scipy", "dpnp": "dpnp.scipy", "cupy": "cupyx.scipy"}[namespace(lib).__name__]
+    special = pytest.importorskip(f"{home}.special")
+    fused = dr.fuse(lambda x: (special.erf(x), special.erfc(x)))
+    x = np.concatenate([whole_range(dtype, 0), np.linspace(-7, 28, COUNT, dtype=dtype)])
+    assert not library_calls(dr.explain(fused, lib.put(x)))
+    with np.errstate(all="ignore"):
+        for got, want in zip(fused(lib.put(x)), error_functions(x), strict=True):
+            assert ulps(lib.get(got), want).max() <= 4
+
+
+def complex_range(dtype):
+    parts = [whole_range(f"f{np.dtype(dtype).itemsize // 2}", seed) for seed in range(2)]
+    return np.stack(parts, -1).view(dtype).ravel()
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_roots_and_magnitudes(lib, dtype):
+    def parts(xp, z):
+        return xp.sqrt(z).real, abs(xp.sqrt(z).imag), abs(z)
+
+    z, xp = complex_range(dtype), namespace(lib)
+    assert not library_calls(dr.explain(dr.fuse(parts), xp, lib.put(z)))
+    with np.errstate(all="ignore"):
+        exact = parts(np, z.astype(np.clongdouble))
+        for got, want in zip(dr.fuse(parts)(xp, lib.put(z)), exact, strict=True):
+            assert ulps(lib.get(got), want).max() <= 4
+    finite = z[np.isfinite(z)]
+    roots = lib.get(dr.fuse(lambda z: xp.sqrt(z))(lib.put(finite)))
+    np.testing.assert_array_equal(np.signbit(roots.imag), np.signbit(finite.imag))
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_whole_powers_of_complex_numbers(lib, dtype):
+    exponents, rng = (-100, -7, -2, -1, 0, 1, 2, 3, 4, 13, 99), np.random.default_rng(0)
+    z = rng.uniform(0.8, 1.25, 1000) * np.exp(7j * rng.random(1000))
+    z = np.array([*z, 0, 1j, -1, np.nan], dtype)
+    xp, fused = namespace(lib), dr.fuse(lambda z: [xp.power(z, n) for n in exponents])
+    assert not library_calls(dr.explain(fused, lib.put(z)))
+    with np.errstate(all="ignore"):
+        for n, got in zip(exponents, fused(lib.put(z)), strict=True):
+            tolerance = 2 * (1 + abs(n)) * np.finfo(dtype).eps
+            np.testing.assert_allclose(lib.get(got), np.power(z.astype("G"), n), tolerance)
 
 
 def test_division_is_correctly_rounded(lib):

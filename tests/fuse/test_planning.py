@@ -23,7 +23,7 @@ def reasons(plan):
 @pytest.mark.parametrize("job", FUSED_JOBS + PROGRAMS, ids=lambda job: job.name)
 def test_the_benchmarks_programs(lib, job):
     plan = check_fused(lib, job.function, *job.scaled(1 / 64).data(), tolerance=1e-4)
-    assert len(library_calls(plan)) == (job.name == "logistic_loss")
+    assert not library_calls(plan)
     assert len(plan.kernels) <= 3
 
 
@@ -97,6 +97,14 @@ def test_a_reduction_stores_a_result_as_it_reads(lib, axis):
             assert len(check_fused(lib, step, *uniform(shape)).kernels) == 1
 
 
+def test_a_stencil_is_not_stored_for_its_own_reduction(lib):
+    def step(xp, u):
+        new = u[:-3] + u[1:-2] + u[2:-1] + u[3:]
+        return new, abs(new - u[3:]).max()
+
+    assert len(check_fused(lib, step, *uniform((131, 68))).kernels) == 1
+
+
 @pytest.mark.backend("sycl", "cuda")
 @pytest.mark.parametrize("length", [12, 128, 1001, 4096])
 def test_a_gpu_reduces_and_rescales_a_row_in_one_kernel(lib, length):
@@ -136,7 +144,7 @@ def test_a_result_lies_as_its_operands_do(lib):
 @host_only
 @pytest.mark.parametrize("length", range(1, 10))
 def test_short_axes(lib, length):
-    names = ["sum", "mean", "prod", "max", "min", "any", "all", "argmax", "argmin"]
+    names = ["sum", "mean", "max", "min", "any", "all", "argmax", "argmin"]
 
     def short(xp, x, n):
         found = [getattr(z, name)(1) for z in (x, n, n > 0) for name in names]
@@ -145,6 +153,7 @@ def test_short_axes(lib, length):
     n = np.random.default_rng(0).integers(-2, 3, (1100, length), "i1")
     plan = check_fused(lib, short, np.where(n == 2, np.nan, n / 3).astype("f4"), n)
     assert all(x.length == 1 for x in plan.kernels) == (length <= 8)
+    check_fused(lib, lambda xp, n: (n.prod(1), (n / 3).prod(1)), n)
 
 
 @host_only
@@ -159,7 +168,7 @@ def test_empty_arrays(lib):
         return x + 1, (x * 2).sum(0), (x * 2).sum(1), x.reshape(5, 0), xp.ones_like(x).all()
 
     check_fused(lib, nothing, np.ones((0, 5), "f4"))
-    with pytest.raises(ValueError, match="no elements"):
+    with pytest.raises(ValueError, match="zero-size"):
         dr.fuse(lambda x: (x + 1).max())(lib.put(np.ones(0, "f4")))
 
 
@@ -213,7 +222,7 @@ def test_new_sizes_and_floats_compile_nothing():
     def loss(x, power, weight):
         return (abs(x - x.mean(0)) ** power).sum() * np.sqrt(weight) / x.shape[0] + 1 / x.size
 
-    for turn, (rows, power) in enumerate([(100, 1.7), (101, 2.0), (3000, 0.5), (77, 3.0)]):
+    for turn, (rows, power) in enumerate([(100, 1.7), (101, 2.1), (3000, 0.6), (77, 3.3)]):
         (x,) = uniform((rows, 50 + turn))
         assert_same(loss(x, power, rows / 7), loss.__wrapped__(x, power, rows / 7), 1e-5)
         if not turn:
@@ -251,7 +260,7 @@ def test_work_before_a_scan_or_a_window_goes_into_its_loader(lib):
     plan = check_fused(lib, running, *uniform((300, 7), (7,)), tolerance=1e-5)
     assert not library_calls(plan)
     assert len(plan.kernels) == 7  # with a division, and a copy for the flat order
-    assert "moving(x - y, 5, max, axis=0)" in str(plan)
+    assert "moving((x - y).T, 5, max, axis=0)" in str(plan)
 
 
 def test_groups_and_quantiles_run_between_the_kernels(lib):

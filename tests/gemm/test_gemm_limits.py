@@ -55,8 +55,8 @@ def test_impossible_sizes_are_refused():
 
 @pytest.mark.backend("host")
 def test_planning_does_not_grow_with_the_panels(monkeypatch):
-    made, make = [], sequence.kernel_step
-    monkeypatch.setattr(sequence, "kernel_step", lambda *x, **k: made.append(x) or make(*x, **k))
+    made, make = [], sequence.kernel_launch
+    monkeypatch.setattr(sequence, "kernel_launch", lambda *x, **k: made.append(x) or make(*x, **k))
     plan = dr.explain(dr.gemm, ones(*(2, 1) * 14, 1, 2).copy(), ones(*(1, 2) * 14, 2, 1).copy())
     assert (plan.panels, len(made)) == (1 << 26, 1)
 

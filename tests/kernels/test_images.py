@@ -1,5 +1,6 @@
 """The modules that the build ships."""
 
+import re
 from unittest import mock
 
 import numpy as np
@@ -43,6 +44,13 @@ def test_ptx_is_whole_and_begins_by_waiting_if_it_starts_early():
 def test_bitcode_links_for_every_target(name, awkward):
     """tools/link_every_module.py does this for all of it."""
     assert faults_of(name, awkward, validator=()) == []
+
+
+@pytest.mark.parametrize("awkward", [False, True])
+@pytest.mark.parametrize("name", [name for name in NAMES if re.search("/map_.*f4.*@update", name)])
+def test_a_map_in_place_links_and_never_reads_a_stale_cache(name, awkward):
+    assert faults_of(name, awkward, validator=()) == []
+    assert b"ld.global.nc" not in example_image(*name.split("/"), awkward=awkward)
 
 
 def test_a_module_does_not_depend_on_those_that_were_linked_before():

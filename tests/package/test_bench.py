@@ -44,6 +44,7 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "general": 4,
         "fuse": 5,
         "programs": 8,
+        "scripts": 13,
         "groups": 5,
         "order": 4,
         "scans": 5,
@@ -87,6 +88,7 @@ def test_the_sweep_reaches_bfloat16_in_a_fresh_process(installed):
         ("gemm", "k-means", 1),
         ("general", "general", 4),
         ("windows", "max of 3000", 2),
+        ("scripts", "routes", 1),
     ],
 )
 def test_tables_on_each_back_end(lib, folder, table, only, count):
@@ -126,6 +128,37 @@ def test_a_wrong_answer_fails(name, words, monkeypatch, capsys):
     monkeypatch.setattr(dr, "explain", lambda *args, **keywords: plan)
     assert bench(*words) == 1
     assert "WRONG" in capsys.readouterr().out
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize("spoiled", ["result", "argument"])
+def test_a_script_is_checked_in_its_results_and_its_arguments(spoiled, monkeypatch, capsys):
+    def spoiling(script):
+        def run(xp, lower, right):
+            result = script(xp, lower, right).copy()
+            (result if spoiled == "result" else lower)[5, 5] += 0.001
+            return result
+
+        return run
+
+    monkeypatch.setattr(dr, "fuse", spoiling)
+    assert bench("--table", "scripts", "--only", "layers") == 1
+    assert "WRONG" in capsys.readouterr().out
+
+
+@pytest.mark.backend("host")
+def test_the_manual_shows_the_scripts_and_leaves_the_controls_out_of_their_mean(
+    monkeypatch, folder
+):
+    monkeypatch.setattr(dr, "fuse", lambda function: function)
+    assert bench("--table", "scripts") == 0
+    found = {"host": saved(folder)[0]}
+    for record in found["host"]["tables"]["scripts"]:
+        is_control = record["label"].split()[1] in ("powers", "tally")
+        record["seconds"] = {"dpreduce": 1, "NumPy": 0.5 if is_control else 3}
+    assert "| tally (256) | 1000 | **0.50x** NumPy |" in write_performance.table(found, "scripts")
+    for name in "scripts", "headlines":
+        assert write_performance.table(found, name).endswith("| 3.00x (3.00x) |")
 
 
 @pytest.mark.backend("host")

@@ -14,9 +14,22 @@ LAYERS = [
     "_arrays",
     "_backends",
     "_runtime",
-    "_streaming",
     "_plans",
+    "_graph",
+    "_streaming",
+    "_functions",
+    "_recording",
 ]
+
+
+def imported_by(node):
+    """The dotted names that a statement imports, or that a call such as `imported("...")` does."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        return [prefix + alias.name for alias in node.names]
+    if isinstance(node, ast.Call) and "import" in ast.unparse(node.func):
+        return [x.value for x in node.args if isinstance(x, ast.Constant)]
+    return []
 
 
 def imports():
@@ -24,9 +37,7 @@ def imports():
     for layer in LAYERS[1:]:
         for path in (PACKAGE / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(path.read_text())):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                    package, *parts = (prefix + alias.name).split(".")
+                for package, *parts in (name.split(".") for name in imported_by(node)):
                     if package == "dpreduce":
                         yield path.relative_to(PACKAGE).parts, parts or ["top"]
 
@@ -35,15 +46,12 @@ def test_no_layer_imports_a_later_one():
     pairs = list(imports())
     assert len(pairs) > 300
     allowed = {layer: LAYERS[: number + 1] for number, layer in enumerate(LAYERS)}
-    assert [(own, other) for own, other in pairs if other[0] not in allowed[own[0]]] == [
-        (("_runtime", "tracing.py"), ["torch_ops", name])  # the operators cover every family
-        for name in ("_call", "_outside_the_graph")
-    ]
+    assert [(own, other) for own, other in pairs if other[0] not in allowed[own[0]]] == []
 
 
-def test_a_family_uses_no_other_but_reduce():
+def test_a_family_uses_no_other_but_reduce_and_shared():
     used = {(own[1], other[1]) for own, other in imports() if own[0] == other[0] == "_plans"}
-    assert {other for own, other in used if own != other} == {"reduce"}
+    assert {other for own, other in used if own != other} == {"reduce", "shared"}
 
 
 def test_one_module_imports_dpctl():

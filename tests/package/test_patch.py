@@ -23,8 +23,8 @@ def test_functions_and_methods_are_rerouted_and_restored(dpnp, monkeypatch):
     before = dict(vars(dpnp)), dict(vars(dpnp.linalg))
     from dpreduce._backends import sycl  # needs dpctl, which a host-only run lacks
 
-    launches, submit = [], sycl.SyclLaunch.submit
-    monkeypatch.setattr(sycl.SyclLaunch, "submit", lambda *x: launches.append(submit(*x)))
+    launches, submit = [], sycl.Batch._submit
+    monkeypatch.setattr(sycl.Batch, "_submit", lambda *x: launches.append(submit(*x)))
     x = dpnp.ones(3, dtype="f4")
     with dr.patch_dpnp():
         for count, name in enumerate(METHODS, 1):

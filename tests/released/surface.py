@@ -16,6 +16,8 @@ import numpy as np
 
 import dpreduce as dr
 from dpreduce._cli.main import main
+from dpreduce._core.devices import Device
+from dpreduce._core.options import override
 
 RNG = np.random.default_rng(0)
 REAL = RNG.standard_normal((60, 3)) * 9
@@ -71,10 +73,45 @@ def pickles():
     return {"halves": halves, "empty": empty, "stats": dr.stats(REAL, STATISTICS, 0)}
 
 
-def signatures():
+def public_objects():
     found = {f"linalg.{name}": getattr(dr.linalg, name) for name in dr.linalg.__all__}
-    found |= {name: getattr(dr, name) for name in dr.__all__ if name not in ("linalg", "Plan")}
-    found |= {f"Accumulator.{x}": getattr(dr.Accumulator, x) for x in ("update", "merge", "result")}
+    found |= {name: getattr(dr, name) for name in dr.__all__ if name != "linalg"}
+    methods = ("update", "merge", "result")
+    return found | {f"Accumulator.{x}": getattr(dr.Accumulator, x) for x in methods}
+
+
+def centred_and_sorted(x):
+    return np.sort(x - x.mean(axis=0), axis=0)
+
+
+def results():
+    """One of each class that a function returns."""
+    return {
+        "top_k": dr.top_k(REAL, 2, axis=0),
+        "options": dr.options(threads=1),
+        "masked accumulator": dr.Accumulator("mean", 0).update(np.ma.masked_invalid(GAPS)),
+        "plan of gemm": dr.explain(dr.gemm, REAL.T, REAL),
+        "plan of cumsum": dr.explain(dr.cumsum, REAL),
+        "plan of fuse": dr.explain(dr.fuse(centred_and_sorted), REAL),
+        "plan of sum": dr.explain(dr.sum, REAL, axis=0),
+    }
+
+
+def gpu_plans():
+    """Each holds another kind of schedule."""
+    import dpnp
+
+    x = dpnp.ones((1 << 16, 12), dtype="f4")
+    with override(device=Device("a small GPU", "intel", 2, True)):
+        return {
+            "GPU's plan of sum": dr.explain(dr.sum, x, axis=0),
+            "GPU's plan of short rows": dr.explain(dr.sum, x[:, :3].copy(), axis=1),
+            "GPU's plan of softmax": dr.explain(dr.softmax, x),
+        }
+
+
+def signatures():
+    found = {name: x for name, x in public_objects().items() if name != "Plan"}
     return {
         name: [
             [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
@@ -116,4 +153,5 @@ if __name__ == "__main__":
     ]
     lines.append(f'"plan": {json.dumps(plan_fields())}')
     (folder / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    (folder / "pickles_1.pickle").write_bytes(pickle.dumps(pickles(), protocol=4))
+    stored = pickles() | {"public": public_objects(), "results": results() | gpu_plans()}
+    (folder / "release.pickle").write_bytes(pickle.dumps(stored, protocol=4))

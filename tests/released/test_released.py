@@ -1,8 +1,7 @@
-"""Programs and pickles of release 754252b, from which surface.py saved the files in saved/."""
+"""Programs and pickles of releases 754252b and a5ea432, which wrote the files in saved/."""
 
 import json
 import pickle
-import pickletools
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ import dpreduce as dr
 
 SAVED = Path(__file__).parent / "saved"
 RELEASED = json.loads((SAVED / "surface.json").read_text())
-PICKLED = (SAVED / "pickles_1.pickle").read_bytes()
 DOCUMENTED_HEADERS = """
     cluster cooperative cooperative_columns grid item read_budget reduce short_rows sub_group
     work_group gemm/group_product gemm/simd_product ops/arg_extreme ops/contract
@@ -47,6 +45,11 @@ def test_the_documented_headers_keep_their_paths():
     assert [name for name in DOCUMENTED_HEADERS if not (folder / f"{name}.hpp").is_file()] == []
 
 
+@pytest.fixture(params=["pickles_1", "release_a5ea432"])
+def pickled(request):
+    return (SAVED / f"{request.param}.pickle").read_bytes()
+
+
 def whole(case, part):
     name, data, companions, keywords = case
     keywords = keywords | {role: array[part] for role, array in companions.items()}
@@ -66,9 +69,9 @@ def assert_same(got, expected):
 
 @pytest.mark.backend("host")
 @pytest.mark.parametrize("number", range(len(ACCUMULATIONS)))
-def test_a_stored_accumulator_finishes_goes_on_and_merges(number):
+def test_a_stored_accumulator_finishes_goes_on_and_merges(pickled, number):
     case = ACCUMULATIONS[number]
-    first, second = (pickle.loads(PICKLED)["halves"][number] for _ in range(2))
+    first, second = (pickle.loads(pickled)["halves"][number] for _ in range(2))
     assert first.count == HALF
     assert_same(first.result(), whole(case, slice(HALF)))
     rest = fed(dr.Accumulator(case[0], 0, **case[3]), case, slice(HALF, None))
@@ -76,23 +79,13 @@ def test_a_stored_accumulator_finishes_goes_on_and_merges(number):
         assert_same(total.result(), whole(case, slice(None)))
 
 
-def test_a_stored_accumulator_with_no_data_goes_on():
-    fresh, empty = pickle.loads(PICKLED)["empty"]
+def test_a_stored_accumulator_with_no_data_goes_on(pickled):
+    fresh, empty = pickle.loads(pickled)["empty"]
     assert fresh.update([1.0, 3.0]).result() == pytest.approx(2**0.5)
     assert empty.update(np.ones(3, "f4")).result() == 3
 
 
-def test_stored_statistics_open():
-    stored = pickle.loads(PICKLED)["stats"]
+def test_stored_statistics_open(pickled):
+    stored = pickle.loads(pickled)["stats"]
     assert stored._fields == tuple(STATISTICS)
     assert_same(stored, (REAL.max(0), REAL.argmin(0), REAL.mean(0)))
-
-
-def test_new_pickles_name_the_same_modules():
-    """A pickle that named another module would be a new format, to be kept for ever too."""
-
-    def modules(pickled):
-        texts = (text for _, text, _ in pickletools.genops(pickled) if isinstance(text, str))
-        return {text for text in texts if text.startswith("dpreduce")}
-
-    assert modules(pickle.dumps(surface.pickles(), protocol=4)) == modules(PICKLED) != set()

@@ -150,14 +150,14 @@ def test_an_accumulator_repeats_without_planning(masked):
 
 
 @on_the_host
-def test_a_repeated_call_that_finds_no_memory_goes_the_usual_way(monkeypatch):
+def test_a_repeated_call_that_finds_no_memory_raises_or_goes_the_usual_way(monkeypatch):
     x = np.ones((3, 4))
-    allocate = mock.Mock(side_effect=[MemoryError, KeyboardInterrupt])
+    allocate = mock.Mock(side_effect=[RuntimeError, MemoryError])
     monkeypatch.setattr(type(NUMPY), "allocator", lambda *_: (allocate, None))
     forget_plans()
     try:
         assert [dr.sum(x, axis=0).tolist() for _ in range(2)] == [[3] * 4] * 2
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(MemoryError):
             dr.sum(x, axis=0)
     finally:
         forget_plans()
@@ -282,7 +282,7 @@ def test_a_small_product_repeats_without_views(lib):
     a = lib.put(np.ones((16, 16), "f4"))
     for _ in range(2):
         dr.gemm(a, a, reduce="max", axis=1)
-    with mock.patch.object(engine, "take_steps", side_effect=AssertionError("it made views")):
+    with mock.patch.object(engine, "execute", side_effect=AssertionError("it made views")):
         assert lib.get(dr.gemm(a, a, reduce="max", axis=1)).tolist() == [16] * 16
 
 

@@ -150,10 +150,11 @@ def test_a_pickle_or_copy_goes_on_alone(lib):
     check(lib.get(accumulator.result()), "var", data[:350], 0)
 
 
-def test_a_pickle_of_another_version_is_refused(monkeypatch):
-    pickled = pickle.dumps(dr.Accumulator("sum").update([1]))
-    monkeypatch.setattr(_accumulator, "PICKLE_VERSION", 2)
-    with pytest.raises(ValueError, match="pickled as version 1"):
+def test_a_pickle_of_a_later_version_is_refused(monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(_accumulator, "PICKLE_VERSION", 99)
+        pickled = pickle.dumps(dr.Accumulator("sum").update([1]))
+    with pytest.raises(ValueError, match="pickled as version 99"):
         pickle.loads(pickled)
 
 

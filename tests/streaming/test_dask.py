@@ -105,13 +105,13 @@ def test_a_chunk_is_reduced_where_it_lives(lib, monkeypatch):
         pytest.skip("Dask does not hold tensors")
     from dpreduce._runtime import engine
 
-    data, backends, run = sample("var", "f4", (64, 6)), [], engine.take_steps
+    data, backends, run = sample("var", "f4", (64, 6)), [], engine.execute
     meta = lib.xp.empty((0, 0), dtype="f4")
     chunks = [dask.delayed(lib.put)(part.copy()) for part in np.split(data, 4)]
     x = da.concatenate([da.from_delayed(chunk, (16, 6), meta=data[:0]) for chunk in chunks])
     lazy = dr.var(x, axis=0)
     monkeypatch.setattr(
-        engine, "take_steps", lambda *args: backends.append(args[1]["a"].backend) or run(*args)
+        engine, "execute", lambda *args: backends.append(args[1]["a"].backend) or run(*args)
     )
     result = lazy.to_delayed()[0].compute(scheduler="sync")
     assert backends == [lib.backend] * 4 + ["host"]

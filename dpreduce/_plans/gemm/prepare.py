@@ -1,4 +1,4 @@
-"""Everything about a call that does not depend on the data: checks, plan and steps."""
+"""Everything about a call that does not depend on the data: checks, plan and launches."""
 
 import math
 from collections.abc import Mapping
@@ -13,9 +13,9 @@ from dpreduce._plans.gemm.checks import Arguments, check
 from dpreduce._plans.gemm.planner.route import choose_route
 from dpreduce._plans.gemm.planner.task import DEPTH, ROWS
 from dpreduce._plans.gemm.planner.vendor import Vendor
-from dpreduce._plans.gemm.sequence import StepSequence
+from dpreduce._plans.gemm.sequence import LaunchSequence
 from dpreduce._plans.gemm.vendor import BLAS
-from dpreduce._runtime.program import OUT, Program, Result, Site
+from dpreduce._runtime.program import OUT, Buffer, Program, Site
 
 
 class GemmRequest(NamedTuple):
@@ -37,24 +37,19 @@ class GemmRequest(NamedTuple):
         if self.distrusts_matrix_unit:
             device = device._replace(matrix_unit=None)
         route = choose_route(task, site.backend, device, site.options, split_k, vendor)
-        sequence = StepSequence(route, site, device)
-        scratch = tuple(
-            (name, (count,), dtype) for name, (count, dtype) in sequence.scratch.items()
-        )
+        sequence = LaunchSequence(route, site, device)
+        written = task.listed or ([] if writes_out else [(OUT, task.out)])
         return Program(
             _plan(sequence, device),
-            sequence.steps,
-            shape,
-            task.out.dtype,
-            writes_out,
-            scratch,
-            results=tuple(Result(name, shape, x.dtype, None) for name, x in task.listed),
+            sequence.launches,
+            tuple(Buffer(name, shape, x.dtype) for name, x in written),
+            tuple(sequence.scratch.values()),
             settled=vendor is not None and not route.vendor,
         )
 
 
-def _plan(sequence: StepSequence, device: Device) -> GemmPlan:
-    """It describes the step that does most of the work."""
+def _plan(sequence: LaunchSequence, device: Device) -> GemmPlan:
+    """It describes the launch that does most of the work."""
     route, task = sequence.route, sequence.task
     tiling = route.tiling or sequence.tiling
     jobs = math.prod(sequence.panel[: ROWS + 1]) * math.prod(tiling.jobs((*sequence.panel, 1)))

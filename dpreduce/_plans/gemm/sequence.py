@@ -1,35 +1,33 @@
-"""Turns a route into steps: for each panel its source and its epilogue, and a merge after the last
-panel of each result.
+"""Turns a route into launches: for each panel its source and its epilogue, and a merge after the
+last panel of each result.
 
-Panels can be countless. Those that differ only in where they lie share their steps, which are given
-shifted arrays.
+Panels can be countless. Those that differ only in where they lie share their kernels, which are
+given shifted arrays.
 """
 
 import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from dpreduce._arrays.base import View
 from dpreduce._core.devices import Device
+from dpreduce._core.dtypes import dtype_of
 from dpreduce._core.layout import contiguous_strides
 from dpreduce._core.plan import Plan, ceil_div
+from dpreduce._plans.gemm.launches import (
+    kernel_for,
+    kernel_launch,
+    reduction_launches,
+    vendor_launch,
+)
 from dpreduce._plans.gemm.planner.route import Route
 from dpreduce._plans.gemm.planner.task import ALIGNMENT, DEPTH, GemmTask, Operand, Sizes
 from dpreduce._plans.gemm.planner.tiles import Tiling, tile_for_cpu, tile_group_stored
 from dpreduce._plans.gemm.problem import Writes
 from dpreduce._plans.gemm.slots import Slots
-from dpreduce._plans.gemm.steps import (
-    kernel_for,
-    kernel_step,
-    reduction_step,
-    vendor_step,
-)
-from dpreduce._runtime.program import Site, Step
+from dpreduce._runtime.program import Buffer, Launch, Site, repeated
 
 LISTED_PANELS = 256  # more are worked out as the call runs
 _OPERANDS = ("a", "b", "c", "bias", "out")
@@ -37,7 +35,7 @@ FIRST, LATER, MERGE = range(3)
 
 
 class Form(NamedTuple):
-    """What a panel's steps depend on."""
+    """What a panel's launches depend on."""
 
     role: int  # among the panels of its results
     sizes: Sizes
@@ -45,17 +43,14 @@ class Form(NamedTuple):
     offsets: Sizes  # of the operands, less their shifts
 
 
-class Placed(NamedTuple):
-    steps: list[Step]
-    shifts: dict[str, int]
+class LaunchSequence:
+    """Iterating works out every launch."""
 
-
-class StepSequence:
     def __init__(self, route: Route, site: Site, device: Device) -> None:
         self.route, self.site, self.task, self.panel = route, site, route.task, route.panel
-        self.scratch: dict[str, tuple[int, np.dtype]] = {}  # by name, the elements and their type
-        self.reduction: Plan | None = None  # of the step that combines copies
-        self.kernel = route.vendor or ""  # of the first step
+        self.scratch: dict[str, Buffer] = {}
+        self.reduction: Plan | None = None  # of the launch that combines copies
+        self.kernel = route.vendor or ""  # of the first launch
 
         # That of the kernel that runs the epilogue.
         if route.tiling and not route.stores:
@@ -75,30 +70,20 @@ class StepSequence:
         shared: Sequence[Sequence[str | None]] = self.task.states or [[self.task.reducer]]
         self._states = {f"states{number}": names for number, names in enumerate(shared)}
         self._indexes = any(names[0] in ("argmax", "argmin") for names in shared)
-        self._steps_of = functools.lru_cache(maxsize=LISTED_PANELS)(self._new_steps)
+        self._launches_of = functools.lru_cache(maxsize=LISTED_PANELS)(self._new_launches)
         # The first panel settles the scratch, and says whether the device can build the kernels.
         few = self.panels <= LISTED_PANELS
-        first = list(itertools.islice(self._placed(), None if few else 1))
-        self._listed = first if few else None
+        self.launches = tuple(itertools.islice(self, None if few else 1))
         if self.slots.needed and self.task.results:
-            self.scratch |= dict.fromkeys(self._states, (self.slots.bytes // 8 + 1, np.dtype("i8")))
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        """The kernels' own if no array is shifted, so that the extension can repeat the call."""
-        if self._listed is None or any(placed.shifts for placed in self._listed):
-            return (self._run,)
-        return tuple(step for placed in self._listed for step in placed.steps)
-
-    def _run(self, arrays: Mapping[str, View], scalars: bytes) -> None:
-        for steps, shifts in self._placed() if self._listed is None else self._listed:
-            moved = {x: arrays[x].part(shift, (), ()) for x, shift in shifts.items()}
-            for step in steps:
-                step({**arrays, **moved} if moved else arrays, scalars)
+            for name in self._states:
+                self.scratch[name] = Buffer(name, (self.slots.bytes // 8 + 1,), dtype_of("i8"))
+        if not few:
+            names = [*(x.buffer for x in self._operands.values()), *self.scratch]
+            self.launches = (repeated(names, self),)
 
     @property
     def scratch_bytes(self) -> int:
-        own = sum(count * dtype.itemsize for count, dtype in self.scratch.values())
+        own = sum(x.nbytes for x in self.scratch.values())
         return own + (self.reduction.scratch_bytes if self.reduction else 0)
 
     def _corners(self, *, reduced: bool) -> Iterator[Sizes]:
@@ -110,16 +95,16 @@ class StepSequence:
         for number in range(math.prod(counts)):
             yield tuple([number // pitch % count * step for pitch, count, step in dims])
 
-    def _placed(self) -> Iterator[Placed]:
+    def __iter__(self) -> Iterator[Launch]:
         for results in self._corners(reduced=False) if self.task.results else ():
             for number, within in enumerate(self._corners(reduced=True)):
-                yield self._at(
+                yield from self._at(
                     tuple(map(operator.add, results, within)), LATER if number else FIRST
                 )
             if self.slots.needed:
-                yield self._at(results, MERGE)
+                yield from self._at(results, MERGE)
 
-    def _at(self, corner: Sizes, role: int) -> Placed:
+    def _at(self, corner: Sizes, role: int) -> list[Launch]:
         def distance(x: Operand) -> int:
             return sum(map(operator.mul, corner, x.strides))
 
@@ -128,14 +113,15 @@ class StepSequence:
         index = distance(task.numbering) if self._indexes else 0
         distances = {name: distance(x) for name, x in self._operands.items()}
         form = Form(role, sizes, index, tuple([n % ALIGNMENT for n in distances.values()]))
-        shifts = {
-            self._operands[name].buffer: n & -ALIGNMENT
-            for name, n in distances.items()
+        buffers = (x.buffer for x in self._operands.values())
+        places = {
+            x: (x, n & -ALIGNMENT)
+            for x, n in zip(buffers, distances.values(), strict=True)
             if n & -ALIGNMENT
         }
-        return Placed(self._steps_of(form), shifts)
+        return [launch.moved(places) for launch in self._launches_of(form)]
 
-    def _new_steps(self, form: Form) -> list[Step]:
+    def _new_launches(self, form: Form) -> list[Launch]:
         task, slots = self.task, self.slots
         pairs = zip(self._operands.items(), form.offsets, strict=True)
         operands = {name: x._replace(offset=offset) for (name, x), offset in pairs}
@@ -150,46 +136,46 @@ class StepSequence:
                 for buffer, reducers in self._states.items()
                 for x in reducers
             ]
-        steps, block = self._source(block)
+        launches, block = self._source(block)
         if slots.needed:
             writes = Writes.STATES if form.role == FIRST else Writes.MERGED_STATES
             for buffer, (reducer, *_) in self._states.items():
                 leaving = block._replace(reducer=reducer, out=slots.as_output(buffer))
-                steps.append(self._kernel(leaving, self.tiling, writes))
+                launches.append(self._kernel(leaving, self.tiling, writes))
         elif block.has_epilogue or not self.route.in_place:
-            steps.append(self._kernel(block, self.tiling))
-        return steps
+            launches.append(self._kernel(block, self.tiling))
+        return launches
 
-    def _merge(self, block: GemmTask, buffer: str) -> Step:
+    def _merge(self, block: GemmTask, buffer: str) -> Launch:
         work_groups = self.route.work_groups
         merge = self.slots.merging(block, buffer, work_groups)
-        return kernel_step(self.site, work_groups, "merge", *merge, length=self.task.length)
+        return kernel_launch(self.site, work_groups, "merge", *merge, length=self.task.length)
 
-    def _source(self, block: GemmTask) -> tuple[list[Step], GemmTask]:
-        """The steps that store a block's values, and what is left to do."""
-        route, site, steps = self.route, self.site, []
+    def _source(self, block: GemmTask) -> tuple[list[Launch], GemmTask]:
+        """The launches that store a block's values, and what is left to do."""
+        route, site, launches = self.route, self.site, []
         if route.vendor:
             product = block.out if route.in_place else self._store("panel", block)
-            return [vendor_step(block, product)], block.reading(product, 1)
+            return [vendor_launch(block, product)], block.reading(product, 1)
         if route.tiling and route.stores:
             copies = self._store("copies", block, route.copies)
-            steps.append(self._kernel(block.bare(copies), route.tiling))
+            launches.append(self._kernel(block.bare(copies), route.tiling))
             block = block.reading(copies, route.copies)
             # The options were about the product.
             options = site.options._replace(strategy=None, finish=None, barrier=None)
             site = site._replace(options=options)
         if route.combines_first:
             combined = block.out if route.in_place else self._store("panel", block)
-            step, plan = reduction_step(site, block.combiner, block.sizes, block.a, combined)
-            steps.append(step)
+            own, plan = reduction_launches(site, block.combiner, block.sizes, block.a, combined)
+            launches += own
             self.reduction, self.kernel = self.reduction or plan, self.kernel or plan.kernel
             block = block.reading(combined, 1)
-        return steps, block
+        return launches, block
 
     def _store(self, name: str, block: GemmTask, copies: int = 1) -> Operand:
         """Scratch for a panel, in the order that the epilogue reads best."""
         dtype = self.task.stored_type
-        self.scratch[name] = (copies * math.prod(self.panel), dtype)
+        self.scratch[name] = Buffer(name, (copies * math.prod(self.panel),), dtype)
         *batches, rows, columns, _ = block.sizes
         # A CPU's library is up to a fifth slower on the transposed product, which costs more.
         by_rows = self.route.work_groups or bool(self.route.vendor and block.a.buffer == "a")
@@ -198,12 +184,12 @@ class StepSequence:
         strides = (*others, *((far, near) if by_rows else (near, far)), copy * (copies > 1))
         return Operand(name, dtype, strides)
 
-    def _kernel(self, block: GemmTask, tiling: Tiling, writes: Writes = Writes.RESULTS) -> Step:
+    def _kernel(self, block: GemmTask, tiling: Tiling, writes: Writes = Writes.RESULTS) -> Launch:
         kind = f"teams{tiling.teams}" if block.b else "epilogue"
         kind = tiling.matrix.kind if tiling.matrix else kind
         barrier = self.route.barrier if block.b else "none"
         self.kernel = self.kernel or kernel_for(self.site, self.route.work_groups, block, kind)
-        return kernel_step(
+        return kernel_launch(
             self.site,
             self.route.work_groups,
             kind,

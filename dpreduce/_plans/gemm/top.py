@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpreduce._arrays.base import View
 from dpreduce._core.codes import size_of
 from dpreduce._core.dtypes import BYTE, code_of, dtype_of
 from dpreduce._core.layout import Description, broadcast_strides, contiguous_strides, listed_axes
@@ -19,11 +18,11 @@ from dpreduce._core.plan import GemmPlan, ceil_div
 from dpreduce._plans.gemm.checks import INDEX, check
 from dpreduce._plans.gemm.planner.task import ALIGNMENT, Sizes
 from dpreduce._plans.gemm.prepare import GemmRequest
+from dpreduce._plans.gemm.sequence import LISTED_PANELS
 from dpreduce._plans.shared import framed, top_plan
 from dpreduce._plans.shared.framed import Buffers, aligned
 from dpreduce._plans.shared.top_plan import TopTask
-from dpreduce._runtime import engine
-from dpreduce._runtime.program import OUT, Program, Site, Step
+from dpreduce._runtime.program import OUT, Buffer, Launch, Program, Site, repeated
 
 MOST_K = 32
 # A panel's bytes, and the rows that it should have before it gets more columns.
@@ -53,14 +52,14 @@ class TopKRequest(NamedTuple):
         )
         shown = {d: self.k if d == axis else full[d] for d in order}
         types = {OUT: dtype_of(panels.written), INDICES: INDEX}
-        return Program(
-            panels.plan,
-            (panels.run,) if math.prod(shown.values()) else (),
-            (),
-            BYTE,
-            scratch=tuple((name, *own) for name, own in panels.scratch.items()),
-            results=tuple(framed.laid_out(name, dtype, shown) for name, dtype in types.items()),
-        )
+        results = tuple(framed.laid_out(name, dtype, shown) for name, dtype in types.items())
+        launches: tuple[Launch, ...] = ()
+        if math.prod(shown.values()):
+            names = *inputs, *types, *panels.scratch
+            launches = (
+                tuple(panels) if panels.count <= LISTED_PANELS else (repeated(names, panels),)
+            )
+        return Program(panels.plan, launches, results, tuple(panels.scratch.values()))
 
 
 class _Operand(NamedTuple):
@@ -73,7 +72,7 @@ class _Placed(NamedTuple):
     shifts: dict[str, int]  # by role
     first_row: int
     product: Program
-    search: Step
+    search: Launch
 
 
 class _Panels:
@@ -94,30 +93,29 @@ class _Panels:
         self.operands = _operands(inputs, self.sizes, transposed)
         self.on_gpu = self.device.architecture != "cpu"
         self.panel = self._panel()
-        self.scratch: dict[str, tuple[Sizes, np.dtype]] = {}
+        self.scratch: dict[str, Buffer] = {}
         self._product = functools.cache(self._new_product)
         self._search = functools.cache(self._new_search)
         # Panels differ in their sizes and alignment, which repeat.
         first, *_ = self._placed(ALIGNMENT)
         plan = first.product.plan
         assert isinstance(plan, GemmPlan)
+        self.count = math.prod(map(ceil_div, sizes, self.panel))
         self.plan = replace(
             plan,
             results=math.prod(sizes[:-1]),
             length=sizes[-1],
-            panels=plan.panels * math.prod(map(ceil_div, sizes, self.panel)),
-            scratch_bytes=sum(math.prod(x) * dtype.itemsize for x, dtype in self.scratch.values()),
+            panels=plan.panels * self.count,
+            scratch_bytes=sum(x.nbytes for x in self.scratch.values()),
             why=f"{plan.why}, and each row's best {self.k} are picked from panels in the cache",
         )
 
-    def run(self, arrays: Mapping[str, View], scalars: bytes) -> None:
+    def __iter__(self) -> Iterator[Launch]:
+        sizes = {OUT: size_of(self.written), INDICES: INDEX.itemsize}
         for shifts, first_row, product, search in self._placed():
-            own = {x: arrays[self.operands[x].name].part(at, (), ()) for x, at in shifts.items()}
-            for step in product.steps:
-                step({**arrays, **own, OUT: arrays[PANEL]}, scalars)
-            at = first_row * self.k
-            own = {x: arrays[x].part(at * arrays[x].dtype.itemsize, (), ()) for x in (OUT, INDICES)}
-            search({**arrays, **own}, b"")
+            places = {role: (self.operands[role].name, at) for role, at in shifts.items()}
+            yield from (x.moved(places | {OUT: (PANEL, 0)}) for x in product.launches)
+            yield search.moved({x: (x, first_row * self.k * size) for x, size in sizes.items()})
 
     def _panel(self) -> Sizes:
         size, wanted_rows = GPU_PANEL if self.on_gpu else CPU_PANEL
@@ -149,24 +147,25 @@ class _Panels:
             )
 
     def _need(self, name: str, count: int, dtype: np.dtype) -> None:
-        self.scratch[name] = max(self.scratch.get(name, ((0,), dtype))[0], (count,)), dtype
+        if name not in self.scratch or self.scratch[name].shape < (count,):
+            self.scratch[name] = Buffer(name, (count,), dtype)
 
     def _new_product(self, sizes: Sizes, *shifts: int) -> Program:
-        inputs = []
+        inputs = {}
         for (role, (_, whole, follows)), shift in zip(self.operands.items(), shifts, strict=True):
             shape = tuple(
                 a if x else b for a, b, x in zip(sizes, whole.shape, follows, strict=True)
             )
             moved = (whole.misalignment + shift) % ALIGNMENT
-            inputs.append((role, whole._replace(shape=shape, misalignment=moved)))
+            inputs[role] = whole._replace(shape=shape, misalignment=moved)
         dtype = dtype_of(self.value)
         panel = Description(dtype, sizes, contiguous_strides(sizes, dtype.itemsize), 0)
-        program = engine.prepare(self.request.product, self.site, tuple(inputs), panel, False)
-        for name, shape, own in (*program.scratch, (PANEL, sizes, dtype)):
-            self._need(name, math.prod(shape), own)
+        program = self.request.product.prepare(self.site, inputs, panel, False)
+        for x in (*program.scratch, Buffer(PANEL, sizes, dtype)):
+            self._need(x.name, math.prod(x.shape), x.dtype)
         return program
 
-    def _new_search(self, rows: int, columns: int, first: bool, last: bool) -> Step:
+    def _new_search(self, rows: int, columns: int, first: bool, last: bool) -> Launch:
         value, widest = self.value, self.panel[-1]
         in_parts = widest < self.sizes[-1]
         task = TopTask(
@@ -175,7 +174,7 @@ class _Panels:
         chosen = top_plan.plan_top(task, self.device, self.on_gpu)
         self._need(LISTS, max(chosen.scratch_bytes, 1), BYTE)
         panel = Description(dtype_of(value), (rows * columns,), (size_of(value),), 0)
-        return framed.framed_step(
+        return framed.framed_launch(
             self.site,
             top_plan.for_part(chosen, columns, first=first, last=last),
             framed.source_of([panel], [0], (task.key,)),

@@ -3,12 +3,12 @@
 import itertools
 import math
 import os
-from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
 
-from dpreduce._arrays.base import CudaKind, View
+from dpreduce._arrays.base import CudaKind, Kind, View
+from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._backends import host
 from dpreduce._core import fork
 from dpreduce._core.dtypes import BFLOAT16
@@ -44,11 +44,11 @@ def multiply(a: View, b: View, out: View) -> None:
     if out.strides[0] < out.strides[1]:
         a, b, out = _transposed(b), _transposed(a), _transposed(out)
     if a.backend == "host":
-        _multiply_on_host(_as_numpy(a), _as_numpy(b), _as_numpy(out))
+        _multiply_on_host(*(_as_array(x, NUMPY) for x in (a, b, out)))
     elif a.backend == "sycl":
         import dpnp
 
-        dpnp.matmul(_as_usm(a), _as_usm(b), out=_as_usm(out))
+        dpnp.matmul(_as_array(a), _as_array(b), out=_as_array(out))
     elif _is_tensor(a):
         _multiply_tensors(a, b, out)
     else:
@@ -79,21 +79,9 @@ def _steps(matrix: View) -> list[int]:
     return [stride // matrix.dtype.itemsize for stride in matrix.strides]
 
 
-def _as_numpy(matrix: View) -> np.ndarray:
-    interface = {
-        "version": 3,
-        "data": (matrix.address, False),
-        "typestr": matrix.dtype.str,
-        "shape": matrix.shape,
-        "strides": matrix.strides,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
-
-
-def _as_usm(matrix: View) -> Any:
-    memory = matrix.array.usm_data
-    offset = (matrix.address - memory._pointer) // matrix.dtype.itemsize
-    return type(matrix.array)(matrix.shape, matrix.dtype, _steps(matrix), memory, offset)
+def _as_array(matrix: View, kind: Kind | None = None) -> Any:
+    layout = matrix.dtype, matrix.shape, matrix.strides
+    return (kind or matrix.kind).strided(matrix.array, matrix.address, *layout)
 
 
 def _is_tensor(view: View) -> bool:
@@ -115,16 +103,9 @@ def _torch_is_exact(dtype: np.dtype) -> bool:
 def _multiply_tensors(a: View, b: View, out: View) -> None:
     import torch
 
-    def tensor(matrix: View) -> Any:
-        owner = matrix.array
-        offset = (
-            owner.storage_offset() + (matrix.address - owner.data_ptr()) // matrix.dtype.itemsize
-        )
-        return owner.as_strided(matrix.shape, _steps(matrix), offset)
-
     widening = {} if a.dtype == out.dtype else {"out_dtype": torch.float32}
     # Autocast leaves a call with out= alone.
-    torch.mm(tensor(a), tensor(b), **widening, out=tensor(out))
+    torch.mm(_as_array(a), _as_array(b), **widening, out=_as_array(out))
 
 
 def _multiply_cupy(a: View, b: View, out: View) -> None:

@@ -13,7 +13,7 @@ from dpreduce._kernels import expression
 from dpreduce._kernels.framed_catalogue import binning
 from dpreduce._plans.shared import framed
 from dpreduce._plans.shared.framed import CPU_JOB_ELEMENTS, Buffers, Framed, Stage
-from dpreduce._runtime.program import OUT, Program, Site
+from dpreduce._runtime.program import OUT, Buffer, Program, Site
 
 LABEL = np.dtype("i4")
 MOST_BINS = (1 << 31) - 2
@@ -39,6 +39,6 @@ class BinRequest(NamedTuple):
         )
         sample = expression.cast(framed.elements_of([array])[0].re, value)
         source = framed.source_of([array], range(len(array.shape)), (sample,))
-        step = framed.framed_step(site, chosen, source, ["a"], Buffers(OUT, "edges"))
+        launch = framed.framed_launch(site, chosen, source, ["a"], Buffers(OUT, "edges"))
         plan = framed.plan_of(site, device, chosen, length, 1)
-        return Program(plan, (step,) * bool(length), array.shape, LABEL)
+        return Program(plan, (launch,) * bool(length), (Buffer(OUT, array.shape, LABEL),))

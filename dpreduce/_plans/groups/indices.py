@@ -15,7 +15,7 @@ from dpreduce._plans.shared import framed
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_array, as_number, view_of
-from dpreduce._runtime.program import OUT, KernelStep, Program, Site
+from dpreduce._runtime.program import OUT, Launch, Program, Site
 from dpreduce._runtime.repeat import repeatable
 
 
@@ -89,6 +89,5 @@ class _Disorder(NamedTuple):
         computed = Computed((pairs, later), (0, shift), (0,), (bad,), (), 1)
         operand = {"a": pairs._replace(dtype=np.dtype("u1"))}
         program = ReduceRequest(rules.ANY, None).prepare(site, operand, None, False, computed)
-        step = cast(KernelStep, program.steps[0])
-        step.names, step.scalars = ("a", "a", OUT), None
-        return program
+        launch = Launch(program.launches[0].kernel, (("a", 0), ("a", 0), (OUT, 0)), None)
+        return program._replace(launches=(launch,))

@@ -24,14 +24,12 @@ from dpreduce._plans.reduce.settings import Settings
 from dpreduce._plans.shared import framed
 from dpreduce._plans.shared.counting import counting_types
 from dpreduce._plans.shared.framed import Buffers, Framed
-from dpreduce._plans.shared.steps import copying
-from dpreduce._runtime.program import OUT, Program, Result, Site, Step
+from dpreduce._plans.shared.reducing import copying
+from dpreduce._runtime.program import OUT, Buffer, Launch, Program, Site
 
 INDICES, SCRATCH, TOO_LARGE = "indices", "scratch", "too_large"
 NARROW_INDEX, INDEX = np.dtype("i4"), np.dtype("i8")
 LARGEST_BYTES = 1 << 56
-
-Scratch = tuple[str, tuple[int, ...], np.dtype]
 
 
 class GroupRequest(NamedTuple):
@@ -62,12 +60,16 @@ class GroupRequest(NamedTuple):
         shown = {d: first.shape[d] for d in outer} | {min(self.axes): self.groups}
         shown |= {d: first.shape[d] for d in inner}
         written, result = dtype_of(typed.written), dtype_of(typed.result)
-        results = [framed.laid_out(OUT, written, shown)]
-        results += [Result(TOO_LARGE, (), BYTE, None)] * self.checks_labels
+        results = [
+            framed.laid_out(OUT, written, shown)._replace(
+                cast=None if written == result else result
+            )
+        ]
+        results += [Buffer(TOO_LARGE, (), BYTE)] * self.checks_labels
 
-        chosen, steps = (
+        chosen, draft = (
             Framed(task.kernel, "", (), {}, None, why="there are no results"),
-            _Steps(site),
+            _Draft(site),
         )
         if task.results:
             chosen, sort = (
@@ -76,10 +78,10 @@ class GroupRequest(NamedTuple):
                 else (plan_for_cpu(task), None)
             )
             if fill is not None:
-                steps.steps.append(
+                draft.launches.append(
                     framed.filling(site, device, OUT, task.results, typed.written, fill)
                 )
-            buffers, wide = steps.set_up(inputs[INDICES], chosen, sort, self)
+            buffers, wide = draft.set_up(inputs[INDICES], chosen, sort, self)
             settings = Settings(
                 self.reduction.rule,
                 typed,
@@ -105,17 +107,14 @@ class GroupRequest(NamedTuple):
                 source, typed, row, typed.value, arrays, framed.elements_of(described)
             )
             told = chosen._replace(fields={**chosen.fields, **fields})
-            steps.steps.append(framed.framed_step(site, told, source, list(arrays), buffers))
-        total = sum(math.prod(shape) * dtype.itemsize for _, shape, dtype in steps.scratch)
+            draft.launches.append(framed.framed_launch(site, told, source, list(arrays), buffers))
+        total = sum(x.nbytes for x in draft.scratch)
         chosen = chosen._replace(scratch_bytes=total)
         return Program(
             framed.plan_of(site, device, chosen, task.results, task.length // max(self.groups, 1)),
-            tuple(steps.steps),
-            (),
-            written,
-            scratch=tuple(steps.scratch),
-            cast=None if written == result else result,
-            results=tuple(results),
+            tuple(draft.launches),
+            tuple(results),
+            tuple(draft.scratch),
         )
 
     def _task(
@@ -131,9 +130,11 @@ class GroupRequest(NamedTuple):
         )  # fmt: skip
 
 
-class _Steps:
+class _Draft:
+    """The launches and the scratch of a program that is being written."""
+
     def __init__(self, site: Site) -> None:
-        self.site, self.steps, self.scratch = site, list[Step](), list[Scratch]()
+        self.site, self.launches, self.scratch = site, list[Launch](), list[Buffer]()
 
     def set_up(
         self, indices: Description, chosen: Framed, sort: Framed | None, request: GroupRequest
@@ -141,22 +142,24 @@ class _Steps:
         """Adds what comes before the kernel. Returns its buffers, and `wide_indices`."""
         site, buffers = self.site, Buffers(OUT, INDICES)
         if packed := _packed(indices):
-            self.scratch.append(("packed", packed.shape, packed.dtype))
-            self.steps.append(copying(site, INDICES, indices, "packed", packed))
+            self.scratch.append(Buffer("packed", packed.shape, packed.dtype))
+            self.launches += copying(site, INDICES, indices, "packed", packed)
             buffers, indices = buffers._replace(given="packed"), packed
         if chosen.scratch_bytes:
-            self.scratch.append((SCRATCH, (chosen.scratch_bytes,), BYTE))
+            self.scratch.append(Buffer(SCRATCH, (chosen.scratch_bytes,), BYTE))
             buffers = buffers._replace(scratch=SCRATCH)
         if request.checks_labels:
-            self.steps.append(framed.filling(site, site.device(), TOO_LARGE, 1, "u1", b""))
+            self.launches.append(framed.filling(site, site.device(), TOO_LARGE, 1, "u1", b""))
             buffers = buffers._replace(extra=TOO_LARGE)
         if not sort:
             return buffers, indices.dtype == INDEX
-        self.scratch.append(("offsets", (request.groups + 1,), INDEX))
+        self.scratch.append(Buffer("offsets", (request.groups + 1,), INDEX))
         label = expression.cast(framed.elements_of([indices])[0].re, "i8")
         source = framed.source_of([indices], range(len(indices.shape)), (label,))
         sorting = buffers._replace(out="offsets")
-        self.steps.append(framed.framed_step(site, sort, source, [str(buffers.given)], sorting))
+        self.launches.append(
+            framed.framed_launch(site, sort, source, [str(buffers.given)], sorting)
+        )
         return buffers._replace(given="offsets"), True
 
 

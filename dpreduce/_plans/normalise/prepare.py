@@ -23,8 +23,8 @@ from dpreduce._kernels.problem import dispatch_of
 from dpreduce._kernels.structs import SCALING
 from dpreduce._plans.normalise.cpu_plan import plan_rows_for_cpu
 from dpreduce._plans.normalise.gpu_plan import plan_rows_for_gpu
-from dpreduce._plans.shared.steps import copying
-from dpreduce._runtime.program import OUT, KernelStep, Program, Site, Step
+from dpreduce._plans.shared.reducing import copying
+from dpreduce._runtime.program import OUT, Buffer, Program, Site, bound
 
 _TERM_BITS = {"weight": 1, "bias": 2}  # Terms::Present
 
@@ -95,10 +95,11 @@ def _prepare(
         plan = plan_rows_for_gpu(task, backend, device, options, wide_terms)
     else:
         plan = plan_rows_for_cpu(task, backend, device, options)
+    results = () if writes_out else (Buffer(OUT, shape, dtype),)
     if 0 in shape:
-        return Program(plan, (), shape, dtype, writes_out)
+        return Program(plan, (), results)
 
-    steps: list[Step] = [copying(site, role, inputs[role], *to) for role, to in copies.items()]
+    launches = [x for role, to in copies.items() for x in copying(site, role, inputs[role], *to)]
     # A kernel's every pointer must be valid, so the output stands in for an absent term.
     names = dict.fromkeys(_TERM_BITS, OUT) | {role: role for role in inputs}
     names |= {role: name for role, (name, _) in copies.items()}
@@ -106,9 +107,9 @@ def _prepare(
     dispatch = dispatch_of(
         plan, (*shifts.inputs, 0, 0, shifts.output), _settings(request, types, terms)
     )
-    steps.append(KernelStep(site, dispatch, (names["x"], names["weight"], names["bias"], OUT)))
-    scratch = tuple((name, x.shape, x.dtype) for name, x in copies.values() if name != OUT)
-    return Program(plan, tuple(steps), shape, dtype, writes_out, scratch)
+    launches.append(bound(site, dispatch, (names["x"], names["weight"], names["bias"], OUT)))
+    scratch = tuple(Buffer(name, x.shape, x.dtype) for name, x in copies.values() if name != OUT)
+    return Program(plan, tuple(launches), results, scratch)
 
 
 def _real_code(name: str, role: str, array: Description) -> str:

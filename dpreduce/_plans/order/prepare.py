@@ -13,7 +13,7 @@ from dpreduce._plans.order.select_plan import SelectTask, plan_selection
 from dpreduce._plans.order.slices import Slices
 from dpreduce._plans.shared import framed, keys
 from dpreduce._plans.shared.framed import Buffers
-from dpreduce._runtime.program import OUT, Program, Site
+from dpreduce._runtime.program import OUT, Buffer, Program, Site
 
 
 def real_for(result: str, interpolates: bool) -> str:
@@ -46,14 +46,17 @@ class SelectRequest(NamedTuple):
             size_of(element),
         )
         chosen = plan_selection(task, device, on_gpu)
-        steps, scratch = [], [("held", (chosen.scratch_bytes,), BYTE)] * bool(chosen.scratch_bytes)
+        launches, scratch = (
+            [],
+            (Buffer("held", (chosen.scratch_bytes,), BYTE),) * bool(chosen.scratch_bytes),
+        )
         if (count := slices.number * wanted) and not slices.length:
             if not is_float(self.result):
                 raise ValueError(
                     f"no element can be picked: the array of shape {array.shape} is empty"
                 )
             nan = stored_bits(math.nan, self.result)
-            steps.append(framed.filling(site, device, OUT, count, self.result, nan))
+            launches.append(framed.filling(site, device, OUT, count, self.result, nan))
         elif count:
             fields = {
                 **chosen.fields,
@@ -65,17 +68,15 @@ class SelectRequest(NamedTuple):
             order = slices.order(framed.by_distance(array, sorted(self.axes)), chosen.across)
             source = framed.source_of([array], order, (keys.key_of(element),))
             buffers = Buffers(OUT, "ranks", "held" if scratch else None)
-            steps.append(
-                framed.framed_step(site, chosen._replace(fields=fields), source, ["a"], buffers)
+            launches.append(
+                framed.framed_launch(site, chosen._replace(fields=fields), source, ["a"], buffers)
             )
         shown = dict(enumerate(self.q_shape, -len(self.q_shape)))
         shown |= {d: array.shape[d] for d in slices.kept}
         shown |= dict.fromkeys(self.axes * self.keepdims, 1)
         return Program(
             framed.plan_of(site, device, chosen, slices.number, slices.length),
-            tuple(steps),
-            (),
-            BYTE,
-            scratch=tuple(scratch),
+            tuple(launches),
+            scratch=scratch,
             results=(framed.laid_out(OUT, dtype_of(self.result), shown),),
         )

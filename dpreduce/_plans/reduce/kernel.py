@@ -22,7 +22,7 @@ from dpreduce._plans.reduce.rules import Typed
 from dpreduce._plans.reduce.settings import Settings
 from dpreduce._plans.reduce.states import state_dispatch
 from dpreduce._plans.shared.computed import Computed
-from dpreduce._runtime.program import OUT, KernelStep, Site, Step
+from dpreduce._runtime.program import OUT, Launch, Site, bound
 
 
 def choose_operator(
@@ -55,8 +55,8 @@ def reducing(
     steps: Sequence[int],
     plain: bool,
     computed: Computed | None,
-) -> tuple[Plan, Step | None]:
-    """There is no step if there are no results."""
+) -> tuple[Plan, Launch | None]:
+    """There is no launch if there are no results."""
     typed, work_groups = call.typed, uses_work_groups(site.backend, device, site.options)
     source: Source | None
     if computed:
@@ -71,9 +71,7 @@ def reducing(
     origin = layout.shifts.output if typed.fields else 0
     shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
     given = _loader(plan, device, source, work_groups) if source else ()
-    return plan, KernelStep(
-        site, dispatch_of(plan, shifts, call.packed(origin), *given), (*arrays, OUT)
-    )
+    return plan, bound(site, dispatch_of(plan, shifts, call.packed(origin), *given), (*arrays, OUT))
 
 
 def _of_arrays(
@@ -136,11 +134,14 @@ def _loaded(
 ) -> tuple[Task, Source]:
     """`code` is the type of the loader's samples."""
     types = Types(LOADED if code == typed.value else code, typed.value)
-    size, first = size_of(code), source.inputs[0]
+    size, real = size_of(code), source.in_memory or [0]
+    first, stride = source.inputs[real[0]], source.dims[0].strides[real[0]]
     # The planner takes a GPU's vector loads across results to be possible only if this is zero.
-    lined_up = source.dims[0].stride == size_of(first.code) and not first.misalignment
-    reused = all(loader.is_reused(source.dims, k) for k in range(len(source.inputs)))
-    task = Task(typed.operator, types, packed, size, 0 if lined_up else size, True, reused)
+    lined_up = stride == size_of(first.code) and not first.misalignment
+    reused = all(loader.is_reused(source.dims, k) for k in real)
+    task = Task(
+        typed.operator, types, packed, size, 0 if lined_up else size, True, reused, len(real)
+    )
     return task, with_samples(source, typed, OPERATORS[typed.operator], code, names, elements)
 
 
@@ -189,7 +190,7 @@ def _loader(
 
 def finishing(
     site: Site, call: Settings, count: int, states: Description
-) -> tuple[Plan, Step | None]:
+) -> tuple[Plan, Launch | None]:
     """The states lie in C order, as the results do."""
     typed = call.typed
     if states.shape != (count * host.state_bytes(typed.operator, typed.value),):
@@ -214,4 +215,4 @@ def finishing(
         0,
         why,
     )
-    return plan, KernelStep(site, dispatch, ("states", OUT))
+    return plan, bound(site, dispatch, ("states", OUT))

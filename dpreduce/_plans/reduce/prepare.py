@@ -22,7 +22,7 @@ from dpreduce._plans.reduce import kernel, settings
 from dpreduce._plans.reduce.rules import Given, Rule, Typed
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime.arguments import as_number
-from dpreduce._runtime.program import Program, Site
+from dpreduce._runtime.program import OUT, Buffer, Program, Site
 
 # In place of results a call may leave its states, or it may make its results from such states.
 COLLECT, FINISH = "collect", "finish"
@@ -115,19 +115,17 @@ class ReduceRequest(NamedTuple):
             self.stage == COLLECT,
         )
         if self.stage == FINISH:
-            plan, step = kernel.finishing(site, call, math.prod(sizes), inputs["states"])
+            plan, launch = kernel.finishing(site, call, math.prod(sizes), inputs["states"])
         else:
-            plan, step = kernel.reducing(site, device, call, arrays, axes, steps, plain, computed)
-        return Program(
-            plan,
-            (step,) if step else (),
-            shape,
-            written,
-            writes_out,
-            cast=None if written == result else result,
-            bytes_of_planes=end,
-            planes=tuple(zip(starts, map(dtype_of, typed.planes), strict=True)),
-        )
+            plan, launch = kernel.reducing(site, device, call, arrays, axes, steps, plain, computed)
+        declared = Buffer(OUT, shape, written, cast=None if written == result else result)
+        if typed.planes:
+            planes = ((at, dtype_of(x), shape) for at, x in zip(starts, typed.planes, strict=True))
+            declared, writes_out = (
+                Buffer(OUT, (end,), BYTE, None, tuple(planes), declared.cast),
+                False,
+            )
+        return Program(plan, (launch,) if launch else (), () if writes_out else (declared,))
 
     def checked(
         self, arrays: Mapping[str, Description], out: Description | None, fp64: bool

@@ -29,9 +29,6 @@ class States(NamedTuple):
     data: np.ndarray
 
 
-States.__module__ = "dpreduce._states"  # as stored pickles have it
-
-
 def state_dispatch(
     kind: str, operator: str, value: str, count: int, step: int, settings: Mapping[str, bytes]
 ) -> Dispatch:
@@ -46,18 +43,18 @@ def merged(early: States, late: States, offset: int) -> States:
     (operator, element, value, first), second = early, late.data
     if (operator, value, first.size) != (late.operator, late.value, second.size):
         raise ValueError(f"states of {late.operator} cannot merge into these of {operator}")
-    launch, total = (
+    kernel, total = (
         _merging(operator, value, first.size, current.get().threads),
         np.empty_like(first),
     )
     arrays = _native.address(first), _native.address(second), _native.address(total)
-    launch.call.run(arrays, _OFFSET.pack(offset), 0, launch.thread_count())
+    kernel.call.run(arrays, _OFFSET.pack(offset), 0, kernel.thread_count())
     return States(operator, element, value, total)
 
 
 @functools.lru_cache(maxsize=256)
-def _merging(operator: str, value: str, size: int, threads: int | None) -> host.HostLaunch:
+def _merging(operator: str, value: str, size: int, threads: int | None) -> host.HostKernel:
     count = size // host.state_bytes(operator, value)
-    return host.HostLaunch(
+    return host.HostKernel(
         state_dispatch(MERGE, operator, value, count, 0, {}), Options(threads=threads)
     )

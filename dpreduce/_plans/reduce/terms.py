@@ -1,4 +1,8 @@
-"""What a reduction makes of its arrays at each position, before its operator sees it."""
+"""What a reduction makes of its arrays at each position, before its operator sees it.
+
+A sample is a value or a complex number, with a weight if the operator asks for one. `where=` and
+the skipping of NaN put the operator's neutral value, and no weight, in an element's place.
+"""
 
 import functools
 from collections.abc import Callable, Sequence

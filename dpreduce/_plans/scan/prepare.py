@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dpreduce._backends import host, load_backend
 from dpreduce._core.codes import size_of
@@ -22,7 +22,7 @@ from dpreduce._plans.shared import framed
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._plans.shared.framed import Buffers, Framed
 from dpreduce._plans.shared.map_plan import plan_map
-from dpreduce._runtime.program import OUT, KernelStep, Program, Result, Site, Step
+from dpreduce._runtime.program import OUT, Buffer, Launch, Program, Site, bound
 
 SCRATCH, INTEGERS, CARRIED, CARRIED_ON = "scratch", "integers", "carried", "carried_on"
 LONGEST_WINDOW = (1 << 32) - 2
@@ -38,7 +38,7 @@ class Part(NamedTuple):
 
 class Bound(NamedTuple):
     plan: Plan
-    step: KernelStep | None
+    launch: Launch | None
     chosen: Framed
 
 
@@ -91,28 +91,19 @@ class ScanRequest(NamedTuple):
             CARRIED if CARRIED in inputs else None,
             extra=CARRIED_ON if self.carries else None,
         )
-        plan, step, chosen = self.bound(
+        plan, launch, chosen = self.bound(
             site, arrays, computed, first, target, list(arrays), buffers
         )
-        steps: list[Step] = [step] if step else []
-        scratch: list[tuple[str, tuple[int, ...], Any]] = []
-        scratch += [(SCRATCH, (chosen.scratch_bytes,), BYTE)] * bool(chosen.scratch_bytes)
+        launches = [launch] if launch else []
+        scratch = [Buffer(SCRATCH, (chosen.scratch_bytes,), BYTE)] * bool(chosen.scratch_bytes)
         if samples.gives_integers:
-            scratch.append((INTEGERS, shape, written))
-            steps += [_as_floats(site, math.prod(shape), samples.typed.result)] if step else []
+            scratch.append(Buffer(INTEGERS, shape, written))
+            launches += [_as_floats(site, math.prod(shape), samples.typed.result)] if launch else []
             written = result
-        results = [framed.laid_out(OUT, written, {d: shape[d] for d in order})]
-        results += [Result(CARRIED_ON, (chosen.carried_bytes,), BYTE, None)] * self.carries
-        return Program(
-            plan,
-            tuple(steps),
-            shape,
-            written,
-            writes_out,
-            tuple(scratch),
-            cast=None if written == result else result,
-            results=() if writes_out else tuple(results),
-        )
+        declared = framed.laid_out(OUT, written, {d: shape[d] for d in order})
+        results = [declared._replace(cast=None if written == result else result)]
+        results += [Buffer(CARRIED_ON, (chosen.carried_bytes,), BYTE)] * self.carries
+        return Program(plan, tuple(launches), () if writes_out else tuple(results), tuple(scratch))
 
     def bound(
         self,
@@ -165,7 +156,7 @@ class ScanRequest(NamedTuple):
         buffers = buffers._replace(scratch=SCRATCH if chosen.scratch_bytes else None)
         source = samples.source(walked, list(operands))
         return Bound(
-            plan, framed.framed_step(site, told, source, names, buffers, walked.shifts), chosen
+            plan, framed.framed_launch(site, told, source, names, buffers, walked.shifts), chosen
         )
 
     def _beside(self, array: Description) -> tuple[list[int], list[int]]:
@@ -212,9 +203,9 @@ def _reversed(computed: Computed, axes: Sequence[int]) -> Computed:
     return computed._replace(arrays=tuple(arrays), shifts=tuple(shifts))
 
 
-def _as_floats(site: Site, count: int, real: str) -> Step:
+def _as_floats(site: Site, count: int, real: str) -> Launch:
     arrays = tuple(Description(dtype_of(x), (count,), (size_of(x),), 0) for x in ("i8", real))
     integer = ex.element(0, "i8").re
     value = ex.select(integer < 0, math.nan, ex.cast(integer, real))
     computed = Computed(arrays, (0, 0), (0,), (), ((value,),), 0)
-    return KernelStep(site, plan_map(site, site.device(), computed, ())[1], (INTEGERS, OUT, OUT))
+    return bound(site, plan_map(site, site.device(), computed, ())[1], (INTEGERS, OUT, OUT))

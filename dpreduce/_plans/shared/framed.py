@@ -1,4 +1,4 @@
-"""What the families with framed kernels share: from a planner's choice to a step and a Plan."""
+"""What the families with framed kernels share: from a planner's choice to a launch and a Plan."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ from dpreduce._kernels.expression import Expression, Number
 from dpreduce._kernels.loader import Frame, Source
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._plans.shared.map_plan import plan_map
-from dpreduce._runtime.program import KernelStep, Result, Site, Step
+from dpreduce._runtime.program import Buffer, Launch, Site, bound
 
 CACHE_LINE = 64
 SHORT_AXIS = 32  # below this, a CPU's vectors lie across the other axes wherever those are
@@ -104,24 +104,24 @@ def beside(array: Description, axes: Sequence[int]) -> tuple[list[int], list[int
     return kept[:split], kept[split:]
 
 
-def laid_out(name: str, dtype: np.dtype, sizes: Mapping[int, int]) -> Result:
+def laid_out(name: str, dtype: np.dtype, sizes: Mapping[int, int]) -> Buffer:
     """`sizes` is in the order of memory. Its keys rise in the order of the result's axes."""
     axes = tuple(map(list(sizes).index, sorted(sizes)))
-    return Result(name, tuple(sizes.values()), dtype, None if axes == tuple(sorted(axes)) else axes)
+    return Buffer(name, tuple(sizes.values()), dtype, None if axes == tuple(sorted(axes)) else axes)
 
 
 def aligned(size: int, to: int = CACHE_LINE) -> int:
     return ceil_div(size, to) * to
 
 
-def framed_step(
+def framed_launch(
     site: Site,
     chosen: Framed,
     source: Source,
     arrays: Sequence[str],
     buffers: Buffers,
     shifts: Sequence[int] = (),
-) -> KernelStep:
+) -> Launch:
     """`shifts` are the bytes from each array's address to its first position."""
     work, variants, stages = framed_catalogue.work_of(chosen.kernel)
     variant = structs.member(variants, chosen.variant) if variants else 0
@@ -153,7 +153,7 @@ def framed_step(
         items_per_unit=chosen.items_per_unit,
         may_start_early=True,
     )
-    return KernelStep(site, dispatch, names)
+    return bound(site, dispatch, names)
 
 
 def plan_of(site: Site, device: Device, chosen: Framed, results: int, length: int) -> Plan:
@@ -175,7 +175,7 @@ def plan_of(site: Site, device: Device, chosen: Framed, results: int, length: in
     )
 
 
-def filling(site: Site, device: Device, name: str, count: int, code: str, bits: bytes) -> Step:
+def filling(site: Site, device: Device, name: str, count: int, code: str, bits: bytes) -> Launch:
     """Gives so many elements of this type these bits."""
     size = size_of(part_of(code))
     stored = code if code in COMPLEX else f"u{size}"
@@ -183,4 +183,4 @@ def filling(site: Site, device: Device, name: str, count: int, code: str, bits: 
     parts = tuple(expression.scalar(k, part_of(stored)) for k in range(len(words)))
     target = Description(dtype_of(stored), (count,), (size_of(code),), 0)
     computed = Computed((target,), (0,), (0,), (), (parts,), len(words))
-    return KernelStep(site, plan_map(site, device, computed, ())[1], (name, name), b"".join(words))
+    return bound(site, plan_map(site, device, computed, ())[1], (name, name), b"".join(words))

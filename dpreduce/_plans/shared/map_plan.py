@@ -1,5 +1,6 @@
 """Plans a map: a kernel that only stores what its loader computes."""
 
+import itertools
 import math
 
 from dpreduce._core.devices import Device
@@ -7,14 +8,29 @@ from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.plan import Plan, Workspace, ceil_div, log2, power_above
 from dpreduce._kernels import catalogue, loader, structs
 from dpreduce._kernels.dispatch import Dispatch, Pass, in_launches
-from dpreduce._kernels.loader import Phase
+from dpreduce._kernels.expression import in_order
+from dpreduce._kernels.loader import STRIDED, VECTOR_BYTES, Loader, Phase
 from dpreduce._kernels.structs import MAP_BATCH, MAP_UNIT
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime.program import Site
 
-CPU_PIECE, MOST_CPU_JOBS = 1 << 15, 1 << 16
+# A CPU's job is worth a thread's waking if it takes about so many operations on single elements.
+CPU_JOB_OPERATIONS = 1 << 19
+ARRAY_OPERATIONS, STRIDED_OPERATIONS = 4, 32  # that a load or a store counts as
+# More jobs would balance the threads no better, but long ones would delay an interrupt.
+JOBS_PER_THREAD, LONG_CPU_PIECE, MOST_CPU_JOBS = 16, 1 << 15, 1 << 16
 SHORTEST_GPU_ROW = 1024  # in a shorter one, each line finds its own place
 BATCHES_PER_ITEM = 2  # along a row that has phases, or that had to be found
+
+
+def _cpu_piece(own: Loader, positions: int, threads: int) -> int:
+    """The positions of a job. Threads get equal numbers of jobs, which are whole cache lines."""
+    cost = len(in_order(itertools.chain(*own.stores)))
+    cost += sum(STRIDED_OPERATIONS if x.step == STRIDED else ARRAY_OPERATIONS for x in own.arrays)
+    enough = min(max(JOBS_PER_THREAD * threads, positions // LONG_CPU_PIECE), MOST_CPU_JOBS)
+    jobs = min(max(positions * cost // CPU_JOB_OPERATIONS, 1), enough)
+    jobs -= jobs % threads if jobs > threads else 0
+    return ceil_div(positions, jobs * VECTOR_BYTES) * VECTOR_BYTES
 
 
 def plan_map(
@@ -37,7 +53,8 @@ def plan_map(
         why += ", and first reduces its row, which stays in the cache" * bool(phases)
     else:
         (own, words), length = loader.for_cpu(source), positions
-        piece = max(CPU_PIECE, power_above(positions // MOST_CPU_JOBS))
+        own = own._replace(in_place=computed.in_place)
+        piece = _cpu_piece(own, positions, device.compute_units)
     rows, pieces = positions // length, ceil_div(length, piece)
 
     def work(first_job: int) -> bytes:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from dpreduce._core.devices import Device
+from dpreduce._core.pickling import result_type
 from dpreduce._core.plan import ceil_div, power_above
 from dpreduce._kernels import structs
 from dpreduce._kernels.expression import Expression
@@ -17,6 +18,7 @@ ELEMENTS_PER_ENTRY = 64  # in a piece, for each entry of its list
 SHORTEST_GPU_PIECE = 4096
 
 
+@result_type
 class TopK(NamedTuple):
     values: Any
     indices: Any

@@ -2,6 +2,9 @@
 //
 // It is a class with a `Work` and a `run`. On a CPU that takes a job's number, and on a GPU the
 // class's `Memory`. One class may hold several variants, of which a link keeps one.
+//
+// Groups, quantiles, top-k, scans and windows use framed kernels, with the reductions' operators.
+// No work-group ever waits for another, because Intel GPUs promise no progress between them.
 #pragma once
 
 #include <dpreduce/loader.hpp>

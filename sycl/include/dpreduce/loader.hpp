@@ -3,6 +3,13 @@
 // A loader stands for an array that is never stored: the samples that an expression makes of any
 // number of real arrays. The kernel walks it as it would a contiguous array of the operator's type,
 // and the loader turns each position, in bytes, into addresses.
+//
+// That array's dimensions are in the order of the first input's memory, and the planner treats it
+// as any other. The real arrays may have any type, strides, alignment and byte order.
+//
+// On a CPU, a loader fills a few kilobytes of the cache with samples, in vectors, and prefetches
+// the next. On a GPU it is inlined, and gives an item a batch of samples. A line then takes one
+// vector load from each array whose alignment allows that.
 #pragma once
 
 #include <dpreduce/samples.hpp>

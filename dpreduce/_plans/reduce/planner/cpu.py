@@ -54,7 +54,7 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         job_bytes = min(job_bytes, LONGEST_HOST_JOB_BYTES)
     cached = layout.results * result_bytes <= CACHED_BYTES
     # Each of several arrays is a stream already, and four of each are too many.
-    several_arrays = parallel and len(layout.shifts.inputs) > 1
+    several_arrays = parallel and task.arrays > 1
     one_stream = (limits.streams == 1 or several_arrays) and not cached
     if parallel:
         columns, fold = _stream_shape(task, layout, job_bytes // result_bytes)

@@ -26,6 +26,8 @@ NARROWEST_SLICE = 16
 COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 # Measured on an H100.
 HEAVY_STATE_BYTES = 64  # in an item
+# An item first finds its place in each of a loader's arrays, which a short row repays only once.
+LONE_LOADED_READS = 12  # measured on an H200
 
 
 def reduction_group_size(device: Device) -> int:
@@ -40,7 +42,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     items_per_unit = _items_per_unit(task, reading, device)
     resident = device.compute_units * items_per_unit
 
-    team, spacing = _team(reading, device, group_size, resident, options.strategy)
+    team, spacing = _team(task, reading, device, group_size, resident, options.strategy)
     inner_team = _inner_team(reading, team)
     outer_team = team // inner_team
     tiles = ceil_div(lines, group_size // team)
@@ -139,6 +141,7 @@ def _items_per_unit(task: Task, reading: Reading, device: Device) -> int:
 
 
 def _team(
+    task: Task,
     reading: Reading,
     device: Device,
     group_size: int,
@@ -167,7 +170,8 @@ def _team(
     if reading.lines == "parallel":
         # Two items reading side by side use whole 32-byte sectors.
         per_item = device.gpu.reads_per_item * (4 if layout.kept_is_closer else 1)  # scalar loads
-        least = max(power_below(reads // per_item), 1 if reads <= 2 else 2)
+        alone = LONE_LOADED_READS if task.loaded and reading.dense else 2
+        least = max(power_below(reads // per_item), 1 if reads <= alone else 2)
         team = max(least, min(filling, power_below(reads // READS_IN_FLIGHT)))
     elif reading.column_spacing == device.kernels.sub_group_size and layout.kept[0].stride >= 4:
         # With scalar loads, a whole sub-group reads side by side. A second wave that is mostly

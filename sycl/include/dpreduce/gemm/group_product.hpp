@@ -1,6 +1,10 @@
 // The product on a GPU. Operands pass through local memory, and each item accumulates a square in
 // registers. With several teams, each takes its share of every stage's depth, and they then meet
 // in cooperative_reduce.
+//
+// Both operands have two buffers. A square is 8 x 8 floats on NVIDIA GPUs, and 4 x 4 for doubles
+// and on Intel GPUs. With 1, 2 or 4 teams, a tile is 16 x 16, 16 x 8 or 8 x 8 squares, so more
+// teams also waste less of a small product on padding.
 #pragma once
 
 #include <dpreduce/cooperative.hpp>

@@ -1,6 +1,14 @@
 // What a gemm kernel is told about one launch. _plans/gemm/problem.py packs these structs.
 //
 // The kernels reduce only along rows. The planner transposes a call that reduces down columns.
+//
+// GPUs (group_*.hpp) and CPUs (simd_*.hpp) each have three kernels:
+//
+//   product         multiplies, and then runs the epilogue on each tile
+//   stored tiles    runs it on a vendor's panel, a split's partial products or a user's tiles
+//   merge           finishes the results that several jobs shared, from their partial states
+//
+// A product has no loader. It converts its operands as it packs them, between float formats only.
 #pragma once
 
 #include <dpreduce/gemm/activation.hpp>

@@ -1,4 +1,7 @@
 // The operators behind an epilogue's reductions, chosen at run time.
+//
+// Three operators serve them all: max is argmax's value, and min and argmin negate their values
+// first.
 #pragma once
 
 #include <dpreduce/gemm/problem.hpp>

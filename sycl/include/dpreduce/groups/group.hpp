@@ -1,4 +1,7 @@
 // Grouped reductions on a GPU.
+//
+// Few groups use tables in local memory, and many use integer atomics, which add float32 exactly.
+// Where neither serves, the labels are sorted, and the groups become segments.
 #pragma once
 
 #include <dpreduce/groups/group_atomics.hpp>

@@ -1,6 +1,10 @@
 // A GPU normalises rows. A team holds a chunk of its row in registers, so a row that fits one
 // team, or the teams of a cluster, is read once and written once. A longer row takes several
 // rounds, and all but the last are read again.
+//
+// The states of a team's sub-groups meet through one barrier, and then through the cluster. A
+// cluster leaves memory idle while it meets, so it prefetches a later row into the second-level
+// cache. Its results, and what it reads a second time, are marked to leave that cache first.
 #pragma once
 
 #include <dpreduce/cluster.hpp>

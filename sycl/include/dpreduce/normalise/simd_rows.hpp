@@ -1,4 +1,6 @@
 // A CPU normalises rows, piece by piece. A row that fits the cache is read from memory once.
+//
+// A piece is 16 or 32 KB.
 #pragma once
 
 #include <dpreduce/normalise/simd_piece.hpp>

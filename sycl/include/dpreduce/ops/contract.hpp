@@ -25,6 +25,9 @@
 //                                    it is given its elements' logical indices
 //   publish<Atomics>(cell, state)    merges into a zeroed Cell with atomics, for finish="atomic"
 //   collect(cell)                    the state that a Cell holds
+//
+// absorb takes a batch so that costly steps, such as compensation, a division or a 64-bit index,
+// happen once for several values.
 #pragma once
 
 #include <dpreduce/floats.hpp>

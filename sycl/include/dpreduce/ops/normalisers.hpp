@@ -18,6 +18,9 @@
 //
 //   affine(total, origin, eps, length)  for values that were kept relative to that origin
 //   origin_of(total)                    an origin for values that have to be read again
+//
+// The state is that of logsumexp, variance or hypot. Keeping values relative to their level costs
+// softmax only one exponential for each.
 #pragma once
 
 #include <dpreduce/ops/logsumexp.hpp>

@@ -1,4 +1,7 @@
 // The tuples behind dpreduce.stats: two lean ones for the usual requests, and one with every field.
+//
+// There are too many mixes of fields to compile each. So a call says which fields of its tuple to
+// write, and each goes to a plane of one allocation.
 #pragma once
 
 #include <dpreduce/ops/count.hpp>

@@ -1,4 +1,6 @@
 // sum and mean.
+//
+// A sum of a plain complex array runs these real kernels too, with each part as a result.
 #pragma once
 
 #include <dpreduce/ops/compensated.hpp>

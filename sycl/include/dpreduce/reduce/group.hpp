@@ -3,6 +3,10 @@
 // A team reduces one line of results. A work-group's teams make a tile, and a job is one split of
 // one tile. The strategies differ only in the team's shape and how it merges, so they share a
 // kernel.
+//
+// A line is one result when loads run parallel to the reduced axis, and up to four neighbours when
+// they run perpendicular. When there are too few results to fill the device, each is split over
+// several work-groups, and a finish merges those. Indices are 64 bits wide.
 #pragma once
 
 #include <dpreduce/cluster.hpp>

@@ -1,4 +1,9 @@
 // The item layer: one work-item reads its share of a run of elements into private state.
+//
+// An item keeps several vector loads in flight, and checks bounds only on heads and tails. It reads
+// columns of bytes in words of four. Where rows do not start at words, as those of RGB pixels do
+// not, the planner gives a team at least four items, so that all of an item's rows start at the
+// same place in a word.
 #pragma once
 
 #include <dpreduce/line.hpp>

@@ -1,5 +1,8 @@
 // How much an item reads at once: as much as fits in its registers beside its states.
 // tools/check_intel_isa.py reports the kernels that spill on Intel GPUs.
+//
+// Before Xe-HPC an item has only 64 registers, so SPIR-V kernels get fewer columns and loads in
+// flight as their states grow.
 #pragma once
 
 #include <dpreduce/loader.hpp>

@@ -1,5 +1,10 @@
 // A whole reduction on a CPU, as independent jobs: host threads and the work-items of a SYCL CPU
 // device run the same ones. The jobs depend on the plan alone, never on who runs them.
+//
+// A job walks its own contiguous piece, since a GPU's interleaved reads would defeat a CPU's
+// prefetchers. It reads four long streams in turns: four rows, or the quarters of one. Where that
+// is slower, as on Zen 4, Zen 5 and Skylake, the threshold `streams` makes it read one stream and
+// prefetch that into the second-level cache. A loader of several arrays reads one stream of each.
 #pragma once
 
 #include <dpreduce/reduce/simd_parallel.hpp>

@@ -1,5 +1,12 @@
 // Copies from awkward memory to dense buffers in the cache. None of it depends on the operator, so
 // the operators' own loops need exist only for dense data.
+//
+// Data are copied a few kilobytes at a time, while the next tile is prefetched:
+//
+//   strided or reversed             are gathered
+//   short rows                      are transposed, so that each lane takes a row
+//   columns of small matrices       are laid side by side as one wide matrix
+//   columns of one narrow matrix    are folded: several rows are read as one wide row
 #pragma once
 
 #include <dpreduce/simd/transpose.hpp>

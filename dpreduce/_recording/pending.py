@@ -1,0 +1,253 @@
+"""The work that has been recorded and has not run, and the rules for when it has to.
+
+One rule keeps reads and writes in order: no pending node reads memory that an earlier pending
+store writes. A read or a second store that would do so runs the stores first. Before a store runs,
+every value that still depends on the old elements is computed, or gets a copy of them.
+"""
+
+import functools
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+from weakref import ref
+
+from dpreduce._core.options import Options
+from dpreduce._graph.node import (
+    Form,
+    Node,
+    Step,
+    cast,
+    dense_form,
+    outermost_first,
+)
+from dpreduce._graph.overlap import overlap
+from dpreduce._graph.work import Memory, Store, Work, nodes_and_inputs, walker
+from dpreduce._recording.notes import Notes
+from dpreduce._recording.recorded import Buffer, quick
+from dpreduce._recording.signals import Signals
+
+MOST_OPERATIONS, MOST_STORES = 256, 32
+# Dead arrays that only pending work keeps may take so many times the largest one, and some bytes.
+DEAD_ARRAYS, DEAD_BYTES = 2, 1 << 20
+MOST_EXPORTS = 64  # beyond this, all memory between them counts as exported
+Region = tuple[Form, int]  # with the address of its first element
+
+
+class Pending:
+    # Most calls need none of these, and a class's defaults cost them nothing.
+    notes: Notes | None = None
+    exported: Sequence[tuple[int, int]] = ()  # bytes that may change at any time, unseen
+    peers: Sequence["Pending"] = ()  # all that may see the same arrays, with this one
+    borrowed: Sequence[Region] = ()  # what the latest operation reads of such memory
+    is_careful = False  # whether a read must check for pending stores or exported memory
+    borrows = False  # whether it has met an array that is not recorded
+    runs = 0
+    countdown, new_bytes = MOST_OPERATIONS, 0
+    _cut_place: Any = None
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.lock = options, threading.RLock()
+        self.stores: list[Store] = []
+        self.buffers: list[ref[Buffer]] = []  # those that have been pending since the last run
+
+    def forget_dead(self) -> None:
+        """A recorder that holds arrays itself lets go of those that nothing else does."""
+
+    def live(self) -> dict[Node, Buffer]:
+        """The pending buffers that something still refers to, by their nodes."""
+        self.forget_dead()
+        return quick.live(self.buffers)
+
+    def before_reading(self, memory: Memory, form: Form, address: int) -> None:
+        self.run_stores_to(form, address)
+        if memory.is_borrowed or self.is_exported(form, address):
+            self.borrowed = [*self.borrowed, (form, address)]
+
+    def run_stores_to(self, form: Form, address: int) -> None:
+        for pending in self.peers or (self,):
+            for _, target in pending.stores:
+                if overlap(target.step.form, target.data[1], form, address):
+                    pending.run()
+                    break
+
+    def is_exported(self, form: Form, address: int) -> bool:
+        for pending in self.peers or (self,):
+            for low, high in pending.exported:
+                if address + form.low < high and low < address + form.high:
+                    return True
+        return False
+
+    def export(self, low: int, high: int) -> None:
+        spans = {*self.exported, (low, high)}
+        if len(spans) > MOST_EXPORTS:
+            spans = {(min(spans)[0], max(high for _, high in spans))}
+        self.exported, self.is_careful = list(spans), True
+
+    def note_held(self, memory: Memory, buffer: Buffer) -> None:
+        """Takes note of memory whose arrays may die while pending work still reads it."""
+        memory.holder = ref(buffer)
+        self.new_bytes += memory.form.nbytes
+
+    def note_new(self, memory: Memory, buffer: Buffer) -> None:
+        """Takes note of memory that was just allocated, and so cannot have been exported."""
+        self.note_held(memory, buffer)
+        memory.is_new = True
+        if self.exported:
+            low, high = memory.address + memory.form.low, memory.address + memory.form.high
+            pieces = (x for a, b in self.exported for x in ((a, min(b, low)), (max(a, high), b)))
+            self.exported = [(a, b) for a, b in pieces if a < b]
+
+    def store(self, value: Node, target: Node) -> None:
+        """Adds a pending store. The caller has run those that overlap the target."""
+        form, (memory, address) = target.step.form, target.data
+        with self.lock:
+            for peer in self.peers:
+                if peer is not self:
+                    peer.run(overwritten=[(form, address)])
+            if self.notes:
+                self.notes.before_writing(memory, address, form)
+            self.stores, self.is_careful = [*self.stores, (value, target)], True
+            at_once = memory.is_exposed or self.borrowed or self.is_exported(form, address)
+            try:
+                if at_once or len(self.stores) == MOST_STORES:
+                    self.run(overwritten=self.borrowed)
+                    self.borrowed = ()
+            except BaseException:
+                # A statement that raises must not write later.
+                self.stores = [x for x in self.stores if x[1] is not target]
+                raise
+
+    def catch_up(self) -> None:
+        """Runs what reads borrowed memory, and cuts a graph that has grown too long."""
+        if self.borrowed:
+            self.run(overwritten=self.borrowed)
+            self.borrowed = ()
+        if self.countdown < 0:
+            self._cut_if_long()
+
+    def _cut_if_long(self) -> None:
+        frame = sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith(_RECORDING_FRAMES):
+            frame = frame.f_back
+        # A loop is cut at the same place in each of its turns, so that its pieces share a program.
+        place = frame.f_code, frame.f_lasti
+        if self._cut_place not in (None, place) and self.countdown > -MOST_OPERATIONS:
+            return
+        self.countdown = MOST_OPERATIONS
+        with self.lock:
+            live = self.live()
+            if len(nodes_and_inputs(live)[0]) > MOST_OPERATIONS:
+                self._cut_place = place
+                self.run(live.values())
+
+    def run(
+        self,
+        wanted: Iterable[Buffer] | None = (),
+        *,
+        nodes: Sequence[Node] = (),
+        overwritten: Sequence[Region] = (),
+    ) -> None:
+        """Makes the pending stores, and gives memory to the wanted buffers, or with None to all.
+        Afterwards each of `nodes` is an input, and nothing pending reads what is overwritten."""
+        with self.lock:
+            live, stores, copies = self.live(), self.stores, {}
+            if wanted is None:
+                results = list(live)
+            else:
+                results = []
+                if wanted or nodes:
+                    results = list(dict.fromkeys([*(x.node for x in wanted if x.node), *nodes]))
+                if live and (stores or overwritten):
+                    regions = [*overwritten, *[(x.step.form, x.data[1]) for _, x in stores]]
+                    readers, inputs = walker.readers(live, results, regions)
+                    copies = _cheaper_copies(readers, inputs) if readers else {}
+                    results += copies or readers
+            if len(results) + len(stores) == 1:
+                self._run_on_device(results, stores, live, copies)
+            elif results or stores:
+                for here, own in _by_device(results, stores):
+                    self._run_on_device(here, own, live, copies)
+            if self.new_bytes > DEAD_BYTES and wanted is not None:
+                self.free_dead_memory()
+
+    def _run_on_device(
+        self,
+        results: list[Node],
+        stores: list[Store],
+        live: dict[Node, Buffer],
+        copies: dict[Node, list[Node]],
+    ) -> None:
+        work = Work(results, stores, live, self.options)
+        self.runs += 1
+        made = work.allocate()
+        if self.notes:
+            self.notes.add_kernels(work, made)
+        # Half of a write in place could be neither undone nor made again.
+        handlers = self._signals.put_off() if stores else None
+        try:
+            work.launch(made)
+            if stores:
+                is_all = stores is self.stores
+                self.stores = [] if is_all else [x for x in self.stores if x not in stores]
+                self.is_careful = bool(self.stores or self.exported or self.peers or self.borrows)
+            # Each computed node becomes an input, so that other pending nodes read its memory.
+            for node, memory in made:
+                step, data = node.step.form.input, (memory, memory.address)
+                if buffer := live.pop(node, None):
+                    buffer.memory, buffer.node = memory, None
+                    self.note_new(memory, buffer)
+                for same in copies.get(node) or (node,):
+                    same.step, same.operands, same.data = step, (), data
+        finally:
+            if handlers:
+                self._signals.resume(handlers)
+
+    @functools.cached_property
+    def _signals(self) -> Signals:
+        return Signals()
+
+    def free_dead_memory(self) -> None:
+        """Computes the values that keep too much memory alive after its arrays have died."""
+        if self.new_bytes <= DEAD_BYTES:
+            return
+        self.new_bytes = 0
+        with self.lock:
+            live = self.live()
+            memories = {x.data[0] for x in nodes_and_inputs(live)[1]}
+            dead = {x for x in memories if x.holder and not x.holder()}
+            sizes = [x.form.nbytes for x in dead]
+            if sum(sizes) > DEAD_ARRAYS * max(sizes, default=0) + DEAD_BYTES:
+                readers, _ = walker.readers(live, [], [(x.form, x.address) for x in dead])
+                self.run([live[x] for x in readers])
+
+
+_RECORDING_FRAMES = ("dpreduce._recording", "dpnp.", "numpy.")
+
+
+def _by_device(
+    results: list[Node], stores: list[Store]
+) -> Iterable[tuple[list[Node], list[Store]]]:
+    groups: dict[Any, tuple[list[Node], list[Store]]] = defaultdict(lambda: ([], []))
+    for node in results:
+        groups[node.step.form.home.like.place][0].append(node)
+    for store in stores:
+        groups[store[1].step.form.home.like.place][1].append(store)
+    return groups.values()
+
+
+def _cheaper_copies(readers: Sequence[Node], inputs: Sequence[Node]) -> dict[Node, list[Node]]:
+    """Nodes that copy the inputs, each with the inputs that it replaces. There are none unless they
+    are much smaller than the values that read those inputs."""
+    twins: dict[tuple[int, Step], list[Node]] = {}
+    for x in inputs:
+        twins.setdefault((x.data[1], x.step), []).append(x)
+    if sum([x.step.form.nbytes for x in readers]) <= 2 * sum([x.form.nbytes for _, x in twins]):
+        return {}
+    copies = {}
+    for (_, step), same in twins.items():
+        form = step.form
+        dense = dense_form(form.home, form.code, form.shape, outermost_first(form.strides))
+        copies[cast(same[0], dense)] = same
+    return copies

@@ -1,0 +1,172 @@
+"""Records operations on arrays as nodes, and hands those that it cannot record to the library."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from threading import get_ident
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from dpreduce._graph.node import KEPT_FORMS, Form, Home, Node, cast, dense_form
+from dpreduce._graph.overlap import may_overlap_itself
+from dpreduce._recording.exchange import Exchange
+from dpreduce._recording.libraries import Unfused, order_of_copy
+from dpreduce._recording.recorded import Recorded, error_state, quick
+from dpreduce._recording.table import HANDLERS
+from dpreduce._recording.ufuncs import ARITIES
+
+# For a bad argument too the library is called, and then raises its own error.
+DECLINED = (Unfused, TypeError, ValueError, IndexError, OverflowError)
+
+_ARE_QUIET = {"ignore", "warn"}.issuperset
+
+
+class _Thread(threading.local):
+    recorder: "Recorder | None" = None
+
+
+here = _Thread()
+
+
+class Recorder(Exchange):
+    thread: int | None = None  # that it records. None during a call of the library, and afterwards
+    home: Home | None = None  # of its first NumPy or CuPy argument
+    namespace = ""  # the name of the fused function's module
+    dpnp: Any = None  # its DpnpArrays, if it records those
+    is_closed = False
+    minds_errors = False  # whether NumPy's errstate applies to its arrays
+    selections: Sequence[ref[Recorded]] = ()
+    writes = 0
+    has_shown_flags = False  # through which an array can be made read-only
+    only_reads = False  # whether the library's present call is known to write nothing
+    quiet_errors: Any = None  # an errstate of NumPy's under which nothing raises
+
+    def run_all(self) -> None:
+        if self.selections:
+            self.forget_dead()
+            for reference in self.selections:
+                if (selection := reference()) is not None:
+                    self.select(selection)
+        self.run(None)
+
+    @contextmanager
+    def paused(self, *, only_reads: bool) -> Iterator[None]:
+        """For a call of the library, whose own calls are not recorded."""
+        before = self.thread, self.only_reads
+        if is_own := here.recorder is self:
+            self.thread, self.only_reads = None, only_reads
+        try:
+            yield
+        finally:
+            if is_own:
+                self.thread, self.only_reads = before
+
+    def forget_dead(self) -> None:
+        if self.dpnp:
+            self.dpnp.forget_dead()
+
+    def is_on(self) -> bool:
+        """Kernels notice no floating-point errors, so NumPy has to work where those would raise."""
+        if self.thread != get_ident():
+            return False
+        if (state := error_state()) is not self.quiet_errors:
+            if not _ARE_QUIET(np.geterr().values()):
+                return not self.minds_errors
+            self.quiet_errors = Recorder.quiet_errors = state
+        return True
+
+    def is_idle(self) -> bool:
+        """Whether the library may write without the recorder's knowing."""
+        return not (self.stores or self.notes or (self.buffers and quick.live(self.buffers)))
+
+    def dispatch(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        context: Any = None,
+    ) -> Any:
+        """Records a call, or has the library make it. A handler that is given a `context` takes
+        that before the call's arguments."""
+        if (handler := HANDLERS.get(name)) and self.is_on():
+            writes = self.writes
+            try:
+                if name in ARITIES:
+                    return handler(self, name, function, *args, **kwargs)
+                if context is not None:
+                    return handler(self, context, *args, **kwargs)
+                return handler(self, *args, **kwargs)
+            except DECLINED as error:
+                has_library = not self.home or self.home.calls_library
+                if writes != self.writes or not (has_library or type(error) is Unfused):
+                    raise
+        return HANDLERS["library call"](self, name, function, args, kwargs)
+
+    def new(self, node: Node) -> Recorded:
+        """An array with the value of a node that no other array has."""
+        array: Recorded = quick.make(self, node)
+        return array
+
+    # Gives the node of an array's present value.
+    read: Callable[[Recorded], Node] = staticmethod(quick.read)
+
+    def copy(self, array: Recorded, code: str | None = None, order: Any = "K") -> Recorded:
+        own = array._form
+        form = dense_form(
+            own.home, code or own.code, own.shape, order_of_copy(own, order), own.is_scalar
+        )
+        return self.new(cast(self.read(array), form))
+
+    def before_writing(self, target: Recorded) -> None:
+        """Comes before a write's value is read, so that the value sees the target's memory."""
+        form, buffer = target._form, target._buffer
+        if not _takes_stores(form) or (self.has_shown_flags and is_read_only(target)):
+            raise Unfused
+        if buffer.node and not _is_replaced(target):
+            self.run([buffer])
+        if self.is_careful and not buffer.node:
+            self.run_stores_to(form, buffer.memory.address + target._offset)
+
+    def write(self, target: Recorded, value: Node) -> None:
+        """Records a write of the value, broadcast to the target. Call `before_writing` first."""
+        form, buffer = target._form, target._buffer
+        self.writes += 1
+        with self.lock:
+            if (buffer.node or not buffer.memory.is_seen) and _is_replaced(target):
+                buffer.node = cast(value, buffer.form)
+                buffer.memory = None  # type: ignore[assignment]
+                self.buffers.append(ref(buffer))
+                self.countdown -= 1
+                return self.catch_up()
+            if (own := value.step.form).code != form.code:
+                value = cast(value, dense_form(own.home, form.code, own.shape))
+            if form.size:
+                place = buffer.memory, buffer.memory.address + target._offset
+                self.store(value, Node(form.input, (), place))
+
+    def set_attribute(self, array: Recorded, name: str, value: Any) -> None:
+        self.dispatch("set attribute", setattr, (array, name, value), {})
+
+    def select(self, selection: Recorded) -> Form:
+        """Has the library pick a selection's elements, since their number is needed."""
+        form: Form = HANDLERS["select"](self, selection)
+        return form
+
+
+@functools.lru_cache(maxsize=KEPT_FORMS)
+def _takes_stores(form: Form) -> bool:
+    return form.writable and not may_overlap_itself(form)
+
+
+def _is_replaced(target: Recorded) -> bool:
+    """Whether a write covers all of an array. If nobody has seen its memory, it then needs none."""
+    form, whole = target._form, target._buffer.form
+    return (form.shape, form.strides, form.code) == (whole.shape, whole.strides, whole.code)
+
+
+def is_read_only(array: Recorded) -> bool:
+    return type(array._real) is np.ndarray and not array._real.flags.writeable
