@@ -8,12 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from dpreduce._arrays.conversion import unit_of
 from dpreduce._core.help import ARRAY, documented
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
 from dpreduce._core.pickling import as_plain_tuples
 from dpreduce._functions.named import Reduction
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._functions.stats import checked_names, stats
+from dpreduce._functions.wrappers import require_clear_meaning
 from dpreduce._plans.reduce.states import States
 from dpreduce._runtime.arguments import as_number, degrees
 from dpreduce._streaming.partial import (
@@ -57,6 +59,8 @@ class Accumulator:
     >>> means.update([[1, 2]]).update([[3, 4], [5, 6]]).result()
     array([3., 4.])
     """
+
+    _unit: str | None = None  # of the chunks, if they are quantities
 
     def __init__(
         self,
@@ -104,11 +108,15 @@ class Accumulator:
             companions = self._companions(
                 x2=x2, weights=weights, where=None if where is True else where, mean=mean
             )
+        unit = None
+        if type(chunk) is not np.ndarray:
+            require_clear_meaning(chunk, self._name, companions)
+            unit = None if (own := unit_of(chunk)) is None else str(own)
         setup, early = self._setup, self._partial
         late = of_chunk(
             setup, chunk, companions, early and early.like, early.form.is_masked if early else None
         )
-        return self._add(setup, late, "the chunk")
+        return self._add(setup, late, unit, "the chunk")
 
     @documented(_ITSELF, _TEXTS)
     def merge(self, other: "Accumulator") -> "Accumulator":
@@ -124,9 +132,8 @@ class Accumulator:
             raise TypeError(f"merge takes an Accumulator, not {type(other).__name__}")
         if other._description != self._description or not self._has_axes_of(other):
             raise ValueError(f"{other!r} cannot merge into {self!r}")
-        return (
-            self._add(self._setup, other._partial, "the other's data") if other._partial else self
-        )
+        late = other._partial
+        return self._add(self._setup, late, other._unit, "the other's data") if late else self
 
     @documented(
         "array or named tuple: It lies beside the first chunk. After pickling it is NumPy's."
@@ -230,8 +237,12 @@ class Accumulator:
             raise TypeError(f"the update of {self!r} takes no {unknown[0]}")
         return companions
 
-    def _add(self, setup: Setup, late: Partial, name: str) -> "Accumulator":
+    def _add(self, setup: Setup, late: Partial, unit: str | None, name: str) -> "Accumulator":
+        if unit and self._unit not in (None, unit):
+            raise TypeError(f"{name} is in '{unit}', and the data so far in '{self._unit}'")
         self._partial = merged(setup, self._partial, late, name) if self._partial else late
+        if unit:
+            self._unit = unit
         return self
 
 

@@ -8,7 +8,10 @@ import numpy as np
 
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
+from dpreduce._arrays.conversion import require_one_unit
 from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._core.codes import is_inexact, size_of
+from dpreduce._core.dtypes import promoted
 from dpreduce._core.help import ARRAY, REDUCED, array_function
 from dpreduce._core.layout import require_out_shape
 from dpreduce._core.options import current
@@ -16,6 +19,8 @@ from dpreduce._functions.norms import vector_norm
 from dpreduce._recording import composites
 from dpreduce._recording.function import fuse
 from dpreduce._recording.recorded import Recorded
+from dpreduce._recording.recorder import Recorder
+from dpreduce._recording.table import records
 from dpreduce._runtime.arguments import companion, view_of
 from dpreduce._runtime.tracing import untraceable
 
@@ -64,8 +69,27 @@ def _fused(composite: Callable[..., Any]) -> Callable[..., Any]:
     return fuse(recorded)
 
 
+@records("dpreduce.trapezoid")
+def _wide_trapezoid(
+    recorder: Recorder, y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1
+) -> Any:
+    """NumPy adds neighbours in the samples' own type, where bytes wrap and float16 overflows."""
+    y, x = recorder.array(y), None if x is None else recorder.array(x)
+    plain = composites.trapezoid(recorder, y, x, dx, axis)
+    # The widths between booleans are 0 or 1, which cannot wrap.
+    code, size = plain._form.code, 8 if x is None or x.dtype == bool else size_of(x._form.code)
+    wide = promoted(code, "f4")
+    if size < 4:
+        x = recorder.copy(x, wide)
+    elif size == 4 and not is_inexact(x._form.code):  # as floats, timestamps could round
+        x = recorder.copy(x, "i8")
+    elif y._form.code == wide:
+        return plain
+    return recorder.copy(composites.trapezoid(recorder, recorder.copy(y, wide), x, dx, axis), code)
+
+
 _norm, _trace = _fused(composites.norm), _fused(composites.trace)
-_trapezoid = _fused(composites.trapezoid)
+_trapezoid = _fused(_wide_trapezoid)
 _allclose, _array_equal = _fused(composites.allclose), _fused(composites.array_equal)
 
 
@@ -90,6 +114,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
     >>> bool(dr.allclose([1.0, 2.0], [1.0, 2.000001]))
     True
     """
+    require_one_unit(a=a, b=b, atol=atol)
     a, b, rtol, atol = as_views(a=a, b=b, rtol=rtol, atol=atol)
     if type(a) is not View and type(b) is not View:
         a = companion("a", a, rtol if type(rtol) is View else atol)
@@ -106,6 +131,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     >>> bool(dr.array_equal([1.0, np.nan, 3.0], [1.0, np.nan, 3.0], equal_nan=True))
     True
     """
+    require_one_unit(a1=a1, a2=a2)
     return _array_equal(*as_views(a1=a1, a2=a2), bool(equal_nan))
 
 
@@ -126,6 +152,7 @@ def trace(
     >>> int(dr.trace([[1, 2], [3, 4]]))
     5
     """
+    require_one_unit(a=a, out=out)
     source = view_of(a)
     dtype = None if dtype is None else source.kind.as_dtype(dtype)
     target = None if out is None else source.kind.view_out(out, source)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
+from dpreduce._arrays.conversion import require_one_unit
 from dpreduce._composites import as_views
-from dpreduce._core.codes import COMPLEX, is_inexact, part_of, size_of
+from dpreduce._core.codes import BFLOAT, COMPLEX, is_inexact, part_of, size_of
 from dpreduce._core.dtypes import code_of, dtype_of, on_device, promoted, to_numpy
 from dpreduce._core.help import array_function
 from dpreduce._core.options import current
@@ -60,7 +62,11 @@ def _rows(x: Any, in_rows: bool, imaginary: bool, dtype: Any) -> Any:
 
 @fuse
 def _mean(x: Any, in_rows: bool, imaginary: bool, dtype: Any, weights: Any) -> Any:
-    return np.average(_rows(x, in_rows, imaginary, dtype), 1, weights, keepdims=True)
+    """Taken relative to a value near the data, so that a constant's deviations are exactly zero."""
+    rows = _rows(x, in_rows, imaginary, dtype)
+    has_first = weights is None and rows.shape[1]  # with weights, the first may not count
+    near = rows[:, :1] if has_first else np.average(rows, 1, weights, keepdims=True)
+    return near + np.average(rows - near, 1, weights, keepdims=True)
 
 
 @fuse
@@ -176,6 +182,7 @@ def cov(
         raise TypeError("cov and corrcoef make a call of gemm for each panel, and have no one plan")
     if ddof is not None and not isinstance(ddof, int | np.integer):
         raise ValueError("ddof must be integer")
+    require_one_unit(m=m, y=y)
     listed = (np.asarray(x) if np.isscalar(x) else x for x in (m, y))
     m, y, fweights, aweights = as_views(
         m=next(listed), y=next(listed), fweights=fweights, aweights=aweights
@@ -245,4 +252,11 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     array([[ 1., -1.],
            [-1.,  1.]])
     """
-    return _normalised(view_of(cov(x, y, rowvar, dtype=dtype)))
+    wanted = None if dtype is None else kind_of(x).as_dtype(dtype)
+    if wanted is None or code_of(wanted, "unsupported dtype=") not in ("f2", BFLOAT):
+        return _normalised(view_of(cov(x, y, rowvar, dtype=dtype)))
+    # The covariances could overflow in half precision.
+    wide = view_of(corrcoef(x, y, rowvar, dtype="f4"))
+    result = wide.kind.empty(wide.shape, wanted, wide)
+    wide.kind.assign(result, wide)
+    return wide.kind.present(result)

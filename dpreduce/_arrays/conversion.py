@@ -1,7 +1,8 @@
 """Makes a NumPy array of an array-like, and drops nothing that says which elements count."""
 
+import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ def is_masked_array(value: Any) -> bool:
 def converted(value: Any) -> np.ndarray:
     """A plain array, or a masked one."""
     if isinstance(value, list | tuple) and not _holds_plain_numbers(value):
+        unit_of(value)  # it raises for a mixture
         parts = list(map(converted, value))
         return np.ma.stack(parts) if any(map(is_masked_array, parts)) else np.asarray(parts)
     if pandas_arrays.is_nullable(value):
@@ -51,6 +53,43 @@ def unmasked(value: Any) -> np.ndarray:
     if is_masked_array(array) and (array is value or np.ma.is_masked(array)):
         raise MaskedInput(value, array)
     return np.asarray(array)
+
+
+def unit_of(value: Any) -> Any:
+    """Of a quantity, as astropy, pint and unyt have them, or of a list of those; otherwise None."""
+    if isinstance(value, list | tuple):
+        plain = _holds_plain_numbers(value)
+        return None if plain else _shared_unit([("one item", x) for x in value])
+    name = _unit_attribute(type(value))  # type: ignore[arg-type]
+    found = name and getattr(value, name, None)
+    return unit_of(found) if name == "data" else found
+
+
+def require_one_unit(**arguments: Any) -> None:
+    """For arguments that are compared or added. Dropping different units would mix them."""
+    _shared_unit(arguments.items())
+
+
+def _shared_unit(named: Iterable[tuple[str, Any]]) -> Any:
+    units = [(name, unit) for name, x in named if (unit := unit_of(x)) is not None]
+    for name, unit in units[1:]:
+        if unit != units[0][1]:
+            raise TypeError(
+                f"{units[0][0]} is in '{units[0][1]}' and {name} in '{unit}'. dpreduce drops "
+                "units, so convert them to the same one first"
+            )
+    return units[0][1] if units else None
+
+
+@functools.lru_cache(maxsize=256)
+def _unit_attribute(kind: type) -> str | None:
+    """Asking an instance could find a table's column that is called "unit"."""
+    if kind.__name__ in ("DataArray", "Variable") and hasattr(kind, "data"):
+        return "data"  # xarray's objects may wrap a quantity
+    if hasattr(kind, "unit"):
+        return "unit"
+    is_subclass = issubclass(kind, np.ndarray) and kind is not np.ndarray
+    return "units" if is_subclass or hasattr(kind, "units") else None
 
 
 def dask_array_in(value: Any) -> Any:

@@ -27,6 +27,11 @@ def has_gaps(value: Any) -> bool:
     return bool(np.asarray(value.isna()).any())
 
 
+def is_vector_with_gaps(value: Any) -> bool:
+    """Such as a Series, whose `argmax` and `argmin` skip them, in pandas and in NumPy."""
+    return is_from_pandas(type(value)) and value.ndim == 1 and has_gaps(value)
+
+
 def as_masked(value: Any) -> np.ndarray:
     """Of integers or booleans."""
     values = _joined(value, [_numbers(x).astype(common_type(value)) for x in _columns(value)])

@@ -3,6 +3,7 @@
 from typing import Any, SupportsIndex
 
 from dpreduce._arrays import is_lazy
+from dpreduce._arrays.conversion import require_one_unit
 from dpreduce._core.help import ONE_AXIS, array_function
 from dpreduce._core.names import ReductionName
 from dpreduce._functions.scans import run
@@ -147,21 +148,22 @@ CUMULATIVE = (cumlogsumexp, cumprod, cumsum, cumulative_prod, cumulative_sum, na
 
 
 def _classic(a: Any, reduction: ReductionName, axis: Any, dtype: Any, out: Any) -> Any:
-    source, axis = _with_an_axis(a, axis)
+    source, axis = _with_an_axis(a, axis, out)
     return run(source, reduction, axis, out, {"dtype": dtype})
 
 
 def _standard(
     x: Any, reduction: ReductionName, axis: Any, dtype: Any, out: Any, leads: bool
 ) -> Any:
-    source, axis = _with_an_axis(x, axis)
+    source, axis = _with_an_axis(x, axis, out)
     if axis is None and len(source.shape) > 1:
         raise ValueError(f"axis cannot be None for an array of {len(source.shape)} dimensions")
     return run(source, reduction, axis, out, {"dtype": dtype}, leads=bool(leads))
 
 
-def _with_an_axis(array: Any, axis: Any) -> tuple[Any, Any]:
+def _with_an_axis(array: Any, axis: Any, out: Any) -> tuple[Any, Any]:
     """As in NumPy, one number counts as a vector."""
+    require_one_unit(x=array, out=out)
     source = array if is_lazy(array) else view_of(array)
     is_own = not source.shape and type(axis) is int and axis in (0, -1)
     return source, None if is_own else axis

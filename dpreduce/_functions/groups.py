@@ -14,6 +14,7 @@ from dpreduce._core.layout import Axis, as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._functions.call import bound
 from dpreduce._functions.named import Calls, Reduction, calls_of
+from dpreduce._functions.wrappers import require_clear_meaning
 from dpreduce._plans.groups import indices
 from dpreduce._plans.groups.prepare import INDICES, GroupRequest
 from dpreduce._plans.reduce.prepare import Initial
@@ -90,6 +91,7 @@ def _by_labels(
     /,
     **keywords: Any,
 ) -> Any:
+    require_clear_meaning(x, reduction, keywords | {"fill_value": fill_value})
     source, labels = view_of(x), indices.integers("labels", labels)
     axes, own = listed_axes(axis, len(source.shape)), companion("labels", labels, source)
     require_label_shape(own.shape, source.shape, axes)
@@ -127,6 +129,7 @@ def segment_reduce(
     require_one_axis("segment_reduce", as_axis(axis))
     if is_lazy(x):
         return _lazily(segment_reduce, x, offsets, reduction, axis, None, fill_value, keywords)
+    require_clear_meaning(x, reduction, keywords | {"fill_value": fill_value})
     x, source = as_array(x)
     (own_axis,), offsets = (
         listed_axes(axis, len(source.shape)),

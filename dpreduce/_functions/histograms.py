@@ -8,6 +8,7 @@ import numpy as np
 
 from dpreduce._arrays import is_lazy
 from dpreduce._arrays.base import View
+from dpreduce._arrays.conversion import require_one_unit
 from dpreduce._core.codes import BFLOAT, COMPLEX, is_float
 from dpreduce._core.dtypes import code_of, name_of, on_device, promoted
 from dpreduce._core.errors import LeftToDpnp
@@ -98,6 +99,7 @@ def histogram(
     >>> dr.histogram([0.0, 1.0, 3.5, 4.0], bins=2)
     (array([2, 2]), array([0., 2., 4.]))
     """
+    require_one_unit(a=a, bins=bins, range=range)
     a, source = _with_view(a)
     element = code_of(source.dtype, "histogram does not support arrays of type")
     if element in COMPLEX:
@@ -105,8 +107,9 @@ def histogram(
     if is_lazy(a):
         edges = _edges(a, source, element, bins, range, fp64=True)
         chunks = imported("dpreduce._streaming.whole_axes")
-        totals = chunks.added(functools.partial(_first_of_histogram, bins=edges), a, weights)
-        return totals / np.diff(edges) / totals.sum() if density else totals, edges
+        count = functools.partial(_total_of_chunk, bins=edges, widens=bool(density))
+        totals = chunks.added(count, a, weights)
+        return totals / _widths(edges) / totals.sum() if density else totals, edges
     kind, fp64 = source.kind, Site(source.backend, source.place, current.get()).device().fp64
     weights = None if weights is None else _weights(weights, source)
     if len(getattr(bins, "shape", ())) and type(bins) is not np.ndarray:
@@ -117,19 +120,34 @@ def histogram(
     inputs = {"a": source, "edges": kind.from_host(edges.astype(compared), source)}
     _, found = engine.run(BinRequest(), current.get(), inputs)
     labels = found[0] if found else kind.empty(source.shape, LABEL, source)  # for the plan
-    totals = _totals(labels, len(edges) - 1, weights, weights and weights.dtype.newbyteorder("="))
+    dtype = weights and (_wide(weights, fp64) if density else weights.dtype.newbyteorder("="))
+    totals = _totals(labels, len(edges) - 1, weights, dtype)
     if current.get().explain:
         return totals
     if density:
         view = view_of(totals)
-        counts, widths = view.kind.to_host(view), np.diff(edges).astype(float)
+        counts, widths = view.kind.to_host(view), _widths(edges)
         with np.errstate(invalid="ignore", divide="ignore"):
             totals = kind.present(kind.from_host(counts / widths / counts.sum(), source))
     return totals, kind.present(kind.from_host(edges, source))
 
 
-def _first_of_histogram(a: Any, weights: Any, bins: np.ndarray) -> Any:
+def _total_of_chunk(a: Any, weights: Any, bins: np.ndarray, widens: bool) -> Any:
+    if widens and weights is not None:
+        view = view_of(weights)
+        fp64 = Site(view.backend, view.place, current.get()).device().fp64
+        weights = weights.astype(_wide(view, fp64))
     return histogram(a, bins, weights=weights)[0]
+
+
+def _wide(weights: View, fp64: bool) -> np.dtype:
+    """The type of the totals behind a density. The weights' own could wrap or overflow."""
+    return np.dtype(on_device("c16" if weights.dtype.kind == "c" else "f8", fp64))
+
+
+def _widths(edges: np.ndarray) -> np.ndarray:
+    """Edges never fall, so uint64 holds the difference of any two integers."""
+    return np.diff(edges.astype("u8" if edges.dtype.kind in "iu" else "f8")).astype("f8")
 
 
 def _weights(weights: Any, source: View) -> View:

@@ -5,6 +5,7 @@ import numbers
 from typing import Any
 
 from dpreduce._arrays.base import View
+from dpreduce._arrays.conversion import require_one_unit
 from dpreduce._core.help import SAME_SHAPE, array_function
 from dpreduce._core.layout import Axis, as_axis
 from dpreduce._plans.normalise.prepare import RowRequest, row_axes
@@ -93,6 +94,7 @@ NORMALISATIONS = (softmax, log_softmax, layer_norm, rms_norm)
 
 
 def _normalise(name: str, x: Any, axis: Any, out: Any, eps: float = 0.0, **terms: Any) -> Any:
+    require_one_unit(**terms, out=out)
     source = view_of(x)
     target = None if out is None else source.kind.view_out(out, source)
     axes = row_axes(axis if axis is None or type(axis) is int else as_axis(axis), len(source.shape))

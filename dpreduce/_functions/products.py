@@ -8,6 +8,7 @@ from typing import Any, Literal, SupportsIndex
 import numpy as np
 
 from dpreduce._arrays.base import View
+from dpreduce._arrays.conversion import require_one_unit, unit_of
 from dpreduce._core.dtypes import BFLOAT16, to_bfloat16
 from dpreduce._core.help import array_function
 from dpreduce._core.layout import Axis, as_axis, require_one_axis
@@ -145,6 +146,11 @@ def _run(
     listed = arguments.reducer if isinstance(arguments.reducer, tuple) else None
     if listed and out is not None:
         raise ValueError("out= takes one result, and a list in reduce= gives several")
+    if any(unit_of(x) is not None for x in (*terms.values(), out)):
+        # The units of two factors multiply, and a plain factor leaves the other's as it is.
+        factors = [x for x in operands.values() if unit_of(x) is not None]
+        product = factors[0][..., :1, :1] * unit_of(factors[1]) if factors[1:] else factors
+        require_one_unit(product=product, **terms, out=out)
     arrays = _views({**operands, **{name: x for name, x in terms.items() if x is not None}})
     first = next(iter(arrays.values()))
     target = None if out is None else first.kind.view_out(out, first)

@@ -11,7 +11,7 @@ from dpreduce._arrays.conversion import MaskedInput
 from dpreduce._core.fork import imported
 from dpreduce._functions.call import Call, check, collect, finish, merge, run
 from dpreduce._functions.masked import describe_masked, run_masked
-from dpreduce._functions.wrappers import detour_for
+from dpreduce._functions.wrappers import IN_THE_INPUTS_UNIT, detour_for, require_inputs_unit
 from dpreduce._runtime import repeat, tracing
 from dpreduce._runtime.tracing import as_operator, is_traced
 from dpreduce._streaming.stages import Stages
@@ -43,6 +43,8 @@ def public(describe: Callable[P, Call]) -> Callable[P, Any]:
                 return result
             if is_traced(array):
                 return as_operator(name, args, kwargs)
+            if len(args) > 2 or not kwargs.keys().isdisjoint(IN_THE_INPUTS_UNIT):
+                require_inputs_unit(function, array, args, kwargs)
             detour = detour_for(type(array))  # type: ignore[arg-type]
             if detour and (result := detour(function, array, args, kwargs)) is not None:
                 return result

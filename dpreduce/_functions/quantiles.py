@@ -7,6 +7,7 @@ import numpy as np
 
 from dpreduce._arrays import is_lazy
 from dpreduce._arrays.base import View
+from dpreduce._arrays.conversion import require_one_unit
 from dpreduce._core.codes import is_float
 from dpreduce._core.dtypes import code_of, name_of, on_device, promoted
 from dpreduce._core.fork import imported
@@ -18,6 +19,7 @@ from dpreduce._core.names import (
 from dpreduce._core.options import current
 from dpreduce._functions.nan import warn_of_all_nan
 from dpreduce._plans.order import ranks
+from dpreduce._plans.order.between import is_rounded
 from dpreduce._plans.order.prepare import SelectRequest, real_for
 from dpreduce._plans.order.slices import Slices
 from dpreduce._plans.reduce import rules
@@ -29,21 +31,20 @@ from dpreduce._runtime.program import Site
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 
-MOST_QUANTILES = 1 << 16
 SMALL_TABLE_ROWS = 4096
 _QUANTILES = "array: It lies beside the input. The axes of `q` come first, and then the kept ones."
 _TEXTS = {
-    "q": "float or array_like: Shares from 0 to 1. They share their passes over `a`.",
+    "q": "float or array_like: Shares from 0 to 1. Ask for all of them in one call.",
     "overwrite_input": "bool: It has no effect, as the input is never written to.",
     "method": "str: Any of NumPy's methods, which say what lies between two elements.",
     "weights": "None: Weights are not supported.",
 }
-_PERCENT = {"q": "float or array_like: Percentages from 0 to 100. They share their passes."}
+_PERCENT = {"q": "float or array_like: Percentages from 0 to 100. Ask for all in one call."}
 
 
 class Wanted(NamedTuple):
     name: str
-    q: np.ndarray  # float64, from 0 to 1
+    q: np.ndarray  # floats from 0 to 1, in the user's precision
     method: str
     code: str | None  # of the user's q; None for a Python number, which has no precision
     skips_nan: bool
@@ -209,12 +210,16 @@ def _wanted(name: str, q: Any, method: str, weights: Any) -> Wanted:
     if not ((given >= 0) & (given <= whole)).all():
         noun = name.removeprefix("nan").title()
         raise ValueError(f"{noun}s must be in the range [0, {whole}]")
-    if given.size > MOST_QUANTILES:
-        raise ValueError(f"one call finds at most {MOST_QUANTILES:,} quantiles, not {given.size:,}")
     shares = np.asarray(given / whole if whole > 1 else given)
     is_weak = type(q) is float or (type(q) is int and whole > 1)
     code = None if is_weak else code_of(shares.dtype, "unsupported q of type")
-    return Wanted(name, shares.astype("f8"), method, code, name.startswith("nan"))
+    return Wanted(
+        name,
+        shares.astype(code if code and is_float(code) else "f8"),
+        method,
+        code,
+        name.startswith("nan"),
+    )
 
 
 def _result_type(element: str, wanted: Wanted) -> tuple[str, bool]:
@@ -230,6 +235,7 @@ def _result_type(element: str, wanted: Wanted) -> tuple[str, bool]:
 def _select(a: Any, wanted: Wanted, axis: Axis, out: Any, keepdims: bool) -> Any:
     if is_lazy(a):
         return _lazily(a, wanted, axis, out, keepdims)
+    require_one_unit(a=a, out=out)
     source, options = view_of(a), current.get()
     kind, element = source.kind, keys.ordered_code(wanted.name, source.described())
     axes = listed_axes(axis, len(source.shape))
@@ -245,15 +251,14 @@ def _select(a: Any, wanted: Wanted, axis: Axis, out: Any, keepdims: bool) -> Any
     rank_row, counts = (
         _counts(source, axes, slices, wanted.q.size) if skips else ("first", slices.length)
     )
-    table = ranks.rank_table(
-        np.asarray(counts), wanted.q, wanted.method, real_for(result, interpolates)
-    )
+    real = real_for(result, interpolates)
+    tables = {"ranks": ranks.rank_table(np.asarray(counts), wanted.q, wanted.method, real)}
+    if interpolates and is_rounded(element, real):
+        tables["both_ends"] = ranks.both_ends(tables["ranks"])
     request = SelectRequest(axes, bool(keepdims), wanted.q.shape, result, interpolates, rank_row)
     # A warning is not worth waiting for a device.
     ending = _warn_of_all_nan if skips and source.backend == "host" else None
-    return engine.call(
-        request, {"a": source}, target, out, ending=ending, constants={"ranks": table}
-    )
+    return engine.call(request, {"a": source}, target, out, ending=ending, constants=tables)
 
 
 def _warn_of_all_nan(results: list[View], inputs: object) -> None:

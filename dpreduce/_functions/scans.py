@@ -12,6 +12,7 @@ from dpreduce._core.layout import as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._functions.call import Call, bound
 from dpreduce._functions.named import Reduction, calls_of
+from dpreduce._functions.wrappers import require_clear_meaning
 from dpreduce._plans.scan.prepare import CARRIED, Part, ScanRequest
 from dpreduce._plans.scan.task import Window
 from dpreduce._runtime import engine
@@ -126,6 +127,7 @@ def run(
         if window:
             return running.overlapped(on_part, x, own, window[:2], keywords)
         return running.carried(on_part, x, own, reverse, leads, keywords)
+    require_clear_meaning(x, reduction, keywords | {"out": out})
     source = view_of(x)
     own = one_axis(axis, len(source.shape))
     calls, gather = calls_of(reduction, source, listed_axes(own, len(source.shape)), keywords)

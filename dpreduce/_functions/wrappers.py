@@ -1,5 +1,5 @@
-"""Inputs that a plain conversion to NumPy would serve badly: pandas' integers with gaps, and
-objects that wrap a Dask array."""
+"""Inputs that a plain conversion to NumPy would serve badly: pandas' columns with gaps, quantities,
+and objects that wrap a Dask array."""
 
 import functools
 import inspect
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from dpreduce._arrays import pandas_arrays
-from dpreduce._arrays.conversion import dask_array_in
+from dpreduce._arrays.base import View
+from dpreduce._arrays.conversion import dask_array_in, require_one_unit, unit_of
 from dpreduce._core.fork import imported
 from dpreduce._core.layout import as_axis
 from dpreduce._core.options import current
@@ -19,6 +20,8 @@ from dpreduce._runtime.arguments import mask_view, view_of
 Function = Callable[..., Any]
 # It gives None if the call has to go the usual way.
 Detour = Callable[[Function, Any, tuple[Any, ...], dict[str, Any]], Any]
+IN_THE_INPUTS_UNIT = ("mean", "initial", "fill_value", "out")
+_INDEXES = ("argmax", "argmin")
 
 
 @functools.lru_cache(maxsize=256)
@@ -26,6 +29,13 @@ def detour_for(kind: type) -> Detour | None:
     if pandas_arrays.is_from_pandas(kind):
         return _around_gaps
     return _chunk_by_chunk if hasattr(kind, "__dask_graph__") else None
+
+
+def require_inputs_unit(
+    function: Function, array: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> None:
+    if unit_of(array) is not None:
+        require_clear_meaning(array, None, signature_of(function).bind(*args, **kwargs).arguments)
 
 
 def _with(function: Function, bound: inspect.BoundArguments, array: Any, **changes: Any) -> Any:
@@ -56,14 +66,17 @@ def _chunk_by_chunk(
 def _around_gaps(
     function: Function, table: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    exact = pandas_arrays.is_nullable(table) and pandas_arrays.common_type(table).kind != "f"
-    if not exact or current.get().explain or not pandas_arrays.has_gaps(table):
-        return None
     bound = signature_of(function).bind(*args, **kwargs)
+    asked = bound.arguments.get("names", function.__name__)
+    differs = _is_exact(table) or (_indexes(asked) and table.ndim == 1)
+    if not differs or current.get().explain or not pandas_arrays.has_gaps(table):
+        return None
     if "names" not in bound.arguments:
-        return _one(function, function.__name__, bound, table)
+        if asked in _INDEXES and table.ndim == 1:
+            function = getattr(imported("dpreduce._functions.nan"), f"nan{asked}")
+            return function(*bound.args, **bound.kwargs)
+        return _one(function, asked, bound, table)
     stats = imported("dpreduce._functions.stats")
-    asked = bound.arguments["names"]
     names = stats.checked_names((asked,) if isinstance(asked, str) else asked)
 
     def field(*args: Any, **kwargs: Any) -> Any:
@@ -71,9 +84,31 @@ def _around_gaps(
 
     fields = []
     for name in names:
-        bound.arguments["names"] = [name]
-        fields.append(_one(field, name, bound, table))
+        own = f"nan{name}" if name in _INDEXES and table.ndim == 1 else name
+        bound.arguments["names"] = [own]
+        exact = _is_exact(table)
+        fields.append(_one(field, own, bound, table) if exact else _with(field, bound, table))
     return stats.named_tuple(names, *fields)
+
+
+def _is_exact(table: Any) -> bool:
+    return pandas_arrays.is_nullable(table) and pandas_arrays.common_type(table).kind != "f"
+
+
+def _indexes(reduction: Any) -> bool:
+    listed = reduction if isinstance(reduction, list | tuple) else [reduction]
+    return any(getattr(x, "__name__", x) in _INDEXES for x in listed)
+
+
+def require_clear_meaning(x: Any, reduction: Any, keywords: dict[str, Any]) -> None:
+    """For a reduction that is an argument. Converting `x` must not change what it means."""
+    if type(x) is np.ndarray or type(x) is View:
+        return
+    require_one_unit(x=x, **{name: keywords.get(name) for name in IN_THE_INPUTS_UNIT})
+    if _indexes(reduction) and pandas_arrays.is_vector_with_gaps(x):
+        raise ValueError(
+            "this index would point at a gap, which pandas skips. Use nanargmax or nanargmin"
+        )
 
 
 def _one(function: Function, name: str, bound: inspect.BoundArguments, table: Any) -> Any:

@@ -11,15 +11,7 @@ from dpreduce._core.dtypes import dtype_of
 from dpreduce._core.layout import Description
 from dpreduce._graph import values, views, wording
 from dpreduce._graph.casts import converted
-from dpreduce._graph.kernels import (
-    Loop,
-    Origin,
-    Reducing,
-    Schedule,
-    Temporary,
-    fits,
-    memory_order,
-)
+from dpreduce._graph.kernels import Loop, Origin, Reducing, Schedule, Temporary, fits, memory_order
 from dpreduce._graph.node import Node, Reduction
 from dpreduce._graph.values import Read, Value, contents
 from dpreduce._kernels import expression as ex

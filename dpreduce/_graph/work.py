@@ -12,16 +12,7 @@ from dpreduce._arrays.base import Allocator, View
 from dpreduce._core.layout import Description
 from dpreduce._core.options import Options
 from dpreduce._graph import short_axes
-from dpreduce._graph.node import (
-    INPUT,
-    Form,
-    Graph,
-    Node,
-    Step,
-    cast,
-    dense_form,
-    in_order,
-)
+from dpreduce._graph.node import INPUT, Form, Graph, Node, Step, cast, dense_form, in_order
 from dpreduce._graph.overlap import meet
 from dpreduce._graph.prepare import program_for
 from dpreduce._kernels.images import KernelUnavailable

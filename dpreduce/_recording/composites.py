@@ -176,7 +176,7 @@ def diff(recorder: Recorder, a: Any, n: Any = 1, axis: Any = -1) -> Recorded:
     return x
 
 
-@records("trapezoid", "trapz", "dpreduce.trapezoid")
+@records("trapezoid", "trapz")
 def trapezoid(recorder: Recorder, y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = recorder.array(y)
     later, earlier = _neighbours(y, axis)

@@ -9,23 +9,10 @@ from typing import Any
 import numpy as np
 
 from dpreduce._core.dtypes import to_numpy
-from dpreduce._graph.node import (
-    POSITION,
-    Form,
-    Home,
-    Node,
-    Shape,
-    cast,
-    dense_form,
-    step_of,
-)
+from dpreduce._graph.node import POSITION, Form, Home, Node, Shape, cast, dense_form, step_of
 from dpreduce._graph.work import Memory, allocator_for
 from dpreduce._recording import elementwise, writes
-from dpreduce._recording.libraries import (
-    Unfused,
-    code_for,
-    order_of_copy,
-)
+from dpreduce._recording.libraries import Unfused, code_for, order_of_copy
 from dpreduce._recording.recorded import Buffer, Recorded
 from dpreduce._recording.recorder import Recorder
 from dpreduce._recording.table import records

@@ -7,24 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce._graph.node import (
-    JOIN,
-    ROLL,
-    Form,
-    Node,
-    Shape,
-    cast,
-    dense_form,
-    step_of,
-)
+from dpreduce._graph.node import JOIN, ROLL, Form, Node, Shape, cast, dense_form, step_of
 from dpreduce._recording import views
-from dpreduce._recording.libraries import (
-    Unfused,
-    code_for,
-    common_home,
-    order_of_copy,
-    result_code,
-)
+from dpreduce._recording.libraries import Unfused, code_for, common_home, order_of_copy, result_code
 from dpreduce._recording.recorded import Recorded
 from dpreduce._recording.recorder import Recorder
 from dpreduce._recording.table import records, remembered

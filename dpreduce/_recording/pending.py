@@ -14,14 +14,7 @@ from typing import Any
 from weakref import ref
 
 from dpreduce._core.options import Options
-from dpreduce._graph.node import (
-    Form,
-    Node,
-    Step,
-    cast,
-    dense_form,
-    outermost_first,
-)
+from dpreduce._graph.node import Form, Node, Step, cast, dense_form, outermost_first
 from dpreduce._graph.overlap import overlap
 from dpreduce._graph.work import Memory, Store, Work, nodes_and_inputs, walker
 from dpreduce._recording.notes import Notes

@@ -8,16 +8,7 @@ import numpy as np
 from dpreduce._arrays.base import Kind, Operand, View
 from dpreduce._core.dtypes import code_of
 from dpreduce._core.layout import Description, require_out_shape
-from dpreduce._graph.node import (
-    REDUCE,
-    SCAN,
-    Form,
-    Node,
-    Reduction,
-    Step,
-    dense_form,
-    step_of,
-)
+from dpreduce._graph.node import REDUCE, SCAN, Form, Node, Reduction, Step, dense_form, step_of
 from dpreduce._plans.reduce.prepare import ReduceRequest
 from dpreduce._plans.scan.prepare import ScanRequest
 from dpreduce._recording import creation, views, writes

@@ -63,8 +63,10 @@ class GroupBy(Reductions):
         is_array = isinstance(obj, xr.DataArray)
         if not set(grouped) & set(dims):
             found = self._whole.dr._reduce(reduction, dims, keep_attrs)
-            found = mapped(found, self._covering, found.coords, keep_attrs)
-            return found.transpose(*_as_in(obj.dims, found.dims)) if is_array else found
+            found = self._members(mapped(found, self._covering, found.coords, keep_attrs))
+            if is_array:
+                return found.transpose(*_as_in(obj.dims, found.dims))
+            return found.transpose(..., *grouped) if len(grouped) > 1 else found
         if not set(grouped) <= set(dims):
             raise NotImplementedError(f"dim= must name all of the labels' dimensions {grouped}")
 
@@ -80,6 +82,25 @@ class GroupBy(Reductions):
 
         coords = reduction.coords(coords_without(obj, dims).assign(self._coords))
         return mapped(obj, compute, coords, keep_attrs)
+
+    def _members(self, found: Any) -> Any:
+        """Without the positions that are in no group. Those that cannot be dropped become NaN."""
+        belongs = self._labels >= 0
+        if belongs.all():
+            return found
+        kept = {x: belongs.any(set(belongs.dims) - {x}).data.nonzero()[0] for x in belongs.dims}
+        belongs = belongs.isel(kept)
+
+        def compute(variable: Any) -> Any:
+            for dim, indices in kept.items():
+                variable = _taken(variable, dim, indices)
+            if belongs.all():
+                return variable
+            mask = beside(belongs.data, variable.data) if is_numeric(variable) else belongs.data
+            return variable.where(belongs.copy(data=mask))
+
+        coords = found.coords.to_dataset().isel(kept, missing_dims="ignore").coords
+        return mapped(found, compute, coords, keep_attrs=True)
 
     def _covering(self, variable: Any) -> Any:
         """Repeated along those of the labels' dimensions that it lacks."""

@@ -167,6 +167,9 @@ class Rolling:
     def _in_turns(self, variable: Any, name: str, least: int) -> Any:
         if name not in (*_NEUTRAL, "count"):
             raise NotImplementedError(f"a rolling {name} takes a window along one dimension")
+        if variable.dtype == "f2" and name != "count":  # the totals on the way could overflow
+            wide = self._in_turns(variable.copy(data=variable.data.astype("f4")), name, least)
+            return wide.copy(data=wide.data.astype("f2"))
         is_number = variable == variable
         counts = found = self._moved(is_number, "sum")
         if name != "count":

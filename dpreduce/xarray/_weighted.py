@@ -16,7 +16,6 @@ from dpreduce.xarray._reductions import described
 # Takes the data, weights that broadcast to them, the axes, and whether to leave NaN out. It has
 # the name of xarray's method.
 Formula = Callable[[Any, Any, tuple[int, ...], bool], Any]
-_fused = functools.cache(dpreduce.fuse)
 
 
 def _sum(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
@@ -55,6 +54,22 @@ def _var(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
 
 def _std(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
     return _var(x, weights, axes, skips_nan) ** 0.5
+
+
+def _widely(formula: Formula, x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
+    """Wide weights widen each product and deviation, which could otherwise wrap or overflow."""
+    common = np.result_type(x.dtype, weights.dtype)
+    if common.kind in "biu":
+        weights = weights.astype("u8" if common.kind == "u" else "i8")
+    elif "f2" in (common, weights.dtype):
+        weights = weights.astype("f4")
+    found = formula(x, weights, axes, skips_nan)
+    return found.astype(common) if common == "f2" and found.dtype == "f4" else found
+
+
+@functools.cache
+def _fused(formula: Formula) -> Formula:
+    return dpreduce.fuse(lambda *args: _widely(formula, *args))
 
 
 class Weighted:
@@ -168,7 +183,8 @@ class Weighted:
             spread = beside(weights.set_dims(list(sizes)).data, x)
             axes = tuple(axis for axis, name in enumerate(sizes) if name in dims)
             skips_nan = skipna is None or bool(skipna)
-            data = (formula if is_lazy(x) else _fused(formula))(x, spread, axes, skips_nan)
+            run = functools.partial(_widely, formula) if is_lazy(x) else _fused(formula)
+            data = run(x, spread, axes, skips_nan)
             found = xr.Variable([name for name in sizes if name not in dims], data)
             return found.where(found != 0) if formula is _sum_of_weights else found
 

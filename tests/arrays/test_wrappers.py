@@ -1,4 +1,4 @@
-"""pandas' nullable columns, and objects that wrap a Dask array."""
+"""pandas' columns with gaps, and objects that wrap a Dask array."""
 
 import tracemalloc
 
@@ -33,6 +33,23 @@ def test_to_other_functions_a_gap_is_nan():
     assert dr.nanmean(column(1, None, 2, dtype="Float32")).dtype == "f4"
     frame = pd.DataFrame({"a": column(1, None), "b": [0.5, 2]})
     np.testing.assert_array_equal(dr.sum(frame, 0), [np.nan, 2.5])
+
+
+@pytest.mark.parametrize("dtype", ["f8", "Float32", "Int64"])
+@pytest.mark.parametrize("hold", [lambda x: x, lambda x: x.array, pd.Index])
+def test_an_index_never_points_at_a_gap(hold, dtype):
+    x = hold(column(2, None, 3, 1, dtype=dtype))
+    assert (dr.argmax(x), dr.argmin(x, axis=0)) == (2, 3)
+    found = dr.stats(x, ["argmax", "max", "argmin"])
+    assert (found.argmax, found.argmin) == (2, 3) and np.isnan(found.max)
+    for call in (
+        lambda: dr.group_reduce(x, [0, 0, 0, 0], "argmax"),
+        lambda: dr.segment_reduce(x, [0, 4], ["min", "argmin"]),
+        lambda: dr.moving(x, 2, dr.argmax),
+        lambda: dr.Accumulator("argmin").update(x),
+    ):
+        with pytest.raises(ValueError, match="point at a gap"):
+            call()
 
 
 def test_a_column_of_gaps_alone():

@@ -158,3 +158,27 @@ def test_they_are_patched(lib):
         assert xp.linalg.norm(x, 2) == theirs
         with pytest.raises(TypeError):
             xp.allclose(x, X)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_constant_has_no_variance_and_no_correlation(lib, weighted):
+    x = np.repeat(np.float32([[0.1], [0.7], [1e8 / 3]]), 300, 1)
+    if weighted:
+        x[:, 0] = 1e30
+        weights = lib.put(np.float32([0, *Y[0, 1:]]))
+        assert not lib.get(dr.cov(lib.put(x), aweights=weights)).any()
+    for length in () if weighted else (3, 7, 300):
+        for own in [x, x.astype("f8") / 7][: 1 + lib.fp64]:
+            assert np.isnan(lib.get(dr.corrcoef(lib.put(own[:, :length]), dtype=own.dtype))).all()
+
+
+@host_only
+def test_narrow_types_do_not_overflow_on_the_way():
+    got = dr.corrcoef(np.float16([[0, 1000, 2000], [4000, 2000, 0]]), dtype="f2")
+    np.testing.assert_array_equal(got, np.float16([[1, -1], [-1, 1]]), strict=True)
+    for trapezoid in dr.trapezoid, dr.fuse(lambda *args: dr.trapezoid(*args)):
+        assert trapezoid(np.uint8([200, 200]), np.int8([-100, 100])) == 40_000
+        assert trapezoid(np.int8([1, 1]), np.uint8([5, 2])) == -3
+        assert trapezoid(np.int8([2, 2, 2]), np.array([False, True, False])) == 4
+        half = trapezoid(np.float16([6e4, 6e4]))
+        assert (half, half.dtype) == (6e4, "f2")

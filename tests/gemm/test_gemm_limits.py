@@ -7,7 +7,8 @@ import pytest
 from products import normal
 
 import dpreduce as dr
-from dpreduce._plans.gemm import sequence, vendor
+from dpreduce._plans.gemm import gathering, sequence, vendor
+from dpreduce._runtime.repeat import forget_plans
 
 
 def ones(*shape):
@@ -58,7 +59,7 @@ def test_planning_does_not_grow_with_the_panels(monkeypatch):
     made, make = [], sequence.kernel_launch
     monkeypatch.setattr(sequence, "kernel_launch", lambda *x, **k: made.append(x) or make(*x, **k))
     plan = dr.explain(dr.gemm, ones(*(2, 1) * 14, 1, 2).copy(), ones(*(1, 2) * 14, 2, 1).copy())
-    assert (plan.panels, len(made)) == (1 << 26, 1)
+    assert (plan.panels, len(made)) == (512, 1)
 
 
 @pytest.mark.parametrize("reduce", [None, "sum", "argmax"])
@@ -75,3 +76,25 @@ def test_blas_is_given_blocks(monkeypatch):
     a, b, out = normal((37, 9)), normal((9, 53)), np.empty((37, 53), "f4")
     vendor._multiply_on_host(a, b, out)
     np.testing.assert_allclose(out, a @ b, atol=1e-5)
+
+
+IN_TURNS = (2, 1) * 4, (1, 2) * 4  # batch dimensions of which no two merge
+
+
+@pytest.mark.parametrize("room", [gathering.GATHERED_BYTES, 5000], ids=["at once", "in blocks"])
+def test_many_small_batch_dimensions_share_launches(lib, monkeypatch, room):
+    monkeypatch.setattr(gathering, "GATHERED_BYTES", room)
+    forget_plans()
+    a, b, c = normal((*IN_TURNS[0], 2, 3)), normal((*IN_TURNS[1], 3, 5)), normal((2,) * 9 + (5,))
+    c, bias = c.transpose(*range(8)[::-1], 8, 9), normal((2, 1))
+    want = a @ b + 2 * c + bias
+    x, y, terms = lib.put(a), lib.put(b), {"beta": 2, "c": lib.put(c), "bias": lib.put(bias)}
+    assert dr.explain(dr.gemm, x, y, **terms).panels == (8 if room == 5000 else 1)
+    for reduce, axis in ("sum", -2), ("argmax", None), ("max", (-2, -1)):
+        got = dr.gemm(x, y, **terms, reduce=reduce, axis=axis)
+        np.testing.assert_allclose(lib.get(got), getattr(want, reduce)(axis), atol=1e-5)
+    best = dr.gemm(x, y, **terms, reduce="top_k", k=1).values
+    np.testing.assert_allclose(lib.get(best)[..., 0], want.max(-1), atol=1e-5)
+    assert dr.gemm(x, y, **terms, out=terms["c"]) is terms["c"]
+    np.testing.assert_allclose(lib.get(terms["c"]), want, atol=1e-5)
+    forget_plans()

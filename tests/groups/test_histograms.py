@@ -69,3 +69,25 @@ def test_no_range(x):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(("code", "weight"), [("u1", 200), ("i1", 100), ("f2", 6e4), ("?", 1)])
+def test_a_density_is_not_added_up_in_the_weights_type(lib, code, weight):
+    x, weights = np.float32([0.5, 1.5, 1.5, 1.5]), np.full(4, weight, code)
+    got, _ = dr.histogram(lib.put(x), 2, (0, 2), True, lib.put(weights))
+    np.testing.assert_allclose(lib.get(got), [0.25, 0.75])
+
+
+@pytest.mark.parametrize(("code", "edge"), [("i1", 100), ("f2", 6e4), ("i8", 2**62 + 2**61)])
+def test_a_density_has_bins_wider_than_their_type(code, edge):
+    x, edges = np.zeros(3, code), np.array([-edge, edge], code)
+    assert dr.histogram(x, edges, density=True)[0] == pytest.approx([0.5 / edge], rel=1e-9, abs=0)
+
+
+def test_the_density_of_chunks_with_narrow_weights():
+    da = pytest.importorskip("dask.array")
+    x, weights = (
+        da.from_array(v, 2) for v in (np.int8([-5, 110, 110, 110]), np.full(4, 200, "u1"))
+    )
+    got, _ = dr.histogram(x, np.int8([-100, 100, 120]), density=True, weights=weights)
+    np.testing.assert_allclose(got.compute(), [0.25 / 200, 0.75 / 20])

@@ -307,3 +307,35 @@ def test_dask_data_stay_lazy(label):
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call(field().dr)
+
+
+@pytest.mark.parametrize(("code", "value"), [("u1", 200), ("i1", -100), ("i4", 2**30)])
+def test_weighted_integers_do_not_wrap(lib, code, value):
+    x, weights = (xr.DataArray(np.full(3, v, code), dims="t") for v in (value, 100))
+    if lib.module == "torch":
+        pytest.skip("xarray holds no tensors")
+    assert lib.get(x.copy(data=lib.put(x.data)).dr.weighted(weights).sum().data) == 300 * value
+
+
+@on_the_host
+@pytest.mark.parametrize("lazy", [False, True])
+def test_float16_does_not_overflow_on_the_way(lazy):
+    x = xr.DataArray(np.float16([[-6e4, 6e4]] * 2), dims=["y", "t"])
+    x = x.chunk(y=1) if lazy and pytest.importorskip("dask") else x
+    weighted = x.dr.weighted(xr.DataArray(np.float16([8, 8]), dims="t"))
+    spread, mean = weighted.std(), abs(x).dr.rolling(y=2, t=2).mean()[1, 1]
+    assert (spread, spread.dtype, mean, mean.dtype) == (6e4, "f2", 6e4, "f2")
+    assert weighted.sum() == x.dr.rolling(y=2, t=2).sum()[1, 1] == 0
+
+
+@on_the_host
+@pytest.mark.parametrize("name", ["mean", "count", "median"])
+def test_positions_in_no_group_are_dropped_by_another_dimensions_reduction(name):
+    zones = np.array([[np.nan] * 3, [1, np.nan, 2], [2, 1, 1], [1, 1, 2]])
+    obj = dataset().drop_vars("region").assign_coords(zone=(("lat", "lon"), zones))
+    agree(obj, lambda x: getattr(x.groupby("phase"), name)("lon"))
+    agree(obj, lambda x: getattr(x.groupby(lat=BinGrouper([-30, 0, 30])), name)("lon"))
+    agree(obj, lambda x: getattr(x.groupby("zone"), name)("time"))
+    # xarray's own result for a DataArray has coordinates that are longer than its data.
+    alone, within = (getattr(x.dr.groupby("phase"), name)("lon") for x in (obj.warmth, obj))
+    xr.testing.assert_identical(alone, within.warmth)

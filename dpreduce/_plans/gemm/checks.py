@@ -17,6 +17,7 @@ from dpreduce._core.layout import (
     require_one_axis,
     require_out_shape,
 )
+from dpreduce._plans.gemm.gathering import Gather, gathered
 from dpreduce._plans.gemm.planner.task import GemmTask, Operand, Sizes
 
 FLOAT_TYPES = (BFLOAT16, *map(np.dtype, FLOATS))
@@ -46,9 +47,16 @@ class Checked(NamedTuple):
     task: GemmTask
     shape: Sizes  # of the result
     writes_out: bool
+    gathers: tuple[Gather, ...]
 
 
-def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps: bool) -> Checked:
+def check(
+    arguments: Arguments,
+    arrays: Mapping[str, Description],
+    out_overlaps: bool,
+    *,
+    gathering: bool = False,
+) -> Checked:
     dtype = _common_type({name: x for name, x in arrays.items() if name != "out"})
     full, depth = _tile_shape(arrays["tiles"]) if arguments.combiner else _product_shape(arrays)
     for name in {"c", "bias"} & arrays.keys():
@@ -76,6 +84,8 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
         require_out_shape(out, shape)
     target = _fresh(result, kept)
     writes_out = bool(out and out.dtype == result and out.aligned and not out_overlaps)
+    if out and gathering:
+        writes_out &= out.strides == contiguous_strides(shape, result.itemsize)
     if out and writes_out:
         shown = iter(out.strides)
         strides = [
@@ -91,7 +101,9 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
     operands["index"] = Operand(
         "index", INDEX, (*broadcast_strides(indices.shape, indices.strides, len(full)), 0)
     )
-    sizes, operands = _merge_batches((*full, depth * arguments.reads_operands), operands)
+    sizes = (*full, depth * arguments.reads_operands)
+    merged = gathered(sizes, operands) if gathering else (*_merge_batches(sizes, operands), ())
+    sizes, operands, gathers = merged
     task = GemmTask(
         sizes,
         operands["tiles" if arguments.combiner else "a"],
@@ -109,7 +121,8 @@ def check(arguments: Arguments, arrays: Mapping[str, Description], out_overlaps:
         over_batches=len(axes) > 2,
         listed=tuple((name, operands[name]) for name in listed),
     )
-    return Checked(task.transposed() if axes == {len(full) - 2} else task, shape, writes_out)
+    task = task.transposed() if axes == {len(full) - 2} else task
+    return Checked(task, shape, writes_out, gathers)
 
 
 def _fresh(dtype: np.dtype, shape: list[int]) -> Description:

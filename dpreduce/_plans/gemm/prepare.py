@@ -10,6 +10,7 @@ from dpreduce._core.layout import Description
 from dpreduce._core.plan import GemmPlan
 from dpreduce._kernels.catalogue import COOPERATIVE
 from dpreduce._plans.gemm.checks import Arguments, check
+from dpreduce._plans.gemm.gathering import is_worth_gathering
 from dpreduce._plans.gemm.planner.route import choose_route
 from dpreduce._plans.gemm.planner.task import DEPTH, ROWS
 from dpreduce._plans.gemm.planner.vendor import Vendor
@@ -28,16 +29,18 @@ class GemmRequest(NamedTuple):
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
     ) -> Program:
         arrays = {**inputs, OUT: out} if out else inputs
-        task, shape, writes_out = check(self.arguments, arrays, overlaps)
+        device, checked = site.device(), check(self.arguments, arrays, overlaps)
+        if is_worth_gathering(checked.task, device.architecture):
+            checked = check(self.arguments, arrays, overlaps, gathering=True)
+        task, shape, writes_out, gathers = checked
         task = task._replace(updates=self.updates and writes_out)
         split_k = self.arguments.split_k if self.arguments.reads_operands else None
         # A device's library cannot serve a call that has fallen back to the host.
         vendor = self.vendor if site.backend != "host" or self.vendor is BLAS else None
-        device = site.device()
         if self.distrusts_matrix_unit:
             device = device._replace(matrix_unit=None)
         route = choose_route(task, site.backend, device, site.options, split_k, vendor)
-        sequence = LaunchSequence(route, site, device)
+        sequence = LaunchSequence(route, site, device, gathers)
         written = task.listed or ([] if writes_out else [(OUT, task.out)])
         return Program(
             _plan(sequence, device),

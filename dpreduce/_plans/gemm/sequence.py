@@ -16,6 +16,7 @@ from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import dtype_of
 from dpreduce._core.layout import contiguous_strides
 from dpreduce._core.plan import Plan, ceil_div
+from dpreduce._plans.gemm.gathering import Gather
 from dpreduce._plans.gemm.launches import (
     kernel_for,
     kernel_launch,
@@ -46,9 +47,10 @@ class Form(NamedTuple):
 class LaunchSequence:
     """Iterating works out every launch."""
 
-    def __init__(self, route: Route, site: Site, device: Device) -> None:
+    def __init__(self, route: Route, site: Site, device: Device, gathers: Sequence[Gather]) -> None:
         self.route, self.site, self.task, self.panel = route, site, route.task, route.panel
-        self.scratch: dict[str, Buffer] = {}
+        self.scratch = {x.target.name: x.target for x in gathers}
+        self._gathers = [(x, x.launch(site)) for x in gathers]
         self.reduction: Plan | None = None  # of the launch that combines copies
         self.kernel = route.vendor or ""  # of the first launch
 
@@ -73,12 +75,13 @@ class LaunchSequence:
         self._launches_of = functools.lru_cache(maxsize=LISTED_PANELS)(self._new_launches)
         # The first panel settles the scratch, and says whether the device can build the kernels.
         few = self.panels <= LISTED_PANELS
-        self.launches = tuple(itertools.islice(self, None if few else 1))
+        self.launches = tuple(itertools.islice(self, None if few else 1 + len(gathers)))
         if self.slots.needed and self.task.results:
             for name in self._states:
                 self.scratch[name] = Buffer(name, (self.slots.bytes // 8 + 1,), dtype_of("i8"))
         if not few:
             names = [*(x.buffer for x in self._operands.values()), *self.scratch]
+            names += [x.source for x in gathers]
             self.launches = (repeated(names, self),)
 
     @property
@@ -119,7 +122,13 @@ class LaunchSequence:
             for x, n in zip(buffers, distances.values(), strict=True)
             if n & -ALIGNMENT
         }
-        return [launch.moved(places) for launch in self._launches_of(form)]
+        # Panels that share gathered operands follow one another, and the first one copies them.
+        copies = [
+            launch.moved({x.source: (x.source, sum(map(operator.mul, corner, x.steps)))})
+            for x, launch in self._gathers
+            if role != MERGE and not any(corner[len(x.steps) :])
+        ]
+        return copies + [launch.moved(places) for launch in self._launches_of(form)]
 
     def _new_launches(self, form: Form) -> list[Launch]:
         task, slots = self.task, self.slots

@@ -41,7 +41,7 @@ class TopKRequest(NamedTuple):
     def prepare(
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
     ) -> Program:
-        task, full, _ = check(self.product.arguments, inputs, False)
+        task, full, *_ = check(self.product.arguments, inputs, False)
         (axis,), rank = listed_axes(self.axis, len(full)), len(full)
         if axis < rank - 2:
             raise ValueError(f"axis={self.axis} is not possible in {full}; choose -1 or -2")

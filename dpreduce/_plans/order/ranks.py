@@ -20,28 +20,48 @@ METHODS = ("linear", "midpoint", "averaged_inverted_cdf", *_CONTINUOUS, *PICKING
 
 
 def rank_table(counts: np.ndarray, q: np.ndarray, method: str, real: str) -> np.ndarray:
-    """A Rank of select_work.hpp for each count of elements and each quantile, as two integers."""
-    n = counts.reshape(-1, 1).astype("f8")
-    place = np.clip(_place(n, q.reshape(-1), method), 0, np.maximum(n - 1, 0))
-    lower = np.floor(place)
-    fraction = (place - lower).astype(real).view(f"u{real[1]}")
-    return np.stack([lower.astype("i8"), fraction.astype("i8")], axis=-1)
+    """A Rank of select_work.hpp for each count of elements and each quantile, as two integers.
+
+    As in NumPy, the places are computed in the precision of `q`, unless they overflow there.
+    """
+    n, q = counts.reshape(-1, 1), q.reshape(-1)
+    with np.errstate(all="ignore"):
+        place = _place(n, q, method).astype("f8", copy=False)
+    if q.itemsize < 8 and not (is_finite := np.isfinite(place)).all():
+        place = np.where(is_finite, place, _place(n, q.astype("f8"), method))
+    place = np.clip(place, 0, np.maximum(n - 1, 0))
+    table = np.empty((*place.shape, 2), "i8")
+    table[..., 0] = place
+    table[..., 1] = (place - table[..., 0]).astype(real).view(f"u{real[1]}")
+    return table
 
 
-def _place(n: np.ndarray, q: np.ndarray, method: str) -> np.ndarray:
+def both_ends(table: np.ndarray) -> np.ndarray:
+    """A row of ranks that picks the element below each quantile, and then each one above."""
+    lower, fraction = table[0].T
+    picked = np.concatenate([lower, lower + (fraction != 0)])
+    return np.stack([picked, np.zeros_like(picked)], axis=-1)
+
+
+def _place(counts: np.ndarray, q: np.ndarray, method: str) -> np.ndarray:
     """It counts from zero, and may lie outside the elements."""
-    if method in _CONTINUOUS:
-        alpha, beta = _CONTINUOUS[method]
-        return np.asarray(n * q + (alpha + q * (1 - alpha - beta)) - 1)
-    place: np.ndarray = (n - 1) * q
-    if method == "linear":
-        return place
+    n, last = counts.astype(q.dtype), (counts - 1).astype(q.dtype)
     if method in _ROUNDINGS:
-        return np.asarray(_ROUNDINGS[method](place))
-    if method == "midpoint":
-        return np.asarray((np.floor(place) + np.ceil(place)) / 2)
+        return np.asarray(_ROUNDINGS[method](last * q))
+    if method == "inverted_cdf":
+        return np.asarray(np.ceil(n * q - 1))
     if method == "closest_observation":
-        return np.asarray(np.rint(n * q) - 1)
-    place = n * q - 1
-    above: np.ndarray = np.ceil(place)
-    return above if method == "inverted_cdf" else above + (above == place) / 2
+        place = n * q - 1 - 0.5
+        return np.asarray(np.where(place % 2 == 1, place, np.floor(place) + 1))
+    if method == "linear":
+        place = exact = last * q
+    elif method == "midpoint":
+        place = exact = (np.floor(last * q) + np.ceil(last * q)) / 2
+    elif method == "averaged_inverted_cdf":
+        place = n * q - 1
+        exact = np.ceil(place) + (place == np.ceil(place)) / 2
+    else:
+        alpha, beta = _CONTINUOUS[method]
+        place = exact = n * q + (alpha + q * (1 - alpha - beta)) - 1
+    # In a narrow type, `last` may have been rounded down.
+    return np.asarray(np.where((place >= last) & np.isfinite(place), counts - 1, exact))

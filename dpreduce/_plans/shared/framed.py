@@ -10,7 +10,7 @@ from dpreduce._core.codes import COMPLEX, part_of, size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import code_of, dtype_of
 from dpreduce._core.forced import uses_work_groups
-from dpreduce._core.layout import Description
+from dpreduce._core.layout import Description, contiguous_strides
 from dpreduce._core.plan import Plan, Workspace, ceil_div
 from dpreduce._kernels import expression, framed_catalogue, loader, structs
 from dpreduce._kernels.catalogue import Kernel
@@ -173,6 +173,18 @@ def plan_of(site: Site, device: Device, chosen: Framed, results: int, length: in
         chosen.scratch_bytes,
         chosen.why,
     )
+
+
+def mapping(
+    site: Site, inputs: Sequence[tuple[str, Description]], target: str, value: Expression
+) -> tuple[Plan, Launch]:
+    """Stores an expression over the named arrays, which have one shape, in C order."""
+    names, arrays = zip(*inputs, strict=True)
+    shape, dtype = arrays[0].shape, dtype_of(value.code)
+    arrays += (Description(dtype, shape, contiguous_strides(shape, dtype.itemsize), 0),)
+    computed = Computed(arrays, (0,) * len(arrays), tuple(range(len(shape))), (), ((value,),), 0)
+    plan, dispatch = plan_map(site, site.device(), computed, ())
+    return plan, bound(site, dispatch, (*names, target, target))
 
 
 def filling(site: Site, device: Device, name: str, count: int, code: str, bits: bytes) -> Launch:

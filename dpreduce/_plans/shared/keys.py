@@ -29,10 +29,23 @@ def kind_of_keys(element: str) -> int:
     return structs.member("order::Keys", kind)
 
 
+def last_key(code: str) -> int:
+    """The largest key of this type, which among floats is that of NaN."""
+    return (1 << 8 * size_of(code) - 1) - 1
+
+
+def element_of(key: Expression, element: str) -> Expression:
+    """The opposite of `key_of`. An element of fewer than four bytes comes with four."""
+    last, size = last_key(key.code), size_of(key.code)
+    if is_float(element):
+        return ex.reinterpret(ex.select(key < 0, key ^ last, key), f"f{size}")
+    return ex.cast(key ^ ~last, element) if element in ("u4", "u8") else key
+
+
 def key_of(element: str, *, one_zero: bool = False) -> Expression:
     """Of the first array's element. With `one_zero`, 0.0 and -0.0 tie."""
     x, code = ex.element(0, element).re, key_code(element)
-    last = (1 << 8 * size_of(code) - 1) - 1
+    last = last_key(code)
     if not is_float(element):
         return ex.cast(x, code) ^ ~last if element in ("u4", "u8") else ex.cast(x, code)
     bits = ex.reinterpret(x, code)

@@ -1,0 +1,118 @@
+"""Many quantiles, from keys that the array's own library sorts.
+
+A selection compares each element with every quantile, so beyond a few of them a sort is quicker.
+"""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from dpreduce._arrays.base import Kind, View
+from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._core.devices import Device
+from dpreduce._core.dtypes import code_of, dtype_of
+from dpreduce._core.fork import imported
+from dpreduce._core.layout import Description, contiguous_strides
+from dpreduce._core.plan import Plan
+from dpreduce._plans.order.slices import Slices
+from dpreduce._plans.shared import framed, keys
+from dpreduce._runtime.program import Buffer, Launch, LibraryKernel, Site
+
+# Quantiles times the bytes of a key, up to which selection is quicker. The GPU's is unmeasured.
+SELECTED_BYTES = {"cpu": 32, "gpu": 128}
+KEYS_PER_THREAD = 1 << 18
+# A device's library needs several times the memory of what it sorts, so it gets blocks of slices.
+BLOCK_KEYS = 1 << 26
+
+
+def sorts_quicker(wanted: int, key_bytes: int, device: Device) -> bool:
+    """The threads do not count, as the two ways may differ in a result's last bit."""
+    most = SELECTED_BYTES["cpu" if device.architecture == "cpu" else "gpu"]
+    return wanted * key_bytes > most
+
+
+def sorted_ends(
+    site: Site, array: Description, slices: Slices, table: Description, rank_row: str
+) -> tuple[Plan, list[Launch], list[Buffer]]:
+    """Fills the scratch "low" and "high" with the keys on both sides of each quantile.
+
+    "last" gets each slice's largest key. If ranks are found by count, "own_ranks" gets those.
+    """
+    element = code_of(array.dtype, "")
+    key, shape = dtype_of(keys.key_code(element)), (slices.number, table.shape[1])
+    scratch = [Buffer("keys", (slices.number, slices.length), key)]
+    scratch += [Buffer(name, shape[::-1], key) for name in ("low", "high")]
+    scratch.append(Buffer("last", (slices.number,), key))
+    scratch += [Buffer("own_ranks", (*shape, 2), table.dtype)] * (rank_row == "by_count")
+    reduced = [d for d in range(len(array.shape)) if d not in slices.kept]
+    order = slices.kept + framed.by_distance(array, reduced)
+    walked = array._replace(
+        shape=tuple(array.shape[d] for d in order), strides=tuple(array.strides[d] for d in order)
+    )
+    plan, copying = framed.mapping(site, [("a", walked)], "keys", keys.key_of(element))
+    buffers = [Buffer("ranks", table.shape, table.dtype), *scratch]
+    layouts = tuple(
+        (x.dtype, x.shape, contiguous_strides(x.shape, x.dtype.itemsize)) for x in buffers
+    )
+    device = site.device()
+    on_cpu = not framed.runs_work_groups("quantiles", site, device)
+    function = functools.partial(_with_numpy, device.compute_units) if on_cpu else _on_gpu
+    sorting = Launch(LibraryKernel(function, layouts), tuple((x.name, 0) for x in buffers))
+    return plan, [copying, sorting], scratch
+
+
+def _with_numpy(threads: int, *views: View) -> None:
+    """Also for a SYCL CPU device, on copies: dpnp's sort takes 20 to 50 times as long there."""
+    kind, on_host = views[0].kind, views[0].backend == "host"
+    arrays = [_as_array(x, NUMPY if on_host else kind) for x in views]
+    own = arrays if on_host else [kind.to_host(kind.view(x)) for x in arrays]
+    ordered = own[1]
+    if (parts := min(threads, len(ordered), ordered.size // KEYS_PER_THREAD)) > 1:
+        with ThreadPoolExecutor(parts) as pool:
+            list(pool.map(np.ndarray.sort, np.array_split(ordered, parts)))
+    else:
+        ordered.sort()
+    _pick(np, *own)
+    for array, found in () if on_host else zip(arrays[2:], own[2:], strict=True):
+        target = kind.view(array)
+        kind.assign(target, kind.from_host(found, target))
+
+
+def _on_gpu(*views: View) -> None:
+    arrays = [_as_array(x, x.kind) for x in views]
+    ordered, name = arrays[1], {"CuPy": "cupy", "PyTorch": "torch"}.get(views[0].kind.library)
+    xp = imported(name) if name else imported("dpreduce._core.dpctl_api").tensors()[0]
+    step = max(BLOCK_KEYS // ordered.shape[1], 1)
+    with ordered.device if name == "cupy" else nullcontext():
+        for start in range(0, ordered.shape[0], step):
+            rows = ordered[start : start + step]
+            if name == "cupy":
+                (rows[0] if len(rows) == 1 else rows).sort()  # one vector has a quicker sort
+            else:
+                rows[...] = rows.sort().values if name else xp.sort(rows)
+        _pick(xp, *arrays)
+
+
+def _pick(
+    xp: Any, ranks: Any, ordered: Any, low: Any, high: Any, last: Any, *by_count: Any
+) -> None:
+    last[...] = ordered[:, -1]
+    for own_ranks in by_count:
+        nan = keys.last_key(f"i{ordered.itemsize}")
+        own_ranks[...] = ranks[xp.sum(ordered != nan, axis=1)]
+        ranks = own_ranks
+    lower = ranks[..., 0]
+    for ends, index in (low, lower), (high, lower + (ranks[..., 1] != 0)):
+        if index.shape[0] == 1:
+            ends[...] = ordered.T[index[0]]
+        elif xp.__name__ == "torch":
+            ends[...] = ordered.gather(1, index).T
+        else:
+            ends[...] = xp.take_along_axis(ordered, index, axis=1).T
+
+
+def _as_array(view: View, kind: Kind) -> Any:
+    return kind.strided(view.array, view.address, view.dtype, view.shape, view.strides)
