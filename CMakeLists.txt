@@ -41,4 +41,3 @@ add_subdirectory(sycl/host)
 
 install(TARGETS _native LIBRARY DESTINATION dpreduce)
 install(DIRECTORY sycl/include DESTINATION dpreduce)
-include(sycl/cmake/FormerHeaders.cmake)

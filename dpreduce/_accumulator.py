@@ -15,7 +15,7 @@ from dpreduce._core.pickling import as_plain_tuples
 from dpreduce._functions.named import Reduction
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._functions.stats import checked_names, stats
-from dpreduce._functions.wrappers import require_clear_meaning
+from dpreduce._functions.wrappers import detour_for, require_clear_meaning
 from dpreduce._plans.reduce.states import States
 from dpreduce._runtime.arguments import as_number, degrees
 from dpreduce._streaming.partial import (
@@ -109,7 +109,7 @@ class Accumulator:
                 x2=x2, weights=weights, where=None if where is True else where, mean=mean
             )
         unit = None
-        if type(chunk) is not np.ndarray:
+        if detour_for(type(chunk)):  # type: ignore[arg-type]
             require_clear_meaning(chunk, self._name, companions)
             unit = None if (own := unit_of(chunk)) is None else str(own)
         setup, early = self._setup, self._partial

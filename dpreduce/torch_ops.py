@@ -6,21 +6,29 @@ Tracing imports this by itself. Import it before you load a traced or exported p
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from dpreduce._arrays.conversion import unmasked
-from dpreduce._arrays.torch_arrays import TORCH, as_torch_type, refuse_gradients
+from dpreduce._arrays.torch_arrays import (
+    TORCH,
+    as_torch_type,
+    detached,
+    refuse_gradients,
+    unless_inexact,
+)
+from dpreduce._core.errors import LostGradient
 from dpreduce._core.layout import reduced_axes
 from dpreduce._functions.normalisations import NORMALISATIONS, refuse_shape
 from dpreduce._functions.products import checked_reducers, cooperative_reduce, gemm
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._functions.stats import checked_names, stats, tuple_class
 from dpreduce._runtime.arguments import core_axes
-from dpreduce._runtime.tracing import is_traced
+from dpreduce._runtime.tracing import is_only_transformed, is_traced
 
 __all__: list[str] = []
 
@@ -54,13 +62,27 @@ _PARAMETERS = {
     for name, function in _FUNCTIONS.items()
 }
 _library = torch.library.Library("dpreduce", "DEF")
+# What the operator `_unwrapped` does with its tensors. No trace may hold that operator.
+_work: ContextVar[Callable[[list[Any]], list[Any]]] = ContextVar("dpreduce_work")
+
+
+def _private(module: str, name: str) -> Any:
+    """A function of PyTorch's that has no public counterpart."""
+    try:
+        return getattr(import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise RuntimeError(
+            f"PyTorch {torch.__version__} lacks {module}.{name}, so it cannot trace or transform "
+            "dpreduce's functions. Call them outside the traced function, or upgrade dpreduce"
+        ) from error
 
 
 def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """What the public function does while it is traced. torch.compile reads this."""
     parameters = _PARAMETERS[name]
-    if name == "gemm" and kwargs.get("k") is not None:
-        return _outside_the_graph(gemm, args, kwargs)
+    has_no_operator = name == "gemm" and kwargs.get("k") is not None
+    if has_no_operator or (not torch.compiler.is_compiling() and is_only_transformed()):
+        return _outside_the_graph(_FUNCTIONS[name], args, kwargs)
     given = dict(zip(parameters, args, strict=False)) | kwargs
     if len(given) < len(args) + len(kwargs) or any(key not in parameters for key in given):
         raise TypeError(f"{name} takes {', '.join(parameters)}, and each only once")
@@ -87,12 +109,40 @@ def _outside_the_graph(
     function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     if any(map(is_traced, (*args, *kwargs.values()))):
+        if is_only_transformed():
+            return _beneath_transforms(function, args, kwargs)
         name = "gemm with reduce='top_k'" if function is gemm else function.__name__
         raise RuntimeError(
             f"{name} has no PyTorch operator, so a trace would miss its work. Call it "
             "outside the traced function, or use torch.compile"
         )
     return function(*args, **kwargs)
+
+
+def _beneath_transforms(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """torch.func wraps tensors, and hides their memory from all but operators. So the function runs
+    within an operator, which gets the tensors inside and has its results wrapped."""
+    call, results = inspect.signature(function).bind(*args, **kwargs), []
+    if (out := call.arguments.get("out")) is not None:
+        call.arguments["out"] = torch.empty_like(out)  # the transforms would not see a write
+    names = [name for name, x in call.arguments.items() if isinstance(x, torch.Tensor)]
+
+    def work(tensors: list[Any]) -> list[Any]:
+        call.arguments.update(zip(names, tensors, strict=True))
+        results.append(result := function(*call.args, **call.kwargs))
+        parts = result if isinstance(result, tuple) else [result]
+        return [x.clone() for x in parts if isinstance(x, torch.Tensor)]
+
+    context = copy_context()
+    context.run(_work.set, work)
+    wrapped = context.run(torch.ops.dpreduce._unwrapped, [call.arguments[name] for name in names])
+    if not wrapped:  # it is a plan
+        return results[0]
+    if isinstance(results[0], tuple):
+        return getattr(results[0], "_make", tuple)(wrapped)
+    return wrapped[0] if out is None else out.copy_(wrapped[0])
 
 
 def _encoded(name: str, key: str, value: Any, first: Any) -> Any:
@@ -192,7 +242,7 @@ def _run(name: str, *args: Any) -> Any:
 def _predict(name: str, *args: Any) -> Any:
     """The types are those of the same call on single elements."""
     given, first = _decoded(name, args), args[0]
-    with _disable_current_modes():
+    with _private("torch.utils._python_dispatch", "_disable_current_modes")():
         small = {
             key: torch.ones((1,) * x.ndim, dtype=x.dtype, device="cpu")
             if isinstance(x, torch.Tensor)
@@ -211,11 +261,16 @@ def _predict(name: str, *args: Any) -> Any:
 
 
 def _without_gradients(name: str, *args: Any) -> Any:
-    for value in args:
-        if isinstance(value, torch.Tensor):
-            refuse_gradients(value)
-    with torch._C._AutoDispatchBelowAutograd():
-        return getattr(torch.ops.dpreduce, name)(*args)
+    operator, is_list = getattr(torch.ops.dpreduce, name), isinstance(args[0], list)
+    try:
+        for value in args[0] if is_list else args:
+            if isinstance(value, torch.Tensor):
+                refuse_gradients(value)
+    except LostGradient as refusal:
+        plain = [list(map(detached, args[0]))] if is_list else map(detached, args)
+        return unless_inexact(operator(*plain), refusal)
+    with _private("torch._C", "_AutoDispatchBelowAutograd")():
+        return operator(*args)
 
 
 def _field(name: str, key: str) -> str:
@@ -239,3 +294,6 @@ def _register(name: str) -> None:
 
 for _name in _FUNCTIONS:
     _register(_name)
+_library.define("_unwrapped(Tensor[] tensors) -> Tensor[]")
+_library.impl("_unwrapped", lambda tensors: _work.get()(tensors), "CompositeExplicitAutograd")
+_library.impl("_unwrapped", functools.partial(_without_gradients, "_unwrapped"), "Autograd")

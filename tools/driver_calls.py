@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -43,6 +44,9 @@ def calls(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     yield _call("a linked kernel over 4 GB", dr.vecdot, huge, huge)
     yield _call("a normalisation over 4 GB", dr.softmax, huge[-8:])
     yield _call("a product over 4 GB", dr.gemm, huge[-64:], huge[:64].T, reduce="max")
+    yield _call(
+        "borrowed memory, which may lie beyond 4 GB", dr.vecdot, huge[:8], _borrowed(huge[-8:])
+    )
 
 
 def _call(
@@ -129,6 +133,18 @@ def _softmax(x: Any) -> Any:
     return e / e.sum(1, keepdims=True)
 
 
+def _update(x: Any) -> None:
+    x[1:-1, ::2] += 0.5 * x[1:-1, 1::2]
+    x[x < 0] = 0
+
+
+def crowded_scan(x: Any) -> Any:
+    """It has as many arrays and numbers as one kernel takes, which fills its arguments."""
+    rows = [x[k : k + 64, k : k + 99] * (k + 2.5) for k in range(28)]
+    rows[:20] = [row + (k + 0.25) for k, row in enumerate(rows[:20])]
+    return dr.cumsum(functools.reduce(operator.add, rows), axis=1)
+
+
 def _fused(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     x = empty(SHAPE, "f4")
     functions: dict[str, Callable[[Any], Any]] = {
@@ -137,6 +153,9 @@ def _fused(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         "sums that share a pass": lambda x: [(x * x[k]).sum(0) for k in range(3)],
         "a reduction that stores": lambda x: (y := x**0.3, y.max(1)),
         "a broadcast": lambda x: abs(x[:, None, :3] - x[:, :3]).sum(2).argmin(1),
+        "writes in place": _update,
+        "rolls": lambda x: np.roll(x, 1, 0) + np.roll(x, (-1, 2), (0, 1)) - 2 * x,
+        "a scan with the most arguments": crowded_scan,
     }
     for label, function in functions.items():
         yield _call(f"fuse: {label}", dr.fuse(function), x)
@@ -179,11 +198,11 @@ def _scans(gpu: Gpu, empty: Empty) -> Iterator[Call]:
             yield _call(f"a moving {name} of {window}", dr.moving, x, window, name, axis=axis)
 
 
-def _unaligned(matrix: Any) -> Any:
-    """All but its last row, from one byte on."""
-    array, rows = matrix.get_array(), matrix[:-1]
-    memory = dpctl_api.memory_at(array._pointer + 1, rows.nbytes, array.sycl_queue, array)
-    return type(array)(rows.shape, rows.dtype, None, memory)
+def _borrowed(matrix: Any, shift: int = 0) -> Any:
+    """As a part of an allocation, like another library's array. It starts `shift` bytes later."""
+    array = matrix.get_array()
+    memory = dpctl_api.memory_at(array._pointer + shift, matrix.nbytes, array.sycl_queue, array)
+    return type(array)(matrix.shape, matrix.dtype, None, memory)
 
 
 def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
@@ -193,7 +212,7 @@ def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         yield _call(
             f"gemm reduce={reduce}", product, reduce=reduce, forced={"strategy": "work_group"}
         )
-    yield _call("gemm of an unaligned operand", dr.gemm, a, _unaligned(a).T, split_k=3)
+    yield _call("gemm of an unaligned operand", dr.gemm, a, _borrowed(a[:-1], 1).T, split_k=3)
     yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "max")
     yield _call("gemm with a list", product, reduce=["min", "argmin", "sum"], axis=1, split_k=1)
     halves = empty((256, 512), "f2")

@@ -77,6 +77,7 @@ class Kind(ABC):
     """An array library. What it allocates or copies is ordered with that library's own work."""
 
     library: str
+    notes_writes = False  # it has to be told of each write to `out`, by `note_written`
     records = False  # its arrays are pending, and `record` takes the place of running a request
 
     @abstractmethod
@@ -165,6 +166,9 @@ class Kind(ABC):
     def leader(self, inputs: Sequence[View]) -> View:
         """The input whose kind of memory the result gets."""
         return inputs[0]
+
+    def wait_for_threads(self, array: Any) -> None:  # noqa: B027
+        """Finishes all work beside the array, if the library may order each thread's apart."""
 
     def note_written(self, out: View) -> None:  # noqa: B027
         """Called once a user's `out` has been written."""

@@ -65,6 +65,10 @@ def unit_of(value: Any) -> Any:
     return unit_of(found) if name == "data" else found
 
 
+def may_have_unit(kind: type) -> bool:
+    return issubclass(kind, list | tuple) or bool(_unit_attribute(kind))  # type: ignore[arg-type]
+
+
 def require_one_unit(**arguments: Any) -> None:
     """For arguments that are compared or added. Dropping different units would mix them."""
     _shared_unit(arguments.items())

@@ -107,7 +107,7 @@ class UsmKind(SyclKind):
     def glance(self, array: Any) -> tuple[Hashable, int] | None:
         array = self.unwrapped(array)
         layout = array.dtype, array.shape, array.strides, array.sycl_queue, array.usm_type
-        return layout, array._pointer
+        return (layout, array.flags.writable), array._pointer
 
     def _view(self, array: Any, dtype: np.dtype, queue: Any) -> View:
         # A usm_ndarray counts strides in elements in every version, unlike a dpnp array.
@@ -177,6 +177,11 @@ class UsmKind(SyclKind):
         with _in_turn(like.place):
             copy = allocating(_tensor.asarray, array, usm_type=usm_type, sycl_queue=like.place)
         return self.view(copy)
+
+    def wait_for_threads(self, array: Any) -> None:
+        queue = self.view(array).place
+        with _in_turn(queue):
+            queue.wait()
 
     def item(self, view: View) -> Any:
         return self.to_host(view).item()

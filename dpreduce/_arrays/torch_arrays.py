@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -21,6 +22,7 @@ from dpreduce._arrays.base import (
 )
 from dpreduce._core.codes import ELEMENTS
 from dpreduce._core.dtypes import BFLOAT16, BYTE, dtype_of, from_numpy, name_of
+from dpreduce._core.errors import LostGradient
 from dpreduce._core.fork import require_runtime
 from dpreduce._core.layout import contiguous_strides
 
@@ -30,7 +32,8 @@ _TO_TORCH = {
     if hasattr(torch, name_of(dtype))
 }
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
-_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
+# Its private level is -1 while no tensor has a tangent. Without that, each tensor has to be asked.
+_FORWARD = vars(forward_ad)
 # The public way makes a Stream, which takes a tenth of a small call's time.
 _current_stream = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda n: torch.cuda.current_stream(n).cuda_stream
@@ -47,22 +50,53 @@ def as_tensor(array: np.ndarray) -> Any:
     return torch.from_numpy(array)
 
 
+def is_recording() -> bool:
+    """Whether torch.jit.trace, make_fx or torch.export is at work, by PyTorch's public names."""
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")  # importing it takes a second
+    return bool(torch.jit.is_tracing() or (proxies and proxies.get_proxy_mode() is not None))
+
+
+def is_transformed() -> bool:
+    """Whether torch.func's grad or functionalize is at work, as they wrap every new tensor."""
+    new = torch.empty(0, device="cpu")
+    return torch.func.debug_unwrap(new) is not new
+
+
 def refuse_gradients(tensor: Any) -> None:
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise RuntimeError(
+        raise LostGradient(
             "dpreduce records no gradients, and this tensor requires them. If none is wanted, make "
             "the call under torch.no_grad(). For training, use PyTorch's own function"
         )
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
-        raise RuntimeError(
+    if (
+        _FORWARD.get("_current_level", 0) >= 0
+        and forward_ad.unpack_dual(tensor).tangent is not None
+    ):
+        raise LostGradient(
             "dpreduce records no gradients, and this tensor has a forward-mode one, which even "
             "torch.no_grad() keeps. Use PyTorch's own function"
         )
 
 
+def _is_inexact(value: Any) -> bool:
+    """Whether it is a tensor of a type that can have a gradient."""
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def detached(value: Any) -> Any:
+    return value.detach() if _is_inexact(value) else value
+
+
+def unless_inexact(result: Any, refusal: LostGradient) -> Any:
+    """Indices, counts and truth values have no gradient to lose. Any other result is refused."""
+    if any(map(_is_inexact, result if isinstance(result, tuple | list) else [result])):
+        raise refusal
+    return result
+
+
 def _type_if_plain(tensor: Any) -> Any:
     """None unless its memory holds all that matters of it."""
-    if (tensor.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+    if (tensor.requires_grad and torch.is_grad_enabled()) or _FORWARD.get("_current_level", 0) >= 0:
         return None
     dtype = tensor.dtype
     return None if tensor.is_neg() or (dtype.is_complex and tensor.is_conj()) else dtype
@@ -87,7 +121,7 @@ def _checked(allocate: Callable[[], Any], size: int, like: View) -> Callable[[],
 
 
 class TorchKind(CudaKind):
-    library = "PyTorch"
+    library, notes_writes = "PyTorch", True
 
     def view(self, array: Any) -> View:
         refuse_gradients(array)
@@ -132,7 +166,7 @@ class TorchKind(CudaKind):
         allocate: Callable[[], Any]
         # torch.compile's own allocators skip the dispatcher, but cannot be told which GPU to use.
         name = f"_empty_strided_{like.array.device.type}"
-        direct = getattr(getattr(torch._C._dynamo, "guards", None), name, None)
+        direct = getattr(getattr(getattr(torch._C, "_dynamo", None), "guards", None), name, None)
         if like.backend == "sycl":
             allocate = functools.partial(
                 self._allocated, shape, _TO_TORCH[dtype], self.detached(like)
@@ -211,7 +245,7 @@ class TorchKind(CudaKind):
         )
 
     def to_host(self, view: View) -> np.ndarray:
-        if torch._C._is_tracing() or torch._C._get_dispatch_mode(_PROXY_MODE) is not None:
+        if is_recording():
             raise RuntimeError("an Accumulator cannot be traced: its states leave PyTorch")
         if view.dtype == BFLOAT16:
             return np.asarray(view.array.view(torch.int16).numpy(force=True)).view(BFLOAT16)

@@ -11,6 +11,7 @@ it forgets is freed with its last array, like any other.
 """
 
 import functools
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -23,6 +24,7 @@ MOST_SIZES, MOST_OF_A_SIZE = 128, 64
 UNCOUNTED_BYTES = 1 << 10  # smaller blocks are bounded by their number alone
 
 # By the order of a queue's work, the type of memory and its size: each lent object's allocation.
+# The order is held weakly, because dpctl waits for a thread's work when that thread's order dies.
 # Every change is one operation on a dict, so threads and interrupts need no lock.
 _shelves: dict[tuple[Any, type, int], dict[Any, Any]] = {}
 _unreachable = functools.partial(_native.usm_unreachable, dpctl_api.OWNER_GETTER)
@@ -41,7 +43,8 @@ def allocating(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def lend(memory_type: type, size: int, queue: Any) -> Any:
     """Memory for work in the queue's order. Earlier work there may still be using it."""
-    key = dpctl_api.order_of(queue), memory_type, size
+    order = dpctl_api.order_of(queue)
+    key = weakref.ref(order), memory_type, size
     shelf = _shelves.get(key)
     if shelf and (lent := _unreachable(shelf)) is not None:
         return lent
@@ -73,7 +76,7 @@ def allocations(memories: Iterable[Any], queue: Any) -> list[Any]:
     """What a kernel in the queue's order should hold in place of each."""
     order, found = dpctl_api.order_of(queue), []
     for memory in memories:
-        shelf = _shelves.get((order, type(memory), memory.nbytes))
+        shelf = _shelves.get((weakref.ref(order), type(memory), memory.nbytes))
         found.append(shelf.get(memory, memory) if shelf else memory)
     return found
 

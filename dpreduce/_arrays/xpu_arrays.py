@@ -15,8 +15,9 @@ from dpreduce._core.dtypes import BYTE
 from dpreduce._core.fork import mapped_files, require_runtime
 
 CURE = (
-    "Install the dpctl of PyTorch's oneAPI release, and put no other release on LD_LIBRARY_PATH: "
-    "dpctl 0.21 goes with libsycl.so.8, and 0.22 with libsycl.so.9"
+    "Install the dpctl of PyTorch's oneAPI release, with "
+    '`pip install dpctl "$(pip list --format=freeze | grep ^torch==)"`, and put no other release '
+    "on LD_LIBRARY_PATH: dpctl 0.21 goes with libsycl.so.8, and 0.22 with libsycl.so.9"
 )
 
 try:

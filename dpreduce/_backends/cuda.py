@@ -16,7 +16,13 @@ from dpreduce._backends import BoundKernel, Places, Scalars, Step, largest_works
 from dpreduce._core.devices import ARCHITECTURES, MMA_SYNC, WGMMA, Device
 from dpreduce._core.dtypes import BYTE
 from dpreduce._core.options import Options
-from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_QUEUES, POOLED_ZEROED_BYTES, Workspace
+from dpreduce._core.plan import (
+    POOLED_PARTIAL_BYTES,
+    POOLED_QUEUES,
+    POOLED_ZEROED_BYTES,
+    Workspace,
+    power_below,
+)
 from dpreduce._kernels import ptx
 from dpreduce._kernels.dispatch import Dispatch, pack_words
 from dpreduce._kernels.images import KEPT_KERNELS, KernelUnavailable, kernel_image
@@ -30,6 +36,11 @@ except ImportError as error:
 DRIVER_FUNCTIONS = ("cuCtxGetCurrent", "cuStreamIsCapturing", "cuStreamGetId", "cuLaunchKernelEx")
 DRIVER_VERSION, LEGACY_STREAM = 12000, 1
 CAPTURING, FAILED = -2, -3  # from cuda_call.hpp
+# Some GPUs allow 16, which measured slower than 8 with a second read from the cache.
+LARGEST_CLUSTER = 8
+EMPTY_KERNEL = (
+    b".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }\n\0"
+)
 
 
 def _check(reply: tuple[Any, ...]) -> Any:
@@ -74,20 +85,41 @@ def _capability(number: int) -> int:
     return 10 * major + minor
 
 
+@functools.cache
+def _cluster_size(number: int) -> int:
+    """The most work-groups in a cluster, or 0. A small GPU or a MIG slice may take fewer than 8.
+
+    The driver answers for a kernel. It is asked about an empty one with work-groups so large that
+    a multiprocessor holds no more of them than of any kernel that runs in clusters.
+    """
+    if _capability(number) < 90 or not _attribute(number, "CLUSTER_LAUNCH"):
+        return 0
+    launch = driver.CUlaunchConfig()
+    launch.gridDimX, launch.gridDimY, launch.gridDimZ = LARGEST_CLUSTER, 1, 1
+    launch.blockDimX, launch.blockDimY, launch.blockDimZ = 1024, 1, 1
+    with _inside(number):
+        try:
+            # The module stays loaded, as unloading it could wait for the GPU inside a capture.
+            module = _check(driver.cuModuleLoadData(EMPTY_KERNEL))
+            kernel = _check(driver.cuModuleGetFunction(module, b"empty"))
+            size = int(_check(driver.cuOccupancyMaxPotentialClusterSize(kernel, launch)))
+        except RuntimeError:  # every call also has a plan without clusters
+            return 0
+    return power_below(min(size, LARGEST_CLUSTER)) if size > 1 else 0
+
+
 def describe(place: int, options: Options) -> Device:
     _check(driver.cuInit(0))
     device = _check(driver.cuDeviceGet(place))
     name = _check(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
     units, capability = _attribute(place, "MULTIPROCESSOR_COUNT"), _capability(place)
-    # Some GPUs allow 16, which measured slower than 8 with a second read from the cache.
-    cluster_size = 8 if capability >= 90 else 0
     matrix_unit = WGMMA if capability == 90 else MMA_SYNC if capability >= 80 else None
     return Device(
         name,
         "nvidia",
         units,
         named_barriers=True,
-        cluster_size=cluster_size,
+        cluster_size=_cluster_size(place),
         matrix_unit=matrix_unit,
     )
 

@@ -78,7 +78,7 @@ class HostKernel(BoundKernel):
         # A loop that reads the operator's own type also takes a loader.
         kernel = kernel_name(operator, Types(value if element == LOADED else element, value), kind)
         loop = next(filter(_native.has_loop, (f"{name}/{kernel}" for name in sets)))
-        loader, code = host_loader(dispatch.loader, sets[0]) if dispatch.loader else (0, ())
+        loader, code, _ = host_loader(dispatch.loader, sets[0]) if dispatch.loader else (0, (), 0)
         words = pack_words(dispatch.words)
         self.call = _native.HostCall(
             loop, dispatch.shifts, dispatch.passes, dispatch.table, loader, words, code

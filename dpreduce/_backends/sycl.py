@@ -125,6 +125,16 @@ class SyclKernel(BoundKernel):
             self.table = allocating(dpctl_api.SharedMemory, len(table), queue=queue)
             memoryview(self.table)[:] = table
 
+    @functools.cached_property
+    def for_large_buffers(self) -> Any:
+        return self.find(large_buffers=True)
+
+
+def _may_be_large(memories: Sequence[Any]) -> bool:
+    """The driver's 32-bit offsets count from the start of an allocation. Memory that dpctl borrows,
+    such as a tensor in a segment of PyTorch's allocator, may lie anywhere in one of any size."""
+    return any(x.nbytes >= LARGE_BUFFER_BYTES or x.reference_obj is not None for x in memories)
+
 
 class Batch:
     """Consecutive launches. They wait for the queue's order, and join it, once for all.
@@ -136,7 +146,8 @@ class Batch:
 
     def __init__(self, launches: Sequence[tuple[SyclKernel, Places, Scalars]], like: View) -> None:
         self.like, self.kind, self.queue = like, cast(SyclKind, like.kind), like.place
-        self.may_linger = self.queue.sycl_device.global_mem_size // LINGERING_SHARE
+        device = self.queue.sycl_device
+        self.may_linger, self.on_gpu = device.global_mem_size // LINGERING_SHARE, device.is_gpu
         used = dict.fromkeys(place for _, operands, _ in launches for place, _ in operands)
         self.places = {place: number for number, place in enumerate(used)}
         self.tables: list[Any] = []
@@ -182,9 +193,9 @@ class Batch:
         self, memories: list[Any], words: list[int], scalars: bytes, scratch: Scratch | None
     ) -> None:
         queue, largest, builds = self.queue, max(map(_size_of, memories)), self.usual
-        if largest >= LARGE_BUFFER_BYTES:
+        if largest >= LARGE_BUFFER_BYTES or (self.on_gpu and _may_be_large(memories)):
             builds = [
-                x.find(large_buffers=max(map(_size_of, own(memories))) >= LARGE_BUFFER_BYTES)
+                x.for_large_buffers if _may_be_large(own(memories)) else x.usual
                 for x, (own, *_) in zip(self.kernels, self.launches, strict=True)
             ]
         after = dpctl_api.pending_events(queue) + (scratch.last_use if scratch else [])
@@ -201,7 +212,8 @@ class Batch:
                     after = [submit(builds[number], [*first, *structs], items, group, after)]
             if scratch:
                 scratch.last_use = after
-            done, used = after[0], [*memories, builds]
+            # Threads share the scratch, so the pool must not lend it to one while another uses it.
+            done, used = after[0], [*memories, builds, scratch]
             if not self.kind.frees_in_order:
                 held = largest <= self.may_linger and in_flight.hold(done, used)
                 dpctl_api.publish(queue, done, () if held else used)

@@ -2,7 +2,8 @@
 
 import ctypes
 import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
@@ -25,8 +26,10 @@ DeviceMemory, SharedMemory = dpctl.memory.MemoryUSMDevice, dpctl.memory.MemoryUS
 MEMORY_TYPES = {"device": DeviceMemory, "shared": SharedMemory, "host": dpctl.memory.MemoryUSMHost}
 # The function of dpctl's C interface that finds a memory object's std::shared_ptr.
 OWNER_GETTER = getattr(dpctl.memory._memory, "__pyx_capi__", {}).get("Memory_GetOpaquePointer")
-# What puts a queue's tasks in order. It can differ from thread to thread.
-order_of = dpctl.utils.SequentialOrderManager.__getitem__
+# Gives the manager that orders a queue's tasks. After dpctl 0.22, each thread has its own.
+order_of: Callable[[Any], Any] = functools.partial(
+    operator.getitem, dpctl.utils.SequentialOrderManager
+)
 Struct = dpctl.RawKernelArg
 # It wraps the memory behind a __sycl_usm_array_interface__, and keeps its owner alive.
 memory_of = dpctl.memory.as_usm_memory

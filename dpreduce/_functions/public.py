@@ -8,10 +8,11 @@ import numpy as np
 
 from dpreduce._arrays import LazyArray
 from dpreduce._arrays.conversion import MaskedInput
+from dpreduce._core.errors import LostGradient
 from dpreduce._core.fork import imported
 from dpreduce._functions.call import Call, check, collect, finish, merge, run
 from dpreduce._functions.masked import describe_masked, run_masked
-from dpreduce._functions.wrappers import IN_THE_INPUTS_UNIT, detour_for, require_inputs_unit
+from dpreduce._functions.wrappers import detour_for
 from dpreduce._runtime import repeat, tracing
 from dpreduce._runtime.tracing import as_operator, is_traced
 from dpreduce._streaming.stages import Stages
@@ -29,6 +30,7 @@ def public(describe: Callable[P, Call]) -> Callable[P, Any]:
 
     name, first = describe.__name__, describe.__code__.co_varnames[0]
 
+    @functools.wraps(describe)
     def whole(*args: P.args, **kwargs: P.kwargs) -> Any:
         return run(describe(*args, **kwargs))
 
@@ -43,8 +45,6 @@ def public(describe: Callable[P, Call]) -> Callable[P, Any]:
                 return result
             if is_traced(array):
                 return as_operator(name, args, kwargs)
-            if len(args) > 2 or not kwargs.keys().isdisjoint(IN_THE_INPUTS_UNIT):
-                require_inputs_unit(function, array, args, kwargs)
             detour = detour_for(type(array))  # type: ignore[arg-type]
             if detour and (result := detour(function, array, args, kwargs)) is not None:
                 return result
@@ -53,6 +53,8 @@ def public(describe: Callable[P, Call]) -> Callable[P, Any]:
                 return repeat.run(whole, args, kwargs)
             except MaskedInput as found:
                 return run_masked(describe, args, kwargs, found)
+        except LostGradient as refusal:
+            return tracing.without_gradients(whole, args, kwargs, refusal)
         except LazyArray:
             pass
         return imported("dpreduce._streaming.dask").lazily(function, args, kwargs)

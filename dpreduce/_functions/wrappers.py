@@ -10,7 +10,7 @@ import numpy as np
 
 from dpreduce._arrays import pandas_arrays
 from dpreduce._arrays.base import View
-from dpreduce._arrays.conversion import dask_array_in, require_one_unit, unit_of
+from dpreduce._arrays.conversion import dask_array_in, may_have_unit, require_one_unit, unit_of
 from dpreduce._core.fork import imported
 from dpreduce._core.layout import as_axis
 from dpreduce._core.options import current
@@ -28,14 +28,17 @@ _INDEXES = ("argmax", "argmin")
 def detour_for(kind: type) -> Detour | None:
     if pandas_arrays.is_from_pandas(kind):
         return _around_gaps
-    return _chunk_by_chunk if hasattr(kind, "__dask_graph__") else None
+    is_chunked = hasattr(kind, "__dask_graph__")
+    return _unwrapping if is_chunked or may_have_unit(kind) else None
 
 
-def require_inputs_unit(
+def _unwrapping(
     function: Function, array: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> None:
-    if unit_of(array) is not None:
+) -> Any:
+    has_companions = len(args) > 2 or not kwargs.keys().isdisjoint(IN_THE_INPUTS_UNIT)
+    if has_companions and unit_of(array) is not None:
         require_clear_meaning(array, None, signature_of(function).bind(*args, **kwargs).arguments)
+    return _chunk_by_chunk(function, array, args, kwargs)
 
 
 def _with(function: Function, bound: inspect.BoundArguments, array: Any, **changes: Any) -> Any:

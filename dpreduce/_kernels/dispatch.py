@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from dpreduce._core.plan import Workspace
-from dpreduce._kernels.loader import ARGUMENT_WORDS, Loader
+from dpreduce._kernels.loader import Loader
 
 # Keeps global ids below 2^31, which SYCL runtimes may assume.
 MAX_GROUPS = 1 << 22
@@ -38,12 +38,16 @@ class Dispatch(NamedTuple):
     matrix_unit: str | None = None
 
     @property
+    def _argument_words(self) -> int:
+        return self.loader.argument_words(on_cpu=not self.group_size) if self.loader else 0
+
+    @property
     def device_words(self) -> bytes:
-        return pack_words(self.words[:ARGUMENT_WORDS])
+        return pack_words(self.words[: self._argument_words])
 
     @property
     def device_table(self) -> bytes:
-        return self.table + pack_words(self.words[ARGUMENT_WORDS:])
+        return self.table + pack_words(self.words[self._argument_words :])
 
 
 def pack_words(words: Iterable[int]) -> bytes:

@@ -3,9 +3,13 @@
 Numba shares LLVM's global state, so each loader has a context of its own, and no option is set.
 """
 
+import functools
+from contextlib import suppress
+from traceback import walk_tb
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from dpreduce._core import fork
 from dpreduce._kernels import cpu_loader, ir
@@ -18,22 +22,54 @@ X86_FEATURES = {"avx2": _AVX2, "avx512": f"{_AVX2},+avx512f,+avx512bw,+avx512dq,
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 # Any thread holds it while it frees a loader's code, or while Numba compiles.
-fork.foreign_locks.append(llvm.ffi.lib._lock._lock)
+_LOCK = ffi.lib._lock._lock
+fork.foreign_locks.append(_LOCK)
+
+
+_TRIPLE, _EMPTY_MODULES = llvm.get_process_triple(), llvm.create_context()
+_ENGINE_BYTES = 48 << 10  # measured: what an engine takes beside its code
+_abandoned: list[Any] = []
 
 
 class MachineCode(NamedTuple):
     address: int
     owner: Any  # the code is freed with it
+    nbytes: int
 
 
 def compile_for_host(loader: Loader, instruction_set: str) -> MachineCode:
-    triple = llvm.get_process_triple()
-    is_x86, features = triple.startswith("x86_64"), X86_FEATURES.get(instruction_set, "")
+    try:
+        return _loaded(_object_code(loader, X86_FEATURES.get(instruction_set, "")))
+    except BaseException as error:
+        # After an interrupt, two of llvmlite's objects may own the same memory, and the cycle
+        # collector finalises them in any order. So those that were in use are never freed.
+        found = (x for frame, _ in walk_tb(error.__traceback__) for x in frame.f_locals.values())
+        _abandoned.extend(x for x in found if isinstance(x, ffi.ObjectRef | ffi.OutputString))
+        with suppress(RuntimeError):  # the interrupt may have left it held
+            _LOCK.release()
+        raise
+
+
+def _new_machine(features: str) -> Any:
+    return llvm.Target.from_triple(_TRIPLE).create_target_machine(features=features, jit=True)
+
+
+_shared_machine = functools.cache(_new_machine)
+
+
+def _object_code(loader: Loader, features: str) -> bytes:
+    is_x86, machine = _TRIPLE.startswith("x86_64"), _shared_machine(features)
     code = ir.Module(ir.HOST._replace(converts_halves=bool(features) or not is_x86))
     cpu_loader.write_loader(code, loader, "host")
-    machine = llvm.Target.from_triple(triple).create_target_machine(features=features, jit=True)
     module = llvm.parse_assembly(str(code), llvm.create_context())
     module.verify()
-    module.triple, module.data_layout = triple, str(machine.target_data)
-    engine = llvm.create_mcjit_compiler(module, machine)
-    return MachineCode(engine.get_function_address(cpu_loader.NAME), engine)
+    module.triple, module.data_layout = _TRIPLE, str(machine.target_data)
+    return bytes(machine.emit_object(module))
+
+
+def _loaded(object_code: bytes) -> MachineCode:
+    """An engine that compiles for itself keeps 800 KB of LLVM's tables, so this one only loads."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", _EMPTY_MODULES), _new_machine(""))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+    address = engine.get_function_address(cpu_loader.NAME)
+    return MachineCode(address, engine, _ENGINE_BYTES + 2 * len(object_code))

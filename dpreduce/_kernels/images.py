@@ -7,7 +7,9 @@ kernels. When a CUDA kernel drops out, the next call waits for the GPU and unloa
 import array
 import functools
 import threading
-from typing import TYPE_CHECKING
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from dpreduce import _native
 from dpreduce._core import fork
@@ -17,10 +19,15 @@ if TYPE_CHECKING:
     from dpreduce._kernels.host_compiler import MachineCode
 
 KEPT_KERNELS = 256  # in each cache of compiled code
+MOST_HOST_CODE_BYTES = 100 << 20
 _SPIRV_HEADER_WORDS, _OP_EXECUTION_MODE = 5, 16
 _FLOAT4_HINT = (30, 4 << 16 | 5)  # the mode VecTypeHint, and its operand
 
 _compiling = threading.RLock()
+# The owner of each host loader that is alive, by the address and the size of its code.
+_host_code: "weakref.WeakValueDictionary[tuple[int, int], Any]" = weakref.WeakValueDictionary()
+# A cached program keeps any number of loaders alive. These empty the caches that hold programs.
+on_too_much_code: list[Callable[[], None]] = []
 
 
 class KernelUnavailable(Exception):
@@ -50,7 +57,12 @@ def host_loader(loader: Loader, instruction_set: str) -> "MachineCode":
     with fork.guard(), _compiling:  # llvmlite has a lock of its own
         from dpreduce._kernels.host_compiler import compile_for_host
 
-        return compile_for_host(loader, instruction_set)
+        if sum(nbytes for _, nbytes in _host_code) > MOST_HOST_CODE_BYTES:
+            for forget in on_too_much_code:
+                forget()
+        code = compile_for_host(loader, instruction_set)
+        _host_code[code.address, code.nbytes] = code.owner
+        return code
 
 
 def shipped(target: str, name: str) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dpreduce._core.codes import size_of
 from dpreduce._kernels.expression import Expression, scalar
 from dpreduce._kernels.ir import Module
-from dpreduce._kernels.loader import ARGUMENT_WORDS, BROADCAST, DENSE, POSITION, REVERSED, Loader
+from dpreduce._kernels.loader import BROADCAST, DENSE, POSITION, REVERSED, Loader
 from dpreduce._kernels.structs import FRAME_BUFFERS, HOST_INPUTS
 
 
@@ -105,12 +105,13 @@ class Inputs:
         return indices, offsets
 
 
-def write_entry(module: Module, loader: Loader, target: str, name: str, work_bytes: int) -> None:
+def write_entry(module: Module, loader: Loader, target: str, name: str) -> None:
     """The kernel around a DPREDUCE_BODY. Its arguments are those of a ready-made kernel, with a
     pointer and a shift for each array, and then the loader's words. A frame's buffers come
     before the arrays."""
     generic, memory, convention, kernel_convention, *_ = module.dialect
-    count, given = len(loader.arrays), min(loader.word_count, ARGUMENT_WORDS)
+    count, simd = len(loader.arrays), target == "simd"
+    given, work_bytes = loader.argument_words(on_cpu=simd), loader.work_bytes(on_cpu=simd)
     own = FRAME_BUFFERS * bool(loader.frame)
     pointers = [f"%array{k}" for k in range(own + count)]
     pointers += "%out", "%partials", "%zeroed", "%table"
@@ -123,7 +124,6 @@ def write_entry(module: Module, loader: Loader, target: str, name: str, work_byt
     module.declare(f"declare {convention} void @{name}({parameters})")
     required = ""
     if target != "ptx":
-        simd = target == "simd"
         required = "!reqd_work_group_size !0" if simd else "!intel_reqd_sub_group_size !0"
         module.declare("!0 = !{i32 1, i32 1, i32 1}" if simd else "!0 = !{i32 16}")
 
@@ -146,7 +146,7 @@ def write_entry(module: Module, loader: Loader, target: str, name: str, work_byt
         for k in range(count):
             # A CPU's loader is not inlined, and SPIR-V wants one type for all that stays in memory.
             address = f"{memory} {pointers[k]}"
-            if target == "simd":
+            if simd:
                 address = f"i64 {module.let(f'ptrtoint {address} to i64')}"
             module.store(address, "ptr", inputs, 8 * k)
         for k in range(loader.word_count):

@@ -16,7 +16,7 @@ import threading
 from contextlib import suppress
 from importlib.util import find_spec
 
-from dpreduce._kernels import cpu_loader, gpu_loader, gpu_map_loader, ir, structs
+from dpreduce._kernels import cpu_loader, gpu_loader, gpu_map_loader, ir
 from dpreduce._kernels.inputs import write_entry
 from dpreduce._kernels.loader import Loader
 
@@ -37,12 +37,9 @@ def link(target: str, name: str, bitcode: bytes, loader: Loader) -> bytes:
     else:
         counts = set(map(int, re.findall(rb"dpreduce_load_(\d+)", bitcode)))
         gpu_loader.write_loader(code, loader, target, sorted(counts))
-    schedule = structs.SIMD_SCHEDULE if target == "simd" else structs.GROUP_SCHEDULE
-    work_bytes = structs.PROBLEM.size + schedule.size if loader.parts else structs.MAP_WORK.size
     if loader.frame:
         gpu_loader.write_constant(code, "dpreduce_variant", loader.frame.variant)
-        work_bytes = loader.frame.work_bytes
-    write_entry(code, loader, target, name, work_bytes)
+    write_entry(code, loader, target, name)
     image = _helper.ask(target, str(code).encode(), bitcode)
     return image.replace(cpu_loader.PREFETCH_STAND_IN.encode(), cpu_loader.PREFETCH.encode())
 

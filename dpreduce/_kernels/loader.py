@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 from dpreduce._core.codes import is_float, part_of, size_of
 from dpreduce._core.layout import Dim
+from dpreduce._kernels import structs
 from dpreduce._kernels.expression import Expression, in_order
-from dpreduce._kernels.structs import MAP_BATCH, MAP_UNIT, MOST_ARRAYS
+from dpreduce._kernels.structs import FRAME_BUFFERS, MAP_BATCH, MAP_UNIT, MOST_ARRAYS
 
 LINE_BYTES, VECTOR_BYTES = 16, 64  # of a GPU's load, and of a CPU's
 SPIRV_LANES = 16
-# A device's kernel takes so many words as an argument, and finds the rest in its table.
-ARGUMENT_WORDS = 96
+# Intel's GPU compiler refuses a kernel whose arguments, pointers included, take more bytes.
+MOST_ARGUMENT_BYTES = 2048
+MOST_ARGUMENT_WORDS = 96  # of a loader's own
 DENSE, REVERSED, BROADCAST, STRIDED = "dense", "reversed", "broadcast", "strided"
 REPEATED = "repeated"  # the same elements in every line
 # The code of an array that is never loaded: its elements are their own offsets, as int64. Its size
@@ -128,6 +130,20 @@ class Loader(NamedTuple):
     @property
     def word_count(self) -> int:
         return self.start(len(self.arrays))
+
+    def work_bytes(self, *, on_cpu: bool) -> int:
+        """The size of the struct that describes a pass to the kernel."""
+        if self.frame:
+            return self.frame.work_bytes
+        schedule = structs.SIMD_SCHEDULE if on_cpu else structs.GROUP_SCHEDULE
+        return structs.PROBLEM.size + schedule.size if self.parts else structs.MAP_WORK.size
+
+    def argument_words(self, *, on_cpu: bool) -> int:
+        """How many words a device's kernel takes as an argument. The rest are in its table."""
+        buffers = FRAME_BUFFERS * bool(self.frame) + len(self.arrays) + 1
+        # Each buffer has a pointer and a shift, and the workspace has three more pointers.
+        taken = 8 * (2 * buffers + 3 + self.scalars) + self.work_bytes(on_cpu=on_cpu)
+        return min(self.word_count, MOST_ARGUMENT_WORDS, (MOST_ARGUMENT_BYTES - taken) // 8)
 
 
 class Source(NamedTuple):

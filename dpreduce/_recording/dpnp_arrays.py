@@ -60,6 +60,7 @@ class DpnpArrays:
         self.known: dict[int, tuple[Any, Recorded]] = {}
         self.arguments = {id(x) for x in arguments}
         recorder.dpnp, recorder.lock, recorder.peers, recorder.is_careful = self, _lock, _open, True
+        recorder.owner = threading.get_ident()
         with _lock:
             _open.append(recorder)
             if len(_open) == 1:

@@ -33,6 +33,7 @@ class Pending:
     notes: Notes | None = None
     exported: Sequence[tuple[int, int]] = ()  # bytes that may change at any time, unseen
     peers: Sequence["Pending"] = ()  # all that may see the same arrays, with this one
+    owner = 0  # the thread that records, if there are peers. Any thread may then run the work
     borrowed: Sequence[Region] = ()  # what the latest operation reads of such memory
     is_careful = False  # whether a read must check for pending stores or exported memory
     borrows = False  # whether it has met an array that is not recorded
@@ -180,7 +181,10 @@ class Pending:
         # Half of a write in place could be neither undone nor made again.
         handlers = self._signals.put_off() if stores else None
         try:
-            work.launch(made)
+            if self.peers and self.owner != threading.get_ident():
+                _launch_for_another_thread(work, made)
+            else:
+                work.launch(made)
             if stores:
                 is_all = stores is self.stores
                 self.stores = [] if is_all else [x for x in self.stores if x not in stores]
@@ -217,6 +221,14 @@ class Pending:
 
 
 _RECORDING_FRAMES = ("dpreduce._recording", "dpnp.", "numpy.")
+
+
+def _launch_for_another_thread(work: Work, made: Sequence[tuple[Node, Memory]]) -> None:
+    """The library may not order this thread's work with that of the thread that recorded it."""
+    like = work.nodes[0].step.form.home.like
+    like.kind.wait_for_threads(like.array)
+    work.launch(made)
+    like.kind.wait_for_threads(like.array)
 
 
 def _by_device(

@@ -12,6 +12,7 @@ from dpreduce import _native
 from dpreduce._arrays import GLANCES
 from dpreduce._core import tuning
 from dpreduce._core.options import current
+from dpreduce._kernels import images
 from dpreduce._runtime import engine
 from dpreduce._runtime.replay import Replay, replay_of
 
@@ -58,3 +59,6 @@ def forget_plans() -> None:
         cache.clear()
     engine.prepare.cache_clear()
     tuning.with_saved_table.cache_clear()
+
+
+images.on_too_much_code.append(forget_plans)

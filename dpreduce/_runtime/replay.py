@@ -8,7 +8,6 @@ import numpy as np
 from dpreduce import _native
 from dpreduce._arrays import kind_of
 from dpreduce._arrays.base import View
-from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import engine
 from dpreduce._runtime.engine import Made
@@ -57,7 +56,7 @@ def _is_plain(made: Made) -> bool:
         return False
     if not isinstance(made.ending, engine.Gathered | None):
         return False
-    if made.target and (results or like.kind is not NUMPY):
+    if made.target and (results or like.kind.notes_writes):
         return False
     return like.backend == "host" or not made.constants
 

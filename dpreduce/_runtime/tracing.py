@@ -6,6 +6,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+from dpreduce._core.errors import LostGradient
+from dpreduce._core.fork import imported
+
 P = ParamSpec("P")
 # Gives the module of PyTorch's operators. They cover every family, so the package's top sets this.
 load_operators: Any = None
@@ -21,16 +24,41 @@ def is_traced(array: Any) -> bool:
         return False
     if getattr(torch.compiler, "is_compiling", bool)():
         return True
-    has_modes, is_jit_tracing, is_pre_dispatch = _other_tracers()
-    return bool(has_modes() or is_jit_tracing() or is_pre_dispatch())
+    has_modes, is_jit_tracing, is_pre_dispatch, is_transformed = _other_tracers()
+    return bool(has_modes() or is_jit_tracing() or is_pre_dispatch() or is_transformed())
+
+
+def is_only_transformed() -> bool:
+    """Whether torch.func's grad, functionalize or the like is at work, and nothing that records."""
+    *recorders, is_transformed = _other_tracers()
+    return is_transformed() and not any(is_active() for is_active in recorders)
 
 
 @functools.cache
 def _other_tracers() -> tuple[Callable[[], Any], ...]:
-    """Looking these up takes longer than asking them."""
+    """PyTorch's private functions are the quickest, and looking them up takes longer than asking
+    them. Public ones serve if any is missing."""
     core = sys.modules["torch"]._C
-    included, key = core._dispatch_tls_is_dispatch_key_included, core.DispatchKey.PreDispatch
-    return core._len_torch_dispatch_stack, core._is_tracing, functools.partial(included, key)
+    try:
+        included, key = core._dispatch_tls_is_dispatch_key_included, core.DispatchKey.PreDispatch
+        recorders = core._len_torch_dispatch_stack, core._is_tracing
+        return *recorders, functools.partial(included, key), core._are_functorch_transforms_active
+    except AttributeError:
+        return _tensors().is_recording, bool, bool, _tensors().is_transformed
+
+
+def _tensors() -> Any:
+    return imported("dpreduce._arrays.torch_arrays")
+
+
+def without_gradients(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], error: LostGradient
+) -> Any:
+    """Makes a refused call again on detached tensors, and refuses it only for inexact results."""
+    detached, unless_inexact = _tensors().detached, _tensors().unless_inexact
+    unless_inexact(inspect.signature(function).bind(*args, **kwargs).arguments.get("out"), error)
+    result = function(*map(detached, args), **{key: detached(x) for key, x in kwargs.items()})
+    return unless_inexact(result, error)
 
 
 def as_operator(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -46,7 +74,10 @@ def traceable(function: Callable[P, Any]) -> Callable[P, Any]:
             return result
         if is_traced(args[0] if args else kwargs.get(first)):
             return as_operator(name, args, kwargs)
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except LostGradient as refusal:
+            return without_gradients(function, args, kwargs, refusal)
 
     return checked
 
@@ -59,7 +90,10 @@ def untraceable(function: Callable[P, Any]) -> Callable[P, Any]:
         if recordings and (result := divert(checked, args, kwargs)) is not NotImplemented:
             return result
         if "torch" in sys.modules and any(map(is_traced, (*args, *kwargs.values()))):
-            return load_operators()._outside_the_graph(function, args, kwargs)
-        return function(*args, **kwargs)
+            return load_operators()._outside_the_graph(checked, args, kwargs)
+        try:
+            return function(*args, **kwargs)
+        except LostGradient as refusal:
+            return without_gradients(function, args, kwargs, refusal)
 
     return checked

@@ -12,10 +12,11 @@ from dask.array.utils import meta_from_array
 from dpreduce._arrays.conversion import is_masked_array
 from dpreduce._core.dtypes import from_numpy
 from dpreduce._core.layout import as_axis, reduced_axes
-from dpreduce._core.options import Options, current, override
+from dpreduce._core.options import Options, current
 from dpreduce._runtime.arguments import as_number, core_axes, view_of
 from dpreduce._streaming import dask_chunks
 from dpreduce._streaming.dask_chunks import as_dask
+from dpreduce._streaming.dask_tasks import task_on
 from dpreduce._streaming.partial import (
     COMPANIONS,
     Partial,
@@ -99,7 +100,7 @@ def _parsed(
     if isinstance(keywords.get("initial"), da.Array):
         keywords["initial"] = as_number(keywords["initial"].compute())
     setup = Setup(function, axis, keywords)
-    if axis is None and _gives_indices(setup):
+    if axis is None and any(setup.gives_indices()):
         x = dask_chunks.in_whole_rows(x)
     return setup, dask_chunks.aligned({first: x, **companions})
 
@@ -115,11 +116,6 @@ def _examples(
         return setup.on_stand_ins(setup.function, form, small)
 
 
-def _gives_indices(setup: Setup) -> bool:
-    names = setup.keywords.get("names", setup.function.__name__)
-    return any("arg" in name for name in ([names] if isinstance(names, str) else names))
-
-
 def _reduce_chunk(
     setup: Setup,
     repeats: Mapping[str, tuple[bool, ...]],
@@ -129,7 +125,7 @@ def _reduce_chunk(
 ) -> Partial:
     arrays = dask_chunks.matched(dict(zip(repeats, chunks, strict=True)), repeats)
     chunk = arrays.pop(next(iter(arrays)))
-    with override(**options._asdict()):
+    with task_on(chunks, options):
         return of_chunk(setup, chunk, arrays, None, masked)
 
 

@@ -14,6 +14,7 @@ from dpreduce._arrays.conversion import converted, is_masked_array
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core import options
 from dpreduce._core.dtypes import BYTE, name_of
+from dpreduce._core.errors import LostGradient
 from dpreduce._core.layout import reduced_axes
 from dpreduce._runtime.arguments import mask_view, view_of
 from dpreduce._streaming.stages import Stages
@@ -34,6 +35,11 @@ class Setup(NamedTuple):
     def stages(self) -> Stages:
         stages: Stages = self.function._stages
         return stages
+
+    def gives_indices(self) -> list[bool]:
+        """For each of its results."""
+        names = self.keywords.get("names", self.function.__name__)
+        return ["arg" in name for name in ([names] if isinstance(names, str) else names)]
 
     def describer(self, form: "Form") -> Callable[..., Any]:
         return self.stages.describe_masked if form.is_masked else self.stages.describe
@@ -145,7 +151,14 @@ def of_chunk(
 ) -> Partial:
     """`masked` is what the other chunks are, if that is known."""
     given = {name: _on_arrival(x, masked) for name, x in {"": chunk, **companions}.items()}
-    views = {name: view_of(np.asarray(x) if is_masked_array(x) else x) for name, x in given.items()}
+    try:
+        views = {
+            key: view_of(np.asarray(x) if is_masked_array(x) else x) for key, x in given.items()
+        }
+    except LostGradient:
+        if not all(setup.gives_indices()):
+            raise
+        return of_chunk(setup, chunk.detach(), companions, like, masked)
     source, chunk, collect = views.pop(""), given.pop(""), setup.stages.collect
     masked = masked or is_masked_array(chunk) or any(map(is_masked_array, given.values()))
     if "x2" in views and views["x2"].shape != source.shape:

@@ -11,7 +11,8 @@ from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from dpreduce._core.options import Options, current, override
+from dpreduce._core.options import Options, current
+from dpreduce._streaming.dask_tasks import task_on
 from dpreduce._streaming.partial import unforced
 from dpreduce._streaming.whole_axes import as_fields, companions, length_of, metas_of
 
@@ -32,7 +33,7 @@ class _Task:
 
     def __call__(self, states: Any, chunk: Any, *others: Any) -> tuple[Any, Any]:
         keywords = {**self.fixed, **dict(zip(self.names, others, strict=True))}
-        with override(**self.options._asdict()):
+        with task_on([chunk, *others], self.options):
             result, states = self.on_part(chunk, self.place, states, keywords)
         several = isinstance(result, tuple)
         return tuple(x[self.kept] for x in result) if several else result[self.kept], states

@@ -10,8 +10,9 @@ import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
 
-from dpreduce._core.options import Options, current, override
+from dpreduce._core.options import Options, current
 from dpreduce._streaming import dask_chunks
+from dpreduce._streaming.dask_tasks import task_on
 from dpreduce._streaming.partial import COMPANIONS, unforced
 
 
@@ -89,7 +90,7 @@ def _on_chunk(
     function: Callable[..., Any], names: Sequence[str], options: Options, *chunks: Any
 ) -> Any:
     first, *others = map(_only, chunks)
-    with override(**options._asdict()):
+    with task_on([first, *others], options):
         return function(first, **dict(zip(names, others, strict=True)))
 
 
@@ -121,11 +122,23 @@ def added(count: Callable[..., Any], x: Any, weights: Any) -> Any:
         adjust_chunks=dict.fromkeys(index, 1),
         meta=meta_from_array(x, x.ndim + 1, example.dtype),
     )
-    return counts.sum(index, dtype=example.dtype)
+    meta = meta_from_array(x, 1, example.dtype)
+    return da.reduction(
+        counts, _total, _total, index, False, meta.dtype, concatenate=False, meta=meta
+    )
 
 
 def _count_chunk(
     count: Callable[..., Any], options: Options, chunk: Any, weights: Any = None
 ) -> Any:
-    with override(**options._asdict()):
-        return count(chunk, weights)[(None,) * chunk.ndim]
+    with task_on([chunk, weights], options):
+        return count(chunk, weights)
+
+
+def _total(counts: Any, computing_meta: bool = False, **_: Any) -> Any:
+    """Adds the vectors in Dask's nested lists. Dask's own sum would not wait for other threads."""
+    if computing_meta or not isinstance(counts, list):
+        return counts
+    parts = [_total(x) for x in counts]
+    with task_on(parts, current.get()):
+        return functools.reduce(operator.add, parts)

@@ -133,3 +133,92 @@ def test_a_function_without_an_operator_runs_between_graphs_or_is_refused(functi
         torch.testing.assert_close(compiled(x), function(x))
     with pytest.raises(RuntimeError, match="no PyTorch operator"):
         torch.fx.experimental.proxy_tensor.make_fx(function)(x)
+
+
+def written_to_a_view(x):
+    out = torch.zeros_like(x)
+    dr.cumsum(x, 0, None, out[:])
+    return out
+
+
+CONSTANT = {
+    "sum": lambda x: dr.sum(x, 0, initial=x[0, 0]),
+    "median": lambda x: dr.median(x, 1),
+    "top_k": lambda x: dr.top_k(x, 2).values,
+    "softmax": dr.softmax,
+    "out": written_to_a_view,
+}
+INDICES = {
+    "argmax": dr.argmax,
+    "stats": lambda x: dr.stats(x, ["argmin", "argmax"], axis=1).argmax,
+    "gemm": lambda x: dr.gemm(x.detach(), x.T, reduce="argmin", axis=1),
+    "scan": lambda x: dr.scan(x, "argmax", axis=0),
+    "count": dr.count_nonzero,
+}
+
+
+@pytest.mark.backend("host", "cuda")
+@pytest.mark.parametrize("call", CONSTANT.values(), ids=CONSTANT)
+def test_torch_func_refuses_only_a_tensor_with_a_gradient(normal, call):
+    x, one = normal(5, 13), normal(1)[0]
+
+    def after_a_write(x):
+        view = (y := x.clone())[:]
+        y += 1
+        return call(view)
+
+    slope = torch.func.grad(lambda t: t * (call(x) + call(x + 1)).sum())(one)
+    torch.testing.assert_close(slope, (call(x) + call(x + 1)).sum())
+    torch.testing.assert_close(torch.func.functionalize(after_a_write)(x), call(x + 1))
+    with pytest.raises(RuntimeError, match="no gradients"):
+        torch.func.grad(lambda t: torch.func.grad(lambda s: s * call(t).sum())(one))(x)
+
+
+@pytest.mark.backend("host", "cuda")
+@pytest.mark.parametrize("call", INDICES.values(), ids=INDICES)
+def test_indices_and_counts_take_a_tensor_with_a_gradient(normal, call):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    x = normal(5, 13)
+    want, learned = call(x), x.clone().requires_grad_()
+    torch.testing.assert_close(call(learned), want)
+    assert torch.func.grad(lambda t: t[0, 0] * call(t).sum())(x)[0, 0] == want.sum()
+    if call is not INDICES["scan"]:
+        torch.testing.assert_close(make_fx(lambda t: call(t))(learned + 1)(learned), want)
+    assert dr.Accumulator("argmax").update(learned).result() == x.argmax()
+
+
+@pytest.mark.backend("host", "cuda")
+def test_a_call_that_would_lose_a_gradient_leaves_out_as_it_was(normal):
+    out = normal(3).zero_()
+    with pytest.raises(RuntimeError, match="no gradients"):
+        dr.cumsum(normal(3).requires_grad_(), 0, None, out)
+    assert not out.any()
+
+
+@pytest.mark.backend("host")
+def test_without_pytorchs_private_functions_a_call_is_right_or_refused(monkeypatch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from dpreduce._arrays import torch_arrays
+    from dpreduce._runtime import tracing
+
+    class Lacking:
+        """torch._C, as dpreduce would find it. PyTorch's own Python still needs the real one."""
+
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "_C", Lacking)
+        public_probes = tracing._other_tracers.__wrapped__()
+    monkeypatch.setattr(tracing, "_other_tracers", lambda: public_probes)
+    monkeypatch.setattr(torch_arrays, "_FORWARD", {})
+    x = torch.rand(3, 5)
+    torch.testing.assert_close(dr.sum(x, 0), x.sum(0))
+    torch.testing.assert_close(torch.func.grad(lambda t: t * dr.max(x))(x[0, 0]), x.max())
+    for early in False, True:
+        traced = make_fx(lambda t: dr.sum(t, 0), pre_dispatch=early)(x)
+        torch.testing.assert_close(traced(x + 1), (x + 1).sum(0))
+    with pytest.raises(RuntimeError, match="forward-mode"):
+        torch.func.jvp(dr.sum, (x,), (x,))
+    monkeypatch.delattr(torch._C, "_AutoDispatchBelowAutograd")
+    with pytest.raises(RuntimeError, match=r"lacks torch\._C\._AutoDispatchBelowAutograd"):
+        torch.ops.dpreduce.sum(x)

@@ -84,3 +84,26 @@ def test_dpnp_is_not_needed(request):
             print(float(dpreduce.sum(xpu.put([1.0] * 2_000_000))))
     """
     assert run_python(program, PYTHONPATH=str(request.path.parent)) == "2000000.0"
+
+
+def test_on_a_gpu_even_a_small_tensor_is_addressed_with_64_bits(xpu, monkeypatch):
+    """It may lie beyond 4 GB in a segment of PyTorch's allocator. dpnp's own memory cannot."""
+    import dpnp
+
+    from dpreduce._backends import sycl
+
+    asked, find, set_up = [], sycl.find_kernel, sycl.Batch.__init__
+
+    def noted(*arguments, large_buffers):
+        asked.append(large_buffers)
+        return find(*arguments, large_buffers=large_buffers)
+
+    def as_on_a_gpu(batch, *arguments):
+        set_up(batch, *arguments)
+        batch.on_gpu = True
+
+    monkeypatch.setattr(sycl, "find_kernel", noted)
+    monkeypatch.setattr(sycl.Batch, "__init__", as_on_a_gpu)
+    ones = np.ones(77, "f4")
+    assert ([float(dr.sum(dpnp.asarray(ones))) for _ in range(4)], asked) == ([77] * 4, [False])
+    assert (float(dr.sum(xpu.put(ones))), asked[-1]) == (77, True)

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -178,3 +179,16 @@ def test_a_bound_call_outlives_its_loaders_place_in_the_cache(monkeypatch):
         assert dr.sum(data) == data.sum()
         dr._runtime.repeat.forget_plans()
         gc.collect()
+
+
+@pytest.mark.backend("host")
+def test_cached_programs_keep_only_so_much_code_alive(monkeypatch):
+    monkeypatch.setattr(host, "host_loader", images.host_loader.__wrapped__)
+    monkeypatch.setattr(images, "_host_code", alive := weakref.WeakValueDictionary())
+    monkeypatch.setattr(images, "MOST_HOST_CODE_BYTES", 200_000)
+    x, power, counts = np.arange(100), dr.fuse(lambda x, k: x**k), []
+    for k in range(30, 38):
+        assert power(x, k).tolist() == (x**k).tolist()
+        assert dr.sum(x[:k].astype(">i4")) == x[:k].sum()
+        counts.append(len(alive))
+    assert 2 < max(counts) <= 5

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dpreduce as dr
+from dpreduce._backends import load_backend
 
 pytestmark = pytest.mark.backend("cuda")
 
@@ -134,3 +135,11 @@ def test_a_repeated_cupy_call_takes_the_short_way(size, monkeypatch):
     assert dr.sum(cupy.ones(size, "f4")) == size
     monkeypatch.delattr("dpreduce._runtime.arguments.kind_of")
     assert dr.sum(cupy.full(size, 2, "f4")) == 2 * size
+
+
+def test_the_driver_gives_the_size_of_a_cluster():
+    """A question that the driver refused would turn clusters off without a word."""
+    device = load_backend("cuda").describe(0, None)
+    if device.matrix_unit != "wgmma" or "MIG" in device.name:
+        pytest.skip("for a whole Hopper GPU")
+    assert device.cluster_size == 8

@@ -115,3 +115,44 @@ def test_an_options_object_can_be_used_again_nested_and_shared():
         thread.join()
     note()
     assert (seen, current.get().threads) == ([1, 1], None)
+
+
+@pytest.mark.backend("host")
+def test_an_interrupt_at_any_line_of_llvmlite_frees_nothing_twice():
+    """A kept exception puts LLVM's objects in a cycle, which is finalised in any order."""
+    program = """
+        import gc, itertools, sys, threading, numpy as np, dpreduce as dr
+        from dpreduce._kernels import images
+        x = np.arange(9, dtype=">i4")
+        dr.sum(x), gc.freeze()
+
+        def compiled():
+            images.host_loader.cache_clear(), dr._runtime.repeat.forget_plans()
+            return lambda: print(dr.sum(x))
+
+        def finishes(target):
+            call, seen, lines = compiled(), set(), itertools.count()
+            def interrupt(frame, event, _):
+                place = frame.f_code, frame.f_lineno
+                if "llvmlite" not in frame.f_code.co_filename:
+                    return None
+                if event == "line" and place not in seen and next(lines) == target:
+                    raise KeyboardInterrupt
+                seen.update([place] * (event == "line"))
+                return interrupt
+            sys.settrace(interrupt)
+            try:
+                call()
+            except KeyboardInterrupt as error:
+                kept = error
+            sys.settrace(None)
+            return next(lines) <= target
+
+        sys.unraisablehook = id
+        stdout, sys.stdout = sys.stdout, None
+        count = next(target for target in itertools.count() if (finishes(target), gc.collect())[0])
+        sys.stdout = stdout
+        thread = threading.Thread(target=compiled(), daemon=True)
+        thread.start(), thread.join(20), print(count > 50)
+    """
+    assert run_python(program).split() == ["36", "True"]

@@ -85,6 +85,17 @@ def test_a_repeated_call_looks_at_its_out_and_mask_again():
         dr.sum(x, 0, where=(x > 4).view("u1"))
 
 
+@pytest.mark.backend("sycl")
+def test_a_repeated_call_refuses_an_out_on_a_device_that_has_become_read_only(lib):
+    x, out = lib.put(np.ones((3, 4), "f4")), lib.put(np.zeros(4, "f4"))
+    for scale in 1, 2, 3:
+        assert dr.sum(x * scale, 0, out=out) is out
+        assert lib.get(out).tolist() == [3 * scale] * 4
+    out.flags.writable = False
+    with pytest.raises(ValueError, match="read-only"):
+        dr.sum(x, 0, out=out)
+
+
 @on_the_host
 def test_a_running_call_survives_being_forgotten():
     x = np.ones((300, 4000), "i4")

@@ -15,6 +15,7 @@ from sycl_builds import uncached_build
 from sycl_queues import held_back
 
 import dpreduce as dr
+from dpreduce._core.devices import Device
 from dpreduce._core.options import override
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import fallback, repeat
@@ -346,3 +347,43 @@ def test_our_reads_from_a_cpu_device_take_turns(lib, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(dr.nanargmax, [x] * 12))
     assert set(most) == {1}
+
+
+def test_atomics_never_meet_host_memory(lib):
+    import dpctl
+
+    # The arguments that take atomics: a framed kernel's scratch, and a reduction's workspace.
+    places, found = {"ranks": [1], "groups": [1], "parallel": [2, 3]}, set()
+
+    class Watched(dpctl.SyclQueue):
+        def submit_async(self, kernel, arguments, *others):
+            kind = kernel.get_function_name().rpartition("_")[2]
+            found.update((kind, arguments[k].get_usm_type()) for k in places.get(kind, ()))
+            return super().submit_async(kernel, arguments, *others)
+
+    labels = np.arange(1 << 16, dtype="i4") % 300
+    data, queue = labels.astype("f4"), Watched(lib.xp.empty(1).sycl_device)
+    x = lib.xp.asarray(data, usm_type="host", sycl_queue=queue)
+    with override(device=Device("a small GPU", "intel", 2, lib.fp64)):
+        assert float(dr.median(x)) == np.median(data)
+        counts, _ = dr.histogram(x, 300, (0, 300))
+        with dr.options(finish="atomic"):
+            sums, total = dr.group_reduce(x, labels, "sum"), dr.sum(x)
+    assert (sums.usm_type, float(total)) == ("host", labels.sum())
+    assert lib.get(sums).tolist() == np.bincount(labels, data).tolist()
+    assert lib.get(counts).tolist() == np.bincount(labels).tolist()
+    assert found == {(kind, "device") for kind in places}
+
+
+def test_the_most_arrays_and_numbers_fit_in_a_kernels_arguments(lib, monkeypatch):
+    from driver_calls import crowded_scan
+
+    from dpreduce._core import dpctl_api
+
+    sizes, as_struct = [], dpctl_api.Struct
+    monkeypatch.setattr(dpctl_api, "Struct", lambda x: sizes.append(len(x)) or as_struct(x))
+    data = np.random.default_rng(0).random((100, 130), "f4")
+    got = dr.fuse(crowded_scan)(lib.put(data))
+    np.testing.assert_allclose(lib.get(got), crowded_scan(data), rtol=1e-5)
+    words, work, *_, shifts = sizes
+    assert 8 * (3 + 28 + 4) + shifts + work + words == 2048

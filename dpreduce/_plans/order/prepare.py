@@ -46,7 +46,7 @@ class SelectRequest(NamedTuple):
         slices, written = Slices.of(array, self.axes), self.result
         key_bytes = size_of(keys.key_code(code_of(array.dtype, "")))
         has_work = wanted and 0 not in array.shape
-        if has_work and sorting.sorts_quicker(wanted, key_bytes, device):
+        if has_work and sorting.sorts_quicker(wanted, key_bytes, slices, device):
             written = written if size_of(written) >= 4 else "f4" if is_float(written) else "i4"
             plan, launches, scratch = self._by_sorting(
                 site, array, slices, inputs["ranks"], written

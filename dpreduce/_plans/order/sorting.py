@@ -21,17 +21,18 @@ from dpreduce._plans.order.slices import Slices
 from dpreduce._plans.shared import framed, keys
 from dpreduce._runtime.program import Buffer, Launch, LibraryKernel, Site
 
-# Quantiles times the bytes of a key, up to which selection is quicker. The GPU's is unmeasured.
-SELECTED_BYTES = {"cpu": 32, "gpu": 128}
+# Quantiles times the bytes of a key, up to which selection is quicker. A GPU's library sorts one
+# vector much more quickly than many. Measured on a Zen 3, and with CuPy on an H200.
+CPU_SELECTED_BYTES, GPU_VECTOR_SELECTED_BYTES, GPU_SELECTED_BYTES = 32, 64, 256
 KEYS_PER_THREAD = 1 << 18
 # A device's library needs several times the memory of what it sorts, so it gets blocks of slices.
 BLOCK_KEYS = 1 << 26
 
 
-def sorts_quicker(wanted: int, key_bytes: int, device: Device) -> bool:
+def sorts_quicker(wanted: int, key_bytes: int, slices: Slices, device: Device) -> bool:
     """The threads do not count, as the two ways may differ in a result's last bit."""
-    most = SELECTED_BYTES["cpu" if device.architecture == "cpu" else "gpu"]
-    return wanted * key_bytes > most
+    on_gpu = GPU_SELECTED_BYTES if slices.number > 1 else GPU_VECTOR_SELECTED_BYTES
+    return wanted * key_bytes > (CPU_SELECTED_BYTES if device.architecture == "cpu" else on_gpu)
 
 
 def sorted_ends(
