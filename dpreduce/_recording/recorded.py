@@ -74,7 +74,7 @@ class Recorded:
         """So that `isinstance` takes the branch that it would for the real array."""
         form = self._form or self._selection[0]._form
         if form.home.like.backend == "cuda" and temporaries.is_operator(sys._getframe(1)):
-            return Recorded  # CuPy's `@` would take an instance of its class for a real array
+            return Recorded  # CuPy's `@` and `<` take an instance of its class for a real array
         found: type = self.dtype.type if form.is_scalar else form.home.module.ndarray
         return found
 

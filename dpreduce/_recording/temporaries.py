@@ -54,8 +54,9 @@ is_statement = _COUNTS.__contains__  # takes an instruction
 
 
 def is_operator(frame: FrameType) -> bool:
-    """Whether the frame is in the middle of a binary operator."""
-    return "BINARY" in opcode.opname[frame.f_code.co_code[frame.f_lasti]]
+    """Whether the frame is in the middle of a binary operator or a comparison."""
+    instruction = opcode.opname[frame.f_code.co_code[frame.f_lasti]]
+    return instruction.startswith(("BINARY", "INPLACE", "COMPARE"))
 
 
 def among(instruction: Any, *counts: int) -> tuple[bool, bool]:

@@ -144,6 +144,19 @@ def test_a_variable_outside_the_function_sees_a_write_to_an_argument_at_once(lib
     assert_same(lib.get(total), X * 4)
 
 
+def test_an_array_that_is_no_argument_stands_on_the_left_of_an_operator(lib):
+    outside = allocated(lib, np.float32([1, 2, 3]))
+
+    def operators(x):
+        changed = outside.copy()
+        changed -= x
+        return outside < x, outside == x, outside >= x + 1, outside @ x, outside * x, changed
+
+    x = lib.put(np.float32([2, 2, 2]))
+    for got, want in zip(dr.fuse(operators)(x), operators(x), strict=True):
+        assert_same(lib.get(got), lib.get(want))
+
+
 @pytest.mark.parametrize("rows", [6, 600], ids=["small", "large"])
 def test_an_operand_that_is_no_argument_is_read_before_it_changes(lib, rows):
     (data,) = uniform((rows, 40))
