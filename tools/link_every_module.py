@@ -67,6 +67,10 @@ def ptx_faults(ptx: bytes) -> Iterator[str]:
     # ptxas 13.0 gets that wrong if the register holds a double.
     if re.search(rb"\sst\.\S*(8|16|32)\s[^;]*\],[^;]*%rd", ptx):
         yield "has a store that narrows a 64-bit register"
+    # It may also drop that sign. See without_compared_negations in _kernels/ptx.py.
+    compared = b" ".join(re.findall(rb"\b(?:max|min)\.s32\s+[^,]+,([^;]+);", ptx))
+    if set(re.findall(rb"\bneg\.s32\s+(%\w+)", ptx)) & set(re.findall(rb"%\w+", compared)):
+        yield "takes the maximum or minimum of a negated integer"
 
 
 def validity_faults(validator: tuple[str, ...], spirv: bytes) -> Iterator[str]:

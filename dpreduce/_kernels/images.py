@@ -46,9 +46,9 @@ def kernel_image(target: str, name: str, loader: Loader | None = None) -> bytes:
         except LinkFailed as error:
             raise KernelUnavailable(f"the kernel {name} could not be linked ({error})") from error
     if target == "ptx":
-        from dpreduce._kernels.ptx import without_narrowing_stores
+        from dpreduce._kernels.ptx import without_compared_negations, without_narrowing_stores
 
-        return without_narrowing_stores(image)
+        return without_narrowing_stores(without_compared_negations(image))
     return _with_vector_hint(image) if target == "simd" else image
 
 

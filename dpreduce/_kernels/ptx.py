@@ -7,6 +7,8 @@ reduction about a microsecond. Products and captured calls are launched in the o
 import re
 
 _NARROWING_STORE = re.compile(rb"\b(st\.[\w.]*[bu](?:8|16|32)\s+\[[^]]*\],) (%rd\d+);")
+_NEGATION = re.compile(rb"\bneg\.s32\s+([^,]+), ([^;]+);")
+_COMPARED_OR_COPIED = re.compile(rb"\b(?:max|min|mov)\.[bsu]32\s+[^,]+,([^;]+);")
 _EXTREME_OR_NAN = re.compile(rb"\b(max|min)\.NaN\.f32 ([^,]+), ([^,]+), ([^;]+);")
 _LOCAL_MEMORY = re.compile(rb"\.weak (\.shared \.align \d+ \.b8 \w+_memory)\[(\d+)\];")
 _MOST_STATIC_BYTES = 48 << 10
@@ -39,6 +41,15 @@ def without_narrowing_stores(ptx: bytes) -> bytes:
     """When a store takes the low bits of a register that holds a double, ptxas 13.0 converts the
     value to an integer instead. Narrowing it in an instruction of its own is compiled rightly."""
     return _NARROWING_STORE.sub(rb"{ .reg .b32 low; cvt.u32.u64 low, \2; \1 low; }", ptx)
+
+
+def without_compared_negations(ptx: bytes) -> bytes:
+    """For compute capabilities 9.0 and 10.0, ptxas 13.0 merges two integer maxima or minima into
+    one instruction, and drops the sign of a negated operand. So such an integer is subtracted from
+    a zero that ptxas cannot know: the work-group's index along an axis that no launch uses."""
+    used = set(re.findall(rb"%\w+", b" ".join(_COMPARED_OR_COPIED.findall(ptx))))
+    hidden = rb"{ .reg .b32 zero; mov.u32 zero, %ctaid.z; sub.s32 \1, zero, \2; }"
+    return _NEGATION.sub(lambda found: found.expand(hidden) if found[1] in used else found[0], ptx)
 
 
 def starting_early(ptx: bytes) -> bytes:

@@ -192,3 +192,13 @@ def test_complex_numbers(lib):
     k = np.arange(50, dtype="f4")
     plan = check_fused(lib, spectrum, (np.sin(k) + 1j * k / 50).astype("c8"), k, tolerance=1e-5)
     assert not library_calls(plan)
+
+
+def test_extremes_of_negated_integers(lib):
+    """NVIDIA's compiler drops one sign in four, unless it is kept from seeing them."""
+
+    def extremes(xp, x):
+        return (-x).max(axis=1), (-x).min(axis=1)
+
+    x = np.concatenate([np.eye(64, dtype="i4"), -np.eye(64, dtype="i4")]) * 7
+    check_fused(lib, extremes, x)

@@ -5,14 +5,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from example_loaders import example_image, module_names
+from example_loaders import example_image, example_loader, module_names
 from link_every_module import declares_fp64, faults_of, ptx_faults, spirv_faults
 
 import dpreduce as dr
 from dpreduce import _native
-from dpreduce._kernels import linker, ptx
+from dpreduce._kernels import expression, linker, ptx
 from dpreduce._kernels.catalogue import Kernel
-from dpreduce._kernels.images import kernel_image
+from dpreduce._kernels.images import kernel_image, shipped
 from dpreduce._kernels.operators import uses_fp64
 from dpreduce._runtime import fallback
 
@@ -101,3 +101,12 @@ def test_the_checks_of_a_linked_module_can_fail():
         "spirv", simd, example_image("simd", simd.name)
     )
     assert len(list(ptx_faults(b".extern .func f; st.global.u32 [%rd1], %rd2;"))) == 3
+
+
+def test_ptx_hides_a_negation_from_a_maximum():
+    name = "max_loaded_i4_parallel"
+    loader = example_loader("ptx", Kernel.named(name))
+    loader = loader._replace(parts=(-expression.element(0, "i4").re,))
+    as_linked = linker.link("ptx", name, shipped("ptx", name), loader)
+    assert "takes the maximum or minimum of a negated integer" in ptx_faults(as_linked)
+    assert not list(ptx_faults(kernel_image("ptx", name, loader)))
