@@ -3,7 +3,7 @@ key of a graph is a list of steps that are compared by identity."""
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -127,19 +127,6 @@ def number_in(node: Node) -> Any:
     code = computed_as(node.step.form.code)
     parts = [np.frombuffer(node.data, code, 1, at)[0] for at in range(0, len(node.data), 8)]
     return parts[0] if len(parts) == 1 else np.complex128(complex(*parts))
-
-
-def in_order(roots: Iterable[Node]) -> list[Node]:
-    """Each node under these once, and after its operands."""
-    done: dict[Node, None] = {}
-    pending = [(x, False) for x in roots][::-1]
-    while pending:
-        node, opened = pending.pop()
-        if opened:
-            done[node] = None
-        elif node not in done:
-            pending += [(node, True), *((x, False) for x in reversed(node.operands))]
-    return list(done)
 
 
 class Graph(NamedTuple):

@@ -22,13 +22,12 @@ from dpreduce._graph.node import (
     Graph,
     Node,
     Shape,
-    in_order,
     outermost_first,
 )
 from dpreduce._graph.values import POSITIONS, Read, Value, contents
 from dpreduce._graph.wording import formula, running
 from dpreduce._kernels import expression as ex
-from dpreduce._kernels.expression import BOOL, Number
+from dpreduce._kernels.expression import BOOL, Number, in_order
 from dpreduce._kernels.structs import FRAME_BUFFERS
 
 # In steps such as an addition, for one element.

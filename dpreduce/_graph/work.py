@@ -12,9 +12,10 @@ from dpreduce._arrays.base import Allocator, View
 from dpreduce._core.layout import Description
 from dpreduce._core.options import Options
 from dpreduce._graph import short_axes
-from dpreduce._graph.node import INPUT, Form, Graph, Node, Step, cast, dense_form, in_order
+from dpreduce._graph.node import INPUT, Form, Graph, Node, Step, cast, dense_form
 from dpreduce._graph.overlap import meet
 from dpreduce._graph.prepare import program_for
+from dpreduce._kernels.expression import in_order
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._runtime import engine, repeat
 from dpreduce._runtime.executor import Executable

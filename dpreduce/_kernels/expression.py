@@ -6,7 +6,7 @@ of an operation have one type, so every cast is written out.
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -299,9 +299,17 @@ def hopefully(quick: Expression, fails: Expression, sure: Expression) -> Express
     return Expression("hopefully", sure.code, (sure, quick, fails))
 
 
-def in_order(roots: Iterable[Expression]) -> list[Expression]:
-    """Each expression under these once, and after its operands."""
-    done: dict[Expression, None] = {}
+class _HasOperands(Protocol):
+    @property
+    def operands(self) -> tuple[Any, ...]: ...
+
+
+_Item = TypeVar("_Item", bound=_HasOperands)
+
+
+def in_order(roots: Iterable[_Item]) -> list[_Item]:
+    """Each expression, or node of a graph, under these once, and after its operands."""
+    done: dict[_Item, None] = {}
     pending = [(x, False) for x in roots][::-1]
     while pending:
         x, opened = pending.pop()
