@@ -139,7 +139,7 @@ def _update(x: Any) -> None:
 
 
 def crowded_scan(x: Any) -> Any:
-    """It has as many arrays and numbers as one kernel takes, which fills its arguments."""
+    """A scan of as many arrays and numbers as one kernel takes, which fills its arguments."""
     rows = [x[k : k + 64, k : k + 99] * (k + 2.5) for k in range(28)]
     rows[:20] = [row + (k + 0.25) for k, row in enumerate(rows[:20])]
     return dr.cumsum(functools.reduce(operator.add, rows), axis=1)

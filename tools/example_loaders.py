@@ -16,7 +16,7 @@ from dpreduce._plans.reduce import terms
 
 
 def rolled(source: Source) -> Source:
-    """Its first array gets a seam across its lines, and its second becomes their positions."""
+    """Gives a source's first array a seam across its lines. Its second becomes their positions."""
     mask, positions = expression.element(1, "b1").re, expression.element(1, "i8").re
     return source._replace(
         parts=expression.substituted(source.parts, {mask: expression.cast(positions, "i4") > 9}),
@@ -27,7 +27,7 @@ def rolled(source: Source) -> Source:
 
 
 def example_loader(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader:
-    """Of a masked matrix. An awkward one is strided, unaligned and rolled."""
+    """The loader of a masked matrix. An awkward one is strided, unaligned and rolled."""
     row, value = OPERATORS[kernel.operator], kernel.types.value
     code = f"c{2 * size_of(value)}" if row.complex else value
     size, along = size_of(code), kernel.kind == "parallel"
@@ -80,7 +80,7 @@ def example_update(target: str, kernel: Kernel, *, awkward: bool = False) -> Loa
 
 
 def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = False) -> Loader:
-    """Of a matrix, which is masked if it goes to an operator. An awkward one is also rolled."""
+    """A matrix's loader, with a mask if it goes to an operator. An awkward one is also rolled."""
     code, row = framed_catalogue.sample_code(kernel), GROUPED.get(kernel.operator)
     element = f"c{2 * size_of(code)}" if row and row.complex else code
     size, parts = size_of(element), expression.element(0, element)
@@ -113,7 +113,7 @@ def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
 
 
 def variants_of(target: str, kernel: Kernel) -> list[str]:
-    """Of a map or a framed kernel: those that differ in their code."""
+    """The variants of a map or a framed kernel that differ in their code."""
     on_cpu = target == "simd"
     if kernel.operator == MAP:
         return ["softmax", "update"]

@@ -56,7 +56,7 @@ def unmasked(value: Any) -> np.ndarray:
 
 
 def unit_of(value: Any) -> Any:
-    """Of a quantity, as astropy, pint and unyt have them, or of a list of those; otherwise None."""
+    """The unit of a quantity of astropy, pint or unyt, or of a list of those; otherwise None."""
     if isinstance(value, list | tuple):
         plain = _holds_plain_numbers(value)
         return None if plain else _shared_unit([("one item", x) for x in value])

@@ -82,7 +82,8 @@ def allocations(memories: Iterable[Any], queue: Any) -> list[Any]:
 
 
 def _owners_are_counted(lent: Any) -> bool:
-    """Of a new block. Another dpctl or C++ library may keep its owners in another way."""
+    """Whether a new block's owners can be counted. Another dpctl or C++ library may keep them in
+    another way."""
     getter = dpctl_api.OWNER_GETTER
     return getter is not None and _native.usm_owners(getter, lent) == 2
 

@@ -1,6 +1,6 @@
 // A pool of worker threads that follows the caller's CPU affinity and survives fork.
 //
-// It runs with the GIL released. The calling thread runs Python's signal handlers ten times a
+// Jobs run with the GIL released. The calling thread runs Python's signal handlers ten times a
 // second, between jobs and inside a product's.
 #pragma once
 

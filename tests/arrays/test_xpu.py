@@ -87,7 +87,7 @@ def test_dpnp_is_not_needed(request):
 
 
 def test_on_a_gpu_even_a_small_tensor_is_addressed_with_64_bits(xpu, monkeypatch):
-    """It may lie beyond 4 GB in a segment of PyTorch's allocator. dpnp's own memory cannot."""
+    """A tensor may lie beyond 4 GB in a segment of PyTorch's allocator. dpnp's memory cannot."""
     import dpnp
 
     from dpreduce._backends import sycl

@@ -20,7 +20,7 @@ _DIGITS = 400  # the series of the excess loses 330 of them at the end of the ra
 
 
 def _erf_term(k: int) -> float:
-    """Of erf(x) / x - 1, in powers of x^2."""
+    """The coefficient of x^2k in the series of erf(x) / x - 1."""
     return 2 / math.sqrt(math.pi) * (-1.0) ** k / (math.factorial(k) * (2 * k + 1)) - (k == 0)
 
 

@@ -52,7 +52,7 @@ class GemmRequest(NamedTuple):
 
 
 def _plan(sequence: LaunchSequence, device: Device) -> GemmPlan:
-    """It describes the launch that does most of the work."""
+    """A product's plan describes the launch that does most of the work."""
     route, task = sequence.route, sequence.task
     tiling = route.tiling or sequence.tiling
     jobs = math.prod(sequence.panel[: ROWS + 1]) * math.prod(tiling.jobs((*sequence.panel, 1)))

@@ -29,7 +29,7 @@ def real_for(result: str, interpolates: bool) -> str:
 
 
 class SelectRequest(NamedTuple):
-    """Its inputs are "a", the table of "ranks", and for wide integers its "both_ends"."""
+    """Quantiles of the input "a", by the table of "ranks", and for wide integers of "both_ends"."""
 
     axes: tuple[int, ...]
     keepdims: bool

@@ -44,7 +44,7 @@ def both_ends(table: np.ndarray) -> np.ndarray:
 
 
 def _place(counts: np.ndarray, q: np.ndarray, method: str) -> np.ndarray:
-    """It counts from zero, and may lie outside the elements."""
+    """Each quantile's place among the sorted elements, from zero. It may lie outside them."""
     n, last = counts.astype(q.dtype), (counts - 1).astype(q.dtype)
     if method in _ROUNDINGS:
         return np.asarray(_ROUNDINGS[method](last * q))

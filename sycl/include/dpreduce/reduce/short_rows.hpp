@@ -1,7 +1,7 @@
 // Many short reductions. Read one by one, their loads would be few, narrow and scattered, so a
 // work-group copies a tile of them to local memory in whole lines, and an item takes each there.
 //
-// They may be the rows of N x 4, the columns of 4 x N, or the columns of small matrices.
+// The reductions may run along the rows of N x 4, or the columns of 4 x N or of small matrices.
 #pragma once
 
 #include <dpreduce/reduce/item.hpp>

@@ -1,8 +1,8 @@
 // The vector width of this build, and moves between the lanes of vectors and states.
 //
 // A SYCL CPU device gets 64-byte vectors, and 32-byte ones for products, whatever its processor.
-// Its compiler calls a library to convert a 64-bit or unsigned integer to a float, so loops use
-// target::count_as and target::widen. CL_CONFIG_DUMP_ASM=1 shows the code that it makes.
+// That device's compiler calls a library to convert a 64-bit or unsigned integer to a float, so
+// loops use target::count_as and target::widen. CL_CONFIG_DUMP_ASM=1 shows the code that it makes.
 #pragma once
 
 #include <dpreduce/ops/contract.hpp>
