@@ -30,6 +30,16 @@ from dpreduce._functions.basic import (
     sum,
     var,
 )
+from dpreduce._functions.moments import (
+    correlation,
+    covariance,
+    kurtosis,
+    nancorrelation,
+    nancovariance,
+    nankurtosis,
+    nanskew,
+    skew,
+)
 from dpreduce._functions.nan import (
     nanargmax,
     nanargmin,
@@ -72,10 +82,13 @@ if _typing.TYPE_CHECKING:
         percentile,
         quantile,
     )
+    from dpreduce._functions.recurrences import ewm, recurrence
     from dpreduce._functions.scans import moving, scan
+    from dpreduce._functions.written import reduce
     from dpreduce._introspection import explain, get_include
     from dpreduce._patch import patch_dpnp, unpatch_dpnp
     from dpreduce._recording.function import fuse
+    from dpreduce._written_operator import Operator
 else:
     __getattr__, __dir__ = _lazy.on_first_use(
         globals(),
@@ -94,6 +107,9 @@ else:
                 *("cumlogsumexp", "cumulative_prod", "cumulative_sum"),
             ),
             "_functions.scans": ("moving", "scan"),
+            "_functions.recurrences": ("ewm", "recurrence"),
+            "_functions.written": ("reduce",),
+            "_written_operator": ("Operator",),
             "_composites": ("allclose", "array_equal", "trace", "trapezoid"),
             "_covariance": ("corrcoef", "cov"),
             "_recording.function": ("fuse",),
@@ -106,6 +122,7 @@ else:
 __version__ = "0.1.0"
 __all__ = [
     "Accumulator",
+    "Operator",
     "Plan",
     "all",
     "allclose",
@@ -119,19 +136,23 @@ __all__ = [
     "bincount",
     "cooperative_reduce",
     "corrcoef",
+    "correlation",
     "count_nonzero",
     "cov",
+    "covariance",
     "cumlogsumexp",
     "cumprod",
     "cumsum",
     "cumulative_prod",
     "cumulative_sum",
+    "ewm",
     "explain",
     "fuse",
     "gemm",
     "get_include",
     "group_reduce",
     "histogram",
+    "kurtosis",
     "layer_norm",
     "linalg",
     "log_softmax",
@@ -144,8 +165,11 @@ __all__ = [
     "nanargmax",
     "nanargmin",
     "nanaverage",
+    "nancorrelation",
+    "nancovariance",
     "nancumprod",
     "nancumsum",
+    "nankurtosis",
     "nanmax",
     "nanmean",
     "nanmedian",
@@ -153,6 +177,7 @@ __all__ = [
     "nanpercentile",
     "nanprod",
     "nanquantile",
+    "nanskew",
     "nanstd",
     "nansum",
     "nanvar",
@@ -162,10 +187,13 @@ __all__ = [
     "prod",
     "ptp",
     "quantile",
+    "recurrence",
+    "reduce",
     "reduce_hypot",
     "rms_norm",
     "scan",
     "segment_reduce",
+    "skew",
     "softmax",
     "stats",
     "std",

@@ -8,18 +8,23 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dpreduce._arrays.conversion import unit_of
-from dpreduce._core.help import ARRAY, documented
+from dpreduce._arrays.conversion import is_masked_array, unit_of
+from dpreduce._core.help import ARRAYS, documented
 from dpreduce._core.layout import Axis, as_axis, reduced_axes
 from dpreduce._core.pickling import as_plain_tuples
-from dpreduce._functions.named import Reduction
+from dpreduce._functions.formula import Formula, Recordable
+from dpreduce._functions.moments import OF_PAIRS
+from dpreduce._functions.named import Reduction, inputs_of
+from dpreduce._functions.operands import codes_of, views_of
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._functions.stats import checked_names, stats
 from dpreduce._functions.wrappers import detour_for, require_clear_meaning
+from dpreduce._functions.written import by_formula
 from dpreduce._plans.reduce.states import States
 from dpreduce._runtime.arguments import as_number, degrees
 from dpreduce._streaming.partial import (
     COMPANIONS,
+    FURTHER,
     Form,
     Partial,
     Setup,
@@ -30,17 +35,19 @@ from dpreduce._streaming.partial import (
 )
 
 # Rises whenever the format or an operator's state changes, or which operator a function uses.
-# Version 1 has the same members and states, in named tuples.
+# Version 1 has the same members and states, in named tuples. An Operator's formula is a part of
+# the format too, with the names of its operations in _graph/operations.py.
 PICKLE_VERSION = 2
 _MEMBERS = {"_name", "_axis", "_keywords", "_partial"}
-_NOT_HERE = ("out", "order", "axes", "x2", "weights", "where")
+_NOT_HERE = ("out", "order", "axes", "x2", "weights", "where", "operator")
+_WRITTEN = "reduce"  # the name of an Accumulator of an Operator
 _ITSELF = "Accumulator: This one, so that calls can be chained."
 _TEXTS = {
     "axis": "int, tuple of int or None: The axes along which the chunks follow each other. "
     "With None, all their elements do, in C order. For vecdot, None is the last axis.",
     "keywords": "optional: The reduction's own, such as `ddof`, `dtype`, `keepdims` or `ord`.",
-    "chunk": ARRAY,
-    "x2": "array_like, optional: For vecdot, the chunk of the second array.",
+    "chunk": ARRAYS["x"],
+    "x2": "array_like, optional: For vecdot or a reduction of pairs, the second array's chunk.",
     "weights": "array_like, optional: For an average, the chunk's weights.",
     "other": "Accumulator: One of the same reduction and arguments. It stays as it is.",
 }
@@ -61,6 +68,7 @@ class Accumulator:
     """
 
     _unit: str | None = None  # of the chunks, if they are quantities
+    _operator: Recordable | Formula | None = None  # the user's, which the first chunk records
 
     def __init__(
         self,
@@ -68,7 +76,9 @@ class Accumulator:
         axis: Axis = None,
         **keywords: Any,
     ) -> None:
-        self._name: str | tuple[str, ...] = _name_of(reduction)
+        if isinstance(reduction, Recordable):
+            self._operator = reduction
+        self._name: str | tuple[str, ...] = _WRITTEN if self._operator else _name_of(reduction)
         if axis is None and self._name == "vecdot":
             axis = -1
         self._axis = None if axis is None else as_axis(axis)
@@ -103,7 +113,15 @@ class Accumulator:
         >>> dr.Accumulator("sum").update([1, 2]).update([3]).count
         3
         """
-        companions = {}
+        companions, further, operator = {}, {}, self._operator
+        if operator or self._function in OF_PAIRS:
+            whole = chunk if x2 is None or operator else (chunk, x2)
+            arrays, x2 = inputs_of(operator or self._function, whole), x2 if operator else None
+            chunk, *others = (
+                views_of(arrays) if operator or not any(map(is_masked_array, arrays)) else arrays
+            )
+            further = dict(zip(FURTHER, others, strict=False))
+            operator = operator and operator.recorded(codes_of([chunk, *others]))
         if not (x2 is weights is mean is None and where is True):
             companions = self._companions(
                 x2=x2, weights=weights, where=None if where is True else where, mean=mean
@@ -112,10 +130,9 @@ class Accumulator:
         if detour_for(type(chunk)):  # type: ignore[arg-type]
             require_clear_meaning(chunk, self._name, companions)
             unit = None if (own := unit_of(chunk)) is None else str(own)
-        setup, early = self._setup, self._partial
-        late = of_chunk(
-            setup, chunk, companions, early and early.like, early.form.is_masked if early else None
-        )
+        setup, early = self._setup_with(operator), self._partial
+        masked = early.form.is_masked if early else None
+        late = of_chunk(setup, chunk, companions | further, early and early.like, masked)
         return self._add(setup, late, unit, "the chunk")
 
     @documented(_ITSELF, _TEXTS)
@@ -132,8 +149,14 @@ class Accumulator:
             raise TypeError(f"merge takes an Accumulator, not {type(other).__name__}")
         if other._description != self._description or not self._has_axes_of(other):
             raise ValueError(f"{other!r} cannot merge into {self!r}")
-        late = other._partial
-        return self._add(self._setup, late, other._unit, "the other's data") if late else self
+        if not (late := other._partial):
+            return self
+        operator = self._operator
+        if operator and isinstance(other._operator, Formula):
+            operator = operator.recorded(other._operator.codes)
+            if operator != other._operator:
+                raise ValueError(f"{other!r} has another operator, and cannot merge into {self!r}")
+        return self._add(self._setup_with(operator), late, other._unit, "the other's data")
 
     @documented(
         "array or named tuple: It lies beside the first chunk. After pickling it is NumPy's."
@@ -165,6 +188,7 @@ class Accumulator:
     def __getstate__(self) -> dict[str, Any]:
         partial = self._partial and as_plain_tuples(self._partial._replace(like=None))
         members = vars(self) | {"_partial": partial}
+        members |= {"_operator": as_plain_tuples(self._operator)} if self._operator else {}
         return {"version": PICKLE_VERSION, "members": members, "checksum": self._checksum()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -183,6 +207,8 @@ class Accumulator:
         if not members.keys() >= _MEMBERS or not state.keys() <= {"version", "members", "checksum"}:
             raise ValueError("it has other members")
         vars(self).update(members)
+        if type(self._operator) is tuple:
+            self._operator = Formula._make(self._operator)
         if members["_partial"] is not None:
             form, length, states, _ = members["_partial"]
             self._partial = Partial(Form(*form), length, tuple(map(States._make, states)), None)
@@ -197,6 +223,7 @@ class Accumulator:
         """Of values whose text no release of NumPy changes."""
         keywords = [(name, _plain(value)) for name, value in sorted(self._keywords.items())]
         facts: list[object] = [self._name, self._axis, keywords]
+        facts += [tuple(self._operator)] if isinstance(self._operator, Formula) else []
         states: tuple[Any, ...] = ()
         if self._partial:
             (dtype, shape, companions), length, states, _ = self._partial
@@ -206,10 +233,17 @@ class Accumulator:
 
     @property
     def _function(self) -> Callable[..., Any]:
+        if self._operator:
+            return by_formula
         return REDUCTIONS[self._name] if isinstance(self._name, str) else stats
 
     @property
     def _setup(self) -> Setup:
+        return self._setup_with(self._operator)
+
+    def _setup_with(self, operator: Recordable | Formula | None) -> Setup:
+        if operator:
+            return Setup(by_formula, self._axis, self._keywords | {"operator": operator})
         if isinstance(self._name, str):
             return Setup(self._function, self._axis, self._keywords)
         return Setup(stats, self._axis, self._keywords | {"names": self._name})
@@ -243,6 +277,8 @@ class Accumulator:
         self._partial = merged(setup, self._partial, late, name) if self._partial else late
         if unit:
             self._unit = unit
+        if self._operator:
+            self._operator = setup.keywords["operator"]
         return self
 
 

@@ -12,6 +12,7 @@ from dpreduce._core.options import current
 
 _WITHOUT_PLANS = (
     "Accumulator",
+    "Operator",
     "Plan",
     "explain",
     "fuse",

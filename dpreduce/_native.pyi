@@ -16,6 +16,7 @@ class HostCall:
         passes: tuple[tuple[bytes, int, bool], ...],
         table: bytes,
         loader: int,
+        steps: int,
         words: bytes,
         code: object,
         /,

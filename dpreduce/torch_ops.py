@@ -28,7 +28,7 @@ from dpreduce._functions.products import checked_reducers, cooperative_reduce, g
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._functions.stats import checked_names, stats, tuple_class
 from dpreduce._runtime.arguments import core_axes
-from dpreduce._runtime.tracing import is_only_transformed, is_traced
+from dpreduce._runtime.tracing import has_traced, is_only_transformed
 
 __all__: list[str] = []
 
@@ -45,17 +45,18 @@ _SEVERAL = ("stats", "average", "nanaverage", *_LISTED)
 _TYPES = {
     name: kind
     for kind, names in {
-        "Tensor": "a b x x1 x2 tiles",
+        "Tensor": "a b x y x1 x2 tiles",
         "Tensor?": "where weights mean weight bias c",
         "int[]?": "axis axes",
         "int?": "split_k fill_value",
-        "bool?": "keepdims returned subok",
+        "bool?": "keepdims returned subok fisher",
         "Scalar?": "initial ddof correction ord eps alpha beta",
         "ScalarType?": "dtype out",
-        "str?": "names activation reduce op casting order signature",
+        "str?": "names activation reduce op casting order signature nan_policy",
     }.items()
     for name in names.split()
 }
+_POWERS = ("skew", "kurtosis", "nanskew", "nankurtosis")  # whose axis is 0, and bias a boolean
 _TOP_K = ("k", "mode")  # gemm's, whose reduce="top_k" has no operator
 _PARAMETERS = {
     name: tuple(x for x in inspect.signature(function).parameters if x not in _TOP_K)
@@ -64,6 +65,10 @@ _PARAMETERS = {
 _library = torch.library.Library("dpreduce", "DEF")
 # What the operator `_unwrapped` does with its tensors. No trace may hold that operator.
 _work: ContextVar[Callable[[list[Any]], list[Any]]] = ContextVar("dpreduce_work")
+
+
+def _type_of(name: str, key: str) -> str:
+    return "bool?" if key == "bias" and name in _POWERS else _TYPES[key]
 
 
 def _private(module: str, name: str) -> Any:
@@ -108,7 +113,7 @@ def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 def _outside_the_graph(
     function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
-    if any(map(is_traced, (*args, *kwargs.values()))):
+    if has_traced(args, kwargs):
         if is_only_transformed():
             return _beneath_transforms(function, args, kwargs)
         name = "gemm with reduce='top_k'" if function is gemm else function.__name__
@@ -146,8 +151,8 @@ def _beneath_transforms(
 
 
 def _encoded(name: str, key: str, value: Any, first: Any) -> Any:
-    kind = _TYPES[key]
-    if value is None and key == "axis" and name in _ROWS:
+    kind = _type_of(name, key)
+    if value is None and key == "axis" and name in (*_ROWS, *_POWERS):
         return list(range(first.ndim))
     if value is None or (key == "where" and value is True):
         return None
@@ -196,9 +201,9 @@ class _StatsClasses:
 
 def _decoded(name: str, args: Sequence[Any]) -> dict[str, Any]:
     """PyTorch leaves out the last arguments if they are the schema's defaults."""
-    given: dict[str, Any] = {"axis": [-1] if name in _ROWS else None} | dict(
-        zip(_PARAMETERS[name], args, strict=False)
-    )
+    given: dict[str, Any] = {
+        "axis": [-1] if name in _ROWS else [0] if name in _POWERS else None
+    } | dict(zip(_PARAMETERS[name], args, strict=False))
     axis = given.pop("axis")
     given = {key: value for key, value in given.items() if value is not None}
     given["axis"] = axis if axis is None else axis[0] if len(axis) == 1 else tuple(axis)
@@ -213,7 +218,9 @@ def _shape(name: str, given: dict[str, Any]) -> tuple[Any, ...]:
     if name == "vecdot":
         cores = zip(shapes, core_axes(given.get("axes"), given["axis"]), strict=True)
         return tuple(torch.broadcast_shapes(*(x[:d] + x[d:][1:] for x, d in cores)))
-    if _FUNCTIONS[name] is gemm:
+    if "y" in given:
+        shape = tuple(torch.broadcast_shapes(*shapes))
+    elif _FUNCTIONS[name] is gemm:
         shape = (*torch.broadcast_shapes(shape[:-2], shapes[1][:-2]), shape[-2], shapes[1][-1])
     elif _FUNCTIONS[name] is cooperative_reduce:
         shape = shape[1:]
@@ -274,9 +281,9 @@ def _without_gradients(name: str, *args: Any) -> Any:
 
 
 def _field(name: str, key: str) -> str:
-    if key == "axis" and name in _ROWS:
-        return "int[] axis=[-1]"
-    return f"Tensor {key}" if _TYPES[key] == "Tensor" else f"{_TYPES[key]} {key}=None"
+    if key == "axis" and name in (*_ROWS, *_POWERS):
+        return f"int[] axis=[{0 if name in _POWERS else -1}]"
+    return f"Tensor {key}" if _TYPES[key] == "Tensor" else f"{_type_of(name, key)} {key}=None"
 
 
 def _register(name: str) -> None:

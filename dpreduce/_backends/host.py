@@ -17,6 +17,7 @@ from dpreduce._kernels.dispatch import Dispatch, pack_words
 from dpreduce._kernels.images import host_loader
 
 CGROUP_QUOTA = "/sys/fs/cgroup/cpu.max"
+_NO_CODE = 0, 0, (), 0
 
 
 def instruction_sets(options: Options) -> list[str]:
@@ -44,6 +45,7 @@ def default_threads() -> int:
 
 
 def state_bytes(operator: str, value: str) -> int:
+    """Of an operator whose loops are compiled."""
     return _native.state_bytes(f"baseline/{kernel_name(operator, Types(value, value), MERGE)}")
 
 
@@ -78,10 +80,11 @@ class HostKernel(BoundKernel):
         # A loop that reads the operator's own type also takes a loader.
         kernel = kernel_name(operator, Types(value if element == LOADED else element, value), kind)
         loop = next(filter(_native.has_loop, (f"{name}/{kernel}" for name in sets)))
-        loader, code, _ = host_loader(dispatch.loader, sets[0]) if dispatch.loader else (0, (), 0)
+        compiled = host_loader(dispatch.loader, sets[0]) if dispatch.loader else _NO_CODE
+        loader, steps, code, _ = compiled
         words = pack_words(dispatch.words)
         self.call = _native.HostCall(
-            loop, dispatch.shifts, dispatch.passes, dispatch.table, loader, words, code
+            loop, dispatch.shifts, dispatch.passes, dispatch.table, loader, steps, words, code
         )
         jobs = max((groups for _, groups, _ in dispatch.passes), default=1)
         self.threads = min(options.threads or jobs, jobs)

@@ -27,10 +27,11 @@ SHARED = {
     "correction": "float, optional: The array API's name for `ddof`. Pass only one of the two.",
     "mean": "array_like, optional: What deviations are taken from, in place of the mean. "
     "It broadcasts to the input.",
-    "reduction": "str, function or list of str: A reduction of dpreduce, or its name. "
-    "A list of the names that `stats` takes gives a named tuple.",
+    "reduction": "str, function, Operator or list of str: A reduction of dpreduce, its name, or an "
+    "operator of your own. A list of the names that `stats` takes gives a named tuple.",
     "keywords": "optional: The reduction's own arguments, such as `ddof`, `weights` or `where`.",
 }
+ARRAYS = {"x": ARRAY + " A reduction of pairs, or an Operator with several fields, takes a tuple."}
 ONE_AXIS = {"axis": "int or None: The axis to work along. None means all elements, in C order."}
 REDUCED = (
     "array: An array of the input's library, on its device, without the reduced axes. "

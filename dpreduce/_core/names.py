@@ -15,10 +15,12 @@ Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 Statistic = Literal[
     "sum", "mean", "var", "std", "min", "max", "ptp", "argmin", "argmax", "count_nonzero",
     "nansum", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax", "nanargmin", "nanargmax", "count",
+    "skew", "kurtosis", "nanskew", "nankurtosis",
 ]  # fmt: skip
 ReductionName = Literal[
     Statistic, "prod", "nanprod", "amin", "amax", "any", "all", "average", "nanaverage",
     "logsumexp", "reduce_hypot", "vector_norm", "linalg.vector_norm",
+    "covariance", "correlation", "nancovariance", "nancorrelation",
 ]  # fmt: skip
 QuantileMethod = Literal[
     "linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf", "hazen", "weibull",

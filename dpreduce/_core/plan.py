@@ -13,6 +13,13 @@ POOLED_PARTIAL_BYTES = 4 << 20
 POOLED_ZEROED_BYTES = 256 << 10
 
 
+class GeneratedState(NamedTuple):
+    """What a planner needs to know of a generated operator."""
+
+    nbytes: int
+    columns: int  # the states that a GPU's item holds
+
+
 class Task(NamedTuple):
     """A normalisation's one reduced dimension is the row, whose step is that of the output."""
 
@@ -24,6 +31,7 @@ class Task(NamedTuple):
     loaded: bool = False  # the layout is that of the array which a loader stands for
     reused: bool = False  # all its arrays are broadcast, and so come from the caches
     arrays: int = 1  # that lie in memory
+    generated: GeneratedState | None = None
 
 
 class GroupSchedule(NamedTuple):

@@ -9,10 +9,11 @@ import numpy as np
 from dpreduce._arrays import GLANCES
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
+from dpreduce._core.fork import imported
 from dpreduce._core.layout import as_axis
 from dpreduce._core.options import Options, current
 from dpreduce._kernels.catalogue import Kernel
-from dpreduce._plans.reduce.prepare import COLLECT, FINISH, Initial, ReduceRequest
+from dpreduce._plans.reduce.prepare import COLLECT, FINISH, Initial, Joined, ReduceRequest
 from dpreduce._plans.reduce.rules import VISIBLE, Rule
 from dpreduce._plans.reduce.states import States, merged
 from dpreduce._runtime import engine, repeat
@@ -59,6 +60,9 @@ def run(call: Call) -> Any:
     target = None if call.out is None else source.kind.view_out(call.out, source)
     passes, direct = bound(call, source, None), extras.check is None
     ending = _ending(extras, has_out=target is not None)
+    if extras.passes and not source.kind.records:  # a graph mixes its reductions by itself
+        counts = len(extras.hidden[:1])
+        passes[counts:] = mixed(passes[counts:])
     if len(passes) == 1:
         return engine.call(*passes[0], target, call.out, ending=ending, direct=direct)
     options, results = current.get(), list[View]()
@@ -66,6 +70,18 @@ def run(call: Call) -> Any:
         plan, found = engine.run(request, options, inputs, target, direct=direct)
         results += found or ()
     return plan if options.explain else engine.returned(results, {}, target, call.out, ending)
+
+
+def mixed(passes: Sequence[_Pass], *, running: bool = False) -> list[_Pass]:
+    """As few passes as can give the results of these, which have the same arrays. The results of a
+    `running` one are those of a scan or a window."""
+    mixing, inputs = imported("dpreduce._plans.reduce.mixing"), passes[0][1]
+    members = [Joined(request, tuple((x, x) for x in inputs)) for request, _ in passes]
+    arrays, fp64 = {name: x.described() for name, x in inputs.items()}, _has_fp64(inputs["a"])
+    return [
+        (mixing.joined(own) if len(own) > 1 else own[0].request, inputs)
+        for own in mixing.in_passes(members, arrays, fp64, running=running)
+    ]
 
 
 def summary(rule: Rule, view: View) -> Any:
@@ -87,7 +103,7 @@ def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | Non
     if source.kind is NUMPY and is_plain and (where is True or type(where) is np.ndarray):
         data = repeat.run(_plain_states, (rule, source.array, axis, where, parameter), {})
         return (States(*_usual_names(rule, parameter, source.dtype, where is True), data),)
-    if source.backend == "sycl" and not Site("sycl", source.place, options).device().fp64:
+    if source.backend == "sycl" and not _has_fp64(source):
         own, wanted = _state_names(call, options), _state_names(example(), options.unforced())
         if [names[::2] for names in own] != [names[::2] for names in wanted]:
             return None
@@ -99,13 +115,23 @@ def collect(call: Call, example: Callable[[], Call]) -> tuple[States, ...] | Non
     return tuple(found)
 
 
+def _has_fp64(source: View) -> bool:
+    if source.kind.records:
+        return bool(source.array._form.home.fp64)
+    return Site(source.backend, source.place, current.get()).device().fp64
+
+
 def _plain_states(rule: Rule, array: np.ndarray, axis: Any, where: Any, parameter: float) -> Any:
     call = Call(rule, array, axis, None, None, False, where, None, parameter)
     return engine.call(*bound(call, view_of(array), COLLECT)[0])
 
 
-def merge(early: Sequence[States], late: Sequence[States], offset: int) -> tuple[States, ...]:
-    return tuple([merged(*pair, offset) for pair in zip(early, late, strict=True)])
+def merge(
+    early: Sequence[States], late: Sequence[States], offset: int, formula: Any = None
+) -> tuple[States, ...]:
+    """The formula is that of the user's operator."""
+    rule = formula and imported("dpreduce._functions.formula").rule_of(formula)
+    return tuple([merged(*pair, offset, rule) for pair in zip(early, late, strict=True)])
 
 
 def check(call: Call, states: Sequence[States]) -> None:

@@ -40,7 +40,7 @@ def describe_masked(describe: Describe, /, *args: Any, **kwargs: Any) -> Call:
     bound = signature_of(describe).bind(*args, **kwargs)
     given, name = bound.arguments, describe.__name__
     first, out = next(iter(given)), given.get("out")
-    if kind_of(given[first]) is not NUMPY:
+    if kind_of(given[first]) is not NUMPY or "operator" in given:
         raise MaskedInput
     if is_masked_array(out):
         given["out"] = np.asarray(out)
@@ -72,7 +72,7 @@ def describe_masked(describe: Describe, /, *args: Any, **kwargs: Any) -> Call:
 def _take_masks(given: dict[str, Any], first: str) -> dict[str, np.ndarray]:
     """Leaves the data in their places."""
     masks = {}
-    for name in first, "x2", "weights", "mean", "where":
+    for name in first, "x2", "y", "weights", "mean", "where":
         value = given.get(name)
         is_number = name in ("mean", "where") and type(value) in (bool, int, float, complex)
         if value is None or is_number or kind_of(value) is not NUMPY:

@@ -1,26 +1,36 @@
 """scan and moving."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
-from dpreduce._arrays import is_lazy
 from dpreduce._arrays.base import View
 from dpreduce._core.fork import imported
-from dpreduce._core.help import ONE_AXIS, SAME_SHAPE, array_function
+from dpreduce._core.help import ARRAYS, ONE_AXIS, SAME_SHAPE, array_function
 from dpreduce._core.layout import as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
-from dpreduce._functions.call import Call, bound
-from dpreduce._functions.named import Reduction, calls_of
+from dpreduce._functions.call import bound, mixed
+from dpreduce._functions.named import (
+    Calls,
+    Reduction,
+    calls_of,
+    fixed,
+    inputs_of,
+    packed,
+    recording_operator,
+)
+from dpreduce._functions.operands import has_lazy, lazy_arrays, views_of
 from dpreduce._functions.wrappers import require_clear_meaning
 from dpreduce._plans.scan.prepare import CARRIED, Part, ScanRequest
-from dpreduce._plans.scan.task import Window
+from dpreduce._plans.scan.window_plan import Window
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_integer, view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
+from dpreduce._streaming.partial import FURTHER
 
-_WINDOW_TEXTS = {
+_WINDOW_TEXTS = ARRAYS | {
     "window": "int: How many elements a window holds.",
     "axis": "int: The axis that the window moves along.",
     "min_count": "int, optional: A window with fewer elements gives NaN. The default is `window`. "
@@ -32,10 +42,12 @@ _WINDOW_TEXTS = {
 
 @array_function(  # type: ignore[arg-type]
     SAME_SHAPE,
-    ONE_AXIS
+    ARRAYS
+    | ONE_AXIS
     | {"reverse": "bool: Whether to run from the end. An index still counts from the start."},
 )
 @untraceable
+@recording_operator
 @repeatable
 def scan(
     x: Any,
@@ -62,6 +74,7 @@ def scan(
 
 @array_function(SAME_SHAPE, _WINDOW_TEXTS)  # type: ignore[arg-type]
 @untraceable
+@recording_operator
 @repeatable
 def moving(
     x: Any,
@@ -77,7 +90,8 @@ def moving(
     """Any reduction of the window that ends at each element.
 
     The cost does not grow with the window. The result has a float type, even for an index, which
-    counts along the whole axis.
+    counts along the whole axis. An Operator's fields keep their types, and one that cannot be NaN
+    has the identity where the elements are too few.
 
     Examples
     --------
@@ -119,36 +133,46 @@ def run(
     leads: bool = False,
     window: Window | None = None,
 ) -> Any:
-    if is_lazy(x):
+    arrays = inputs_of(reduction, x)
+    if has_lazy(arrays):
         if out is not None:
             raise TypeError("the result for a Dask array is lazy, so there is no out=")
-        running, own = imported("dpreduce._streaming.running"), one_axis(axis, x.ndim)
-        on_part = functools.partial(_on_part, reduction, own or 0, reverse, leads, window)
+        first, *others = lazy_arrays(arrays) if len(arrays) > 1 else arrays
+        running, own = imported("dpreduce._streaming.running"), one_axis(axis, first.ndim)
+        on_part = functools.partial(
+            _on_part, fixed(reduction, arrays), own or 0, reverse, leads, window
+        )
+        keywords = keywords | dict(zip(FURTHER, others, strict=False))
         if window:
-            return running.overlapped(on_part, x, own, window[:2], keywords)
-        return running.carried(on_part, x, own, reverse, leads, keywords)
-    require_clear_meaning(x, reduction, keywords | {"out": out})
-    source = view_of(x)
-    own = one_axis(axis, len(source.shape))
-    calls, gather = calls_of(reduction, source, listed_axes(own, len(source.shape)), keywords)
-    if out is not None and len(calls) > 1:
+            return running.overlapped(on_part, first, own, window[:2], keywords)
+        return running.carried(on_part, first, own, reverse, leads, keywords)
+    require_clear_meaning(arrays[0], reduction, keywords | {"out": out})
+    views = views_of(arrays)
+    source, own = views[0], one_axis(axis, len(views[0].shape))
+    calls = calls_of(reduction, views, listed_axes(own, len(source.shape)), keywords)
+    if out is not None and not calls.gives_one:
         raise ValueError("out= takes one result, and this call gives several")
     target = None if out is None else source.kind.view_out(out, source)
-    if window and target and target.dtype.kind in "biu":
+    if window and target and target.dtype.kind in "biu" and not calls.calls[0].rule.written:
         raise TypeError(f"a window may give NaN, so out= cannot hold {target.dtype}")
-    # A scan reads each element before it writes there, and a window reads it again later.
-    in_place, found = () if window else ("a",), []
-    for call in calls:
-        request, inputs = _bound(call, (own, reverse, leads, window))
-        found.append(engine.call(request, inputs, target, out, in_place=in_place))
-        if current.get().explain:
-            return found[0]
-    return gather(*found)
+    passes = _passes(calls, (own, reverse, leads, window))
+    if calls.gives_one:
+        # A scan reads each element before it writes there, and a window reads it again later.
+        found = engine.call(*passes[0], target, out, in_place=() if window else ("a",))
+        return found if current.get().explain else calls.gather(found)
+    if len(passes) == 1 or current.get().explain:
+        return engine.call(*passes[0], ending=engine.Gathered(calls.gather))
+    parts = (engine.call(*each, ending=_ALL) for each in passes)
+    return calls.gather(*itertools.chain(*parts))
 
 
-def _bound(call: Call, how: Sequence[Any]) -> tuple[ScanRequest, dict[str, View]]:
-    reduction, inputs = bound(call._replace(axis=None), call.array, None)[0]
-    return ScanRequest(reduction, *how), inputs
+_ALL = engine.Gathered(lambda *results: results)
+
+
+def _passes(calls: Calls, how: Sequence[Any]) -> list[tuple[ScanRequest, dict[str, View]]]:
+    passes = [bound(call._replace(axis=None), view_of(call.array), None)[0] for call in calls.calls]
+    passes = mixed(passes, running=True) if len(passes) > 1 else passes
+    return [(ScanRequest(reduction, *how), inputs) for reduction, inputs in passes]
 
 
 def _on_part(
@@ -163,19 +187,16 @@ def _on_part(
     keywords: dict[str, Any],
 ) -> tuple[Any, list[Any]]:
     """The result for a chunk of a Dask array, and the states that the next one takes."""
-    source = view_of(chunk)
-    calls, gather = calls_of(reduction, source, (axis,), dict(keywords))
-    how, found, states = (
-        (axis, reverse, leads and not carried, window, Part(*place)),
-        [],
-        list[Any](),
-    )
-    for number, call in enumerate(calls):
-        request, inputs = _bound(call, how)
-        if carried:
-            inputs[CARRIED] = view_of(carried[number])
-        _, results = engine.run(request, current.get(), inputs)
+    x, keywords = packed(reduction, chunk, keywords)
+    views = views_of(inputs_of(reduction, x))
+    calls, present = calls_of(reduction, views, (axis,), keywords), views[0].kind.present
+    how = axis, reverse, leads and not carried, window, Part(*place)
+    found, states = list[Any](), []
+    for number, (request, inputs) in enumerate(_passes(calls, how)):
+        given = {CARRIED: view_of(carried[number])} if carried else {}
+        _, results = engine.run(request, current.get(), inputs | given)
         assert results
-        found.append(source.kind.present(results[0]))
-        states += map(source.kind.present, results[1:])
-    return gather(*found), states
+        if request.carries:
+            states.append(present(results.pop()))
+        found += map(present, results)
+    return calls.gather(*found), states

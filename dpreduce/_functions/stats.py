@@ -23,13 +23,20 @@ from dpreduce._functions.nan import (
 )
 from dpreduce._functions.public import public
 from dpreduce._plans.reduce import rules
-from dpreduce._plans.reduce.fields import EXTREMES, FIELDS, field_rule
+from dpreduce._plans.reduce.fields import (
+    EXTREMES,
+    FIELDS,
+    POWERS,
+    STATISTICS,
+    field_rule,
+    rule_named,
+)
 from dpreduce._runtime.arguments import degrees, mask_view, view_of
 
 NAMES = {
-    "names": "list of str: Any of sum, mean, var, std, min, max, argmin and argmax, each also "
-    'with "nan" before it, and ptp, count_nonzero and count. The last is the number of '
-    "elements that are neither NaN nor left out."
+    "names": "list of str: Any of sum, mean, var, std, skew, kurtosis, min, max, argmin and "
+    'argmax, each also with "nan" before it, and ptp, count_nonzero and count. The last is the '
+    "number of elements that are neither NaN nor left out."
 }
 
 
@@ -70,13 +77,14 @@ def stats(
     witness = ["argmax"] if mask and may_lack else []
     fields = tuple(name for name in FIELDS if name in (*asked, *witness))
     one_axis, ddof = any("arg" in name for name in asked), degrees(ddof, None)
-    passes = [(field_rule(fields, one_axis), ddof)]
+    passes = [(field_rule(fields, one_axis), ddof)] if fields else []
     if source.dtype.kind == "c":
-        # The states of all the complex operators together would not fit a GPU's local memory.
         passes = [(single_rule(x, one_axis), ddof * x.endswith(("var", "std"))) for x in fields]
+    powers = tuple(name for name in POWERS if name in asked)
+    passes += [(POWERS[name], 0) for name in powers]
 
     def present(planes: list[View]) -> Any:
-        results = dict(zip(fields, planes, strict=True))
+        results = dict(zip((*fields, *powers), planes, strict=True))
         if witness and 0 not in planes[0].shape and summary(rules.MIN, results["argmax"]) < 0:
             raise ValueError(f"where= leaves a slice empty, which has no {min(may_lack)}")
         for name in () if exact else asked:
@@ -95,10 +103,10 @@ def checked_names(names: Iterable[str]) -> tuple[str, ...]:
     if not isinstance(names, Iterable):
         raise TypeError(f"names must list the statistics, such as ['min', 'max'], not {names!r}")
     asked = tuple(names)
-    unknown = [repr(name) for name in asked if name not in FIELDS]
+    unknown = [repr(name) for name in asked if name not in STATISTICS]
     if unknown or not asked:
         problem = f"unknown statistic {', '.join(unknown)}" if unknown else "no statistic is named"
-        raise ValueError(f"{problem}; choose from {', '.join(FIELDS)}")
+        raise ValueError(f"{problem}; choose from {', '.join(STATISTICS)}")
     if len(set(asked)) < len(asked):
         raise ValueError(f"a statistic is named twice in {list(asked)}")
     return asked
@@ -118,5 +126,4 @@ def tuple_class(names: tuple[str, ...]) -> Any:
 
 @functools.cache
 def single_rule(name: str, one_axis: bool) -> rules.Rule:
-    rule: rules.Rule = getattr(rules, name.upper())
-    return replace(rule, mask_needs_initial=False, one_axis=one_axis)
+    return replace(rule_named(name), mask_needs_initial=False, one_axis=one_axis)

@@ -13,6 +13,8 @@ from dpreduce._kernels.expression import Number
 from dpreduce._kernels.loader import Phase
 from dpreduce._kernels.structs import MOST_ARRAYS
 from dpreduce._plans.reduce.prepare import ReduceRequest
+from dpreduce._plans.reduce.rules import Typed
+from dpreduce._plans.reduce.settings import plane_starts
 from dpreduce._plans.scan.prepare import ScanRequest
 
 # What one kernel takes. A GPU's holds up to 16 copies of the expression, and has to build quickly.
@@ -132,10 +134,17 @@ class Schedule:
         return values.stored_value(read, shape, read.buffer)
 
     def add_scan(
-        self, request: ScanRequest, operands: Mapping[str, Value], code: str, text: str
-    ) -> Value:
-        shape = operands["a"].shape
-        order = memory_order(shape, values.contents([operands["a"].number]).reads)
-        read = self.new_array(shape, code, order, "it is the result of a scan or a window")
-        self.kernels.append(Loop(shape, order, scan=Scan(request, operands, read, text)))
-        return values.stored_value(read, shape, read.buffer)
+        self, request: ScanRequest, operands: Mapping[str, Value], typed: Typed, text: str
+    ) -> list[Value]:
+        shape, why = operands["a"].shape, "it is the result of a scan or a window"
+        order = memory_order(shape, values.contents(x.number for x in operands.values()).reads)
+        reads = [target := self.new_array(shape, typed.written, order, why)]
+        if typed.planes:
+            *starts, size = plane_starts(typed, math.prod(shape))
+            self.buffers[target.buffer] = Temporary(size, shape, typed.planes[0], why)
+            reads = [
+                Read(target.buffer, code, start, values.laid_out(shape, order, size_of(code)))
+                for code, start in zip(typed.planes, starts, strict=True)
+            ]
+        self.kernels.append(Loop(shape, order, scan=Scan(request, operands, target, text)))
+        return [values.stored_value(read, shape, read.buffer) for read in reads]

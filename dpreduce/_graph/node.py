@@ -11,8 +11,8 @@ import numpy as np
 
 from dpreduce._arrays.base import View
 from dpreduce._core.dtypes import code_of, dtype_of
-from dpreduce._graph.casts import computed_as
 from dpreduce._graph.operations import CAST
+from dpreduce._kernels.casts import computed_as
 from dpreduce._plans.reduce.prepare import ReduceRequest
 
 # The operations that are not elementwise, each with what its step's `detail` is. The detail of an
@@ -24,7 +24,7 @@ VIEW = "view"  # the strides that its operand would have if it were stored, and 
 ROLL = "roll"  # the axis and the shift
 JOIN = "join"  # the axis along which its operands follow each other
 REDUCE = "reduce"  # a Reduction
-SCAN = "scan"  # a ScanRequest and the roles of its operands
+SCAN = "scan"  # a ScanRequest, the roles of its operands, and which of its results it is
 
 KEPT_FORMS = 1 << 13
 Shape = tuple[int, ...]

@@ -9,8 +9,8 @@ import numpy as np
 
 from dpreduce._core.codes import COMPLEX, is_float, size_of
 from dpreduce._graph import complex_operations
-from dpreduce._graph.casts import converted, rounded
 from dpreduce._kernels import expression as ex
+from dpreduce._kernels.casts import converted, rounded
 from dpreduce._kernels.expression import BOOL, Expression, Number
 from dpreduce._kernels.maths import (
     division,
@@ -163,6 +163,19 @@ def _table(code: str) -> Mapping[str, Callable[..., Any]]:
 def supports(name: str, code: str) -> bool:
     """Whether kernels can do this operation on operands of this type."""
     return name in _table(code) and (name != "nextafter" or size_of(code) > 2)
+
+
+def lowered(name: str, detail: Any, result: str, operands: Sequence[tuple[str, Number]]) -> Number:
+    """An elementwise step with this detail, on operands that come with their types."""
+    given, argument = detail or (operands[0][0], None)
+    if name == CAST and given == result:
+        return operands[0][1]
+    codes = [BOOL if name == WHERE else given, *[given] * len(operands)]
+    numbers = [
+        x if own == code else converted(x, code)
+        for (own, x), code in zip(operands, codes, strict=False)
+    ]
+    return applied(name, given, result, numbers, argument)
 
 
 def applied(name: str, given: str, result: str, operands: Sequence[Number], detail: Any) -> Number:

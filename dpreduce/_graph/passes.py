@@ -1,27 +1,29 @@
 """Adds reductions to a schedule. Those over the same arrays and axes may share a pass."""
 
-import functools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dpreduce._core.codes import COMPLEX, part_of, size_of
+from dpreduce._core.codes import part_of, size_of
 from dpreduce._core.dtypes import dtype_of
 from dpreduce._core.layout import Description
 from dpreduce._graph import values, views, wording
-from dpreduce._graph.casts import converted
 from dpreduce._graph.kernels import Loop, Origin, Reducing, Schedule, Temporary, fits, memory_order
 from dpreduce._graph.node import Node, Reduction
-from dpreduce._graph.values import Read, Value, contents
-from dpreduce._kernels import expression as ex
+from dpreduce._graph.values import POSITIONS, Read, Value, contents
+from dpreduce._kernels.casts import converted
 from dpreduce._kernels.expression import Number
-from dpreduce._kernels.operators import FLOATS, Operator
-from dpreduce._plans.reduce import rules, terms
+from dpreduce._kernels.operators import FLOATS
+from dpreduce._kernels.structs import FRAME_BUFFERS
+from dpreduce._monoids.combined import cut
+from dpreduce._plans.reduce import mixing
 from dpreduce._plans.reduce.fields import FIELDS, SUMMARY_FIELDS, field_rule
-from dpreduce._plans.reduce.prepare import ReduceRequest, plane_starts
+from dpreduce._plans.reduce.prepare import Joined, ReduceRequest
+from dpreduce._plans.reduce.settings import plane_starts
 
-MOST_SUMS = 4
+SHARED = "it holds reductions' results"
+NEIGHBOURS = 4  # the passes that a reduction tries to join
 
 
 class Member(NamedTuple):
@@ -61,10 +63,9 @@ def is_simple(node: Node) -> bool:
 
 
 def pass_key(node: Node) -> Hashable:
-    """Sums with equal keys can share a pass. It is None for any other reduction."""
-    (request, _, axes, _), source = node.step.detail, node.operands[0].step.form
-    sums = request.rule in (rules.SUM, rules.MEAN) and is_simple(node)
-    return (part_of(source.code), source.shape, axes) if sums else None
+    """Reductions with equal keys can share a pass. It is None for one that cannot."""
+    request, _, axes, _ = node.step.detail
+    return None if request.rule.keeps_order else (node.operands[0].step.form.shape, axes)
 
 
 def described(operands: Mapping[str, Value]) -> dict[str, Description]:
@@ -75,53 +76,86 @@ def described(operands: Mapping[str, Value]) -> dict[str, Description]:
 
 
 def reduced(schedule: Schedule, members: Mapping[Node, Member], fp64: bool) -> dict[Node, Value]:
-    found: dict[Node, Value] = {}
-    for group in _of_one_operand(members):
-        found |= zip(group, _as_stats(schedule, [members[k] for k in group], fp64), strict=True)
-    for group in _sums({k: x for k, x in members.items() if k not in found}):
-        found |= zip(group, _as_sums(schedule, [members[k] for k in group], fp64), strict=True)
+    # The nodes of a request that has several results are one piece of work.
+    works = {(x.request, node.operands): x for node, x in members.items()}
     planes: dict[Hashable, list[Read]] = {}
-    for node, member in members.items():
-        if node not in found:
-            if (key := (member.request, node.operands)) not in planes:
-                planes[key] = _add_pass(schedule, member.request, member.operands, [member], fp64)
-            found[node] = _result(schedule, member, planes[key][member.reduction.plane])
+    for group in _sharing(list(works.values()), fp64):
+        keys = [(x.request, x.node.operands) for x in group]
+        planes |= zip(keys, _in_one_pass(schedule, group, fp64), strict=True)
+    found = {
+        node: _result(schedule, x, planes[x.request, node.operands][x.reduction.plane])
+        for node, x in members.items()
+    }
     return {node: views.without_ones(x, node.step.form.shape) for node, x in found.items()}
 
 
-def _of_one_operand(members: Mapping[Node, Member]) -> Iterator[list[Node]]:
-    groups: dict[Hashable, dict[str, Node]] = defaultdict(dict)
-    for node, member in members.items():
-        name, source = member.request.rule.name, member.source
-        if source.code in FLOATS and is_simple(member.node) and 0 not in source.shape:
-            for fields in (fields for fields in SUMMARY_FIELDS if name in fields):
-                groups[fields, source.number, source.shape, member.reduction.axes][name] = node
-    for group in groups.values():
-        spreads = [k for name, k in group.items() if name.endswith(("var", "std"))]
-        one_ddof = len({members[k].request.parameter for k in spreads}) < 2
-        if len(group) > 1 and one_ddof:
-            yield list(group.values())
-
-
-def _sums(members: Mapping[Node, Member]) -> Iterator[list[Node]]:
-    """A complex sum is two real ones."""
-    groups: dict[Hashable, list[list[Node]]] = defaultdict(list)
-    for node, member in members.items():
-        if not (key := pass_key(member.node)):
-            continue
-        own = {read.buffer for read in contents([member.source.number]).reads}
-        for group in groups[key][-MOST_SUMS:]:
-            numbers = [members[k].source.number for k in (*group, node)]
-            shares = any(read.buffer in own for read in contents(numbers[:-1]).reads)
-            few = sum(len(x.parts) for x in numbers) <= MOST_SUMS
-            if shares and few and fits(contents(numbers)):
-                group.append(node)
+def _sharing(members: Sequence[Member], fp64: bool) -> Iterator[list[Member]]:
+    """Groups whose members read some array in common, and fit one kernel."""
+    groups: dict[Hashable, list[list[Member]]] = defaultdict(list)
+    for member in members:
+        own, same = _buffers([member]), groups[pass_key(member.node) or member.node]
+        for group in same[-NEIGHBOURS:]:
+            if not own.isdisjoint(_buffers(group)) and _fit([*group, member], fp64):
+                group.append(member)
                 break
         else:
-            groups[key].append([node])
-    for group in (group for same in groups.values() for group in same):
-        if len(group) > 1 or members[group[0]].source.code in COMPLEX:
-            yield group
+            same.append([member])
+    return (group for same in groups.values() for group in same)
+
+
+def _buffers(members: Sequence[Member]) -> set[str]:
+    reads = contents(x.number for member in members for x in member.operands.values()).reads
+    return {read.buffer for read in reads} - {POSITIONS}
+
+
+def _fit(members: Sequence[Member], fp64: bool) -> bool:
+    if 0 in members[0].source.shape:
+        return False
+    if _summary_fields(members):
+        return True
+    joined, operands = _joined(members)
+    if not fits(contents(x.number for x in operands.values()), FRAME_BUFFERS):
+        return False
+    return len(mixing.in_passes(joined, described(operands), fp64)) == 1
+
+
+def _joined(members: Sequence[Member]) -> tuple[list[Joined], dict[str, Value]]:
+    """With them comes each distinct operand, by the name that the pass has for it."""
+    operands: dict[tuple[str, Number], tuple[str, Value]] = {}
+
+    def name_of(x: Value) -> str:
+        name = f"other{len(operands)}" if operands else "a"
+        return operands.setdefault((x.code, x.number), (name, x))[0]
+
+    roles = [tuple((role, name_of(x)) for role, x in member.operands.items()) for member in members]
+    return list(map(Joined, (x.request for x in members), roles)), dict(operands.values())
+
+
+def _summary_fields(members: Sequence[Member]) -> tuple[str, ...]:
+    """Their names in the order of `stats`, if one of its compiled operators gives them all."""
+    names, source = {x.request.rule.name for x in members}, members[0].source
+    spreads = {x.request.parameter for x in members if x.request.rule.name.endswith(("var", "std"))}
+    are_alike = all(is_simple(x.node) and x.source.number == source.number for x in members)
+    if not are_alike or source.code != "f4" or len(spreads) != 1 or len(names) < len(members):
+        return ()
+    is_served = any(names <= set(fields) for fields in SUMMARY_FIELDS)
+    return tuple(sorted(names, key=FIELDS.index)) if is_served else ()
+
+
+def _in_one_pass(schedule: Schedule, members: Sequence[Member], fp64: bool) -> list[list[Read]]:
+    """A read of each result of each member."""
+    first = members[0]
+    if len(members) == 1:
+        return [_add_pass(schedule, first.request, first.operands, members, fp64)]
+    if fields := _summary_fields(members):
+        ddof = next((x.request.parameter for x in members if x.request.parameter), 0.0)
+        request = first.request._replace(rule=field_rule(fields, False), parameter=ddof, dtype=None)
+        reads = _add_pass(schedule, request, first.operands, members, fp64)
+        return [[reads[fields.index(x.request.rule.name)]] for x in members]
+    joined, operands = _joined(members)
+    request = mixing.joined(joined)._replace(axis=tuple(sorted(first.reduction.axes)))
+    counts = [len(x.call.typed.results) for x in request.members(described(operands), fp64)]
+    return list(map(list, cut(_add_pass(schedule, request, operands, members, fp64), counts)))
 
 
 def _add_pass(
@@ -136,7 +170,7 @@ def _add_pass(
     shape, kept = operands["a"].shape, members[0].kept
     codes, count = typed.planes or (typed.written,), math.prod(kept)
     *starts, size = plane_starts(typed, count) if typed.planes else (0, count * size_of(codes[0]))
-    why = "it is the result of a reduction" if len(members) == 1 else "it holds reductions' results"
+    why = "it is the result of a reduction" if len(members) == 1 else SHARED
     name = schedule.allocate(Temporary(size, kept, codes[0], why))
     order = memory_order(shape, contents(x.number for x in operands.values()).reads)
     text = ", ".join(member.text for member in members)
@@ -151,62 +185,9 @@ def _result(schedule: Schedule, member: Member, read: Read) -> Value:
     node, code = member.node, member.node.step.form.code
     if member.source.code in FLOATS and is_simple(node):
         schedule.origins[read.buffer, read.offset] = Origin(read, member.source, member.reduction)
-    value = values.stored_value(read, member.kept, read.buffer)
+    name = member.request.rule.name
+    is_shared = schedule.buffers[read.buffer].why == SHARED
+    value = values.stored_value(read, member.kept, read.buffer + f".{name}" * is_shared)
     if read.code == code:
         return value
     return value._replace(code=code, number=converted(value.number, code))
-
-
-def _as_stats(schedule: Schedule, members: Sequence[Member], fp64: bool) -> list[Value]:
-    names = [member.request.rule.name for member in members]
-    fields = tuple(sorted(names, key=FIELDS.index))
-    ddof = next((x.request.parameter for x in members if x.request.parameter), 0.0)
-    request = members[0].request._replace(
-        rule=field_rule(fields, False), parameter=ddof, dtype=None
-    )
-    reads = _add_pass(schedule, request, members[0].operands, members, fp64)
-    found = [_result(schedule, x, reads[fields.index(x.request.rule.name)]) for x in members]
-    return [x._replace(text=f"{x.text}.{name}") for x, name in zip(found, names, strict=True)]
-
-
-def _side_by_side(elements: Sequence[Number], operator: Operator, code: str) -> terms.Sample:
-    parts = [*(x.re for x in elements), *[ex.constant(0, code)] * MOST_SUMS]
-    return terms.Sample(Number(*parts[:2]), Number(*parts[2:4]))
-
-
-@functools.cache
-def _rule_of_sums(count: int) -> rules.Rule:
-    """The complex operators sum each part apart."""
-
-    def types(operator: str, given: rules.Given) -> rules.Typed:
-        pair = f"c{2 * size_of(given.element)}"
-        planes = (pair, pair) if count > 2 else ()
-        return rules.Typed(operator, given.element, pair, pair, _side_by_side, planes=planes)
-
-    return rules.Rule("sum", types, "caverage" if count > 2 else "csum")
-
-
-def _as_sums(schedule: Schedule, members: Sequence[Member], fp64: bool) -> Iterator[Value]:
-    first, code = members[0], part_of(members[0].source.code)
-    parts = [part for member in members for part in member.source.number.parts]
-    operands = {
-        f"other{k}" if k else "a": Value(first.source.shape, code, Number(part), "")
-        for k, part in enumerate(parts)
-    }
-    request = first.request._replace(rule=_rule_of_sums(len(parts)), dtype=None)
-    reads = [
-        plane._replace(code=code, offset=plane.offset + k * size_of(code))
-        for plane in _add_pass(schedule, request, operands, members, fp64)
-        for k in range(2)
-    ]
-    length = math.prod(first.source.shape[axis] for axis in first.reduction.axes)
-    for position, member in enumerate(members):
-        own = [reads.pop(0) for _ in member.source.number.parts]
-        sums = [values.stored_value(read, member.kept, "").number.re for read in own]
-        text = f"{own[0].buffer}[{position}]"
-        if member.request.rule is rules.MEAN:
-            sums = [total / values.fixed_scalar(length, code) for total in sums]
-        if len(own) == 1:
-            summing = member.reduction._replace(request=member.request._replace(rule=rules.SUM))
-            schedule.origins[own[0].buffer, own[0].offset] = Origin(own[0], member.source, summing)
-        yield Value(member.kept, member.source.code, Number(*sums), text)

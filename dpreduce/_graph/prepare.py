@@ -1,18 +1,14 @@
 """Makes a program of a graph, for the layouts of its inputs."""
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
-from dpreduce._core.codes import COMPLEX
 from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.layout import Description
 from dpreduce._core.plan import Plan
 from dpreduce._graph import broadcasts, rows, sequence
-from dpreduce._graph.casts import encoded
 from dpreduce._graph.kernels import Loop, Schedule
 from dpreduce._graph.node import Graph, Node, outermost_first
 from dpreduce._graph.passes import described
@@ -21,18 +17,17 @@ from dpreduce._graph.scheduler import Scheduler
 from dpreduce._graph.values import POSITIONS, Read, contents, extent, read_as_number
 from dpreduce._graph.wording import bare
 from dpreduce._kernels import expression as ex
+from dpreduce._kernels.casts import encoded
 from dpreduce._kernels.dispatch import pack_words
 from dpreduce._kernels.expression import Number
-from dpreduce._plans.reduce import terms
-from dpreduce._plans.reduce.rules import Given, Rule, Typed
 from dpreduce._plans.shared import computed as loaded
 from dpreduce._plans.shared.computed import Computed, Seam
 from dpreduce._plans.shared.framed import Buffers, aligned
 from dpreduce._plans.shared.map_plan import plan_map
 from dpreduce._runtime import side_by_side
-from dpreduce._runtime.program import OUT, Buffer, Launch, Operand, Program, Site, bound
+from dpreduce._runtime.program import OUT, SCRATCH, Buffer, Launch, Operand, Program, Site, bound
 
-SCAN_SCRATCH, PACKED, PACKED_BYTES = "states", "small buffers", 1 << 16
+PACKED, PACKED_BYTES = "small buffers", 1 << 16
 
 
 def program_for(
@@ -55,7 +50,7 @@ def program_for(
         launches += [launch] if launch else []
         notes += [_note(schedule, kernel, plan, names)] if plan else []
     sizes = {name: schedule.buffers[name].size for name in homes.values()}
-    sizes |= {SCAN_SCRATCH: binder.scan_bytes} if binder.scan_bytes else {}
+    sizes |= {SCRATCH: binder.scan_bytes} if binder.scan_bytes else {}
     places = _packed(sizes)
     nodes = *graph.results, *(graph.held[k] for k in scheduler.kept)
     program = Program(
@@ -95,24 +90,6 @@ def _note(schedule: Schedule, kernel: Loop, plan: Plan, results: Sequence[str]) 
     return FusedStep("; ".join(texts), plan, tuple(stored))
 
 
-@functools.lru_cache(maxsize=256)
-def _on_whole_elements(rule: Rule) -> Rule:
-    """The rule for a computed operand. Such an operand has no memory that could be read again as
-    bytes, or as the parts of complex numbers."""
-
-    def types(operator: str, given: Given) -> Typed:
-        typed = rule.types(operator, given)
-        if typed.parts_apart:
-            typed = typed._replace(operator=f"c{typed.operator}", parts_apart=False)
-        elif typed.read_as == "b1":
-            typed = typed._replace(term=terms.nonzero)
-        elif typed.read_as and given.element in COMPLEX:
-            typed = typed._replace(term=terms.magnitude)
-        return typed._replace(read_as=None)
-
-    return replace(rule, types=types)
-
-
 class _Binder:
     def __init__(
         self,
@@ -128,44 +105,44 @@ class _Binder:
         reduction, scan, operands = kernel.reduction, kernel.scan, described(kernel.operands)
         if not reduction and 0 in kernel.shape:
             return None, None
-        target = self._home(kernel.written()[0])
+        target = {OUT: (self._home(kernel.written()[0]), 0)}
         if reduction and not kernel.stores and len(operands) == 1:
             read = reduction.operands["a"].plain_read
             if read and read.elements(kernel.shape) == math.prod(kernel.shape):
                 # A reduction of a plain array may have a ready-made kernel.
                 source = {"a": self._described(read, kernel.shape)}
-                program = reduction.request.prepare(self.site, source, None, False)
-                places = (self._home(read.buffer), read.offset), (target, 0)
-                return program.plan, next(
-                    (x._replace(operands=places) for x in program.launches), None
+                plan, launch = self._only_launch(
+                    reduction.request.prepare(self.site, source, None, False)
                 )
-        computed, reads, words, leaves = self._computed(kernel)
-        # Positions are not loaded, so any memory will do for them.
-        names = [target if x.buffer == POSITIONS else self._home(x.buffer) for x in reads]
+                return plan, launch and launch.moved(
+                    target | {"a": (self._home(read.buffer), read.offset)}
+                )
+        computed, words, leaves = self._computed(kernel)
         if reduction:
-            request = reduction.request._replace(rule=_on_whole_elements(reduction.request.rule))
-            program = request.prepare(self.site, operands, None, False, computed)
-            plan, launch = program.plan, next(iter(program.launches), None)
+            program = reduction.request.prepare(self.site, operands, None, False, computed)
+            plan, launch = self._only_launch(program)
         elif scan:
             result = self._described(scan.target, kernel.shape)
             plan, launch, _ = scan.request.bound(
-                self.site, operands, computed, result, result, names, Buffers(OUT)
+                self.site, operands, computed, result, result, Buffers(OUT)
             )
             self.scan_bytes = max(self.scan_bytes, plan.scratch_bytes)
-            names = [target, SCAN_SCRATCH if plan.scratch_bytes else target, target, *names]
         else:
             phases = (
                 x._replace(sample=ex.substituted([x.sample], leaves)[0]) for x in kernel.phases
             )
             plan, dispatch = plan_map(self.site, self.device, computed, tuple(phases))
-            launch = bound(self.site, dispatch, ())
-        arrays = tuple((name, 0) for name in (*names, target))
-        return plan, launch and launch._replace(operands=arrays, scalars=words)
+            launch = bound(self.site, dispatch, (*computed.names, OUT))
+        return plan, launch and launch.moved(target)._replace(scalars=words)
+
+    def _only_launch(self, program: Program) -> tuple[Plan, Launch | None]:
+        self.scan_bytes = max([self.scan_bytes, *(x.nbytes for x in program.scratch)])
+        return program.plan, next(iter(program.launches), None)
 
     def _computed(
         self, kernel: Loop
-    ) -> tuple[Computed, list[Read], tuple[int | bytes, ...], dict[ex.Expression, ex.Expression]]:
-        """What the kernel's loader does, the arrays and the scalars that it takes, and its own
+    ) -> tuple[Computed, tuple[int | bytes, ...], dict[ex.Expression, ex.Expression]]:
+        """What the kernel's loader does, the scalars that it takes, and its own
         names for the leaves of the schedule's expressions."""
         found = contents(kernel.numbers())
         # The first array decides how a GPU reads, so it is a large one that moves along a line.
@@ -204,8 +181,10 @@ class _Binder:
             len(words),
             kernel.in_place,
             tuple(seams),
+            # Positions are not loaded, so any memory will do for them.
+            tuple(OUT if x.buffer == POSITIONS else self._home(x.buffer) for x in reads),
         )
-        return computed, reads, tuple(words), leaves
+        return computed, tuple(words), leaves
 
     def _home(self, buffer: str) -> str:
         return self.homes.get(buffer, buffer)

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._core.layout import Description
 from dpreduce._graph import operations, passes, values, views
-from dpreduce._graph.casts import computed_as, converted
 from dpreduce._graph.kernels import MOST_COST, Loop, Schedule, fits, memory_order
 from dpreduce._graph.node import (
     INPUT,
@@ -27,7 +26,8 @@ from dpreduce._graph.node import (
 from dpreduce._graph.values import POSITIONS, Read, Value, contents
 from dpreduce._graph.wording import formula, running
 from dpreduce._kernels import expression as ex
-from dpreduce._kernels.expression import BOOL, Number, in_order
+from dpreduce._kernels.casts import computed_as, converted
+from dpreduce._kernels.expression import Number, in_order
 from dpreduce._kernels.structs import FRAME_BUFFERS
 
 # In steps such as an addition, for one element.
@@ -60,6 +60,7 @@ class Scheduler:
         self.evaluations = self._evaluations(roots)
         self.taken: set[str] = set()  # the buffers that are results
         self.stored: dict[Node, Value] = {}  # the reads of those
+        self.scanned: dict[Node, Value] = {}
         self._run()
         self.kept = [k for k, node in enumerate(graph.held) if self._is_worth_keeping(node)]
         self.results = list(
@@ -188,8 +189,7 @@ class Scheduler:
             self._store(max(sizes, key=lambda x: sizes[x].cost + sizes[x].arrays), TOO_LARGE)
 
     def _by_role(self, node: Node, roles: Sequence[str]) -> dict[str, Value]:
-        spare_arrays = FRAME_BUFFERS if node.step.operation == SCAN else 2
-        found = self._operands(node, node.operands[0].step.form.shape, spare_arrays)
+        found = self._operands(node, node.operands[0].step.form.shape, FRAME_BUFFERS)
         return dict(zip(roles, found, strict=True))
 
     def _value(self, node: Node) -> Value:
@@ -212,11 +212,7 @@ class Scheduler:
         if operation == JOIN:
             return self._joined(node)
         if operation == SCAN:
-            request, roles = detail
-            by_role = self._by_role(node, roles)
-            return self.schedule.add_scan(
-                request, by_role, code, running(request, by_role["a"].text)
-            )
+            return self._scanned(node)
         return self._elementwise(node)
 
     def _elementwise(self, node: Node) -> Value:
@@ -224,14 +220,29 @@ class Scheduler:
         operands = self._operands(node, form.shape)
         if step.operation == operations.CAST and operands[0].code == form.code:
             return operands[0]
-        given, argument = step.detail or (operands[0].code, None)
-        codes = [BOOL if step.operation == operations.WHERE else given, *[given] * len(operands)]
-        numbers = [
-            x.number if x.code == code else converted(x.number, code)
-            for x, code in zip(operands, codes, strict=False)
-        ]
-        number = operations.applied(step.operation, given, form.code, numbers, argument)
+        number = operations.lowered(
+            step.operation, step.detail, form.code, [x[1:3] for x in operands]
+        )
         return Value(form.shape, form.code, number, formula(step, [x.text for x in operands]))
+
+    def _scanned(self, node: Node) -> Value:
+        """One kernel makes all the results of a scan that this graph needs."""
+        request, roles, _ = node.step.detail
+        if node not in self.scanned:
+            same = {
+                x.step.detail[2]: x
+                for x in self.nodes
+                if (x.step.operation, x.operands) == (SCAN, node.operands)
+                and x.step.detail[0] == request
+            }
+            by_role, wanted = self._by_role(node, roles), tuple(sorted(same))
+            typed, _ = request.types(passes.described(by_role), self.fp64)
+            request = request._replace(wanted=wanted if typed.planes else ())
+            typed, _ = request.types(passes.described(by_role), self.fp64)
+            text = running(request, ", ".join(x.text for x in by_role.values()))
+            results = self.schedule.add_scan(request, by_role, typed, text)
+            self.scanned |= zip((same[k] for k in wanted), results, strict=True)
+        return self.scanned[node]
 
     def _moved(self, node: Node) -> Value:
         (source,), form, detail = node.operands, node.step.form, node.step.detail

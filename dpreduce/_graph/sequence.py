@@ -66,6 +66,8 @@ def _joins(kernel: Loop, host: Loop) -> bool:
     pays if it reads the same arrays."""
     if kernel.reduction or kernel.scan or host.scan or kernel.phases not in ((), host.phases):
         return False
+    if host.reduction and host.reduction.request.rule.keeps_order:
+        return False  # its kernel may read an element twice
     is_full = host.reduction or len(host.stores) >= MOST_UNRELATED_STORES
     if is_full and buffers_read(kernel).isdisjoint(buffers_read(host)):
         return False

@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 
 from dpreduce._core.codes import COMPLEX, is_float
-from dpreduce._graph.casts import HALVES, computed_as
 from dpreduce._graph.node import POSITION, REDUCE, VIEW, Node, cast, dense_form, step_of
 from dpreduce._graph.operations import LENGTH, WHERE
+from dpreduce._kernels.casts import HALVES, computed_as
 from dpreduce._kernels.expression import BOOL
 from dpreduce._plans.reduce import rules
 

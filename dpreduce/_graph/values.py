@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._core.layout import broadcast_strides
-from dpreduce._graph.casts import computed_as
 from dpreduce._graph.node import Shape
 from dpreduce._kernels import expression as ex
+from dpreduce._kernels.casts import computed_as
 from dpreduce._kernels.expression import Expression, Number
 
 READ = "read"

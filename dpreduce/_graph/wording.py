@@ -28,8 +28,9 @@ def formula(step: Step, operands: Sequence[str]) -> str:
 
 
 def running(request: ScanRequest, operand: str) -> str:
-    reduction, axis, reverse, _, window, _ = request
-    arguments = f"{reduction.rule.name}, axis={axis}" + ", reversed" * reverse
+    reduction, axis, reverse, _, window, *_ = request
+    names = ", ".join(x.request.rule.name for x in reduction.joined) or reduction.rule.name
+    arguments = f"{names}, axis={axis}" + ", reversed" * reverse
     if window:
         return call("moving", [operand, f"{window.size}, {arguments}"])
     return call("scan", [operand, arguments])

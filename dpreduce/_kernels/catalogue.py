@@ -4,7 +4,8 @@
   xe         Intel GPUs from Xe-HPC on: its own products, and the cooperative bitcode of spirv
   ptx        NVIDIA GPUs
   simd       SYCL CPU devices
-  the host   baseline and avx2 have every operator and compute type, and avx512 the common ones
+  the host   avx2, avx512 and portable have the common operators. The baseline of x86, which few
+             processors need, generates nearly all of its own
 
 Strategy, finish and the result's width are run-time parameters, which keeps the kernels few. Only
 the cooperative strategy has its own, always linked, as it needs more local memory. A mean is a sum,
@@ -26,6 +27,8 @@ MIXED = "mixed"
 LINES = ("parallel", "perpendicular")
 SHORT_ROWS, COOPERATIVE = "short_rows", "cooperative"
 MERGE, FINISH = "merge", "finish"
+# In place of an operator: one that is generated. On a GPU the words of its state follow.
+GENERATED, GENERATED_WORDS = "generated", (1, 2, 3, 4, 6, 8, 12, 16, 24, 34)
 MAP = "map"  # in place of an operator: the kernel only runs a loader that stores
 
 # "xe" is "spirv" with named barriers and DPAS. "simd" is a SYCL CPU device.
@@ -54,6 +57,10 @@ class Kernel(NamedTuple):
         return kernel_name(*self)
 
     @property
+    def is_generated(self) -> bool:
+        return self.operator.startswith(GENERATED)
+
+    @property
     def is_linked(self) -> bool:
         return self.types.element == LOADED
 
@@ -67,42 +74,79 @@ def is_cpu(target: str) -> bool:
 
 
 def _can_meet(target: str, operator: str, types: Types) -> bool:
-    if operator == "intcensus32":  # for SYCL devices without float64, and their fallback
-        return target in ("spirv", "simd", "baseline", "portable")
-    if (operator, target) == ("nanvar", "spirv"):  # before Xe-HPC it spills, unless it is linked
-        return types.element == LOADED
+    if (operator, target) == ("nanvar", "spirv"):  # before Xe-HPC it spills
+        return False
     return types.element != BFLOAT or target not in ("spirv", "simd")  # a loader serves XPU tensors
 
 
 def ready_types(operator: str, target: str) -> tuple[Types, ...]:
-    """Those that need no loader. On the host each of these loops can also take one, and a narrower
-    instruction set stands in for what a wider one lacks."""
+    """Those that need no loader. On the host each loop that reads its own type can also take one,
+    and a narrower instruction set stands in for what a wider one lacks."""
     row = OPERATORS[operator]
     listed = {"spirv": row.ready, "xe": ()}.get(target, row.ready + row.linked_on_intel)
-    if target in ("baseline", "portable", "avx2") and not row.needs_digest:
-        as_is = tuple(Types(value, value) for value in row.values)
-        listed = as_is if target == "baseline" else tuple(dict.fromkeys(listed + as_is))
-    elif target == "avx512":
-        listed += tuple(Types(value, value) for value in row.wide_vectors)
+    if target in HOST_TARGETS and not row.needs_digest:
+        as_is = tuple(Types(value, value) for value in row.linked)
+        listed = () if target == "baseline" else tuple(dict.fromkeys(listed + as_is))
     return tuple(types for types in listed if _can_meet(target, operator, types))
+
+
+def takes_loader(operator: str, value: str, target: str, *, cooperative: bool = False) -> bool:
+    """Whether a reduction's kernel with a loader is compiled. Otherwise it is generated."""
+    row = OPERATORS[operator]
+    if target in HOST_TARGETS:
+        return row.needs_digest or Types(value, value) in ready_types(operator, target)
+    return value in row.linked and (row.cooperates or not cooperative)
+
+
+def has_state_loops(operator: str, value: str) -> bool:
+    """Whether the host's loops that merge and finish its states are compiled."""
+    row = OPERATORS[operator]
+    return value in (*row.linked, *(x.value for x in row.ready + row.linked_on_intel))
 
 
 def reduction_kernels(operator: str, target: str) -> Iterator[Kernel]:
     row = OPERATORS[operator]
-    kinds = LINES if is_cpu(target) else (*LINES, SHORT_ROWS)
+    kinds: tuple[str, ...] = LINES if is_cpu(target) else (*LINES, SHORT_ROWS)
     yield from (Kernel(operator, x, kind) for x in ready_types(operator, target) for kind in kinds)
-    for value in row.values:
-        loaded = Types(LOADED, value)
-        if not _can_meet(target, operator, loaded):
-            continue
-        if target in ("spirv", "ptx"):
+    for loaded in (Types(LOADED, value) for value in row.linked):
+        if target in SUB_GROUP_SIZES:
             # With one column, reading across results is reading along each with no vectors.
             directions = LINES[: most_columns(operator, loaded, SUB_GROUP_SIZES[target])]
-            yield from (Kernel(operator, loaded, kind) for kind in (*directions, COOPERATIVE))
+            kinds = (*directions, *[COOPERATIVE] * row.cooperates)
+            yield from (Kernel(operator, loaded, kind) for kind in kinds)
         elif target == "simd" and not row.needs_digest:
             yield from (Kernel(operator, loaded, kind) for kind in LINES)
-        elif target in ("baseline", "portable"):
+    for value in row.values if target in ("baseline", "portable") else ():
+        if has_state_loops(operator, value):
             yield from (Kernel(operator, Types(value, value), kind) for kind in (MERGE, FINISH))
+
+
+def generated_kernel(kind: str, word: str = "u4", words: int = 0) -> Kernel:
+    """A CPU's differ in the type of their words, and a GPU's in how many a state has."""
+    return Kernel(f"{GENERATED}{words or ''}", Types(LOADED, word), kind)
+
+
+def words_of(kernel: Kernel) -> int:
+    """Of a GPU's generated kernel."""
+    return int(kernel.operator.removeprefix(GENERATED))
+
+
+def generated_columns(words: int, sub_group_size: int) -> int:
+    """The states that a GPU's item holds. The build checks it against generated/operator.hpp."""
+    if sub_group_size > 16:
+        return 4 if words <= 4 else 2 if words <= 8 else 1
+    return 4 // words if words <= 2 else 1
+
+
+def generated_reductions(target: str) -> Iterator[Kernel]:
+    if target in SUB_GROUP_SIZES:
+        for words in GENERATED_WORDS:
+            directions = LINES[: generated_columns(words, SUB_GROUP_SIZES[target])]
+            yield from (generated_kernel(x, words=words) for x in (*directions, COOPERATIVE))
+    elif target not in ("xe", "avx512"):
+        yield from (generated_kernel(kind, word) for word in ("u4", "u8") for kind in LINES)
+    if target in ("baseline", "portable"):
+        yield from map(generated_kernel, (MERGE, FINISH))
 
 
 def normaliser_kernels(target: str) -> Iterator[Kernel]:
@@ -159,8 +203,7 @@ def widest_line(operator: str, types: Types) -> int:
 def most_columns(operator: str, types: Types, sub_group_size: int) -> int:
     """The states that a GPU's item holds. The build checks it against read_budget.hpp."""
     row, value = OPERATORS[operator], types.value
-    # Roughly. A count is as wide for every type.
-    state_bytes = row.state_bytes * (8 if operator == "count" else size_of(value)) // 8
+    state_bytes = row.state_bytes * size_of(value) // 8  # roughly
     if sub_group_size > 16:
         fitting = min(row.columns, 2 if state_bytes > 32 else 4)
     elif state_bytes > (8 if value == "f8" else 16):

@@ -4,27 +4,31 @@ from collections.abc import Iterator
 
 from dpreduce._core.codes import Types, size_of
 from dpreduce._kernels import structs
-from dpreduce._kernels.catalogue import LOADED, Kernel, is_cpu
+from dpreduce._kernels.catalogue import (
+    GENERATED_WORDS,
+    LOADED,
+    SUB_GROUP_SIZES,
+    Kernel,
+    generated_kernel,
+    is_cpu,
+    words_of,
+)
 from dpreduce._kernels.operators import FLOATS, INTEGERS, OPERATORS, WIDE_SUMS
 
 GROUPS, LABELS, RANKS, LISTS = "groups", "labels", "ranks", "lists"
-SCANS, WINDOWS = "scans", "windows"
-IN_VECTORS = "vector_"  # before either of those, on a CPU
-RUNNING = (SCANS, WINDOWS, IN_VECTORS + SCANS, IN_VECTORS + WINDOWS)
+RUNNING = SCANS, WINDOWS = "scans", "windows"
 KINDS = (GROUPS, LABELS, RANKS, LISTS, *RUNNING)
-# On a CPU these have vectors across columns, and loops of their own for one column.
-COMMON = ("sum", "average", "maskedvar", "max", "min", "nanmax", "nanmin", *WIDE_SUMS)
-_RARE = (
-    "prod argmax argmin nanargmax nanargmin range any all logsumexp hypot pnorm "
-    "csum caverage cmaskedvar cprod cextreme cposition crange"
-)
-GROUPED = {name: (OPERATORS | WIDE_SUMS)[name] for name in (*COMMON, *_RARE.split())}
-# Absorbing one combination of samples is absorbing them all. See ops/fold.hpp.
-FOLDING = ("sum", "average", "max", "min", "nanmax", "nanmin")
-_RUNNING_IN_VECTORS = {
-    SCANS: (*FOLDING, "maskedvar", "prod", "logsumexp"),
-    WINDOWS: (*FOLDING, "maskedvar"),
-}
+GROUPED = OPERATORS | WIDE_SUMS
+# The operators that are compiled, with their values. All others are generated. In the first ones,
+# absorbing one combination of samples is absorbing them all; see ops/fold.hpp.
+Values = dict[str, tuple[str, ...]]
+_FOLDING: Values = dict.fromkeys(("sum", "max", "min", "nanmax", "nanmin"), FLOATS)
+_SCANNED: Values = _FOLDING | {"sum": (*FLOATS, "u8")}
+_GROUPED: Values = _SCANNED | dict.fromkeys(("average", "maskedvar"), FLOATS)
+# Only these can go to their groups through atomics.
+_GROUPED_ON_GPU: Values = _GROUPED | dict.fromkeys(("max", "min"), FLOATS + INTEGERS)
+_GROUPED_ON_GPU |= dict.fromkeys(("any", "all"), ("u8",))
+_GROUPED_ON_CPU = _GROUPED | dict.fromkeys(WIDE_SUMS, ("f8",))
 MOST_SPAN, TILE_WORDS = 16, {SCANS: 32, WINDOWS: 64}  # for each of a GPU's items
 
 
@@ -57,13 +61,17 @@ def running(operator: str, value: str, kind: str) -> Kernel:
 
 def span_of(kernel: Kernel, sub_group_size: int) -> int:
     """The most elements that a GPU's item takes at a time, in a scan or a window."""
-    row, words = OPERATORS[kernel.operator], size_of(kernel.types.value) // 4
-    held, folds = max(row.parts * words, 2 * row.indexed), kernel.operator in FOLDING
-    if kernel.kind == WINDOWS:
-        held += (held if folds else max(held, row.state_bytes * words // 8)) + 2 * words
+    is_wide = sub_group_size > 16
+    if kernel.is_generated:
+        words = words_of(kernel)
+        if not is_wide:
+            return 4 if kernel.kind == SCANS and words <= 2 else 2
+        return (MOST_SPAN if words <= 8 else 8 if words <= 16 else 4) // (
+            1 + (kernel.kind == WINDOWS)
+        )
+    held = size_of(kernel.types.value) // 4 * (4 if kernel.kind == WINDOWS else 1)
     # An item of a narrower sub-group has too few registers for more than a few elements.
-    room = TILE_WORDS[kernel.kind] // (1 if sub_group_size == 32 or not folds else 4)
-    return min(1 << max(room // held, 2).bit_length() - 1, MOST_SPAN)
+    return min(max(TILE_WORDS[kernel.kind] // (1 if is_wide else 4) // held, 2), MOST_SPAN)
 
 
 def sample_code(kernel: Kernel) -> str:
@@ -71,31 +79,22 @@ def sample_code(kernel: Kernel) -> str:
     return f"i{int(kernel.operator[-2:]) // 8}" if kernel.kind == RANKS else kernel.types.value
 
 
-def group_kernels(target: str) -> Iterator[Kernel]:
-    if target in ("xe", "avx512"):
-        return
-    for name, row in GROUPED.items():
-        if (name in WIDE_SUMS and not is_cpu(target)) or (target == "avx2" and name not in COMMON):
-            continue
-        values = ("u8",) if name in ("any", "all") else (*FLOATS, *INTEGERS)
-        yield from (grouping(name, value) for value in row.values if value in values)
+def compiled_values(kind: str, operator: str, target: str) -> tuple[str, ...]:
+    """Those in which groups, scans or windows have this operator in C++."""
+    if target in ("xe", "avx512", "baseline"):
+        return ()
+    grouped = _GROUPED_ON_CPU if is_cpu(target) else _GROUPED_ON_GPU
+    return {GROUPS: grouped, SCANS: _SCANNED, WINDOWS: _FOLDING}[kind].get(operator, ())
 
 
-def running_kernels(target: str, kind: str) -> Iterator[Kernel]:
-    """A window's result is a float, so it takes integers only where that would lose digits."""
-    for operator, (_, value), _ in group_kernels("portable"):
-        exact = operator in ("argmax", "argmin", "maskedvar", "sum", "any", "all")
-        if operator in WIDE_SUMS or (kind == WINDOWS and value not in FLOATS and not exact):
-            continue
-        if target not in ("xe", "avx2", "avx512"):
-            yield running(operator, value, kind)
-        has_vectors = target in ("simd", "avx2", "portable")
-        if (
-            has_vectors
-            and operator in _RUNNING_IN_VECTORS[kind]
-            and (value in FLOATS or (kind == SCANS and operator in FOLDING))
-        ):
-            yield running(operator, value, IN_VECTORS + kind)
+def operator_kernels(kind: str, target: str) -> Iterator[Kernel]:
+    """Of groups, scans or windows."""
+    for name in GROUPED:
+        yield from (_linked(name, x, kind) for x in compiled_values(kind, name, target))
+    if target in SUB_GROUP_SIZES:
+        yield from (generated_kernel(kind, words=words) for words in GENERATED_WORDS)
+    elif target not in ("xe", "avx512"):
+        yield from (generated_kernel(kind, word) for word in ("u4", "u8"))
 
 
 def other_kernels(target: str) -> Iterator[Kernel]:

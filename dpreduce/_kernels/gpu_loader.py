@@ -34,7 +34,9 @@ def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[i
             lines = [_line_starts(inputs, k, count // width) for k in range(len(loader.arrays))]
             evaluations = read_lines(inputs, lines, width)
             evaluate_all(module, evaluations, [*loader.parts, *itertools.chain(*loader.stores)])
-            put_samples(module, evaluations, loader.parts)
+            put_samples(
+                module, evaluations, loader.parts, loader.operator and loader.operator.words
+            )
             store_lines(inputs, lines, evaluations)
             module.do("ret void")
 
@@ -117,11 +119,16 @@ def evaluate_all(
 
 
 def put_samples(
-    module: Module, evaluations: Sequence[Evaluation], parts: Sequence[Expression]
+    module: Module,
+    evaluations: Sequence[Evaluation],
+    parts: Sequence[Expression],
+    room: int | None = None,
 ) -> None:
-    for k, (evaluate, part) in enumerate(itertools.product(evaluations, parts)):
+    """A sample may have room for more parts than these."""
+    for (j, evaluate), (k, part) in itertools.product(enumerate(evaluations), enumerate(parts)):
         value, size = f"{type_of(part.code)} {evaluate(part)}", size_of(part.code)
-        module.store(value, module.dialect.generic, "%samples", k * size, size)
+        offset = (j * (room or len(parts)) + k) * size
+        module.store(value, module.dialect.generic, "%samples", offset, size)
 
 
 def store_lines(

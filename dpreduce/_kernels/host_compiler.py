@@ -13,6 +13,8 @@ from llvmlite.binding import ffi
 
 from dpreduce._core import fork
 from dpreduce._kernels import cpu_loader, disk_cache, fingerprints, ir
+from dpreduce._kernels.generated import cpu
+from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.loader import Loader
 
 # The same as the loops' own, so that a stored vector is loaded whole.
@@ -32,14 +34,15 @@ _abandoned: list[Any] = []
 
 
 class MachineCode(NamedTuple):
-    address: int
+    address: int  # of the loader, or zero if there are only steps
+    steps: int  # of a generated operator's table, or zero
     owner: Any  # the code is freed with it
     nbytes: int
 
 
 def compile_for_host(loader: Loader, instruction_set: str) -> MachineCode:
     try:
-        return _loaded(_object_code(loader, X86_FEATURES.get(instruction_set, "")))
+        return _loaded(_object_code(loader, X86_FEATURES.get(instruction_set, "")), loader)
     except BaseException as error:
         # After an interrupt, two of llvmlite's objects may own the same memory, and the cycle
         # collector finalises them in any order. So those that were in use are never freed.
@@ -61,7 +64,10 @@ def _object_code(loader: Loader, features: str) -> bytes:
     """The code depends on the processor only through the triple and these features."""
     is_x86 = _TRIPLE.startswith("x86_64")
     code = ir.Module(ir.HOST._replace(converts_halves=bool(features) or not is_x86))
-    cpu_loader.write_loader(code, loader, "host")
+    if loader.parts or loader.stores:
+        cpu_loader.write_loader(code, loader, "host")
+    if loader.operator:
+        cpu.write_operator(Inputs(code, loader, "host"), loader.operator)
     assembly, tools = str(code), (fingerprints.of_own_build(), fingerprints.of_llvm())
     key = disk_cache.key_of("host", assembly, _TRIPLE, features, *tools)
     return disk_cache.kept(key, lambda: _compiled(assembly, features))
@@ -77,9 +83,10 @@ def _compiled(assembly: str, features: str) -> bytes:
     return bytes(machine.emit_object(module))
 
 
-def _loaded(object_code: bytes) -> MachineCode:
+def _loaded(object_code: bytes, loader: Loader) -> MachineCode:
     """An engine that compiles for itself keeps 800 KB of LLVM's tables, so this one only loads."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", _EMPTY_MODULES), _new_machine(""))
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
-    address = engine.get_function_address(cpu_loader.NAME)
-    return MachineCode(address, engine, _ENGINE_BYTES + 2 * len(object_code))
+    address = engine.get_function_address(cpu_loader.NAME) if loader.parts or loader.stores else 0
+    steps = engine.get_global_value_address(cpu.TABLE) if loader.operator else 0
+    return MachineCode(address, steps, engine, _ENGINE_BYTES + 2 * len(object_code))

@@ -81,7 +81,7 @@ def host_loader(loader: Loader, instruction_set: str) -> "MachineCode":
             for forget in on_too_much_code:
                 forget()
         code = compile_for_host(loader, instruction_set)
-        _host_code[code.address, code.nbytes] = code.owner
+        _host_code[code.address or code.steps, code.nbytes] = code.owner
         return code
 
 

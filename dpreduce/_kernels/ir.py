@@ -119,7 +119,7 @@ class Module:
             found = self.let(f"insertelement {kind} {found}, {type_of(code)} {value}, i32 {lane}")
         return found
 
-    def lane(self, vector: str, code: str, lanes: int, lane: int) -> str:
+    def lane(self, vector: str, code: str, lanes: int, lane: int | str) -> str:
         if lanes == 1:
             return vector
         return self.let(f"extractelement {type_of(code, lanes)} {vector}, i32 {lane}")
@@ -177,15 +177,22 @@ class Module:
         self._enter(after)
 
     @contextmanager
-    def loop(self, end: str, step: str | int = 1, carried: Sequence[str] = ()) -> Iterator["Loop"]:
+    def loop(
+        self,
+        end: str | int,
+        step: str | int = 1,
+        carried: Sequence[str] = (),
+        first: Sequence[str] = (),
+    ) -> Iterator["Loop"]:
         """From zero, while below `end`, but at least once. The body may set the step, and hands
-        values of the `carried` types to its next turn. Those start as zeros."""
+        values of the `carried` types to its next turn. Those start as `first`, or as zeros."""
         before, body, latch, after = self.block, self._label(), self._label(), self._label()
         self.do(f"br label %{body}")
         self._enter(body)
         index = self.let(f"phi i64 [0, %{before}], [%{body}.next, %{latch}]")
+        first = first or ["zeroinitializer"] * len(carried)
         values = [
-            self.let(f"phi {kind} [zeroinitializer, %{before}], [%{body}.carried{k}, %{latch}]")
+            self.let(f"phi {kind} [{first[k]}, %{before}], [%{body}.carried{k}, %{latch}]")
             for k, kind in enumerate(carried)
         ]
         yield (loop := Loop(index, step, values))

@@ -18,7 +18,8 @@ from contextlib import suppress
 
 from dpreduce._kernels import cpu_loader, gpu_loader, gpu_map_loader, ir
 from dpreduce._kernels.fingerprints import llvmlite_folder
-from dpreduce._kernels.inputs import write_entry
+from dpreduce._kernels.generated import cpu, gpu
+from dpreduce._kernels.inputs import Inputs, write_entry
 from dpreduce._kernels.loader import Loader
 from dpreduce._kernels.specialisation import Constants
 
@@ -40,12 +41,24 @@ def assembly_for(
     elif not loader.parts:
         gpu_map_loader.write_loader(code, loader, target)
     else:
-        counts = set(map(int, re.findall(rb"dpreduce_load_(\d+)", bitcode())))
-        gpu_loader.write_loader(code, loader, target, sorted(counts))
+        gpu_loader.write_loader(code, loader, target, _counts(b"load", bitcode(), loader))
+    if loader.operator and target == "simd":
+        cpu.write_operator(Inputs(code, loader, target), loader.operator)
+    elif loader.operator:
+        counts = _counts(b"absorb", bitcode(), loader)
+        gpu.write_operator(Inputs(code, loader, target), loader.operator, counts)
     if loader.frame:
         gpu_loader.write_constant(code, "dpreduce_variant", loader.frame.variant)
     write_entry(code, loader, target, name, constants)
     return str(code).encode()
+
+
+def _counts(verb: bytes, bitcode: bytes, loader: Loader) -> list[int]:
+    """The numbers of samples that the kernel loads or absorbs at once. A generated operator's
+    reduction has loops for several, and the link drops those beyond its batch."""
+    counts = set(map(int, re.findall(rb"dpreduce_%b_(\d+)" % verb, bitcode)))
+    batch = loader.operator and loader.operator.batch
+    return sorted(x for x in counts if not batch or x <= 4 or x == batch)
 
 
 def link(target: str, assembly: bytes, bitcode: bytes) -> bytes:

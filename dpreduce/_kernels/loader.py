@@ -7,13 +7,16 @@ along a line, and the number of dimensions, are part of the loader.
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dpreduce._core.codes import is_float, part_of, size_of
 from dpreduce._core.layout import Dim
 from dpreduce._kernels import structs
 from dpreduce._kernels.expression import Expression, in_order
 from dpreduce._kernels.structs import FRAME_BUFFERS, MAP_BATCH, MAP_UNIT, MOST_ARRAYS
+
+if TYPE_CHECKING:
+    from dpreduce._kernels.generated.monoid import Generated
 
 LINE_BYTES, VECTOR_BYTES = 16, 64  # of a GPU's load, and of a CPU's
 SPIRV_LANES = 16
@@ -90,6 +93,7 @@ class Loader(NamedTuple):
     frame: Frame | None = None
     seams: tuple[Seam, ...] = ()
     in_place: bool = False  # a CPU's map may store to the elements that it reads
+    operator: "Generated | None" = None
 
     @property
     def unit(self) -> int:
@@ -156,6 +160,7 @@ class Source(NamedTuple):
     stores: Stores = ()
     scalars: int = 0
     seams: tuple[Seam, ...] = ()
+    operator: "Generated | None" = None
 
     @property
     def in_memory(self) -> list[int]:
@@ -286,6 +291,7 @@ def _with_words(
 ) -> tuple[Loader, tuple[int, ...]]:
     loader = Loader(source.parts, tuple(arrays), len(source.dims), len(source.parameters))
     loader = loader._replace(stores=source.stores, scalars=source.scalars, seams=source.seams)
+    loader = loader._replace(operator=source.operator)
     dims = (word for dim in source.dims for word in (dim.size, *dim.strides))
     starts = (x.start for x in source.inputs if x.code == POSITION)
     return loader, (*source.parameters, *line, *run, *dims, *starts)

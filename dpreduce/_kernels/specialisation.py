@@ -52,8 +52,12 @@ _ONE_JOB_IN_CACHE = {
 def constants_of(dispatch: Dispatch) -> Constants:
     """Those of the narrowest case that the call is. They are compared with the very bytes that the
     kernel will be given, so a planner cannot make them untrue."""
-    operator, _, kind = Kernel.named(dispatch.kernel)
-    if dispatch.group_size or operator not in OPERATORS or kind not in LINES:
+    operator, _, kind = kernel = Kernel.named(dispatch.kernel)
+    if (
+        dispatch.group_size
+        or not (operator in OPERATORS or kernel.is_generated)
+        or kind not in LINES
+    ):
         return ()
     found: Constants = ()
     for case in _cases(kind, dispatch.loader.unit if dispatch.loader else None):

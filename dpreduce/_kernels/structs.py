@@ -59,12 +59,10 @@ DIMS = Struct(
 SCALING = Struct("Scaling", divisor_bits=_BITS, **_each("I", "divide root variant"))
 OUTPUT = Struct(
     "Output",
-    initial_bits="16s",
-    initial_weight_bits=_BITS,
+    initial_bits=_BITS,
     **_each("q", "plane_length origin"),
     format=FORMAT,
-    **_each("I", "has_initial fields"),
-    **_each("H", "element_bytes keeps_state"),
+    **_each("I", "has_initial fields keeps_state"),
 )
 PROBLEM = Struct(
     "Problem",
@@ -98,7 +96,7 @@ SIMD_SCHEDULE = Struct(
     **_each("i", "columns fold cell lookahead quarters"),
 )
 SIMD_WORK = Struct("Work<simd::Schedule>", problem=PROBLEM, schedule=SIMD_SCHEDULE)
-HOST_INPUTS = Struct("HostInputs", load_rows="Q", words="Q", scalars="Q", arrays="256s")
+HOST_INPUTS = Struct("HostInputs", load_rows="Q", steps="Q", words="Q", scalars="Q", arrays="256s")
 MAP_WORK = Struct("map::Work", **_each("q", "first_job rows length piece pieces"), team_log2="I")
 
 GEMM_STRIDES = Struct("gemm::Strides", **_each("q", "outer_batch inner_batch row column"))
@@ -155,10 +153,10 @@ SCAN_WORK = Struct(
     **_PASS,
     problem=PROBLEM,
     **_each("q", "outer length inner first_result outer_step step inner_step piece pieces"),
-    **_each("q", "first_index index_step width tiles per_job slot_bytes"),
+    **_each("q", "width tiles per_job slot_bytes"),
     **_each("q", "window after min_count block blocks earlier_at"),
     neutral_bits=_BITS,
-    **_each("I", "averages resumes carries linked team_log2 share starts cut_off"),
+    **_each("I", "averages resumes carries linked reduces team_log2 share starts cut_off"),
 )
 (PASS,) = _PASS.values()
 
@@ -180,7 +178,8 @@ ENUMS = {
     "order::RankRow": "First ByCount BySlice",
     "order::TopVariant": "Along Across ShortLists LongLists",
     "order::TopStage": "Read Merge",
-    "scan::Variant": "Across Along PlainAcross PlainAlong DenseAlong",
+    "scan::Variant": "Across Along PlainAcross PlainAlong DenseAlong "
+    "TotalAcross TotalAlong TotalDense ByRows",
     "scan::Stage": "Total Link Write Lead",
 }
 MOST_ARRAYS, PLANE_PITCH = 32, 4096 + 192
@@ -191,6 +190,12 @@ EXACT_WORDS, ATOMIC_BATCH = 34, 4
 MOST_DIGIT_BITS, SPARE_COUNTS, TARGET_BYTES = 11, 24, 24
 ENTRY_BYTES, LISTS_IN_MERGE, TOP_GROUP_SIZE, SHORT_LIST = 16, 64, 128, 128
 SCAN_GROUP_SIZE = 128
+# Of a generated operator. The steps are in the order of generated/steps.hpp.
+MOST_STATE_BYTES, MOST_PLANES, TILE_STATE_BYTES, MOST_NUMBERS = 136, 17, 32 << 10, 128
+STEPS = (
+    *("clear", "absorb", "merge", "move", "collapse", "write", "spread", "advance", "store"),
+    *("blank", "slide", "turn", "scatter"),
+)
 HELD_BYTES_PER_LANE = 4  # times the size of a sub-group, is what an item holds of a slice
 CONSTANTS = {
     "kMostArrays": MOST_ARRAYS,
@@ -206,9 +211,13 @@ CONSTANTS = {
     "sizeof(order::Entry)": ENTRY_BYTES,
     "order::kListsInMerge": LISTS_IN_MERGE,
     "scan::kGroupSize": SCAN_GROUP_SIZE,
+    "generated::kMostStateBytes": MOST_STATE_BYTES,
+    "generated::kTileStateBytes": TILE_STATE_BYTES,
+    "simd::kMostPlanes": MOST_PLANES,
 }
 # By the name of the source file that can check them.
 GPU_CONSTANTS = {
+    "generated": {"kMostNumbers": MOST_NUMBERS},
     "map": {"map::kBatch": MAP_BATCH, "map::kMostPhases": MOST_PHASES},
     "groups": {
         "groups::kTableWords": TABLE_WORDS,

@@ -13,8 +13,8 @@ from dpreduce._core.dtypes import on_device, promoted
 from dpreduce._core.errors import LeftToDpnp
 from dpreduce._functions import basic
 from dpreduce._functions.norms import vector_norm
-from dpreduce._graph.casts import HALVES
 from dpreduce._graph.node import Form, cast, dense_form, is_contiguous
+from dpreduce._kernels.casts import HALVES
 from dpreduce._recording import elementwise, views
 from dpreduce._recording.libraries import Unfused, common_home
 from dpreduce._recording.recorded import Recorded

@@ -9,7 +9,6 @@ import numpy as np
 
 from dpreduce._core.codes import COMPLEX
 from dpreduce._core.dtypes import can_cast
-from dpreduce._graph.casts import HALVES
 from dpreduce._graph.node import (
     NUMBER,
     VIEW,
@@ -22,6 +21,7 @@ from dpreduce._graph.node import (
     number_in,
 )
 from dpreduce._graph.operations import WHERE
+from dpreduce._kernels.casts import HALVES
 from dpreduce._kernels.expression import BOOL
 from dpreduce._recording import selections, views
 from dpreduce._recording.libraries import (

@@ -25,7 +25,7 @@ class Exchange(Pending):
         """A recorded array for one of the library's. It raises TypeError for an unknown type."""
         if type(real) is np.ndarray and real.dtype.kind != "V" and not self.options.device:
             layout = real.dtype, real.shape, real.strides, real.flags.writeable
-            memory = Memory(real, _native.address(real), form_of(_HOST, *layout, False))
+            memory = Memory(real, _native.address(real), form_of(HOST, *layout, False))
         else:
             view = view or kind_of(real).view(real)
             flags = getattr(view.array, "flags", None)
@@ -123,4 +123,4 @@ def is_plain_array(value: Any) -> bool:
     return kind is np.ndarray or is_cupys or kind is np.memmap
 
 
-_HOST = home_of(NUMPY.view(np.empty(1)), Options())
+HOST = home_of(NUMPY.view(np.empty(1)), Options())

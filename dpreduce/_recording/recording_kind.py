@@ -11,6 +11,7 @@ from dpreduce._core.layout import Description, require_out_shape
 from dpreduce._graph.node import REDUCE, SCAN, Form, Node, Reduction, Step, dense_form, step_of
 from dpreduce._plans.reduce.prepare import ReduceRequest
 from dpreduce._plans.scan.prepare import ScanRequest
+from dpreduce._plans.shared.computed import guide_of
 from dpreduce._recording import creation, views, writes
 from dpreduce._recording.libraries import Unfused, common_home, order_of_copy, order_of_result
 from dpreduce._recording.recorded import Recorded
@@ -90,7 +91,7 @@ class RecordingKind(Kind):
             return self.record(request._replace(axis=0), flat, target)
         described = {role: view.described(1) for role, view in inputs.items()}
         if type(request) is ScanRequest:
-            steps = [_scan_step(request, described, forms[0], self.as_library)]
+            steps = _scan_steps(request, described, forms, self.as_library)
         else:
             steps = _reduction_steps(request, described, forms, target, self.as_library)
         if target:
@@ -98,16 +99,20 @@ class RecordingKind(Kind):
         return [self.view(recorder.new(Node(x, tuple(map(recorder.read, arrays))))) for x in steps]
 
 
-def _scan_step(
-    request: ScanRequest, described: Mapping[str, Description], source: Form, as_library: bool
-) -> Step:
-    home, shape = source.home, source.shape
-    typed = request.samples(described, home.fp64).typed
-    if request.leads or len(described) > 1 or typed.written != typed.result:
+def _scan_steps(
+    request: ScanRequest,
+    described: Mapping[str, Description],
+    forms: Sequence[Form],
+    as_library: bool,
+) -> list[Step]:
+    """A step for each of the request's results."""
+    home, arrays = common_home(forms), list(described.values())
+    source, (typed, _) = forms[arrays.index(guide_of(arrays))], request.types(described, home.fp64)
+    if request.leads:
         raise Unfused
-    order = order_of_result(home, shape, [source]) if as_library else order_of_copy(source)
-    form = dense_form(home, typed.result, shape, order)
-    return step_of(SCAN, form, (request, tuple(described)))
+    order = order_of_result(home, source.shape, [source]) if as_library else order_of_copy(source)
+    results = (dense_form(home, code, source.shape, order) for code in typed.results)
+    return [step_of(SCAN, x, (request, tuple(described), k)) for k, x in enumerate(results)]
 
 
 def _reduction_steps(
@@ -130,8 +135,9 @@ def _reduction_steps(
     own = request._replace(
         axis=request.axis if request.rule.one_axis else tuple(sorted(axes)), keepdims=True
     )
-    codes = typed.planes if typed.fields else [typed.result] * max(len(typed.planes), 1)
-    results = (dense_form(home, x, sizes, order, home.module is np and not sizes) for x in codes)
+    results = (
+        dense_form(home, x, sizes, order, home.module is np and not sizes) for x in typed.results
+    )
     return [
         step_of(REDUCE, x, Reduction(own, tuple(described), axes, k)) for k, x in enumerate(results)
     ]

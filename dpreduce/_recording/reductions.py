@@ -12,7 +12,7 @@ import numpy as np
 from dpreduce._arrays.base import Kind, Operand
 from dpreduce._core.codes import COMPLEX, is_float
 from dpreduce._core.options import current
-from dpreduce._functions import basic, cumulative, scans
+from dpreduce._functions import basic, cumulative, scans, written
 from dpreduce._functions.call import run
 from dpreduce._functions.masked import signature_of
 from dpreduce._functions.public import REDUCTIONS
@@ -59,6 +59,8 @@ def _called(
     def operand(name: str, value: Any) -> Any:
         if type(value) is dict:  # the keywords of a scan's reduction
             return {key: operand(key, x) for key, x in value.items()}
+        if type(value) is tuple and name == "x" and function in _TAKING_TUPLES:
+            return tuple(operand("", x) for x in value)
         is_array = type(value) is Recorded or is_plain_array(value)
         return Operand(kind, recorder.array(value, is_target=name == "out")) if is_array else value
 
@@ -68,7 +70,8 @@ def _called(
         (given["out"],) = given["out"]
     bound.arguments.clear()
     bound.arguments.update((name, operand(name, x)) for name, x in given.items())
-    if type(next(iter(bound.arguments.values()))) is not Operand:
+    first = next(iter(bound.arguments.values()))
+    if Operand not in map(type, first if type(first) is tuple else [first]):
         raise Unfused
     result = function(*bound.args, **bound.kwargs)
     return given["out"] if type(result) is Operand else result
@@ -127,6 +130,7 @@ _UFUNCS = {
     **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"},
     **{"logical_and": "all", "logical_or": "any"},
 }
+_TAKING_TUPLES = written.reduce, scans.scan, scans.moving
 _SCANS = *cumulative.CUMULATIVE, scans.scan, scans.moving
 _function: Any
 for _function in cumulative.CUMULATIVE:
@@ -139,7 +143,9 @@ for _path, _function in REDUCTIONS.items():
 
 def divert(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Records a call of any of dpreduce's functions. It is NotImplemented for other arrays."""
-    kinds = set(map(type, (*args, *kwargs.values())))
+    kinds = set(map(type, given := (*args, *kwargs.values())))
+    if tuple in kinds:
+        kinds.update(type(x) for items in given if type(items) is tuple for x in items)
     has_dpnps = getattr(sys.modules.get("dpnp"), "ndarray", None) in kinds
     if not (has_dpnps or Recorded in kinds) or not (recorder := active_recorder()):
         return NotImplemented

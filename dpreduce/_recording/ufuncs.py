@@ -10,9 +10,9 @@ import numpy as np
 
 from dpreduce._core.codes import COMPLEX, is_float, is_inexact, part_of
 from dpreduce._core.dtypes import dtype_of, rounded, to_numpy
-from dpreduce._graph.casts import HALVES
 from dpreduce._graph.node import KEPT_FORMS, NUMBER, Form, Home, Node, Step, dense_form, step_of
 from dpreduce._graph.operations import KNOWN_POWER, WHERE, supports
+from dpreduce._kernels.casts import HALVES
 from dpreduce._kernels.expression import BOOL
 from dpreduce._kernels.maths.powers import SIMPLE_EXPONENTS
 from dpreduce._recording.libraries import (

@@ -214,9 +214,8 @@ def execute(
 
 def _shown(result: Buffer, view: View) -> list[View]:
     kind = view.kind
-    if result.axes:
-        view = kind.transposed(view, result.axes)
     parts = [kind.carve(view, *plane) for plane in result.planes] or [view]
+    parts = [kind.transposed(x, result.axes) for x in parts] if result.axes else parts
     return parts if result.cast is None else [_cast(x, result.cast) for x in parts]
 
 

@@ -15,7 +15,7 @@ from dpreduce._core.plan import Plan
 from dpreduce._core.tuning import with_saved_table
 from dpreduce._kernels.dispatch import Dispatch
 
-OUT = "out"
+OUT, SCRATCH = "out", "scratch"
 Shape = tuple[int, ...]
 # The name of an input or a buffer, and the bytes to add to its address.
 Operand = tuple[str, int]
@@ -43,7 +43,7 @@ class Buffer(NamedTuple):
     name: str
     shape: Shape
     dtype: np.dtype
-    axes: tuple[int, ...] | None = None  # it is transposed to these
+    axes: tuple[int, ...] | None = None  # it, or each of its planes, is transposed to these
     planes: tuple[tuple[int, np.dtype, Shape], ...] = ()  # it holds arrays from these bytes on
     cast: np.dtype | None = None  # the result's type, if the kernels cannot write that
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
 from dpreduce._core.errors import LostGradient
@@ -28,6 +28,12 @@ def is_traced(array: Any) -> bool:
         return True
     has_modes, is_jit_tracing, is_pre_dispatch, is_transformed = _other_tracers()
     return bool(has_modes() or is_jit_tracing() or is_pre_dispatch() or is_transformed())
+
+
+def has_traced(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """The input may be a tuple of arrays."""
+    several = args[0] if args and type(args[0]) is tuple else ()
+    return any(map(is_traced, (*args, *several, *kwargs.values())))
 
 
 def is_only_transformed() -> bool:
@@ -91,7 +97,7 @@ def untraceable(function: Callable[P, Any]) -> Callable[P, Any]:
     def checked(*args: P.args, **kwargs: P.kwargs) -> Any:
         if recordings and (result := divert(checked, args, kwargs)) is not NotImplemented:
             return result
-        if "torch" in sys.modules and any(map(is_traced, (*args, *kwargs.values()))):
+        if "torch" in sys.modules and has_traced(args, kwargs):
             return load_operators()._outside_the_graph(checked, args, kwargs)
         try:
             return function(*args, **kwargs)

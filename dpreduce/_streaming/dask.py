@@ -19,6 +19,7 @@ from dpreduce._streaming.dask_chunks import as_dask
 from dpreduce._streaming.dask_tasks import task_on
 from dpreduce._streaming.partial import (
     COMPANIONS,
+    FURTHER,
     Partial,
     Setup,
     finished,
@@ -73,7 +74,10 @@ def _parsed(
 ) -> tuple[Setup, dict[str, Any]]:
     """The setup, and the arrays by name. The input comes first."""
     (first, x), *others = inspect.signature(function).bind(*args, **kwargs).arguments.items()
-    x, keywords = as_dask(x), dict(others)
+    keywords, operator = dict(others), dict(others).get("operator")
+    given = x if operator and operator.is_tuple and isinstance(x, tuple) else (x,)
+    given += (keywords.pop("y"),) if "y" in keywords else ()
+    x, *further = dask_chunks.broadcast_together(given) if given[1:] else [as_dask(given[0])]
     if not isinstance(keywords.get("names", ""), str) and isinstance(keywords["names"], Iterable):
         keywords["names"] = tuple(keywords["names"])
     if keywords.pop("out", None) is not None:
@@ -85,7 +89,7 @@ def _parsed(
         axis = -1
     axis = None if axis is None else as_axis(axis)
     reduced_axes(axis, x.ndim)  # a bad axis comes before what it does to weights
-    companions = {}
+    companions = dict(zip(FURTHER, further, strict=False))
     for name in COMPANIONS:
         absent = True if name == "where" else None
         value = keywords.pop(name, absent)
@@ -100,8 +104,8 @@ def _parsed(
     if isinstance(keywords.get("initial"), da.Array):
         keywords["initial"] = as_number(keywords["initial"].compute())
     setup = Setup(function, axis, keywords)
-    if axis is None and any(setup.gives_indices()):
-        x = dask_chunks.in_whole_rows(x)
+    if (axis is None and any(setup.gives_indices())) or (operator and not operator.is_commutative):
+        x = dask_chunks.in_whole_rows(x, sorted(reduced_axes(axis, x.ndim)))
     return setup, dask_chunks.aligned({first: x, **companions})
 
 

@@ -1,14 +1,14 @@
 """Cuts a call's Dask arrays alike, also where the sizes of their chunks are unknown."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from numpy.exceptions import AxisError
 
-from dpreduce._arrays import LazyArray, kind_of
+from dpreduce._arrays import LazyArray, is_lazy, kind_of
 from dpreduce._arrays.conversion import converted, dask_array_in, is_masked_array
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._runtime.arguments import weighted_axes
@@ -33,6 +33,29 @@ def as_dask(value: Any) -> Any:
     if 0 in array.shape and UNKNOWN not in shape_of(array):
         return da.empty_like(array, chunks=-1, shape=array.shape)
     return array
+
+
+def broadcast_together(arrays: Sequence[Any]) -> list[Any]:
+    """A Python number takes the type of the widest inexact array."""
+    given = {k: as_dask(x) for k, x in enumerate(arrays) if type(x) not in (int, float, complex)}
+    inexact = [x.real.dtype for x in given.values() if x.dtype.kind not in "biu"]
+    widest = sorted(inexact, key=lambda x: x.itemsize)[-1:]
+    own = [
+        given[k] if k in given else da.asarray(np.array(x, np.result_type(*widest, x)))
+        for k, x in enumerate(arrays)
+    ]
+    if len({shape_of(x) for x in own}) == 1 and UNKNOWN in shape_of(own[0]):
+        return own
+    # The chunks are those of the largest Dask array, and not those that a small one was given.
+    lazy = (
+        with_sizes(own[k])
+        for k, x in enumerate(arrays)
+        if dask_array_in(x) is not None or is_lazy(x)
+    )
+    own = list(map(with_sizes, own))
+    shape = np.broadcast_shapes(*(x.shape for x in own))
+    chunks = da.broadcast_to(max(lazy, key=lambda x: x.size), shape).chunks
+    return [da.broadcast_to(x, shape).rechunk(chunks) for x in own]
 
 
 def shape_of(array: Any) -> tuple[int, ...]:
@@ -62,11 +85,11 @@ def spread_weights(weights: Any, x: Any, axis: int | tuple[int, ...] | None) -> 
     return ordered[tuple(slice(None) if d in listed else None for d in range(x.ndim))]
 
 
-def in_whole_rows(x: Any) -> Any:
-    """Only such chunks follow each other in C order."""
-    cut = [d for d in range(1, x.ndim) if x.numblocks[d] > 1]
+def in_whole_rows(x: Any, axes: Sequence[int]) -> Any:
+    """Only such chunks follow each other in the C order of these axes."""
+    cut = [d for d in axes[1:] if x.numblocks[d] > 1]
     x = with_sizes(x) if any(shape_of(x)[d] == UNKNOWN for d in cut) else x
-    rows = {} if UNKNOWN in shape_of(x) else {0: "auto"}
+    rows = {} if UNKNOWN in shape_of(x) or not axes else {axes[0]: "auto"}
     return x.rechunk(rows | dict.fromkeys(cut, -1)) if cut else x
 
 

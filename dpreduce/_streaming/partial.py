@@ -19,8 +19,9 @@ from dpreduce._core.layout import reduced_axes
 from dpreduce._runtime.arguments import mask_view, view_of
 from dpreduce._streaming.stages import Stages
 
-# The arguments that go with each chunk. The first two must have its shape in a stand-in.
-COMPANIONS = ("x2", "weights", "where", "mean")
+FURTHER = tuple(f"x{k}" for k in range(2, 17))  # the names of the input's arrays after the first
+# The arguments that go with each chunk. All but the last two must have its shape in a stand-in.
+COMPANIONS = (*FURTHER, "weights", "where", "mean")
 MASK = ("a mask", np.dtype(bool))  # among a form's companions, if its chunks are masked arrays
 
 
@@ -47,8 +48,10 @@ class Setup(NamedTuple):
     def on(self, function: Callable[..., Any], x: Any, companions: Mapping[str, Any]) -> Any:
         """`function` is the public one, or its `describe`."""
         named = {**self.keywords, **companions}
-        arrays = [x, named.pop("x2")] if "x2" in named else [x]
-        if len(arrays) == 2:
+        arrays = [x, *(named.pop(name) for name in FURTHER if name in named)]
+        if "operator" in named and len(arrays) > 1:
+            arrays = [tuple(arrays)]
+        elif self.function.__name__ == "vecdot":
             named["order"] = "C"  # as the states are
         return function(*arrays, axis=self.axis, **named)
 
@@ -61,7 +64,7 @@ class Setup(NamedTuple):
             return np.broadcast_to(np.ones((), dtype), shape)
 
         companions = {
-            name: ones(dtype, shape if name in COMPANIONS[:2] else ())
+            name: ones(dtype, shape if name in COMPANIONS[:-2] else ())
             for name, dtype in form.companions
             if name in COMPANIONS
         }
@@ -181,15 +184,20 @@ def of_chunk(
     given |= {name: x for name, x in companions.items() if not is_masked_array(given[name])}
     states = collect(setup.on(describe, chunk if masked else source, given), example)
     if states is None:
-        copies = {name: view.kind.to_host(view) for name, view in views.items()}
+        copies = {name: _copied(view) for name, view in views.items()}
         with unforced():
-            states = collect(setup.on(describe, source.kind.to_host(source), copies), example)
+            states = collect(setup.on(describe, _copied(source), copies), example)
     assert states
     return Partial(form, length, states, like)
 
 
+def _copied(view: View) -> Any:
+    """On the host. The view may be a broadcast of its array."""
+    return np.broadcast_to(view.kind.to_host(view.kind.view(view.array)), view.shape)
+
+
 def _on_arrival(value: Any, masked: bool | None) -> Any:
-    if type(value) is np.ndarray or kind_of(value) is not NUMPY:
+    if type(value) in (np.ndarray, View) or kind_of(value) is not NUMPY:
         return value
     array = converted(value)
     hides_nothing = masked is False and is_masked_array(array) and not np.ma.is_masked(array)
@@ -211,7 +219,8 @@ def merged(setup: Setup, early: Partial, late: Partial, name: str) -> Partial:
         early.form.require(late.form, name)
     states = early.states or late.states
     if early.states and late.states:
-        states = setup.stages.merge(early.states, late.states, early.length)
+        operator = setup.keywords.get("operator")
+        states = setup.stages.merge(early.states, late.states, early.length, operator)
     return Partial(early.form, early.length + late.length, states, early.like or late.like)
 
 

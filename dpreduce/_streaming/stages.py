@@ -13,8 +13,8 @@ class Stages(NamedTuple):
     describe_masked: Callable[..., Any]
     # Takes a call, and a maker of the same call on the host. None asks for a copy on the host.
     collect: Callable[[Any, Callable[[], Any]], tuple[Any, ...] | None]
-    # Takes earlier and later states, and the index of the later ones' first element.
-    merge: Callable[[Any, Any, int], tuple[Any, ...]]
+    # Takes earlier and later states, the index of the later ones' first element, and any operator.
+    merge: Callable[[Any, Any, int, Any], tuple[Any, ...]]
     # These take a call on stand-ins for all the data, and its states. The first raises for others.
     check: Callable[[Any, Any], None]
     finish: Callable[[Any, Any], Any]

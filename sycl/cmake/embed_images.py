@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import lzma
+import string
 import zipfile
 from pathlib import Path
 
@@ -18,10 +19,10 @@ ABSENT = "const char* catalog::image_bytes() { return nullptr; }\n"
 
 def block_of(name: str) -> tuple[str, bool]:
     """An operator's kernels are much alike, and all of them still unpack in a few milliseconds.
-    So are the kernels of groups, scans or windows for one type."""
+    So are the kernels of groups, scans or windows for one type, and the generated ones."""
     if name.endswith(("_groups", "_scans", "_windows")):
         return name.split("_")[2], True
-    return name.partition("_")[0], "_loaded_" in name
+    return name.partition("_")[0].rstrip(string.digits), "_loaded_" in name
 
 
 def main() -> None:

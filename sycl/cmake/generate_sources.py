@@ -17,6 +17,7 @@ if __name__ == "__main__":
     sys.modules["dpreduce"] = ModuleType("dpreduce")
     sys.modules["dpreduce"].__path__ = [str(Path(__file__).parents[2] / "dpreduce")]
 
+from dpreduce._core.codes import Types
 from dpreduce._kernels import catalogue, framed_catalogue, matrix_shapes, structs
 from dpreduce._kernels.catalogue import DEVICE_TARGETS, LINES, Kernel, is_cpu
 from dpreduce._kernels.operators import NORMALISERS, OPERATORS
@@ -34,6 +35,7 @@ CPP_TYPES = {
 KERNELS_PER_FILE = 50
 STRUCT_HEADERS = (
     "gemm/problem",
+    "generated/simd_reduce",
     "groups/bins",
     "groups/sort_work",
     "groups/work",
@@ -95,7 +97,6 @@ def claims(kernel: Kernel, op: str, element: str, target: str) -> Iterator[str]:
         "state_bytes": f"sizeof(StateOf<{op}>) <= {row.state_bytes}",
         "indexed": f"kIndexed<{op}> == {row.indexed:d}",
         "atomic": f"kHasAtomic<{op}> == {row.atomic:d}",
-        "complex": f"PartsOf<SampleOf<{op}>>::kComplex == {row.complex:d}",
         "weighted": f"PartsOf<SampleOf<{op}>>::kWeighted == {row.weighted:d}",
     }
     if is_cpu(target):
@@ -106,6 +107,36 @@ def claims(kernel: Kernel, op: str, element: str, target: str) -> Iterator[str]:
         facts["most_columns"] = f"read_budget<{op}, {element}>().columns == {columns}"
     for subject, fact in facts.items():
         yield f'static_assert({fact}, "the catalogue is wrong about {subject} of {name}");'
+
+
+def generated_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
+    if not is_cpu(target):
+        yield '#include "group.hpp"\n#include <dpreduce/generated/operator.hpp>'
+    else:
+        yield "#define DPREDUCE_LINKED" * (target == "simd")
+        yield f'#include "{"simd" if target == "simd" else "state_loops"}.hpp"'
+        yield "#include <dpreduce/generated/simd_reduce.hpp>"
+    yield "using namespace dpreduce;"
+    for kernel in kernels:
+        name, lines = built_name(kernel, target), f"Lines::k{kernel.kind.title()}"
+        if kernel.kind in (catalogue.MERGE, catalogue.FINISH):
+            yield f"DPREDUCE_STATES_KERNEL({name}, {kernel.kind == catalogue.MERGE:d})"
+        elif is_cpu(target):
+            word = cpp_type(kernel.types.value)
+            yield f"DPREDUCE_CPU_KERNEL({name}, generated::Reduction<{word}, {lines}>)"
+        else:
+            op = f"Generated<{(words := catalogue.words_of(kernel))}>"
+            columns = catalogue.generated_columns(words, catalogue.SUB_GROUP_SIZES[target])
+            yield f"static_assert(kMostColumns<{op}> == {columns});"
+            is_linear = kernel.kind in LINES
+            macro, last = ("LINKED", f", {lines}") if is_linear else ("COOPERATIVE", "")
+            yield f"DPREDUCE_{macro}_KERNEL({name}, {op}, Loaded{last})"
+
+
+def built_name(kernel: Kernel, target: str) -> str:
+    """A host's loop that takes a loader is named after the type that it computes in."""
+    value = kernel.types.value
+    return (kernel if target in DEVICE_TARGETS else kernel._replace(types=Types(value, value))).name
 
 
 def normaliser_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
@@ -171,16 +202,20 @@ def framed_class(kernel: Kernel, target: str) -> tuple[str, str]:
     if kernel.kind == framed_catalogue.RANKS:
         key = cpp_type(framed_catalogue.sample_code(kernel))
         return f"order/{way}_select", f"order::{way.title()}Select<{key}, {value}>"
-    arguments = f"{framed_catalogue.GROUPED[kernel.operator].template}<{value}>"
-    if kernel.kind in framed_catalogue.RUNNING:
-        name = "windows" if kernel.kind.endswith(framed_catalogue.WINDOWS) else "scan"
-        lanes = catalogue.SUB_GROUP_SIZES.get(target, 0)
-        in_vectors = kernel.kind.startswith(framed_catalogue.IN_VECTORS)
-        last = in_vectors if is_cpu(target) else framed_catalogue.span_of(kernel, lanes)
-        return f"scan/{way}_{name}", f"scan::{way.title()}{name.title()}<{arguments}, {last:d}>"
-    if is_cpu(target):
-        arguments += f", {kernel.operator in framed_catalogue.COMMON and target != 'baseline':d}"
-    return f"groups/{way}", f"groups::{way.title()}<{arguments}>"
+    name = "scan" if kernel.kind == framed_catalogue.SCANS else kernel.kind
+    if not kernel.is_generated:
+        home = "groups" if name == framed_catalogue.GROUPS else "scan"
+        arguments = f"{framed_catalogue.GROUPED[kernel.operator].template}<{value}>"
+    elif is_cpu(target):
+        home, arguments = "generated", value
+    else:
+        home = "groups" if name == framed_catalogue.GROUPS else "generated"
+        arguments = f"Generated<{catalogue.words_of(kernel)}>"
+    if home == "groups":
+        return f"groups/{way}", f"groups::{way.title()}<{arguments}>"
+    if not is_cpu(target):
+        arguments += f", {framed_catalogue.span_of(kernel, catalogue.SUB_GROUP_SIZES[target])}"
+    return f"{home}/{way}_{name}", f"{home}::{way.title()}{name.title()}<{arguments}>"
 
 
 def framed_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
@@ -188,13 +223,14 @@ def framed_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
     rows = filter(None, (framed_catalogue.GROUPED.get(kernel.operator) for kernel in kernels))
     headers = [*(f"{x}.hpp" for x, _ in classes.values()), *(f"ops/{row.header}" for row in rows)]
     yield f'#include "framed_{way_of(target)}.hpp"'
+    if not is_cpu(target) and any(kernel.is_generated for kernel in kernels):
+        headers.append("generated/operator.hpp")
     yield from (f"#include <dpreduce/{header}>" for header in dict.fromkeys(headers))
     yield "using namespace dpreduce;"
     for kernel, (_, name) in classes.items():
-        if target not in DEVICE_TARGETS:
-            kernel = kernel._replace(types=kernel.types._replace(element=kernel.types.value))
         selects = kernel.kind == framed_catalogue.RANKS and not is_cpu(target)
-        yield f"DPREDUCE_{'SELECT' if selects else 'FRAMED'}_KERNEL({kernel.name}, {name})"
+        macro = f"DPREDUCE_{'SELECT' if selects else 'FRAMED'}_KERNEL"
+        yield f"{macro}({built_name(kernel, target)}, {name})"
 
 
 def constant_lines(name: str, target: str) -> Iterator[str]:
@@ -245,13 +281,13 @@ def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
         yield "matrix", matrix_lines(kernels, target)
     if kernels := list(catalogue.map_kernels(target)):
         yield "map", map_lines(kernels, target)
-    if kernels := list(framed_catalogue.group_kernels(target)):
-        yield "groups", framed_lines(kernels, target)
     if kernels := list(framed_catalogue.other_kernels(target)):
         yield "order", framed_lines(kernels, target)
-    for kind in framed_catalogue.SCANS, framed_catalogue.WINDOWS:
-        if kernels := list(framed_catalogue.running_kernels(target, kind)):
+    for kind in framed_catalogue.GROUPS, *framed_catalogue.RUNNING:
+        if kernels := list(framed_catalogue.operator_kernels(kind, target)):
             yield kind, framed_lines(kernels, target)
+    if kernels := list(catalogue.generated_reductions(target)):
+        yield "generated", generated_lines(kernels, target)
     for kernels in reduction_files(target):
         name = f"{'linked' if kernels[0].is_linked else 'reduce'}_from_{kernels[0].operator}"
         yield name, reduction_lines(kernels, target)

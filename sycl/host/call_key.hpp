@@ -61,6 +61,7 @@ class CallKey {
 
   void add_argument(nb::handle value) {
     if (PyArray_CheckExact(value.ptr())) return add_numpy(value);
+    if (PyTuple_CheckExact(value.ptr())) return add_tuple(nb::borrow<nb::tuple>(value));
     const nb::handle glance = PyDict_GetItem(glances_.ptr(), value.type().ptr());
     if (!glance.is_valid() || glance.is_none()) return add_constant(value.ptr(), glance.is_valid());
     if (nb::isinstance<dlpack::Glance>(glance)) {
@@ -71,6 +72,13 @@ class CallKey {
     if (!is_valid_) return;
     add_object(nb::object(seen[0]));
     add_array(value, nb::cast<u64>(seen[1]));
+  }
+
+  // It may hold arrays, as the input of an operator with several fields does.
+  void add_tuple(const nb::tuple& values) {
+    add_word(reinterpret_cast<i64>(&PyTuple_Type));
+    add_word(values.size());
+    for (size_t i = 0; is_valid_ && i < values.size(); ++i) add_argument(values[i]);
   }
 
   void add_exchanged(nb::handle value, const dlpack::Glance& glance) {

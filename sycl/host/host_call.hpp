@@ -25,15 +25,17 @@ inline const catalog::Entry& require_loop(const char* name) {
 // Ready to run on any arrays with the layout that it was planned for.
 class HostCall {
  public:
-  // `code` keeps the loader's machine code alive.
+  // `code` keeps the machine code of the loader and of a generated operator's steps alive.
   HostCall(const char* loop, const nb::tuple& shifts, const nb::tuple& passes,
-           const nb::bytes& table, std::uintptr_t loader, const nb::bytes& words, nb::object code)
+           const nb::bytes& table, std::uintptr_t loader, std::uintptr_t steps,
+           const nb::bytes& words, nb::object code)
       : loop_(require_loop(loop).loop),
         shifts_(shifts),
         passes_(passes_of(passes)),
         table_(words_of(table)),
         words_(words_of(words)),
         loader_(reinterpret_cast<LoadRows*>(loader)),
+        steps_(reinterpret_cast<const void*>(steps)),
         code_(std::move(code)) {}
 
   // It gives up the GIL, and raises what a signal handler does.
@@ -51,8 +53,9 @@ class HostCall {
     // To the loop, all that a loader reads is one input.
     char** pointers = all;
     HostInputs inputs;
-    if (loader_) {
+    if (loader_ || steps_) {
       inputs.load_rows = loader_;
+      inputs.steps = steps_;
       inputs.words = words_.data();
       inputs.scalars = scalars;
       std::copy(all, all + count - 1, inputs.arrays);
@@ -83,6 +86,7 @@ class HostCall {
   std::vector<Pass> passes_;
   std::vector<i64> table_, words_;
   LoadRows* loader_;
+  const void* steps_;
   nb::object code_;
 };
 

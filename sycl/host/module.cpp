@@ -90,7 +90,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::class_<HostCall>(module, "HostCall")
       .def(nb::init<const char*, const nb::tuple&, const nb::tuple&, const nb::bytes&,
-                    std::uintptr_t, const nb::bytes&, nb::object>())
+                    std::uintptr_t, std::uintptr_t, const nb::bytes&, nb::object>())
       .def("run", run_on_host);
   nb::class_<cuda::Call>(module, "CudaCall")
       .def(nb::init<const nb::bytes&, cuda::Handle, cuda::Handle, unsigned, unsigned, bool,

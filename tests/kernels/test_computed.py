@@ -10,8 +10,8 @@ from guards import MARGIN, POISON
 from dpreduce import _native
 from dpreduce._core.layout import Description, contiguous_strides
 from dpreduce._core.options import current, override
-from dpreduce._graph.casts import encoded
 from dpreduce._kernels import expression as ex
+from dpreduce._kernels.casts import encoded
 from dpreduce._kernels.expression import Number
 from dpreduce._plans.reduce import rules
 from dpreduce._plans.reduce.prepare import ReduceRequest

@@ -11,6 +11,7 @@ LAYERS = [
     "_native",
     "_core",
     "_kernels",
+    "_monoids",
     "_arrays",
     "_backends",
     "_runtime",

@@ -23,7 +23,9 @@ def plan_for_gpu(
     """With it comes the sort of the labels, if it needs one."""
     operator, (_, value), _ = task.kernel
     exact = operator in ("sum", "average") and value == "f4"
-    has_atomics = (exact or GROUPED[operator].atomic) and not task.by_segments
+    has_atomics = not (task.kernel.is_generated or task.by_segments) and (
+        exact or GROUPED[operator].atomic
+    )
     if finish == "atomic" and not has_atomics:
         raise ValueError(
             "finish='atomic' serves only groups by label, and of those only sums, counts, real "
@@ -58,6 +60,7 @@ def _tables(task: GroupTask, device: Device) -> Framed | None:
     least = lanes * 4 * max(task.groups, 8)  # a sub-group's elements outweigh its tables
     if (
         task.inner > 1
+        or not task.is_commutative
         or task.groups > structs.MOST_TABLE_GROUPS
         or task.state_bytes > structs.MOST_TABLE_STATE_BYTES
         or size < LEAST_TABLE_GROUP_SIZE

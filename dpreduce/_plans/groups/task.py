@@ -20,6 +20,7 @@ class GroupTask(NamedTuple):
     state_bytes: int
     element_bytes: int
     skips_empty: bool
+    is_commutative: bool = True
 
     @property
     def results(self) -> int:

@@ -19,8 +19,16 @@ def widened(typed: Typed) -> Typed:
     return typed
 
 
-def fill_bits(request: ReduceRequest, typed: Typed, fill: Initial | None) -> bytes | None:
-    """What an empty group gets. None if the operator's result for no elements is right."""
+def fills(request: ReduceRequest, typed: Typed, fill: Initial | None) -> list[tuple[str, bytes]]:
+    """The type and the bits that an empty group gets in each result. There are none if the
+    operator's result for no elements is right."""
+    if not fill and (not request.rule.needs_elements or request.initial):
+        return []
+    each = [typed._replace(result=x, written=x) for x in typed.planes] or [typed]
+    return [(x.written, _fill_bits(request, x, fill)) for x in each]
+
+
+def _fill_bits(request: ReduceRequest, typed: Typed, fill: Initial | None) -> bytes:
     result, number = typed.result, 0j
     if fill:
         if not is_inexact(result) and isinstance(fill.number, float) and fill.number % 1 != 0:
@@ -29,8 +37,6 @@ def fill_bits(request: ReduceRequest, typed: Typed, fill: Initial | None) -> byt
             )
         fill.fitting(typed.written if result in COMPLEX else result, "fill_value")
         number = fill.fitting(result, "fill_value")
-    elif not request.rule.needs_elements or request.initial:
-        return None
     elif "arg" in request.rule.name:
         number = -1
     elif is_inexact(result):

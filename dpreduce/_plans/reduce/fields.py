@@ -5,6 +5,8 @@ import functools
 from dpreduce._core.codes import is_float
 from dpreduce._core.dtypes import on_device
 from dpreduce._kernels.structs import ENUMS
+from dpreduce._plans.reduce import rules
+from dpreduce._plans.reduce.moment_rules import power_rule
 from dpreduce._plans.reduce.rules import Given, Rule, Typed
 
 FIELDS = tuple(ENUMS["Field"].lower().replace("countn", "count_n").split())
@@ -15,7 +17,18 @@ _SHORTCUTS = {
     "nansummary": (*FIELDS[10:16], "count"),
     "plaincensus": FIELDS,
 }
+POWERS = {
+    "nan" * skips + name: power_rule(name == "kurtosis", skips)
+    for skips in (False, True)
+    for name in ("skew", "kurtosis")
+}
+STATISTICS = *FIELDS, *POWERS
 SUMMARY_FIELDS = _SHORTCUTS["summary"], _SHORTCUTS["nansummary"]
+
+
+def rule_named(statistic: str) -> Rule:
+    rule: Rule = POWERS.get(statistic) or getattr(rules, statistic.upper())
+    return rule
 
 
 @functools.lru_cache(maxsize=256)

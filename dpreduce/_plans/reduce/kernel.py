@@ -1,9 +1,8 @@
-"""Chooses a reduction's operator and kernel, and gives the kernel a loader if it needs one."""
+"""Chooses a reduction's operator, and gives a compiled one its kernel and any loader."""
 
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 
-from dpreduce._backends import host, load_backend
+from dpreduce._backends import load_backend
 from dpreduce._core.codes import Types, is_float, size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import code_of, is_swapped
@@ -14,13 +13,13 @@ from dpreduce._kernels import catalogue, expression, loader
 from dpreduce._kernels.catalogue import LOADED, Kernel
 from dpreduce._kernels.expression import Number
 from dpreduce._kernels.loader import Input, Loader, Source
-from dpreduce._kernels.operators import OPERATORS, Operator
+from dpreduce._kernels.operators import MIXED_OPERATOR, OPERATORS, WRITTEN, Traits
 from dpreduce._kernels.problem import dispatch_of
 from dpreduce._plans.reduce import terms
 from dpreduce._plans.reduce.planner.choose import choose_plan, is_cooperative
+from dpreduce._plans.reduce.planner.facts import most_columns
 from dpreduce._plans.reduce.rules import Typed
 from dpreduce._plans.reduce.settings import Settings
-from dpreduce._plans.reduce.states import state_dispatch
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime.program import OUT, Launch, Site, bound
 
@@ -32,6 +31,8 @@ def choose_operator(
 
     The choice does not depend on the layout or the back end, so all of a call's states can merge.
     """
+    if typed.operator in (WRITTEN, MIXED_OPERATOR):
+        return typed, False
     plain = len(arrays) == 1 and typed.term is terms.value
     if plain and typed.shortcut and not has_initial:
         operator, value = typed.shortcut
@@ -46,6 +47,18 @@ def choose_operator(
     return typed, plain
 
 
+def is_compiled(site: Site, device: Device, typed: Typed, first: Description | None) -> bool:
+    """Whether the build made its kernel. `first` is its one array, if it may read that itself."""
+    work_groups = uses_work_groups(site.backend, device, site.options)
+    if first and _ready_made(site, typed, first, work_groups):
+        return True
+    cooperative = work_groups and is_cooperative(site.options)
+    return any(
+        catalogue.takes_loader(typed.operator, typed.value, target, cooperative=cooperative)
+        for target in load_backend(site.backend).targets(work_groups, site.options)
+    )
+
+
 def reducing(
     site: Site,
     device: Device,
@@ -56,7 +69,7 @@ def reducing(
     plain: bool,
     computed: Computed | None,
 ) -> tuple[Plan, Launch | None]:
-    """There is no launch if there are no results."""
+    """With a compiled operator. There is no launch if there are no results."""
     typed, work_groups = call.typed, uses_work_groups(site.backend, device, site.options)
     source: Source | None
     if computed:
@@ -70,8 +83,10 @@ def reducing(
         return plan, None
     origin = layout.shifts.output if typed.fields else 0
     shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
-    given = _loader(plan, device, source, work_groups) if source else ()
-    return plan, bound(site, dispatch_of(plan, shifts, call.packed(origin), *given), (*arrays, OUT))
+    columns = work_groups and most_columns(task, device)
+    given = loader_for(plan, source, columns) if source else ()
+    names = (*(computed.names if computed else arrays), OUT)
+    return plan, bound(site, dispatch_of(plan, shifts, call.packed(origin), *given), names)
 
 
 def _of_arrays(
@@ -97,9 +112,7 @@ def _of_arrays(
         Input(code_of(x.dtype, ""), is_swapped(x.dtype), (x.misalignment + shift) % 16)
         for x, shift in zip(arrays.values(), layout.shifts.inputs, strict=True)
     )
-    # Only a GPU's loads need alignment.
-    regular = plain and not inputs[0].swapped and (first.aligned or not work_groups)
-    if regular and (types := _ready_made(site, typed, inputs[0].code, work_groups)):
+    if plain and (types := _ready_made(site, typed, first, work_groups)):
         size = size_of(inputs[0].code)
         return Task(typed.operator, types, layout, size, inputs[0].misalignment), None
     digested = OPERATORS[typed.operator].needs_digest and not work_groups
@@ -109,9 +122,12 @@ def _of_arrays(
     return _loaded(typed, code, packed, Source((), (), inputs, dims), arrays, elements)
 
 
-def _ready_made(site: Site, typed: Typed, element: str, work_groups: bool) -> Types | None:
-    if site.options.loaded or is_cooperative(site.options):
+def _ready_made(site: Site, typed: Typed, array: Description, work_groups: bool) -> Types | None:
+    # Only a GPU's loads need alignment.
+    is_regular = not is_swapped(array.dtype) and (array.aligned or not work_groups)
+    if site.options.loaded or is_cooperative(site.options) or not is_regular:
         return None
+    element = code_of(array.dtype, "")
     candidates = [Types(element, typed.value)]
     if (
         element[0] in "biu"
@@ -134,21 +150,24 @@ def _loaded(
 ) -> tuple[Task, Source]:
     """`code` is the type of the loader's samples."""
     types = Types(LOADED if code == typed.value else code, typed.value)
-    size, real = size_of(code), source.in_memory or [0]
+    task = loaded_task(typed.operator, types, packed, source)
+    return task, with_samples(source, typed, OPERATORS[typed.operator], code, names, elements)
+
+
+def loaded_task(operator: str, types: Types, packed: Layout, source: Source) -> Task:
+    size = size_of(types.value if types.element == LOADED else types.element)
+    real = source.in_memory or [0]
     first, stride = source.inputs[real[0]], source.dims[0].strides[real[0]]
     # The planner takes a GPU's vector loads across results to be possible only if this is zero.
     lined_up = stride == size_of(first.code) and not first.misalignment
     reused = all(loader.is_reused(source.dims, k) for k in real)
-    task = Task(
-        typed.operator, types, packed, size, 0 if lined_up else size, True, reused, len(real)
-    )
-    return task, with_samples(source, typed, OPERATORS[typed.operator], code, names, elements)
+    return Task(operator, types, packed, size, 0 if lined_up else size, True, reused, len(real))
 
 
 def with_samples(
     source: Source,
     typed: Typed,
-    row: Operator,
+    row: Traits,
     code: str,
     names: Iterable[str],
     elements: Sequence[Number],
@@ -156,63 +175,22 @@ def with_samples(
     parts = terms.parts_of(
         typed.term,
         [x for name, x in zip(names, elements, strict=True) if not name.startswith("mask")],
-        mask_of(names, elements),
+        terms.mask_of(names, elements),
         row,
         code,
+        expression.constant(typed.weight, code),
         skips_nan=typed.skips_nan,
         neutral=typed.neutral,
     )
-    return source._replace(parts=parts, parameters=(expression.bits_of(typed.weight, code),))
+    return source._replace(parts=parts)
 
 
-def mask_of(names: Iterable[str], elements: Sequence[Number]) -> expression.Expression | None:
-    # where= is true for the elements that count, and a masked array's mask for the others.
-    tests = [
-        x.re if name == "mask" else expression.equal(expression.cast(x.re, "u1"), 0)
-        for name, x in zip(names, elements, strict=True)
-        if name.startswith("mask")
-    ]
-    return functools.reduce(expression.bit_and, tests) if tests else None
-
-
-def _loader(
-    plan: ReductionPlan, device: Device, source: Source, work_groups: bool
-) -> tuple[Loader, tuple[int, ...]]:
-    if not work_groups:
+def loader_for(plan: ReductionPlan, source: Source, columns: int) -> tuple[Loader, tuple[int, ...]]:
+    """`columns` are the most that a GPU's item holds, or zero on a CPU."""
+    if not columns:
         return loader.for_cpu(source)
-    (operator, types, kind), geometry = Kernel.named(plan.kernel), plan._geometry
-    columns = catalogue.most_columns(operator, types, device.kernels.sub_group_size)
-    across = None if kind == "parallel" else geometry.layout.kept[0]
+    geometry = plan._geometry
+    across = None if Kernel.named(plan.kernel).kind == "parallel" else geometry.layout.kept[0]
     return loader.for_gpu(
         source, geometry.layout.reduced[0], across, columns if geometry.dense else 1
     )
-
-
-def finishing(
-    site: Site, call: Settings, count: int, states: Description
-) -> tuple[Plan, Launch | None]:
-    """The states lie in C order, as the results do."""
-    typed = call.typed
-    if states.shape != (count * host.state_bytes(typed.operator, typed.value),):
-        raise ValueError(f"these are not the states of {count} results of {call.rule.name}")
-    step = 1 if typed.fields else size_of(typed.written) // (2 if typed.parts_apart else 1)
-    dispatch = state_dispatch(
-        catalogue.FINISH, typed.operator, typed.value, count, step, call.packed()
-    )
-    jobs, why = dispatch.passes[0].groups, "it finishes states"
-    plan = Plan(
-        "host",
-        "the CPU",
-        dispatch.kernel,
-        "item",
-        "none",
-        "parallel",
-        count,
-        call.length,
-        1,
-        jobs,
-        1,
-        0,
-        why,
-    )
-    return plan, bound(site, dispatch, ("states", OUT))

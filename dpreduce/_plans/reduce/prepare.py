@@ -1,15 +1,14 @@
 """Everything about a reduction that does not depend on the data: checks, types, plan and kernel."""
 
 import math
-from collections.abc import Mapping
-from itertools import accumulate
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from dpreduce._backends import host
 from dpreduce._core.codes import COMPLEX, is_inexact, size_of
 from dpreduce._core.dtypes import BYTE, code_of, dtype_of, is_swapped, on_device, rounded
+from dpreduce._core.fork import imported
 from dpreduce._core.layout import (
     Description,
     contiguous_strides,
@@ -17,12 +16,13 @@ from dpreduce._core.layout import (
     require_one_axis,
     require_out_shape,
 )
-from dpreduce._kernels.operators import OPERATORS
-from dpreduce._plans.reduce import kernel, settings
-from dpreduce._plans.reduce.rules import Given, Rule, Typed
+from dpreduce._kernels.operators import MIXED_OPERATOR, OPERATORS
+from dpreduce._plans.reduce import kernel, states
+from dpreduce._plans.reduce.rules import Given, Rule, Typed, counting, on_whole_elements
+from dpreduce._plans.reduce.settings import Member, Settings, in_planes, plane_length
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime.arguments import as_number
-from dpreduce._runtime.program import OUT, Buffer, Program, Site
+from dpreduce._runtime.program import OUT, Buffer, Launch, Program, Site
 
 # In place of results a call may leave its states, or it may make its results from such states.
 COLLECT, FINISH = "collect", "finish"
@@ -50,6 +50,13 @@ class Initial(NamedTuple):
         return number
 
 
+class Joined(NamedTuple):
+    """A reduction that shares its pass with others."""
+
+    request: "ReduceRequest"
+    roles: tuple[tuple[str, str], ...]  # each of its own arrays, with the name that the pass has
+
+
 class ReduceRequest(NamedTuple):
     """Its inputs have one shape. The first is "a", then come any others, and last the masks."""
 
@@ -61,6 +68,7 @@ class ReduceRequest(NamedTuple):
     initial: Initial | None = None
     casting: str = "unsafe"
     stage: str | None = None  # to FINISH, the last input is "states", and the others are not read
+    joined: tuple[Joined, ...] = ()  # those that it stands for, if its rule is MIX
 
     def prepare(
         self,
@@ -71,9 +79,11 @@ class ReduceRequest(NamedTuple):
         computed: Computed | None = None,
     ) -> Program:
         """With `computed`, the inputs only give its operands' names, types and shape."""
-        rule, device, source = self.rule, site.device(tuned=True), inputs["a"]
+        device, source = site.device(tuned=True), inputs["a"]
         arrays = {name: array for name, array in inputs.items() if name != "states"}
         typed, initial, axes = self.checked(arrays, out, device.fp64)
+        if computed:
+            typed = on_whole_elements(typed, self.given(arrays, out, device.fp64))
         shown = [d for d in range(len(source.shape)) if self.keepdims or d not in axes]
         shape = tuple(1 if d in axes else source.shape[d] for d in shown)
         if out:
@@ -95,45 +105,74 @@ class ReduceRequest(NamedTuple):
         typed, plain = kernel.choose_operator(typed, arrays, initial is not None, bool(self.stage))
         sizes = [size for d, size in enumerate(arrays["a"].shape) if d not in axes]
         if self.stage == COLLECT:
-            state_bytes = host.state_bytes(typed.operator, typed.value)
+            state_bytes = states.state_bytes(self.rule, typed.operator, typed.value)
             steps, typed = (
                 list(contiguous_strides(sizes, state_bytes)),
                 typed._replace(planes=(), fields=0),
             )
             shape, written, result = (math.prod(sizes) * state_bytes,), BYTE, BYTE
 
-        *starts, end = plane_starts(typed, math.prod(sizes))
-        plane_length = _plane_length(math.prod(sizes)) if typed.planes else 0
-        call = settings.Settings(
-            rule,
-            typed,
-            length,
-            self.parameter,
-            initial,
-            plane_length,
-            source.dtype.itemsize,
-            self.stage == COLLECT,
+        planes = plane_length(math.prod(sizes)) if typed.planes else 0
+        call = Settings(
+            self.rule, typed, length, self.parameter, initial, planes, self.stage == COLLECT
         )
+        launch: Launch | None
+        scratch: tuple[Buffer, ...] = ()
         if self.stage == FINISH:
-            plan, launch = kernel.finishing(site, call, math.prod(sizes), inputs["states"])
-        else:
+            plan, launch = states.finishing(site, call, math.prod(sizes), inputs["states"], arrays)
+        elif kernel.is_compiled(
+            site, device, typed, arrays["a"] if plain and not computed else None
+        ):
             plan, launch = kernel.reducing(site, device, call, arrays, axes, steps, plain, computed)
-        declared = Buffer(OUT, shape, written, cast=None if written == result else result)
-        if typed.planes:
-            planes = ((at, dtype_of(x), shape) for at, x in zip(starts, typed.planes, strict=True))
-            declared, writes_out = (
-                Buffer(OUT, (end,), BYTE, None, tuple(planes), declared.cast),
-                False,
+        else:
+            members = [Member(call, {name: name for name in arrays})]
+            members = self.members(arrays, device.fp64, length=length) if self.joined else members
+            plan, launch, scratch = imported("dpreduce._plans.reduce.generated_kernel").reducing(
+                site, device, typed, members, arrays, axes, steps, computed
             )
-        return Program(plan, (launch,) if launch else (), () if writes_out else (declared,))
+        declared = in_planes(typed, shape) if typed.planes else Buffer(OUT, shape, written)
+        declared = declared._replace(cast=None if written == result else result)
+        results = () if writes_out and not typed.planes else (declared,)
+        return Program(plan, (launch,) if launch else (), results, scratch)
 
     def checked(
         self, arrays: Mapping[str, Description], out: Description | None, fp64: bool
     ) -> tuple[Typed, np.ndarray | None, frozenset[int]]:
         """The types, the initial value and the axes. It raises for bad arguments."""
+        if self.joined:
+            axes = reduced_axes(self.axis, len(arrays["a"].shape))
+            return mixed_types(self.members(arrays, fp64)), None, axes
         typed = self.rule.types(self.rule.operator, self.given(arrays, out, fp64))
         initial = _initial(self, typed)
         return typed, initial, _checked_axes(self, arrays["a"].shape, "mask" in arrays)
+
+    def members(
+        self,
+        arrays: Mapping[str, Description],
+        fp64: bool,
+        *,
+        length: int = 0,
+        counts: bool = False,
+    ) -> list[Member]:
+        """Those of its pass, for a kernel that reads whole elements. If each `counts` its own
+        elements, as in groups, scans and windows, the axis plays no part. It raises for bad
+        arguments."""
+        found = []
+        for request, roles in self.joined or [Joined(self, tuple((x, x) for x in arrays))]:
+            own = {role: arrays[name] for role, name in roles}
+            if counts:  # a group or a window may be empty, whatever the reduction
+                request = request._replace(axis=None)
+                own = {role: x._replace(shape=(1,)) for role, x in own.items()}
+            (typed, initial, _), given = (
+                request.checked(own, None, fp64),
+                request.given(own, None, fp64),
+            )
+            typed = counting(request.rule, given) if counts else on_whole_elements(typed, given)
+            if self.joined:
+                typed = typed._replace(written=typed.result, planes=typed.planes and typed.results)
+            call = Settings(request.rule, typed, length, request.parameter, initial)
+            found.append(Member(call, dict(roles)))
+        return found
 
     def given(
         self, arrays: Mapping[str, Description], out: Description | None, fp64: bool
@@ -158,13 +197,17 @@ class ReduceRequest(NamedTuple):
         )
 
 
-def _plane_length(results: int) -> int:
-    return (results + 16) & -16  # whole multiples of 16 keep every plane aligned
+def mixed_types(members: Sequence[Member]) -> Typed:
+    """Those of a pass with a plane for each result of its members."""
+    planes = tuple(code for member in members for code in member.call.typed.results)
+    return Typed(MIXED_OPERATOR, "u4", "u1", "u1", planes=planes, fields=1)
 
 
-def plane_starts(typed: Typed, results: int) -> list[int]:
-    """In bytes. The end of the last plane follows them."""
-    return list(accumulate((_plane_length(results) * size_of(x) for x in typed.planes), initial=0))
+def _has_no_types(operator: str, given: Given) -> Typed:
+    raise AssertionError("the members of a mix have the types")
+
+
+MIX = Rule("mix", _has_no_types, MIXED_OPERATOR)
 
 
 def _in_parts(

@@ -4,11 +4,17 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dpreduce._core.codes import BFLOAT, COMPLEX, NARROW, is_float, is_inexact, part_of, size_of
 from dpreduce._core.dtypes import can_cast, dtype_of, name_of, on_device, promoted
 from dpreduce._plans.reduce import terms
+
+if TYPE_CHECKING:
+    from dpreduce._monoids.combined import Written
+
+
+PARAMETER, INDEX = "parameter", "index"
 
 
 class Given(NamedTuple):
@@ -42,7 +48,12 @@ class Typed(NamedTuple):
     parts_apart: bool = False  # and each of them gives that part of a complex result
     takes_parameter: bool = False  # in place of a divisor
     planes: tuple[str, ...] = ()  # the types of several results, which share one allocation
-    fields: int = 0  # a bit for each Field among them
+    fields: int = 0  # not zero if their types may differ; for `stats`, a bit for each Field
+
+    @property
+    def results(self) -> tuple[str, ...]:
+        """The type of each."""
+        return self.planes if self.fields else (self.result,) * max(len(self.planes), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +67,13 @@ class Rule:
     divides: bool = False
     takes_root: bool = False
     skips_nan: bool = False
+    further: tuple[str, ...] = ()  # what its term takes after the arrays: PARAMETER or INDEX
+    written: "tuple[Written, tuple[int, ...]] | None" = None  # the user's, and its numbers' bits
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether a reduction by it has to merge the elements in their order."""
+        return bool(self.written and not self.written[0].commutes)
 
 
 # Beyond this a norm is the largest or smallest magnitude, to the last bit.
@@ -68,7 +86,7 @@ def _widened(code: str) -> str:
     return {"f2": "f4", BFLOAT: "f4", "b1": "u1"}.get(code, code)
 
 
-def _floating(operator: str, given: Given, result: str) -> Typed:
+def floating(operator: str, given: Given, result: str) -> Typed:
     """Compute real numbers, in a float type that holds both the inputs and the result."""
     read = [part_of(code) for code in (given.element, given.other) if code]
     double = given.fp64 and any(code == "f8" or not is_float(code) for code in read)
@@ -79,7 +97,7 @@ def _floating(operator: str, given: Given, result: str) -> Typed:
 
 
 def _maybe_complex(operator: str, given: Given, result: str) -> Typed:
-    typed = _floating(operator, given, result)
+    typed = floating(operator, given, result)
     plain = not (given.other or given.masked or given.skips_nan or given.has_initial)
     if operator == "sum" and plain and given.element in COMPLEX and result in COMPLEX:
         return typed._replace(written=result, read_as=part_of(given.element), parts_apart=True)
@@ -101,7 +119,7 @@ def _widened_by_out(default: str, out: str | None) -> str:
     return "c16" if default in COMPLEX else part_of(out)
 
 
-def _default_float(given: Given) -> str:
+def default_float(given: Given) -> str:
     return given.element if is_inexact(given.element) else on_device("f8", given.fp64)
 
 
@@ -178,7 +196,7 @@ def _require_inexact(given: Given, who: str) -> None:
 
 
 def _mean(operator: str, given: Given) -> Typed:
-    result = given.dtype or _widened_by_out(_default_float(given), given.out)
+    result = given.dtype or _widened_by_out(default_float(given), given.out)
     if given.skips_nan:
         _require_inexact(given, "nanmean of inexact numbers needs")
     if not given.masked and not given.skips_nan:
@@ -189,10 +207,10 @@ def _mean(operator: str, given: Given) -> Typed:
 
 def _spread(operator: str, given: Given) -> Typed:
     _require_inexact(given, "var and std need")
-    default = _default_float(given)
+    default = default_float(given)
     if given.other:
         default = on_device(promoted(default, given.other), given.fp64)
-    typed = _floating(operator, given, given.dtype or _widened_by_out(part_of(default), given.out))
+    typed = floating(operator, given, given.dtype or _widened_by_out(part_of(default), given.out))
     if given.other:
         return typed._replace(operator="average", term=terms.squared_distance, takes_parameter=True)
     if given.element in COMPLEX:
@@ -214,7 +232,7 @@ def _spread(operator: str, given: Given) -> Typed:
 
 def _weighted(operator: str, given: Given) -> Typed:
     assert given.other
-    result = on_device(promoted(_default_float(given), given.other), given.fp64)
+    result = on_device(promoted(default_float(given), given.other), given.fp64)
     typed = _maybe_complex(operator, given, result)
     return typed._replace(term=terms.product, takes_parameter=True, planes=(typed.written,) * 2)
 
@@ -241,8 +259,8 @@ def _products(term: terms.Term, operator: str, given: Given) -> Typed:
 def _real(operator: str, given: Given) -> Typed:
     if given.element in COMPLEX:
         raise TypeError("logsumexp and reduce_hypot are not defined for complex numbers")
-    result = given.dtype or _widened_by_out(_default_float(given), given.out)
-    return _floating(operator, given, result)
+    result = given.dtype or _widened_by_out(default_float(given), given.out)
+    return floating(operator, given, result)
 
 
 def _hypot(operator: str, given: Given) -> Typed:
@@ -250,10 +268,10 @@ def _hypot(operator: str, given: Given) -> Typed:
 
 
 def _norm(operator: str, given: Given) -> Typed:
-    order, result = given.parameter, part_of(_default_float(given))
+    order, result = given.parameter, part_of(default_float(given))
     if order == 0:
         return _count("count", given)._replace(result=result)
-    typed = _floating(operator, given, result)
+    typed = floating(operator, given, result)
     if order == 2:
         return typed._replace(operator="hypot", read_as=part_of(given.element))
     limit = math.copysign(math.inf, order) if abs(order) > LARGEST_ORDER else order
@@ -266,6 +284,32 @@ def _norm(operator: str, given: Given) -> Typed:
 
 def _visible(operator: str, given: Given) -> Typed:
     return Typed(operator, "u8", "i8", "i8", terms.one, given.skips_nan)
+
+
+def on_whole_elements(typed: Typed, given: Given) -> Typed:
+    """For an operand that cannot be read again as bytes, or as the parts of complex numbers."""
+    if typed.parts_apart:
+        typed = typed._replace(operator=f"c{typed.operator}", parts_apart=False)
+    elif typed.read_as == "b1":
+        typed = typed._replace(term=terms.nonzero)
+    elif typed.read_as and given.element in COMPLEX:
+        typed = typed._replace(term=terms.magnitude)
+    return typed._replace(read_as=None)
+
+
+def counting(rule: Rule, given: Given) -> Typed:
+    """For results with different numbers of elements behind them, as those of groups, scans and
+    windows have. The operator counts those itself, and has fewer types than a plain reduction's."""
+    typed = rule.types(rule.operator, given._replace(masked=True))
+    if typed.operator in ("any", "all"):
+        typed = typed._replace(value="u8", term=terms.nonzero)
+    elif typed.operator == "count" or typed.read_as == "b1":
+        typed = typed._replace(operator="sum", value="u8", term=terms.nonzero)
+    elif typed.read_as and given.element in COMPLEX:
+        typed = typed._replace(term=terms.magnitude)
+    elif not is_float(typed.value):
+        typed = typed._replace(value=f"{typed.value[0]}8")
+    return typed if typed.fields else typed._replace(planes=())
 
 
 def _skipping_nan(rule: Rule) -> Rule:

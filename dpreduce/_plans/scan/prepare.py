@@ -3,28 +3,33 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dpreduce._backends import host, load_backend
-from dpreduce._core.codes import size_of
+from dpreduce._core.codes import Types, is_inexact
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.layout import Description, contiguous_strides, require_out_shape
 from dpreduce._core.plan import Plan
-from dpreduce._kernels import expression as ex
+from dpreduce._kernels.catalogue import LOADED, kernel_name
+from dpreduce._kernels.framed_catalogue import SCANS, WINDOWS, compiled_values, running
 from dpreduce._kernels.loader import require_few_arrays
 from dpreduce._kernels.structs import FRAME_BUFFERS
-from dpreduce._plans.reduce.prepare import ReduceRequest
-from dpreduce._plans.scan.cpu_plan import plan_for_cpu
-from dpreduce._plans.scan.gpu_plan import plan_for_gpu
-from dpreduce._plans.scan.samples import Samples
-from dpreduce._plans.scan.task import ScanTask, Window
-from dpreduce._plans.shared import framed
-from dpreduce._plans.shared.computed import Computed
+from dpreduce._plans.reduce import generating
+from dpreduce._plans.reduce.framing import Fitted, shared_by
+from dpreduce._plans.reduce.prepare import ReduceRequest, mixed_types
+from dpreduce._plans.reduce.rules import Typed
+from dpreduce._plans.reduce.settings import Member, in_planes, plane_starts
+from dpreduce._plans.scan import window_plan
+from dpreduce._plans.scan.samples import Compiled, members_of
+from dpreduce._plans.scan.window_plan import Window
+from dpreduce._plans.shared import framed, scan_plan
+from dpreduce._plans.shared.computed import Computed, guide_of
 from dpreduce._plans.shared.framed import Buffers, Framed
-from dpreduce._plans.shared.map_plan import plan_map
-from dpreduce._runtime.program import OUT, Buffer, Launch, Program, Site, bound
+from dpreduce._plans.shared.scan_plan import ScanTask
+from dpreduce._runtime.program import OUT, SCRATCH, Buffer, Launch, Program, Site
 
-SCRATCH, INTEGERS, CARRIED, CARRIED_ON = "scratch", "integers", "carried", "carried_on"
+CARRIED, CARRIED_ON = "carried", "carried_on"
 LONGEST_WINDOW = (1 << 32) - 2
 EXACT_IN_FLOAT32 = 1 << 24
 
@@ -51,13 +56,20 @@ class ScanRequest(NamedTuple):
     leads: bool = False  # the result of no elements comes first
     window: Window | None = None
     part: Part | None = None
+    wanted: tuple[int, ...] = ()  # the results to write, if it has several and not all are needed
 
     @property
     def carries(self) -> bool:
         return self.part is not None and self.window is None
 
-    def samples(self, arrays: Mapping[str, Description], fp64: bool) -> Samples:
-        return Samples.of(self.reduction, arrays, fp64, self.window is not None)
+    def types(self, arrays: Mapping[str, Description], fp64: bool) -> tuple[Typed, list[Member]]:
+        """Those of the results that it writes, and the members that make them."""
+        members = members_of(self.reduction, arrays, fp64, self.window is not None)
+        typed = mixed_types(members) if self.reduction.joined else members[0].call.typed
+        planes = tuple(typed.planes[k] for k in self.wanted) or typed.planes
+        if len(planes) == 1:
+            return typed._replace(written=planes[0], result=planes[0], planes=(), fields=0), members
+        return typed._replace(planes=planes), members
 
     def shape_for(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if self.axis is None:
@@ -68,42 +80,30 @@ class ScanRequest(NamedTuple):
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
     ) -> Program:
         arrays = {name: x for name, x in inputs.items() if name != CARRIED}
-        samples, first = self.samples(arrays, site.device().fp64), inputs["a"]
-        written, result = dtype_of(samples.typed.written), dtype_of(samples.typed.result)
-        shape = self.shape_for(first.shape)
-        outer, inner = self._beside(first)
+        (typed, _), guide = self.types(arrays, site.device().fp64), guide_of(list(arrays.values()))
+        written, shape = dtype_of(typed.written), self.shape_for(guide.shape)
+        outer, inner = self._beside(guide)
         order = [*outer, self.axis or 0, *inner]
         packed = contiguous_strides([shape[d] for d in order], written.itemsize)
         strides = tuple(packed[order.index(d)] for d in range(len(shape)))
         target, writes_out = Description(written, shape, strides, 0), False
         if out:
             require_out_shape(out, shape)
-            if out.dtype == written == result and out.aligned and not overlaps:
+            steps_whole = not any(x % written.itemsize for x in out.strides)
+            if out.dtype == written and out.aligned and steps_whole and not overlaps:
                 writes_out = _step(out, outer) is not None and _step(out, inner) is not None
                 target = out if writes_out else target
 
-        described = tuple(arrays.values())
-        computed = Computed(
-            described, (0,) * len(arrays), (), tuple(framed.elements_of(described)), (), 0
-        )
         buffers = Buffers(
-            INTEGERS if samples.gives_integers else OUT,
-            CARRIED if CARRIED in inputs else None,
-            extra=CARRIED_ON if self.carries else None,
+            OUT, CARRIED if CARRIED in inputs else None, extra=CARRIED_ON if self.carries else None
         )
-        plan, launch, chosen = self.bound(
-            site, arrays, computed, first, target, list(arrays), buffers
-        )
-        launches = [launch] if launch else []
-        scratch = [Buffer(SCRATCH, (chosen.scratch_bytes,), BYTE)] * bool(chosen.scratch_bytes)
-        if samples.gives_integers:
-            scratch.append(Buffer(INTEGERS, shape, written))
-            launches += [_as_floats(site, math.prod(shape), samples.typed.result)] if launch else []
-            written = result
+        plan, launch, chosen = self.bound(site, arrays, Computed.of(arrays), guide, target, buffers)
+        scratch = (Buffer(SCRATCH, (chosen.scratch_bytes,), BYTE),) * bool(chosen.scratch_bytes)
         declared = framed.laid_out(OUT, written, {d: shape[d] for d in order})
-        results = [declared._replace(cast=None if written == result else result)]
-        results += [Buffer(CARRIED_ON, (chosen.carried_bytes,), BYTE)] * self.carries
-        return Program(plan, tuple(launches), () if writes_out else tuple(results), tuple(scratch))
+        if typed.planes:
+            declared = in_planes(typed, declared.shape)._replace(axes=declared.axes)
+        results = declared, *[Buffer(CARRIED_ON, (chosen.carried_bytes,), BYTE)] * self.carries
+        return Program(plan, (launch,) if launch else (), () if writes_out else results, scratch)
 
     def bound(
         self,
@@ -112,52 +112,95 @@ class ScanRequest(NamedTuple):
         computed: Computed,
         guide: Description,
         target: Description,
-        names: Sequence[str],
         buffers: Buffers,
     ) -> Bound:
-        """The kernel walks the axes as they lie in `guide`. Its scratch is called SCRATCH."""
+        """The kernel walks the axes as they lie in `guide`. Its scratch is called SCRATCH. Several
+        results each lie as `target` does, with its strides counting their own elements."""
         device, shape = site.device(), guide.shape
         on_gpu = framed.runs_work_groups("scans and windows", site, device)
-        require_few_arrays(len(computed.arrays) + FRAME_BUFFERS)
-        samples, (outer, inner) = self.samples(operands, device.fp64), self._beside(guide)
+        (typed, members), (outer, inner) = self.types(operands, device.fp64), self._beside(guide)
         axes = list(range(len(shape))) if self.axis is None else [self.axis]
         length = math.prod(shape[d] for d in axes)
         if length < framed.SHORT_AXIS and not (inner or on_gpu or self.carries):
             outer, inner = inner, outer
-        sizes = [math.prod(shape[d] for d in x) for x in (outer, axes, inner)]
-        is_packed = target.strides[self.axis or 0] == target.dtype.itemsize and not self.reverse
-        task = self._task(samples, sizes, is_packed)
+        sizes = _count(shape, outer), _count(shape, axes), _count(shape, inner)
+        start, whole = self.part or Part(0, length)
+        window = self.window and self.window.within(sizes[1])
+        _check_counts(members, window, whole)
+        kind, longest = WINDOWS if window else SCANS, window.size if window else whole
+        in_vectors = not window or window.fills_vectors(*sizes)
+
+        compiled, (operator, value) = Compiled.of(members[0].call, bool(window)), typed[:2]
         targets = load_backend(site.backend).targets(on_gpu, site.options)
-        chosen = plan_for_gpu(task, device) if on_gpu else plan_for_cpu(task, device, targets)
-        plan = framed.plan_of(site, device, chosen, math.prod(target.shape), task.longest)
+        suits = on_gpu or not window or (in_vectors and longest <= window_plan.LONGEST_COUNT)
+        fitted, unit = None, 1
+        if suits and len(members) == 1 and _is_compiled(compiled, kind, targets):
+            operator = compiled.call.typed.operator
+            kernel, state_bytes = running(operator, value, kind), host.state_bytes(operator, value)
+        else:
+            computed, shared = shared_by(
+                members,
+                computed,
+                list(operands),
+                axes,
+                longest,
+                first_index=start,
+                last_index=whole,
+            )
+            shared = shared._replace(min_count=window and window.min_count)
+            built = generating.built(
+                generating.lowered(members, shared), shared, wanted=self.wanted
+            )
+            starts = plane_starts(typed, math.prod(target.shape))[:-1] or [0]
+            fitted, unit = (
+                Fitted.of(built.placed(starts), kind, on_gpu=on_gpu),
+                target.dtype.itemsize,
+            )
+            kernel, state_bytes = fitted.kernel, fitted.state_bytes
+        require_few_arrays(len(computed.arrays) + FRAME_BUFFERS)
+
+        stride = target.strides[self.axis or 0]
+        is_packed = stride == target.dtype.itemsize and not self.reverse
+        task = ScanTask(
+            kernel, *sizes, state_bytes, self.carries, self.leads, compiled.is_plain, is_packed
+        )
+        if window:
+            plan_window = window_plan.plan_for_gpu if on_gpu else window_plan.plan_for_cpu
+            chosen, steps = plan_window(task, window, device), window_plan.CPU_STEPS
+        else:
+            chosen = (
+                scan_plan.plan_for_gpu(task, device) if on_gpu else scan_plan.plan_for_cpu(task)
+            )
+            steps = scan_plan.cpu_steps(task, chosen)
+        plan = framed.plan_of(site, device, chosen, math.prod(target.shape), longest)
+        plan = replace(plan, kernel=kernel_name(operator, Types(LOADED, value), kind))
         if 0 in target.shape:
             return Bound(plan, None, chosen)
 
-        stride, start = target.strides[self.axis or 0], self.part.start if self.part else 0
         last, way = (length - 1, -1) if self.reverse else (0, 1)
-        fields = samples.fields() | {
+        fields: dict[str, int | bytes] = {
             "outer": task.outer,
             "length": task.length,
             "inner": task.inner,
-            "first_result": (last + self.leads) * stride,
-            "outer_step": _step(target, outer) or 0,
-            "step": way * stride,
-            "inner_step": _step(target, inner) or 0,
-            "first_index": start + last,
-            "index_step": way,
+            "first_result": (last + self.leads) * stride // unit,
+            "outer_step": (_step(target, outer) or 0) // unit,
+            "step": way * stride // unit,
+            "inner_step": (_step(target, inner) or 0) // unit,
             "resumes": buffers.given is not None,
             "carries": self.carries,
         }
-        if window := task.window:
+        if window:
             fields |= {"window": window.size, "after": window.after, "min_count": window.min_count}
+        walked = _reversed(computed, axes * self.reverse)._replace(order=(*outer, *axes, *inner))
+        if fitted:
+            source = fitted.source(walked, steps, in_vectors=in_vectors)
+        else:
+            source, fields = compiled.source(walked, list(operands)), fields | compiled.fields()
         stages = [stage for stage in chosen.stages if length or stage.name == "lead"]
         told = chosen._replace(fields={**chosen.fields, **fields}, stages=stages)
-        walked = _reversed(computed, axes * self.reverse)._replace(order=(*outer, *axes, *inner))
         buffers = buffers._replace(scratch=SCRATCH if chosen.scratch_bytes else None)
-        source = samples.source(walked, list(operands))
-        return Bound(
-            plan, framed.framed_launch(site, told, source, names, buffers, walked.shifts), chosen
-        )
+        launch = framed.framed_launch(site, told, source, walked.names, buffers, walked.shifts)
+        return Bound(plan, launch, chosen)
 
     def _beside(self, array: Description) -> tuple[list[int], list[int]]:
         if self.axis is None:
@@ -166,24 +209,26 @@ class ScanRequest(NamedTuple):
             return list(range(self.axis)), list(range(self.axis + 1, len(array.shape)))
         return framed.beside(array, [self.axis])
 
-    def _task(self, samples: Samples, sizes: Sequence[int], is_packed: bool) -> ScanTask:
-        (outer, length, inner), typed = (max(size, 1) for size in sizes), samples.typed
-        window, whole = (
-            self.window and self.window.within(length),
-            self.part.whole if self.part else length,
-        )
-        if window and window.size > LONGEST_WINDOW:
-            raise ValueError(
-                f"a window holds at most {LONGEST_WINDOW:,} elements, not {window.size:,}"
-            )
-        largest = whole if "arg" in self.reduction.rule.name or not window else window.size
-        if samples.gives_integers and typed.result == "f4" and largest > EXACT_IN_FLOAT32:
+
+def _count(shape: Sequence[int], axes: Sequence[int]) -> int:
+    return max(math.prod(shape[d] for d in axes), 1)
+
+
+def _is_compiled(compiled: Compiled, kind: str, targets: Sequence[str]) -> bool:
+    operator, value = compiled.call.typed[:2]
+    return compiled.can_write and any(value in compiled_values(kind, operator, x) for x in targets)
+
+
+def _check_counts(members: Sequence[Member], window: Window | None, length: int) -> None:
+    if not window:
+        return
+    if window.size > LONGEST_WINDOW:
+        raise ValueError(f"a window holds at most {LONGEST_WINDOW:,} elements, not {window.size:,}")
+    for rule, typed, *_ in (member.call for member in members):
+        largest = length if "arg" in rule.name else window.size
+        counts = "arg" in rule.name or not (is_inexact(typed.value) or rule.written)
+        if counts and typed.result == "f4" and largest > EXACT_IN_FLOAT32:
             raise ValueError(f"this device has no float64, and float32 cannot count to {largest:,}")
-        return ScanTask(
-            typed.operator, typed.value, outer, length, inner,
-            host.state_bytes(typed.operator, typed.value), window,
-            window.size if window else whole, self.carries, self.leads, samples.is_plain, is_packed,
-        )  # fmt: skip
 
 
 def _step(array: Description, axes: Sequence[int]) -> int | None:
@@ -201,11 +246,3 @@ def _reversed(computed: Computed, axes: Sequence[int]) -> Computed:
         arrays.append(x._replace(strides=strides, misalignment=(x.misalignment + reach) % 16))
         shifts.append(shift + reach)
     return computed._replace(arrays=tuple(arrays), shifts=tuple(shifts))
-
-
-def _as_floats(site: Site, count: int, real: str) -> Launch:
-    arrays = tuple(Description(dtype_of(x), (count,), (size_of(x),), 0) for x in ("i8", real))
-    integer = ex.element(0, "i8").re
-    value = ex.select(integer < 0, math.nan, ex.cast(integer, real))
-    computed = Computed(arrays, (0, 0), (0,), (), ((value,),), 0)
-    return bound(site, plan_map(site, site.device(), computed, ())[1], (INTEGERS, OUT, OUT))

@@ -1,12 +1,9 @@
-"""The types of a scan or a window, and the samples that its loader makes."""
+"""The types of a scan or a window, and the samples of a compiled operator's loader."""
 
-import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from dpreduce._core.codes import is_float, is_inexact, part_of, size_of
+from dpreduce._core.codes import is_float, is_inexact, size_of
 from dpreduce._core.dtypes import dtype_of, name_of, on_device, rounded
 from dpreduce._core.layout import Description
 from dpreduce._kernels import expression as ex
@@ -14,75 +11,94 @@ from dpreduce._kernels import structs
 from dpreduce._kernels.loader import Source
 from dpreduce._kernels.operators import OPERATORS
 from dpreduce._plans.reduce import rules, terms
-from dpreduce._plans.reduce.kernel import mask_of, with_samples
-from dpreduce._plans.reduce.prepare import ReduceRequest
-from dpreduce._plans.reduce.rules import Typed
-from dpreduce._plans.reduce.settings import Settings
+from dpreduce._plans.reduce.kernel import with_samples
+from dpreduce._plans.reduce.prepare import Joined, ReduceRequest
+from dpreduce._plans.reduce.settings import Member, Settings
 from dpreduce._plans.shared.computed import Computed
-from dpreduce._plans.shared.counting import counting_types
 
 # A window gives these its integers as they are. Any other takes them as floats.
-_EXACT = ("argmax", "argmin", "var", "std", "any", "all", "count", "count_nonzero")
+_EXACT = (
+    "argmax",
+    "argmin",
+    "var",
+    "std",
+    "any",
+    "all",
+    "count",
+    "count_nonzero",
+    "skew",
+    "kurtosis",
+)
 
 
-class Samples(NamedTuple):
-    request: ReduceRequest
-    typed: Typed
-    initial: np.ndarray | None
-    in_window: bool = False
+def members_of(
+    request: ReduceRequest, arrays: Mapping[str, Description], fp64: bool, in_window: bool
+) -> list[Member]:
+    """Each writes the type of its result."""
+    found = []
+    for own, roles in request.joined or [Joined(request, tuple((x, x) for x in arrays))]:
+        given = {role: arrays[name] for role, name in roles}
+        as_floats = in_window and not own.rule.written
+        if as_floats and own.dtype is not None and own.dtype.kind in "biu":
+            raise TypeError(f"a window may give NaN, so dtype= cannot be {name_of(own.dtype)}")
+        real, is_exact = on_device("f8", fp64), own.rule.name.endswith(_EXACT)
+        if as_floats and given["a"].dtype.kind in "biu" and not is_exact:
+            given["a"] = given["a"]._replace(dtype=dtype_of(real))
+        ((call, _),) = own.members(given, fp64, counts=True)
+        result = real if as_floats and not is_inexact(call.typed.result) else call.typed.result
+        typed = call.typed._replace(written=result, result=result)
+        found.append(Member(call._replace(typed=typed), dict(roles)))
+    return found
+
+
+class Compiled(NamedTuple):
+    """One reduction, as a compiled kernel would do it."""
+
+    call: Settings
+    in_window: bool
     averages: bool = False  # the window divides a sum by its own count
 
     @classmethod
-    def of(
-        cls, request: ReduceRequest, arrays: Mapping[str, Description], fp64: bool, in_window: bool
-    ) -> "Samples":
-        if not in_window:
-            return cls(request, *counting_types(request, arrays, fp64))
-        real, first = on_device("f8", fp64), arrays["a"]
-        if request.dtype is not None and request.dtype.kind in "biu":
-            raise TypeError(f"a window may give NaN, so dtype= cannot be {name_of(request.dtype)}")
-        if first.dtype.kind in "biu" and not request.rule.name.endswith(_EXACT):
-            arrays = {**arrays, "a": first._replace(dtype=dtype_of(real))}
-        typed, initial = counting_types(request, arrays, fp64)
-        if not is_inexact(typed.written):
-            typed = typed._replace(written="i8", result=real)
-        if typed.operator == "average" and typed.term is terms.value:
-            return cls(request, typed._replace(operator="sum"), initial, True, True)
-        return cls(request, typed, initial, True)
+    def of(cls, call: Settings, in_window: bool) -> "Compiled":
+        if in_window and call.typed.operator == "average" and call.typed.term is terms.value:
+            return cls(call._replace(typed=call.typed._replace(operator="sum")), True, True)
+        return cls(call, in_window)
 
     @property
-    def gives_integers(self) -> bool:
-        """As a window, which marks too few elements with -1."""
-        return self.in_window and not is_inexact(self.typed.written)
+    def can_write(self) -> bool:
+        """Whether such a kernel can store the result's type."""
+        value, result = self.call.typed.value, self.call.typed.result
+        if not is_float(value):
+            return result[0] in "iu"
+        return (
+            is_float(result)
+            and (value, result) != ("f8", "f2")
+            and size_of(result) <= size_of(value)
+        )
 
     @property
     def is_plain(self) -> bool:
-        typed = self.typed
-        is_double = not is_float(typed.value) or typed.operator.endswith(
-            ("argmax", "argmin", "position")
-        )
-        own_bytes = 8 if is_double else size_of(typed.value)
-        return self.initial is None and size_of(part_of(typed.written)) == own_bytes
+        typed = self.call.typed
+        return self.call.initial is None and size_of(typed.written) == size_of(typed.value)
 
     def fields(self) -> dict[str, int | bytes]:
-        typed, rule = self.typed, rules.SUM if self.averages else self.request.rule
-        settings = Settings(rule, typed, 0, self.request.parameter, self.initial, 0, 0, False)
-        neutral = OPERATORS[typed.operator].neutral if is_float(typed.value) else 0
+        call = self.call._replace(rule=rules.SUM) if self.averages else self.call
+        operator, value = call.typed[:2]
+        neutral = OPERATORS[operator].neutral if is_float(value) else 0
         return {
-            "problem": structs.PROBLEM.pack(**settings.packed()),
-            "neutral_bits": rounded(neutral, typed.value).tobytes(),
+            "problem": structs.PROBLEM.pack(**call.packed()),
+            "neutral_bits": rounded(neutral, value).tobytes(),
             "averages": self.averages,
         }
 
-    def source(self, computed: Computed, names: list[str]) -> Source:
-        typed, elements = self.typed, computed.operands
+    def source(self, computed: Computed, roles: Sequence[str]) -> Source:
+        typed, elements = self.call.typed, computed.operands
+        row = OPERATORS[typed.operator]
         _, source = computed.walked(frozenset(computed.order), (), 1, indexed=False)
-        source = with_samples(
-            source, typed, OPERATORS[typed.operator], typed.value, names, elements
-        )
+        source = with_samples(source, typed, row, typed.value, roles, elements)
         if not self.in_window:
             return source
-        tests = [ex.equal(x, x) for x in elements[0].parts if self.request.rule.skips_nan]
-        tests += filter(None, [mask_of(names, elements)])
-        present = ex.cast(functools.reduce(ex.bit_and, tests), typed.value) if tests else None
-        return source._replace(parts=(*source.parts, present or ex.constant(1, typed.value)))
+        mask = terms.mask_of(roles, elements)
+        present = terms.presence(elements, mask, row, skips_nan=self.call.rule.skips_nan)
+        weight = ex.cast(present, typed.value) if present else ex.constant(1, typed.value)
+        return source._replace(parts=(*source.parts, weight))

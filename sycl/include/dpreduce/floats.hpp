@@ -71,15 +71,4 @@ DPREDUCE_INLINE V times_power_of_two(V x, Counter<V> exponent) {
          bit_cast<V>((whole - half + F::kBias) << F::kFraction);
 }
 
-// Infinite if either part is, as C's hypot is; otherwise only if the true value overflows.
-template <class V>
-DPREDUCE_INLINE V magnitude(const Complex<V>& z) {
-  const V a = magnitude(z.re), b = magnitude(z.im);
-  const auto binade = Binade<V>::of(greater(a, b));
-  const V re = a * binade.inverse(), im = b * binade.inverse();
-  const V length = square_root(re * re + im * im) * binade.unit;
-  const V infinite = infinity<V>();
-  return ((a == infinite) | (b == infinite)) ? infinite : length;
-}
-
 }  // namespace dpreduce

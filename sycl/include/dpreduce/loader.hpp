@@ -39,6 +39,7 @@ using LoadRows = void(const char* inputs, i64 position, i64 down, i64 rows, i64 
 // What `inputs` points to on the host. On a device only the loader knows.
 struct HostInputs {
   LoadRows* load_rows;
+  const void* steps;    // those of a generated operator
   const i64* words;     // sizes, strides and numbers
   const char* scalars;  // the numbers that change from call to call
   const char* arrays[kMostArrays];

@@ -25,16 +25,14 @@ struct Dims {
 enum class Finish : u32 { kNone, kFirstPass, kSecondPass, kLastGroup, kAtomic, kApply };
 
 struct Output {
-  u64 initial_bits[2];  // real and imaginary
-  u64 initial_weight_bits;
+  u64 initial_bits;
   // Several results for each slice lie in planes of so many; zero if only the first is wanted.
   i64 plane_length;
   i64 origin;     // fields differ in size, so their steps count elements, and start from here
-  Format format;  // of a result, or of each part of a complex one
+  Format format;  // of a result
   u32 has_initial;
-  u32 fields;         // a bit for each that is wanted
-  u16 element_bytes;  // of the fields that have the input's type
-  u16 keeps_state;    // each state is written as it is, for an Accumulator
+  u32 fields;       // a bit for each that is wanted
+  u32 keeps_state;  // each state is written as it is, for an Accumulator
 };
 
 struct Problem {

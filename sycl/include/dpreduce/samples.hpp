@@ -1,32 +1,24 @@
-// Values of several parts, which an operator may absorb or finish with in place of plain ones.
+// Values with a weight, which an operator may absorb or finish with in place of plain ones.
 #pragma once
 
 #include <dpreduce/lanes.hpp>
 
 namespace dpreduce {
 
-template <class V>
-struct Complex {
-  V re, im;
-};
-
 // A value times its weight, and that weight. An element that is left out has zero for both.
-template <class X>
+template <class V>
 struct Weighted {
-  X value, weight;
+  V value, weight;
 };
 
 template <class X>
 struct PartsOf {
   using Part = X;
-  static constexpr bool kComplex = false, kWeighted = false;
+  static constexpr bool kWeighted = false;
 };
 template <class V>
-struct PartsOf<Complex<V>> : PartsOf<V> {
-  static constexpr bool kComplex = true;
-};
-template <class X>
-struct PartsOf<Weighted<X>> : PartsOf<X> {
+struct PartsOf<Weighted<V>> {
+  using Part = V;
   static constexpr bool kWeighted = true;
 };
 
@@ -37,42 +29,13 @@ constexpr int kParts = sizeof(X) / sizeof(Part<X>);
 
 // Calls f(part, number) on each scalar or vector in x, in the order of their declaration.
 template <class X, class F>
-DPREDUCE_INLINE void each_part(X& x, F f, int first = 0) {
-  using Parts = PartsOf<std::remove_const_t<X>>;
-  if constexpr (Parts::kWeighted) {
-    each_part(x.value, f);
-    each_part(x.weight, f, Parts::kComplex ? 2 : 1);
-  } else if constexpr (Parts::kComplex) {
-    f(x.re, first);
-    f(x.im, first + 1);
+DPREDUCE_INLINE void each_part(X& x, F f) {
+  if constexpr (PartsOf<std::remove_const_t<X>>::kWeighted) {
+    f(x.value, 0);
+    f(x.weight, 1);
   } else {
-    f(x, first);
+    f(x, 0);
   }
-}
-
-// As much of a complex number as X holds.
-template <class X, class V>
-DPREDUCE_INLINE X narrowed(const Complex<V>& z) {
-  if constexpr (PartsOf<X>::kComplex) {
-    return z;
-  } else {
-    return z.re;
-  }
-}
-
-template <class Sample, class V>
-DPREDUCE_INLINE Sample sample_of(const Complex<V>& value, const Complex<V>& weight) {
-  if constexpr (PartsOf<Sample>::kWeighted) {
-    using X = decltype(Sample::value);
-    return Sample{narrowed<X>(value), narrowed<X>(weight)};
-  } else {
-    return narrowed<Sample>(value);
-  }
-}
-
-template <class V>
-DPREDUCE_INLINE Complex<V> operator*(const Complex<V>& a, const Complex<V>& b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
 
 }  // namespace dpreduce

@@ -7,7 +7,7 @@ from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.options import Options
 from dpreduce._core.plan import ReductionPlan, Task
 from dpreduce._kernels.catalogue import COOPERATIVE
-from dpreduce._kernels.operators import OPERATORS
+from dpreduce._plans.reduce.planner import facts
 from dpreduce._plans.reduce.planner.cpu import plan_for_cpu
 from dpreduce._plans.reduce.planner.gpu import plan_for_gpu
 from dpreduce._plans.reduce.planner.short_rows import plan_short_rows
@@ -29,7 +29,7 @@ def is_cooperative(options: Options) -> bool:
 def _plan(
     task: Task, backend: str, device: Device, options: Options, work_groups: bool
 ) -> ReductionPlan:
-    if options.finish == "atomic" and not OPERATORS[task.operator].atomic:
+    if options.finish == "atomic" and not facts.has_atomics(task):
         raise ValueError(
             f"finish='atomic' cannot serve {task.operator}: no atomic operation merges its state. "
             "Use 'last_group' or 'two_pass'"

@@ -18,12 +18,15 @@ from dpreduce._core.plan import (
 )
 from dpreduce._kernels.catalogue import kernel_name, lane_bytes
 from dpreduce._kernels.operators import OPERATORS
+from dpreduce._kernels.structs import TILE_STATE_BYTES
+from dpreduce._plans.reduce.planner import facts
 
 # Limits of the kernels: kTileBytes and kMaxPiece.
 TILE_BYTES = 4096
 MAX_PIECE = 1 << 22
 
 VECTOR_BYTES = 32
+MOST_LANES = 16  # of a generated operator, whose states come in whole vectors
 STREAMS, BATCH = 4, 8  # kStreams and kBatch
 # Unmeasured one by one. The thresholds that are measured are in devices.py.
 LONG_STREAM_BYTES = 64 << 10  # a shorter row is not worth reading in quarters
@@ -58,6 +61,7 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     one_stream = (limits.streams == 1 or several_arrays) and not cached
     if parallel:
         columns, fold = _stream_shape(task, layout, job_bytes // result_bytes)
+        columns = min(columns, _most_columns(task)) if task.generated else columns
         lookahead = _run_lookahead(task, layout, limits) if one_stream else 0
         fold = 1 if lookahead else fold
     else:
@@ -66,7 +70,7 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     tiles_per_row = ceil_div(kept.size, columns) if kept.size else 0
     tiles = tiles_per_row * (layout.results // max(kept.size, 1))
 
-    splits, split_bytes = 1, layout.results * OPERATORS[task.operator].state_bytes
+    splits, split_bytes = 1, layout.results * facts.state_bytes(task)
     if 0 < tiles < ENOUGH_TILES:
         # Rounding to whole chunks can nearly double the splits, hence half the pool.
         splits = min(columns * result_bytes // job_bytes, POOLED_PARTIAL_BYTES // 2 // split_bytes)
@@ -96,7 +100,8 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
         lookahead,
         quarters=parallel and fold == 1 and not (lookahead or cached),
     )
-    scratch = splits * split_bytes if splits > 1 else 0
+    spare = MOST_LANES * task.generated.nbytes if task.generated else 0
+    scratch = splits * split_bytes + spare if splits > 1 else 0
     geometry = Geometry(layout, schedule, inner_splits, outer_splits, dense, scratch)
     return simd_plan(task, backend, device, options, geometry, lines, why)
 
@@ -132,6 +137,15 @@ def simd_plan(
     )
 
 
+def _most_columns(task: Task) -> int:
+    most = TILE_BYTES // lane_bytes(task.operator, task.types)
+    return (
+        min(most, TILE_STATE_BYTES // task.generated.nbytes & -MOST_LANES)
+        if task.generated
+        else most
+    )
+
+
 def _lanes(task: Task) -> int:
     return VECTOR_BYTES // lane_bytes(task.operator, task.types)
 
@@ -142,7 +156,7 @@ def _direction(task: Task, limits: CpuThresholds, forced: str | None) -> tuple[s
     kept, reduced = layout.kept[0], layout.reduced[0]
     along = layout._replace(reduced=longest_first(layout.reduced))
     # A tile numbers its rows from zero, which is the logical index only over one dimension.
-    can_tile = not OPERATORS[task.operator].indexed or len(layout.reduced) == 1
+    can_tile = not facts.is_indexed(task) or len(layout.reduced) == 1
     if forced:
         if forced == "perpendicular" and not can_tile:
             raise ValueError("perpendicular lines cannot index several dimensions on a CPU")
@@ -169,14 +183,16 @@ def _rows_are_short(task: Task, limits: CpuThresholds) -> bool:
     # Only contiguous rows are transposed in whole vectors, and a plane holds few of them.
     quick = not task.loaded and abs(layout.reduced[0].stride) == task.item_size
     vectors = limits.short_row_vectors if quick and layout.results >= 4 * lanes else 8
-    return layout.length < vectors * lanes
+    return layout.length < vectors * lanes * (2 if task.generated else 1)
 
 
 def _side_by_side(task: Task, limits: CpuThresholds) -> Layout | None:
     """For the columns of many small matrices, each of which would make a poor tile."""
     layout = task.layout
     width = layout.kept[0].size * task.item_size
-    if OPERATORS[task.operator].parts > 1 or not layout.kept_is_closer or len(layout.reduced) > 1:
+    if task.generated or OPERATORS[task.operator].parts > 1:
+        return None
+    if not layout.kept_is_closer or len(layout.reduced) > 1:
         return None
     if width * layout.length > limits.slab_bytes:
         return None
@@ -207,7 +223,7 @@ def _stream_shape(task: Task, layout: Layout, per_job: int) -> tuple[int, int]:
 def _tile_shape(task: Task, layout: Layout, cell: int, limits: CpuThresholds) -> tuple[int, int]:
     """The results in a tile, and the rows that are folded into one."""
     kept = layout.kept[0]
-    size, most = max(kept.size, 1), TILE_BYTES // lane_bytes(task.operator, task.types)
+    size, most = max(kept.size, 1), _most_columns(task)
     if kept.stride > task.item_size or cell > 1:
         # Staged columns come in whole vectors of any instruction set, if the cells allow.
         unit = 2 * _lanes(task)

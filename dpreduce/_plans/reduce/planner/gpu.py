@@ -1,6 +1,5 @@
 """Plans for the work-group kernels: who shares a result, and how often it is split."""
 
-from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.forced import cooperative_barrier
 from dpreduce._core.options import Options
@@ -16,7 +15,7 @@ from dpreduce._core.plan import (
     power_below,
 )
 from dpreduce._kernels.catalogue import COOPERATIVE, kernel_name
-from dpreduce._kernels.operators import OPERATORS
+from dpreduce._plans.reduce.planner import facts
 from dpreduce._plans.reduce.planner.gpu_reading import READS_IN_FLIGHT, Reading, choose_reading
 
 CELL_BYTES = 16
@@ -47,7 +46,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     outer_team = team // inner_team
     tiles = ceil_div(lines, group_size // team)
 
-    state_bytes = lines * reading.columns * OPERATORS[task.operator].state_bytes
+    state_bytes = lines * reading.columns * facts.state_bytes(task)
     wanted = 1
     if tiles:
         # More waves even out the compute units' loads, but every job pays for a finish.
@@ -131,7 +130,13 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
 
 def _items_per_unit(task: Task, reading: Reading, device: Device) -> int:
     """Spilling registers costs more bandwidth than having fewer items does."""
-    state_bytes = OPERATORS[task.operator].state_bytes * size_of(task.types.value) // 8
+    state_bytes = facts.register_bytes(task)
+    if task.generated:
+        return (
+            device.kernels.items_per_unit
+            if state_bytes <= 8
+            else device.kernels.heavy_items_per_unit
+        )
     heavy = reading.columns > 1 and reading.columns * state_bytes >= HEAVY_STATE_BYTES
     return (
         device.kernels.heavy_items_per_unit

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dpreduce._core.devices import Device
 from dpreduce._core.layout import Layout, longest_first
 from dpreduce._core.plan import Task, ceil_div, power_above
-from dpreduce._kernels.catalogue import most_columns, widest_line
+from dpreduce._plans.reduce.planner.facts import most_columns, widest_line
 
 LINE_BYTES, WORD_BYTES = 16, 4
 READS_IN_FLIGHT = 4
@@ -61,8 +61,8 @@ def choose_reading(task: Task, device: Device, forced: str | None) -> Reading:
         reads = ceil_div(reduced.size * size, LINE_BYTES) if dense else reduced.size
         return Reading(lines, layout, dense, 1, 1, reads, why)
 
-    widest = widest_line(task.operator, task.types)
-    columns = most_columns(task.operator, task.types, device.kernels.sub_group_size)
+    widest = widest_line(task)
+    columns = most_columns(task, device)
     offsets = [dim.stride for dim in layout.kept[1:] + layout.reduced if dim.size > 1]
     offsets += [task.misalignment, kept.size * size]
     aligned = all(offset % (columns * size) == 0 for offset in offsets)
@@ -96,6 +96,4 @@ def _reads_columns_singly(task: Task) -> bool:
     if task.reused or task.item_size < 4 or width * task.item_size > NARROW_BYTES:
         return False
     many_short = layout.length <= SHORT_COLUMN and layout.results >= 64 * width
-    return layout.length >= 64 and (
-        width < widest_line(task.operator, task.types) - 1 or many_short
-    )
+    return layout.length >= 64 and (width < widest_line(task) - 1 or many_short)

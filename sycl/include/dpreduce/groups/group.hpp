@@ -67,11 +67,12 @@ struct Group {
   };
 
   static DPREDUCE_INLINE void run(const Frame& frame, const Work& work, Memory& memory) {
+    if constexpr (kGenerated<Op>) Op::start(frame.inputs);
     const auto variant = variant_of<Variant>(work.pass);
     if constexpr (sizeof(StateOf<Op>) <= kMostTableStateBytes) {
       if (variant == Variant::kTables) return GroupTables<Op>::run(frame, work, memory.words);
     }
-    if constexpr (kExact<Op> || kHasAtomic<Op>) {
+    if constexpr (!kGenerated<Op> && (kExact<Op> || kHasAtomic<Op>)) {
       if (variant == Variant::kAtomics) return GroupAtomics<Op>::run(frame, work);
     }
     const i64 job = item_job(work.pass);

@@ -94,4 +94,17 @@ class Chunk {
   char* const scratch_;
 };
 
+// Runs the chunks of one of a CPU's jobs. row_of(strip) gives a Row.
+template <class RowOf>
+DPREDUCE_INLINE void each_chunk(const Frame& frame, const Work& work, char* scratch, i64 job,
+                                RowOf row_of) {
+  const bool joins = work.stage() == Stage::kJoin;
+  const i64 units = (joins ? work.pieces / (work.level * kFanIn) : work.pieces) * work.strips();
+  for (i64 unit = job * work.per_job; unit < lesser((job + 1) * work.per_job, units); ++unit) {
+    const auto [chunk, strip] = divide(unit, work.strips());
+    auto row = row_of(Strip::numbered(strip, work));
+    Chunk<decltype(row)>(work, frame.given, scratch, strip, chunk).run(row);
+  }
+}
+
 }  // namespace dpreduce::groups

@@ -44,7 +44,7 @@ class SimdRow {
       } else {
         DPREDUCE_ROLLED
         for (i64 row = 0; row < rows; ++row) {
-          Own::absorb(states_, vectors_, samples + row * columns_ * sizeof(T), begin + row);
+          Own::absorb(states_, vectors_, samples + row * columns_ * sizeof(T));
         }
       }
       begin += rows;
@@ -98,25 +98,21 @@ class SimdRow {
   char* const planes_;
 };
 
-// The common operators get vectors, and loops for one column. None of those keeps an index.
-template <class Op, bool Common>
+// There are vectors across columns, and loops for one column.
+template <class Op>
 class Simd {
   using T = typename Op::Value;
-  using V = std::conditional_t<Common, simd::Native<T>, T>;
-  static_assert(!Common || !kIndexed<Op>);
+  using V = simd::Native<T>;
+  static_assert(!kIndexed<Op>);
 
  public:
   using Work = groups::Work;
 
   static DPREDUCE_INLINE void run(const Frame& frame, const Work& work, i64 job) {
     const auto variant = variant_of<Variant>(work.pass);
-    if constexpr (Common) {
-      if (variant == Variant::kTables) return SimdTables<Op, T, true>::run(frame, work, job);
-      if (variant == Variant::kSegments) return walk<T, true>(frame, work, job);
-    }
-    if (variant == Variant::kTables || variant == Variant::kColumnTables) {
-      return SimdTables<Op, V, false>::run(frame, work, job);
-    }
+    if (variant == Variant::kTables) return SimdTables<Op, T, true>::run(frame, work, job);
+    if (variant == Variant::kSegments) return walk<T, true>(frame, work, job);
+    if (variant == Variant::kColumnTables) return SimdTables<Op, V, false>::run(frame, work, job);
     walk<V, false>(frame, work, job);
   }
 
@@ -126,13 +122,9 @@ class Simd {
     using Row = SimdRow<Op, Lanes, OneColumn>;
     typename Row::State states[Row::kMostVectors];
     alignas(64) char planes[kParts<SampleOf<Op>> * kPlanePitch];
-    const bool joins = work.stage() == Stage::kJoin;
-    const i64 units = (joins ? work.pieces / (work.level * kFanIn) : work.pieces) * work.strips();
-    for (i64 unit = job * work.per_job; unit < lesser((job + 1) * work.per_job, units); ++unit) {
-      const auto [chunk, strip] = divide(unit, work.strips());
-      Row row(frame, work, Strip::numbered(strip, work), states, planes);
-      Chunk<Row>(work, frame.given, simd::line_aligned(frame.scratch), strip, chunk).run(row);
-    }
+    each_chunk(frame, work, simd::line_aligned(frame.scratch), job,
+               [&](Strip strip)
+                   DPREDUCE_LAMBDA { return Row(frame, work, strip, states, planes); });
   }
 };
 

@@ -54,8 +54,7 @@ class SimdTables {
                           columns, columns, planes);
       const auto take = [&](i64 row, i64 label) DPREDUCE_LAMBDA {
         if (!is_group(label, groups, too_large)) return false;
-        Own::absorb(states + label * vectors, vectors, planes + row * columns * sizeof(T),
-                    first + row);
+        Own::absorb(states + label * vectors, vectors, planes + row * columns * sizeof(T));
         return true;
       };
       const auto take_all = [&](auto zero) DPREDUCE_LAMBDA {

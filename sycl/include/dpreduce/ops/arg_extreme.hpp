@@ -1,5 +1,4 @@
-// argmax and argmin. The first NaN wins, then the first of equal values. nanargmax and nanargmin
-// give -1 if they find no number.
+// argmax and argmin. The first NaN wins, then the first of equal values.
 #pragma once
 
 #include <dpreduce/ops/contract.hpp>
@@ -62,8 +61,7 @@ struct ArgExtreme {
 
   template <class V>
   static DPREDUCE_INLINE Counter<V> finish(const State<V>& state, const Scaling&) {
-    if constexpr (Best::kNanWins) return state.index;
-    return state.value == state.value ? state.index : splat<Counter<V>>(-1);
+    return state.index;
   }
 
   static DPREDUCE_INLINE void relocate(State<T>& state, i64 origin, i64 step) {
@@ -104,9 +102,5 @@ template <class T>
 using ArgMax = ArgExtreme<T, Order<true>>;
 template <class T>
 using ArgMin = ArgExtreme<T, Order<false>>;
-template <class T>
-using NanArgMax = ArgExtreme<T, NumbersFirst<true>>;
-template <class T>
-using NanArgMin = ArgExtreme<T, NumbersFirst<false>>;
 
 }  // namespace dpreduce

@@ -7,13 +7,14 @@
 
 namespace dpreduce {
 
-// Sums each part of a sample apart, as Sum does. Shape<V> is the sample.
-template <class T, template <class> class Shape>
-struct PartSums {
+// Sums each part of a sample apart, as Sum does. Scaling's divisor is ddof here, which only a count
+// of elements can have.
+template <class T>
+struct Average {
   using Value = T;
   template <class V>
-  using Sample = Shape<V>;
-  static constexpr int kCount = kParts<Shape<T>>;
+  using Sample = Weighted<V>;
+  static constexpr int kCount = kParts<Weighted<T>>;
 
   template <class V>
   struct State {
@@ -32,7 +33,7 @@ struct PartSums {
   }
 
   template <class V, int N, class At>
-  static DPREDUCE_INLINE void absorb(State<V>& state, const Shape<V> (&samples)[N], At) {
+  static DPREDUCE_INLINE void absorb(State<V>& state, const Weighted<V> (&samples)[N], At) {
     V parts[kCount][N];
     DPREDUCE_UNROLL
     for (int j = 0; j < N; ++j) {
@@ -49,19 +50,15 @@ struct PartSums {
   }
 
   template <class V>
-  static DPREDUCE_INLINE Shape<V> totals(const State<V>& state) {
-    Shape<V> sums;
+  static DPREDUCE_INLINE Weighted<V> totals(const State<V>& state) {
+    Weighted<V> sums;
     each_part(sums, [&](V& part, int k) DPREDUCE_LAMBDA { part = state.parts[k].total(); });
     return sums;
   }
-};
 
-// Scaling's divisor is ddof here, which only a count of elements can have.
-template <class T>
-struct Average : PartSums<T, Weighted> {
-  template <class State>
-  static DPREDUCE_INLINE auto finish(const State& state, const Scaling& scaling) {
-    auto sums = Average::totals(state);
+  template <class V>
+  static DPREDUCE_INLINE Weighted<V> finish(const State<V>& state, const Scaling& scaling) {
+    auto sums = totals(state);
     const T ddof = scaling.divisor<T>();
     if (scaling.divide)
       sums.value /= ddof == 0 ? sums.weight : degrees_of_freedom(sums.weight, ddof);

@@ -108,6 +108,12 @@ constexpr bool kHasAtomic = false;
 template <class Op>
 constexpr bool kHasAtomic<Op, std::void_t<decltype(&Op::collect)>> = true;
 
+// See generated/operator.hpp.
+template <class Op, class = void>
+constexpr bool kGenerated = false;
+template <class Op>
+constexpr bool kGenerated<Op, std::enable_if_t<Op::kGenerated>> = true;
+
 template <class Op, class = void>
 constexpr bool kTakesInitial = false;
 template <class Op>

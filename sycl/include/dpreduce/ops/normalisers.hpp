@@ -23,8 +23,8 @@
 // softmax only one exponential for each.
 #pragma once
 
+#include <dpreduce/ops/hypot.hpp>
 #include <dpreduce/ops/logsumexp.hpp>
-#include <dpreduce/ops/norms.hpp>
 #include <dpreduce/ops/variance.hpp>
 
 namespace dpreduce {

@@ -1,4 +1,4 @@
-// prod.
+// prod of floats.
 #pragma once
 
 #include <dpreduce/floats.hpp>
@@ -10,7 +10,7 @@ namespace dpreduce {
 // wrote, and could otherwise overflow, or meet 0 * inf, where the true product is ordinary.
 template <class T>
 struct Prod {
-  static_assert(std::is_floating_point_v<T>, "integers of either sign are multiplied as u64");
+  static_assert(std::is_floating_point_v<T>);
   using Value = T;
   static constexpr bool kTakesInitial = true;
 
@@ -71,35 +71,6 @@ struct Prod {
     exponent += convert<Bits<V>>(convert<Word>(field) >> F::kFraction) - F::kBias;
     const V stripped = bit_cast<V>((bits ^ field) | (F::kBias << F::kFraction));
     return ((field == 0) | (field == F::kExponentField)) ? x : stripped;
-  }
-};
-
-// Integers, modulo 2^64: the low bits are the result for every sign and width.
-template <>
-struct Prod<u64> {
-  using Value = u64;
-  static constexpr bool kTakesInitial = true;
-  template <class V>
-  using State = Single<V>;
-
-  template <class V>
-  static DPREDUCE_INLINE State<V> identity() {
-    return {splat<V>(1)};
-  }
-
-  template <class V, int N, class At>
-  static DPREDUCE_INLINE void absorb(State<V>& state, const V (&values)[N], At) {
-    state.value *= pairwise(values, Times{});
-  }
-
-  template <class V>
-  static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
-    state.value *= other.value;
-  }
-
-  template <class V>
-  static DPREDUCE_INLINE V finish(const State<V>& state, const Scaling&) {
-    return state.value;
   }
 };
 

@@ -56,16 +56,6 @@ struct Tuple {
       return Rest::template member<I - 1>(state.rest);
     }
   }
-
-  // What a tuple with an indexed member calls from its own `relocate`.
-  static DPREDUCE_INLINE void relocate_members(State<Value>& state, i64 origin, i64 step) {
-    if constexpr (kIndexed<First>) First::relocate(state.first, origin, step);
-    if constexpr (sizeof...(Others) > 1) {
-      Rest::relocate_members(state.rest, origin, step);
-    } else if constexpr (kIndexed<Rest>) {
-      Rest::relocate(state.rest, origin, step);
-    }
-  }
 };
 
 template <class Only>

@@ -31,6 +31,7 @@ class CooperativeColumns {
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const GroupSchedule& schedule, bool named_barriers,
                                   Memory& memory) {
+    if constexpr (kGenerated<Op>) Op::start(buffers.in);
     const Cooperation cooperation;
     // A sub-group takes `spacing` lines. If that leaves it spare items, they take other rows.
     const Team sharers{kWidth >> schedule.spacing_log2, 1u << schedule.spacing_log2};

@@ -30,6 +30,7 @@ class GroupReduction {
   // One work-group does one job, so that nothing stays in registers for a later one.
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const GroupSchedule& schedule, GroupMemory<Op>& memory) {
+    if constexpr (kGenerated<Op>) Op::start(buffers.in);
     const u32 team_log2 = schedule.inner_log2 + schedule.outer_log2;
     const Team team{1u << team_log2, 1u << schedule.spacing_log2};
     const u32 item = target::item();

@@ -150,18 +150,24 @@ class ParallelReader<Op, Loaded> {
     const Cursor cursor(run.start, run.position);
     const i64 size = run.dim.size, stride = share.stride, head = lesser<i64>(cursor.head(), size);
     i64 done = head;
-    if constexpr (kBatch > kSmallBatch) {
-      DPREDUCE_ROLLED
-      for (; done + kBatch * stride <= size; done += kBatch * stride) {
-        absorb<kBatch>(state, run, cursor, done + i64{share.first} * width(kBatch), stride);
+    with_batch<Op, kBatch>([&](auto batch) DPREDUCE_LAMBDA {
+      if constexpr (batch > kSmallBatch) {
+        DPREDUCE_ROLLED
+        for (; done + batch * stride <= size; done += batch * stride) {
+          absorb<batch>(state, run, cursor, done + i64{share.first} * width(batch), stride);
+        }
       }
-    }
-    u32 line = width(kSmallBatch);
-    i64 next = done + i64{share.first} * line, end = size;
-    DPREDUCE_ROLLED
-    for (; next + (kSmallBatch - line) * stride + line <= size; next += kSmallBatch * stride) {
-      absorb<kSmallBatch>(state, run, cursor, next, stride);
-    }
+    });
+    u32 line;
+    i64 next, end = size;
+    with_batch<Op, kSmallBatch>([&](auto batch) DPREDUCE_LAMBDA {
+      line = width(batch);
+      next = done + i64{share.first} * line;
+      DPREDUCE_ROLLED
+      for (; next + (batch - line) * stride + line <= size; next += batch * stride) {
+        absorb<batch>(state, run, cursor, next, stride);
+      }
+    });
     // The item's last lines, and then its share of the head.
     DPREDUCE_ROLLED
     for (int turn = 0; turn < 2; ++turn, next = share.first, line = 1, end = head) {
@@ -213,7 +219,9 @@ class PerpendicularReader {
     constexpr int kInFlight = Dense ? kBudget.dense_rows : kBudget.strided_rows;
     i64 row = share.first;
     const auto read_all = [&](auto load_row) DPREDUCE_LAMBDA {
-      read_rows<kInFlight>(states, run, row, share.stride, load_row);
+      with_batch<Op, kInFlight>([&](auto batch) DPREDUCE_LAMBDA {
+        read_rows<batch>(states, run, row, share.stride, load_row);
+      });
       if constexpr (kInFlight > 1) read_rows<1>(states, run, row, share.stride, load_row);
     };
     if constexpr (kLoaded<Element>) {

@@ -24,6 +24,8 @@ constexpr ReadBudget read_budget() {
   using T = typename Op::Value;
   constexpr int kStored = kLoaded<Element> ? sizeof(SampleOf<Op>) : sizeof(Stored<Element>);
   constexpr int kValue = sizeof(T), kState = sizeof(StateOf<Op>);
+  // The size of a generated operator's sample is known only at the link, which may take less.
+  if constexpr (kGenerated<Op>) return {1, 16, 1, kMostColumns<Op>, 8, 1, 1};
   ReadBudget budget{};
   budget.lines = kStored == 1 ? 2 : 4;
   budget.dense_batch = 16;
@@ -69,6 +71,15 @@ constexpr ReadBudget read_budget() {
     limit(budget.unaligned_rows, 2);
   }
   return budget;
+}
+
+// Calls body(batch) with the largest constant up to Most that suits the operator.
+template <class Op, int Most, class Body>
+DPREDUCE_INLINE void with_batch(Body body) {
+  if constexpr (kGenerated<Op> && Most > 1) {
+    if (Op::batch() < Most) return with_batch<Op, Most / 2>(body);
+  }
+  body(std::integral_constant<int, Most>{});
 }
 
 }  // namespace dpreduce

@@ -10,12 +10,7 @@ DPREDUCE_INLINE auto conclude(const StateOf<Op, V>& reduced, const Problem& prob
   if constexpr (kTakesInitial<Op>) {
     StateOf<Op, V> state = reduced;
     if (problem.output.has_initial) {
-      const auto part = [&](int i) DPREDUCE_LAMBDA {
-        return splat<V>(from_bits<typename Op::Value>(problem.output.initial_bits[i]));
-      };
-      const V weight = splat<V>(from_bits<typename Op::Value>(problem.output.initial_weight_bits));
-      const SampleOf<Op, V> initial[1] = {
-          sample_of<SampleOf<Op, V>>(Complex<V>{part(0), part(1)}, Complex<V>{weight, V{}})};
+      const V initial[1] = {splat<V>(from_bits<typename Op::Value>(problem.output.initial_bits))};
       Op::absorb(state, initial, [](auto) DPREDUCE_LAMBDA { return Counter<V>{}; });
     }
     return Op::finish(state, problem.scaling);
@@ -39,23 +34,16 @@ DPREDUCE_INLINE void each_output(const StateOf<Op, V>& state, const Problem& pro
     Op::each_field(state, problem.scaling, [&](Field field, auto value) DPREDUCE_LAMBDA {
       if (!(output.fields >> int(field) & 1)) return;
       Format format = output.format;
-      if constexpr (std::is_integral_v<Lane<decltype(value)>>) {
-        const bool like_input = field == Field::kPtp || field == Field::kMin ||
-                                field == Field::kMax || field == Field::kNanMin ||
-                                field == Field::kNanMax;
-        format = {Format::kSigned, u8(like_input ? output.element_bytes : 8), 0, 0};
-      }
+      if constexpr (std::is_integral_v<Lane<decltype(value)>>) format = {Format::kSigned, 8, 0, 0};
       write(Destination{plane + output.origin * format.bytes, format.bytes, format}, value);
       plane += output.plane_length * format.bytes;
     });
   } else {
     auto result = conclude<Op, V>(state, problem);
-    constexpr int kPerValue = PartsOf<decltype(result)>::kComplex ? 2 : 1;
-    each_part(result, [&](auto value, int part) DPREDUCE_LAMBDA {
-      const bool weight = part >= kPerValue;
-      if (weight && !output.plane_length) return;
-      const i64 place = part % kPerValue + (weight ? output.plane_length * kPerValue : 0);
-      write(Destination{place * output.format.bytes, 1, output.format}, value);
+    each_part(result, [&](auto value, int plane) DPREDUCE_LAMBDA {
+      if (plane && !output.plane_length) return;
+      write(Destination{plane * output.plane_length * output.format.bytes, 1, output.format},
+            value);
     });
   }
 }
@@ -64,11 +52,16 @@ DPREDUCE_INLINE void each_output(const StateOf<Op, V>& state, const Problem& pro
 template <class Op>
 DPREDUCE_INLINE void write_result(char* out, i64 step, const StateOf<Op>& state,
                                   const Problem& problem) {
-  if (problem.output.keeps_state) return store(out + step, state);
-  each_output<Op, typename Op::Value>(
-      state, problem, [&](Destination to, auto value) DPREDUCE_LAMBDA {
-        store_result(out + to.offset + step * to.unit, to.format, value);
-      });
+  if constexpr (kGenerated<Op>) {
+    Op::write(out, step, state);
+  } else if (problem.output.keeps_state) {
+    store(out + step, state);
+  } else {
+    each_output<Op, typename Op::Value>(
+        state, problem, [&](Destination to, auto value) DPREDUCE_LAMBDA {
+          store_result(out + to.offset + step * to.unit, to.format, value);
+        });
+  }
 }
 
 }  // namespace dpreduce

@@ -19,7 +19,7 @@ class Reduction {
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const Schedule& schedule, i64 job) {
     const i64 split = schedule.split_of(job);
-    const Piece piece = piece_of(split, problem, schedule);
+    const Piece piece = schedule.piece_of(split, problem);
     const Dims& kept = problem.kept;
     schedule.each_tile(job, kept, buffers.table, [&](const TilePlace& tile) DPREDUCE_LAMBDA {
       const Results results{{buffers, problem},
@@ -51,15 +51,6 @@ class Reduction {
     i64 first_partial;
     int count;
   };
-
-  static DPREDUCE_INLINE Piece piece_of(i64 split, const Problem& problem,
-                                        const Schedule& schedule) {
-    const auto [outer, inner] = divide(split, problem.inner_splits);
-    const i64 first_run = outer * schedule.outer_chunk, size = problem.reduced.inner.size;
-    const i64 first = lesser(inner * schedule.inner_chunk, size);
-    return {first_run, lesser(first_run + schedule.outer_chunk, problem.reduced.outer_count), first,
-            lesser(schedule.inner_chunk, size - first)};
-  }
 
   static DPREDUCE_INLINE void deliver(const State& state, int column, const Results& results,
                                       const Problem& problem) {

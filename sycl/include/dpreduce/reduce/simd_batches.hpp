@@ -3,6 +3,7 @@
 
 #include <dpreduce/reduce/results.hpp>
 #include <dpreduce/simd/digests.hpp>
+#include <dpreduce/simd/schedule.hpp>
 #include <dpreduce/simd/source.hpp>
 
 namespace dpreduce::simd {
@@ -64,12 +65,6 @@ DPREDUCE_INLINE void absorb_rows(State& state, const char* start, i64 pitch, int
     return first + row * splat<Slot>(index_step);
   });
 }
-
-// The part of the reduced dimensions that one job covers.
-struct Piece {
-  i64 first_run, end_run;
-  i64 first, count;  // along the inner dimension
-};
 
 template <class Op>
 struct MergeStep {

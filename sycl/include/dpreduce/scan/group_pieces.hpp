@@ -24,7 +24,16 @@ struct Located {
   }
 };
 
-// Of the members of a team, which lies in one sub-group. X has merge(other).
+// X has merge(later), and says in kInOrder whether the sides matter.
+template <class X>
+DPREDUCE_INLINE X joined(const X& own, const X& other, bool other_is_earlier) {
+  const bool swaps = X::kInOrder && other_is_earlier;
+  X early = either(swaps, other, own);
+  early.merge(either(swaps, own, other));
+  return early;
+}
+
+// Of the members of a team, which lies in one sub-group.
 template <class X>
 struct Around {
   X before, after, total;
@@ -35,11 +44,10 @@ struct Around {
     for (u32 mask = 1; mask < team; mask *= 2) {
       const X other = exchange(found.total, mask);
       const bool is_earlier = target::lane() & mask;
-      X side = either(is_earlier, found.before, found.after);
-      side.merge(other);
+      const X side = joined(either(is_earlier, found.before, found.after), other, is_earlier);
       found.before = either(is_earlier, side, found.before);
       found.after = either(is_earlier, found.after, side);
-      found.total.merge(other);
+      found.total = joined(found.total, other, is_earlier);
     }
     return found;
   }
@@ -71,7 +79,10 @@ struct Links {
   // Calls visit(slot, total), forwards or backwards. Several loads are in flight.
   template <class Stored, class Visit>
   DPREDUCE_INLINE void each(const Stored* totals, i64 way, Visit visit) const {
-    constexpr int kBatch = sizeof(Stored) > 8 ? 1 : kFewRegisters ? 2 : MostInFlight;
+    constexpr int kMost = sizeof(Stored) > 32 || (kFewRegisters && sizeof(Stored) > 8) ? 1
+                          : kFewRegisters                                              ? 2
+                                                                                       : 16;
+    constexpr int kBatch = kMost < MostInFlight ? kMost : MostInFlight;
     i64 slot = first + (way > 0 ? begin : end - 1) * pitch;
     DPREDUCE_ROLLED
     for (i64 left = end - begin; left > 0; left -= kBatch, slot += kBatch * way * pitch) {
@@ -83,6 +94,70 @@ struct Links {
         if (k < left) visit(slot + k * way * pitch, batch[k]);
       }
     }
+  }
+};
+
+// Turns the totals of a scan's pieces into what lies before each. One member then calls
+// finish(strip, its total).
+template <int MostInFlight, class Total, class Finish>
+DPREDUCE_INLINE void link_totals(const Frame& frame, const Work& work, Total* totals,
+                                 Finish finish) {
+  const auto links = Links<Total, MostInFlight>::of(work, totals, Total::of_none());
+  if (links.begin >= links.end) return;
+  Total before = work.resumes ? array_at<Total>(frame.given)[links.job] : Total::of_none();
+  before.merge(links.around.before);
+  links.each(totals, 1, [&](i64 slot, const Total& own) DPREDUCE_LAMBDA {
+    totals[slot] = before;
+    before.merge(own);
+  });
+  if (links.end < work.pieces) return;
+  if (work.carries) array_at<Total>(frame.extra)[links.job] = before;
+  finish(links.job, before);
+}
+
+// One item's part in a moving window. Its team takes a piece, of which it has the run from `first`.
+template <class Op, int Span>
+struct WindowItem {
+  i64 job, first;
+  Located at;
+  u32 team;
+  i32 count;  // of the run, or zero if there is no such job
+  bool leads;
+  Mover<Op, Span> mover;
+
+  static DPREDUCE_INLINE WindowItem of(const Frame& frame, const Work& work, Tiles<Span>& tiles) {
+    const u32 team_log2 = lies_along(work) ? work.team_log2 : 0, team = 1u << team_log2;
+    const i64 job = item_job(work.pass) >> team_log2;
+    const Located at = Located::of(job, work);
+    const i32 piece = work.piece, offset = (target::lane() & (team - 1)) * Span;
+    const bool exists = item_job(work.pass) < work.pass.jobs;
+    return {job,
+            at.block * work.block + at.piece * piece + offset,
+            at,
+            team,
+            !exists          ? 0
+            : kGenerated<Op> ? lesser(piece, Span)
+                             : Span,
+            exists && !offset,
+            {frame, work, tiles}};
+  }
+
+  // A team adds up its piece for the links, and later the gap that those leave.
+  DPREDUCE_INLINE i64 start_of_total(const Work& work) const {
+    return work.stage() == Stage::kTotal ? first : first + work.piece - work.window;
+  }
+  DPREDUCE_INLINE i32 length_of_total(const Work& work) const {
+    if (work.stage() == Stage::kTotal) return work.piece;
+    return work.window - work.piece - (work.linked ? work.block : 0);
+  }
+
+  DPREDUCE_INLINE Run from(const Work& work, i64 i) const {
+    return Run::clipped(work.position(at.row, i, at.column), -i, work.length - i, count);
+  }
+
+  DPREDUCE_INLINE Run results(const Work& work) const {
+    const i64 i = first - work.after;
+    return Run::clipped(work.place(at.row, i, at.column), -i, work.length - i, count);
   }
 };
 

@@ -1,8 +1,8 @@
 // How scans and moving windows move their elements on a GPU.
 //
-// Each item works through a short run of elements in turn. Along a row, the runs of a sub-group
-// pass through a tile of local memory, so that its loads and stores can follow the array's order.
-// An operator with a Fold then works in registers, and any other in the tile.
+// Each item works through a short run of elements in its registers. Along a row, the runs of a
+// sub-group pass through a tile of local memory, so that its loads and stores can follow the
+// array's order.
 #pragma once
 
 #include <dpreduce/group_frame.hpp>
@@ -15,7 +15,13 @@ constexpr u32 kTileLanes = target::kSubGroupSize, kSubGroups = kGroupSize / kTil
 
 DPREDUCE_INLINE bool lies_along(const Work& work) {
   const auto variant = variant_of<Variant>(work.pass);
-  return variant != Variant::kAcross && variant != Variant::kPlainAcross;
+  return variant != Variant::kAcross && variant != Variant::kPlainAcross &&
+         variant != Variant::kTotalAcross;
+}
+
+// Whether it writes a result for each element, and not one for the whole axis.
+DPREDUCE_INLINE bool has_results(const Work& work) {
+  return variant_of<Variant>(work.pass) < Variant::kTotalAcross;
 }
 
 // With constants for what the variant has settled.
@@ -27,7 +33,7 @@ DPREDUCE_INLINE Problem settled(const Work& work) {
   if constexpr (std::is_same_v<Op, Sum<typename Op::Value>>) problem.scaling.divide = 0;
   if (variant_of<Variant>(work.pass) >= Variant::kPlainAcross) {
     problem.output.has_initial = 0;
-    problem.output.format = {Format::kFloat, sizeof(Part<ResultOf<Op>>), 0, 0};
+    problem.output.format = {Format::kFloat, sizeof(typename Op::Value), 0, 0};
   }
   return problem;
 }
@@ -56,29 +62,11 @@ DPREDUCE_INLINE X either(bool first, const X& a, const X& b) {
   });
 }
 
-// Each of its places holds an A or a B.
-template <class A, class B, int Span>
-class Tile {
-  static constexpr int kWords =
-      Words<A>::kCount > Words<B>::kCount ? Words<A>::kCount : Words<B>::kCount;
-  // The padding spreads a run over the banks.
-  u32 words_[kWords][Span][kTileLanes + 2];
-
- public:
-  template <class X>
-  DPREDUCE_INLINE X get(u32 j, u32 owner = target::lane()) const {
-    Words<X> packed;
-    DPREDUCE_UNROLL
-    for (int w = 0; w < Words<X>::kCount; ++w) packed.words[w] = words_[w][j][owner];
-    return packed.state();
-  }
-
-  template <class X>
-  DPREDUCE_INLINE void put(u32 j, const X& x, u32 owner = target::lane()) {
-    const auto packed = Words<X>::of(x);
-    DPREDUCE_UNROLL
-    for (int w = 0; w < Words<X>::kCount; ++w) words_[w][j][owner] = packed.words[w];
-  }
+// The local memory of a work-group. A tile holds one word of each element at a time.
+template <int Span>
+struct Tiles {
+  Run runs[kSubGroups][kTileLanes];
+  u32 words[kSubGroups][Span][kTileLanes + 2];  // the padding spreads a run over the banks
 };
 
 // Moves the runs of a whole sub-group, all of whose items must call it. Most runs are regular: they
@@ -87,36 +75,23 @@ class Tile {
 template <class Op, int Span>
 class Mover {
   using Result = ResultOf<Op>;
-  static constexpr int kBatch = kFewRegisters && Span > 2 ? 2 : Span;
+  // A generated operator's places count results.
+  static constexpr i64 kDenseStep = kGenerated<Op> ? 1 : sizeof(Result);
 
  public:
-  DPREDUCE_INLINE Mover(const Frame& frame, const Work& work, Run* runs)
+  DPREDUCE_INLINE Mover(const Frame& frame, const Work& work, Tiles<Span>& tiles)
       : along_(lies_along(work)),
         format_(settled<Op>(work).output.format),
-        down_(variant_of<Variant>(work.pass) == Variant::kDenseAlong ? 1 : work.inner),
-        step_(variant_of<Variant>(work.pass) == Variant::kDenseAlong ? sizeof(Result) : work.step),
+        down_(is_dense(work) ? 1 : work.inner),
+        step_(is_dense(work) ? kDenseStep : work.step),
         frame_(frame),
-        runs_(runs) {}
+        runs_(tiles.runs[target::sub_group()]),
+        tile_(tiles.words[target::sub_group()][0]) {}
 
-  // Into the tile. Elements that do not exist are `absent`.
-  template <class X, class Own>
-  DPREDUCE_INLINE void load(Own& tile, Run own, const X& absent) const {
-    publish(own);
-    DPREDUCE_ROLLED
-    for (u32 first = 0; first < Span; first += kBatch) {
-      X loaded[kBatch];
-      fetch(loaded, first, own, absent);
-      DPREDUCE_UNROLL
-      for (int k = 0; k < kBatch; ++k) {
-        tile.put(place(first + k).j, loaded[k], place(first + k).owner);
-      }
-    }
-    meet();
-  }
-
-  // Into registers. The runs lie as far apart for every item, and their loads fly together.
-  template <class X, int Count, class Own>
-  DPREDUCE_INLINE void load(X (&elements)[Count][Span], Own& tile, const Run (&runs)[Count],
+  // The runs lie as far apart for every item, and their loads fly together. Elements that do not
+  // exist are `absent`.
+  template <class X, int Count>
+  DPREDUCE_INLINE void load(X (&elements)[Count][Span], const Run (&runs)[Count],
                             const X& absent) const {
     bool are_whole = true;
     DPREDUCE_UNROLL
@@ -124,64 +99,43 @@ class Mover {
     if (is_regular(runs[0], are_whole, down_)) {
       DPREDUCE_UNROLL
       for (int n = 0; n < Count; ++n) fetch_regular(elements[n], runs[n]);
+    } else {
       DPREDUCE_UNROLL
-      for (int n = 0; n < Count; ++n) hand_to_owners(elements[n], tile);
-      return;
+      for (int n = 0; n < Count; ++n) fetch_checked(elements[n], runs[n], absent);
     }
     DPREDUCE_UNROLL
-    for (int n = 0; n < Count; ++n) load_checked(elements[n], tile, runs[n], absent);
+    for (int n = 0; n < Count; ++n) transpose<true>(elements[n]);
   }
 
   // For a team that only adds up its runs. If it is the whole sub-group, its members may keep what
   // they loaded. Returns how many of this one's elements are among the team's first `count`.
-  template <class X, class Own>
-  DPREDUCE_INLINE i32 load_for_team(X (&elements)[Span], Own& tile, Run own, const X& absent,
-                                    u32 team, i32 count) const {
+  template <class X>
+  DPREDUCE_INLINE i32 load_for_team(X (&elements)[Span], Run own, const X& absent, u32 team,
+                                    i32 count) const {
     if (is_regular(own, is_whole(own), down_)) {
       fetch_regular(elements, own);
       if (team == kTileLanes) return (count + kTileLanes - 1 - target::lane()) / kTileLanes;
-      hand_to_owners(elements, tile);
     } else {
-      load_checked(elements, tile, own, absent);
+      fetch_checked(elements, own, absent);
     }
+    transpose<true>(elements);
     return count - i32(target::lane() & (team - 1)) * Span;
   }
 
-  template <class Own>
-  DPREDUCE_INLINE void store(const Own& tile, Run own) const {
-    publish(own);
-    DPREDUCE_ROLLED
-    for (u32 first = 0; first < Span; first += kBatch) {
-      DPREDUCE_UNROLL
-      for (u32 k = 0; k < kBatch; ++k) {
-        const auto [j, owner] = place(first + k);
-        send(first + k, own, tile.template get<Result>(j, owner));
-      }
-    }
-    meet();
-  }
-
-  template <class Own>
-  DPREDUCE_INLINE void store(const Result (&results)[Span], Own& tile, Run own) const {
-    if (along_) {
-      DPREDUCE_UNROLL
-      for (int j = 0; j < Span; ++j) tile.put(j, results[j]);
-    }
+  // It leaves junk in the results.
+  DPREDUCE_INLINE void store(Result (&results)[Span], Run own) const {
+    transpose<false>(results);
     if (is_regular(own, is_whole(own), step_)) {
-      meet();
-      char* const first = frame_.out + first_moved(own, step_);
+      const i64 first = first_moved(own, step_);
       DPREDUCE_UNROLL
-      for (int k = 0; k < Span; ++k) {
-        const auto [j, owner] = place(k);
-        store_parts(first + k * between_turns(step_), format_,
-                    along_ ? tile.template get<Result>(j, owner) : results[k]);
-      }
-      meet();
-    } else if (along_) {
-      store(tile, own);
-    } else {
-      DPREDUCE_UNROLL
-      for (int j = 0; j < Span; ++j) send(j, own, results[j]);
+      for (int k = 0; k < Span; ++k) send(first, k * between_turns(step_), results[k]);
+      return;
+    }
+    publish(own);
+    DPREDUCE_UNROLL
+    for (int k = 0; k < Span; ++k) {
+      const Run run = run_in(k, own);
+      if (run.has(place(k).j)) send(run.start, place(k).j * step_, results[k]);
     }
   }
 
@@ -190,6 +144,12 @@ class Mover {
     u32 j, owner;
   };
 
+  static DPREDUCE_INLINE bool is_dense(const Work& work) {
+    const auto variant = variant_of<Variant>(work.pass);
+    return variant == Variant::kDenseAlong || variant == Variant::kTotalDense;
+  }
+
+  // Which element an item moves in this turn.
   DPREDUCE_INLINE Place place(u32 turn) const {
     if (!along_) return {turn, target::lane()};
     return {target::lane() % Span, turn * (kTileLanes / Span) + target::lane() / Span};
@@ -224,56 +184,65 @@ class Mover {
       loaded[k] = sample_at<X>(frame_, first + k * between_turns(down_));
   }
 
-  template <class X, class Own>
-  DPREDUCE_INLINE void hand_to_owners(X (&elements)[Span], Own& tile) const {
-    if (!along_) return;
-    meet();
+  template <class X>
+  DPREDUCE_INLINE void fetch_checked(X (&loaded)[Span], Run own, const X& absent) const {
+    publish(own);
     DPREDUCE_UNROLL
-    for (int k = 0; k < Span; ++k) tile.put(place(k).j, elements[k], place(k).owner);
-    meet();
-    DPREDUCE_UNROLL
-    for (int j = 0; j < Span; ++j) elements[j] = tile.template get<X>(j);
-  }
-
-  template <class X, class Own>
-  DPREDUCE_INLINE void load_checked(X (&elements)[Span], Own& tile, Run own,
-                                    const X& absent) const {
-    if (!along_) return fetch(elements, 0, own, absent);
-    load(tile, own, absent);
-    DPREDUCE_UNROLL
-    for (int j = 0; j < Span; ++j) elements[j] = tile.template get<X>(j);
-  }
-
-  DPREDUCE_INLINE Run run_in(u32 turn, Run own) const {
-    return along_ ? runs_[place(turn).owner] : own;
-  }
-
-  template <class X, int Count>
-  DPREDUCE_INLINE void fetch(X (&loaded)[Count], u32 first, Run own, const X& absent) const {
-    DPREDUCE_UNROLL
-    for (int k = 0; k < Count; ++k) {
-      const Run run = run_in(first + k, own);
-      const u32 j = place(first + k).j;
+    for (int k = 0; k < Span; ++k) {
+      const Run run = run_in(k, own);
+      const u32 j = place(k).j;
       // Behind a branch, whatever the loader computes would make each load wait for the last.
       const X found = sample_at<X>(frame_, run.has(j) ? run.start + j * down_ : 0);
       loaded[k] = either(run.has(j), found, absent);
     }
   }
 
-  DPREDUCE_INLINE void send(u32 turn, Run own, const Result& result) const {
-    const Run run = run_in(turn, own);
-    const u32 j = place(turn).j;
-    if (run.has(j)) store_parts(frame_.out + run.start + j * step_, format_, result);
+  // From the items that moved the elements to those that own them, or back.
+  template <bool ToOwners, class X>
+  DPREDUCE_INLINE void transpose(X (&elements)[Span]) const {
+    if (!along_) return;
+    Words<X> packed[Span];
+    DPREDUCE_UNROLL
+    for (int k = 0; k < Span; ++k) packed[k] = Words<X>::of(elements[k]);
+    DPREDUCE_UNROLL
+    for (u32 w = 0; w < Words<X>::kCount; ++w) {
+      if constexpr (kGenerated<Op>) {
+        if (w >= Op::used_words(ToOwners)) continue;
+      }
+      target::sub_group_barrier();
+      DPREDUCE_UNROLL
+      for (u32 k = 0; k < Span; ++k) word(k, ToOwners) = packed[k].words[w];
+      target::sub_group_barrier();
+      DPREDUCE_UNROLL
+      for (u32 k = 0; k < Span; ++k) packed[k].words[w] = word(k, !ToOwners);
+    }
+    DPREDUCE_UNROLL
+    for (int k = 0; k < Span; ++k) elements[k] = packed[k].state();
   }
 
-  // The barrier also keeps the tile from those who have yet to read it.
+  DPREDUCE_INLINE u32& word(u32 k, bool is_moved) const {
+    const auto [j, owner] = is_moved ? place(k) : Place{k, target::lane()};
+    return tile_[j * (kTileLanes + 2) + owner];
+  }
+
+  DPREDUCE_INLINE Run run_in(u32 turn, Run own) const {
+    return along_ ? runs_[place(turn).owner] : own;
+  }
+
+  DPREDUCE_INLINE void send(i64 start, i64 distance, const Result& result) const {
+    if constexpr (kGenerated<Op>) {
+      Op::store(frame_.out, start + distance, result);
+    } else {
+      store_result(frame_.out + start + distance, format_, result);
+    }
+  }
+
+  // The first barrier keeps the last runs for those who have yet to read them.
   DPREDUCE_INLINE void publish(Run own) const {
-    if (along_) runs_[target::lane()] = own;
-    meet();
-  }
-
-  DPREDUCE_INLINE void meet() const {
-    if (along_) target::sub_group_barrier();
+    if (!along_) return;
+    target::sub_group_barrier();
+    runs_[target::lane()] = own;
+    target::sub_group_barrier();
   }
 
   const bool along_;
@@ -281,6 +250,7 @@ class Mover {
   const i64 down_, step_;
   const Frame frame_;
   Run* const runs_;
+  u32* const tile_;
 };
 
 }  // namespace dpreduce::scan

@@ -1,26 +1,10 @@
-// Scans on a CPU, in vectors of type V. That may be a scalar.
+// Scans on a CPU, for operators with a Fold.
 #pragma once
 
 #include <dpreduce/scan/work.hpp>
 #include <dpreduce/simd/strip.hpp>
 
 namespace dpreduce::scan {
-
-struct Strip {
-  i64 row, column, columns;
-
-  static DPREDUCE_INLINE Strip numbered(i64 number, const Work& work) {
-    const auto [row, tile] = divide(number, work.tiles);
-    return {row, tile * work.width, lesser(work.width, work.inner - tile * work.width)};
-  }
-};
-
-template <class Result>
-DPREDUCE_INLINE void store_row(char* at, i64 step, Format format, const Result& result, i64 count) {
-  each_part(result, [&](auto part, int k) DPREDUCE_LAMBDA {
-    simd::store_lanes(at + k * format.bytes, step, format, part, count);
-  });
-}
 
 // Each lane runs down a column.
 template <class Op, class V>
@@ -46,24 +30,23 @@ struct ColumnScan {
         DPREDUCE_ROLLED
         for (i64 row = 0; row < rows; ++row) {
           take_row(out + work.place(strip.row, first + row, column), work,
-                   states + done / kLanes<V>, planes + row * columns * sizeof(T), columns,
-                   work.index(first + row));
+                   states + done / kLanes<V>, planes + row * columns * sizeof(T), columns);
         }
       }
     }
   }
 
   static DPREDUCE_INLINE void take_row(char* out, const Work& work, StateOf<Op, V>* states,
-                                       const char* samples, i64 columns, i64 index) {
+                                       const char* samples, i64 columns) {
     DPREDUCE_ROLLED
     for (i64 column = 0; column < columns; column += kLanes<V>, ++states) {
       StateOf<Op, V> state;
       simd::copy_state(state, *states);
-      Own::take(state, Own::sample(samples + column * sizeof(T)), index);
+      Own::take(state, Own::sample(samples + column * sizeof(T)));
       simd::copy_state(*states, state);
       if (work.stage() != Stage::kWrite) continue;
-      store_row(out + column * work.inner_step, work.inner_step, work.problem.output.format,
-                result_of<Op, V>(state, work.problem), columns - column);
+      simd::store_lanes(out + column * work.inner_step, work.inner_step, work.problem.output.format,
+                        conclude<Op, V>(state, work.problem), columns - column);
     }
   }
 };
@@ -141,25 +124,23 @@ class RowScan {
       State each;
       simd::copy_state(each, state);
       Own::take(each, own);
-      store_row(at + v * kWidth * work.step, work.step, work.problem.output.format,
-                result_of<Op, V>(each, work.problem), count - v * kWidth);
+      simd::store_lanes(at + v * kWidth * work.step, work.step, work.problem.output.format,
+                        conclude<Op, V>(each, work.problem), count - v * kWidth);
     }
     Own::take(state, earlier);
   }
 };
 
-template <class Op, bool Vectors>
+template <class Op>
 class SimdScan {
-  using V = std::conditional_t<Vectors, simd::Native<typename Op::Value>, typename Op::Value>;
+  using V = simd::Native<typename Op::Value>;
 
  public:
   using Work = scan::Work;
 
   static DPREDUCE_INLINE void run(const Frame& frame, const Work& work, i64 job) {
-    if constexpr (Vectors && Fold<Op>::kExists) {
-      if (variant_of<Variant>(work.pass) == Variant::kAlong) {
-        return each_unit<RowScan<Op, V>>(frame, work, job);
-      }
+    if (variant_of<Variant>(work.pass) == Variant::kAlong) {
+      return each_unit<RowScan<Op, V>>(frame, work, job);
     }
     each_unit<ColumnScan<Op, V>>(frame, work, job);
   }
@@ -215,10 +196,10 @@ class SimdScan {
   }
 
   static DPREDUCE_INLINE void lead(char* out, const Work& work, Strip strip) {
-    const auto nothing = result_of<Op>(identity_of<Op>(), work.problem);
+    const auto nothing = conclude<Op>(identity_of<Op>(), work.problem);
     DPREDUCE_ROLLED
     for (i64 column = strip.column; column < strip.column + strip.columns; ++column) {
-      store_parts(out + work.place(strip.row, -1, column), work.problem.output.format, nothing);
+      store_result(out + work.place(strip.row, -1, column), work.problem.output.format, nothing);
     }
   }
 };

@@ -1,4 +1,4 @@
-// Moving windows on a CPU, in vectors of type V. That may be a scalar.
+// Moving windows on a CPU, for operators with a Fold.
 //
 // Each lane runs down a piece of its own, and starts a window early. It is a column, or along a row
 // a stretch of that, which is transposed in the cache.
@@ -35,7 +35,7 @@ class Slider {
 
   // Takes the next row from the planes, and calls put(vector, the result of its window).
   template <class Put>
-  DPREDUCE_INLINE void step(const char* row, i64 index, Put put) {
+  DPREDUCE_INLINE void step(const char* row, Put put) {
     Slot* const slots = slots_ + place_ * vectors_;
     DPREDUCE_ROLLED
     for (i64 v = 0; v < vectors_; ++v) {
@@ -45,25 +45,25 @@ class Slider {
                                           load<V>(at + Planes::kPlanes * kPlanePitch)};
       prefetch_slot(slots + v, 2);
       Tally prefix = tally(v);
-      prefix.take(element, index);
+      prefix.take(element);
       keep(v, prefix);
       put(v, Own::result(prefix, slots[vectors_ + v].suffix, work_, work_.problem));
       slots[v].element = element;
     }
-    if (++place_ == work_.window) end_block(index);
+    if (++place_ == work_.window) end_block();
   }
 
  private:
-  DPREDUCE_INLINE void end_block(i64 last_index) {
+  DPREDUCE_INLINE void end_block() {
     clear_tallies();
     DPREDUCE_ROLLED
-    for (i64 place = place_ - 1; place > 0; --place, --last_index) {
+    for (i64 place = place_ - 1; place > 0; --place) {
       DPREDUCE_ROLLED
       for (i64 v = 0; v < vectors_; ++v) {
         Slot& slot = slots_[place * vectors_ + v];
         prefetch_slot(&slot, -1);
         Tally suffix = tally(v);
-        suffix.take(slot.element, last_index);
+        suffix.take(slot.element);
         keep(v, suffix);
         slot.suffix = Own::Kept::of(suffix);
       }
@@ -102,10 +102,10 @@ class Slider {
   Slot* const slots_;
 };
 
-template <class Op, bool Vectors>
+template <class Op>
 class SimdWindows {
   using T = typename Op::Value;
-  using V = std::conditional_t<Vectors, simd::Native<T>, T>;
+  using V = simd::Native<T>;
   using Tally = typename Slider<Op, V>::Tally;
   static constexpr i64 kPlanes = kParts<SampleOf<Op>> + 1, kPlaneSamples = kPlaneBytes / sizeof(T);
   static constexpr i64 kStretches = 64 / sizeof(T), kRows = kPlaneSamples / kStretches;
@@ -116,14 +116,12 @@ class SimdWindows {
   static DPREDUCE_INLINE void run(const Frame& frame, const Work& work, i64 job) {
     char* const memory = simd::line_aligned(frame.scratch) + job * work.slot_bytes;
     const i64 end = lesser((job + 1) * work.per_job, work.outer * work.tiles * work.pieces);
-    if constexpr (Vectors) {
-      if (variant_of<Variant>(work.pass) == Variant::kAlong) {
-        DPREDUCE_ROLLED
-        for (i64 unit = job * work.per_job; unit < end; unit += kStretches) {
-          along(frame.inputs, frame.out, &work, memory, unit, lesser(kStretches, end - unit));
-        }
-        return;
+    if (variant_of<Variant>(work.pass) == Variant::kAlong) {
+      DPREDUCE_ROLLED
+      for (i64 unit = job * work.per_job; unit < end; unit += kStretches) {
+        along(frame.inputs, frame.out, &work, memory, unit, lesser(kStretches, end - unit));
       }
+      return;
     }
     DPREDUCE_ROLLED
     for (i64 unit = job * work.per_job; unit < end; ++unit) {
@@ -171,17 +169,16 @@ class SimdWindows {
         const i64 place = work.place(strip.row, i - work.after, strip.column);
         const auto put = [&](i64 v, const auto& result) DPREDUCE_LAMBDA {
           if (i < first_written) return;
-          store_row(out + place + v * kLanes<V> * work.inner_step, work.inner_step,
-                    work.problem.output.format, result, columns - v * kLanes<V>);
+          simd::store_lanes(out + place + v * kLanes<V> * work.inner_step, work.inner_step,
+                            work.problem.output.format, result, columns - v * kLanes<V>);
         };
-        slider.step(planes + (i - first) * columns * sizeof(T), work.index(i), put);
+        slider.step(planes + (i - first) * columns * sizeof(T), put);
       }
     }
   }
 
   static DPREDUCE_NOINLINE void along(const char* inputs, char* out, const Work* given,
                                       char* memory, i64 unit, i64 stretches) {
-    using Result = ResultOf<Op, V>;
     constexpr i64 kSize = sizeof(T), kStretchBytes = kRows * kSize;
     const Work work = *given;
     const auto transpose = [](char* to, const char* from, i64 rows, i64 columns) DPREDUCE_LAMBDA {
@@ -225,7 +222,7 @@ class SimdWindows {
         const i64 s = lesser(row % kStretches, stretches - 1);
         target::prefetch(out +
                          work.place(rows_of[s], starts[s] + first + row - row % kStretches, 0));
-        slider.step(planes + row * 64, 0, [&](i64 v, Result result) DPREDUCE_LAMBDA {
+        slider.step(planes + row * 64, [&](i64 v, V result) DPREDUCE_LAMBDA {
           store(results + row * 64 + v * sizeof result, result);
         });
       }
@@ -240,8 +237,8 @@ class SimdWindows {
           const char* const line = lines + s * kStretchBytes;
           // A last vector that is not whole overlaps its neighbour, as single stores are slow.
           const i64 own = greater(lesser(k, to - kLanes<V>), from);
-          store_row(out + work.place(rows_of[s], i + own, 0), work.step, work.problem.output.format,
-                    load<Result>(line + own * kSize), to - own);
+          simd::store_lanes(out + work.place(rows_of[s], i + own, 0), work.step,
+                            work.problem.output.format, load<V>(line + own * kSize), to - own);
         }
       }
     }

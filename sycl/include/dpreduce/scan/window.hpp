@@ -13,27 +13,20 @@ struct Window {
 
   // What the loader gives. An element that does not count is neutral as well.
   struct Element {
-    SampleOf<Op, V> sample;
-    V present;
+    V sample, present;
   };
 
   struct Kept;
 
   struct Tally {
+    static constexpr bool kInOrder = false;
     StateOf<Op, V> state;
     Count count;
 
     static DPREDUCE_INLINE Tally of_none() { return {identity_of<Op, V>(), Count{}}; }
 
-    DPREDUCE_INLINE void take(const Element& element, i64 index) {
-      if constexpr (kLanes<V> == 1) {
-        if (element.present == 0) return;
-        count += 1;
-      } else {
-        count += element.present;
-      }
-      const SampleOf<Op, V> one[1] = {element.sample};
-      Op::absorb(state, one, [=](auto) DPREDUCE_LAMBDA { return index; });
+    DPREDUCE_INLINE void take(const Element& element) {
+      merge(Kept{element.sample, element.present});
     }
 
     DPREDUCE_INLINE void merge(const Tally& other) {
@@ -42,55 +35,38 @@ struct Window {
     }
 
     DPREDUCE_INLINE void merge(const Kept& other) {
-      if constexpr (Fold<Op>::kExists) {
-        const SampleOf<Op, V> one[1] = {other.total};
-        Op::absorb(state, one, [](auto) DPREDUCE_LAMBDA { return 0; });
-      } else {
-        Op::merge(state, other.total);
-      }
+      const V one[1] = {other.total};
+      Op::absorb(state, one, nullptr);
       count += other.count;
     }
   };
 
   // A suffix, while it waits for its prefix.
   struct Kept {
-    std::conditional_t<Fold<Op>::kExists, SampleOf<Op, V>, StateOf<Op, V>> total;
+    V total;
     Count count;
 
     static DPREDUCE_INLINE Kept of(const Tally& tally) {
-      if constexpr (Fold<Op>::kExists) {
-        return {Fold<Op>::sample(tally.state), tally.count};
-      } else {
-        return {tally.state, tally.count};
-      }
+      return {Fold<Op>::sample(tally.state), tally.count};
     }
   };
 
-  static DPREDUCE_INLINE ResultOf<Op, V> result(Tally prefix, const Kept& suffix, const Work& work,
-                                                const Problem& problem) {
+  static DPREDUCE_INLINE V result(Tally prefix, const Kept& suffix, const Work& work,
+                                  const Problem& problem) {
     prefix.merge(suffix);
     const auto enough = prefix.count >= splat<Count>(u32(work.min_count));
     return finished(prefix.state, prefix.count, enough, work, problem);
   }
 
-  // Too few elements give NaN, or -1 for an integer, which a later kernel turns into NaN.
-  template <class Number, class Mask>
-  static DPREDUCE_INLINE ResultOf<Op, V> finished(const StateOf<Op, V>& state, Number count,
-                                                  Mask enough, const Work& work,
-                                                  const Problem& problem) {
-    auto result = result_of<Op, V>(state, problem);
-    each_part(result, [&](auto& part, int) DPREDUCE_LAMBDA {
-      using R = std::decay_t<decltype(part)>;
-      if constexpr (std::is_integral_v<Lane<R>>) {
-        part = enough ? part : splat<R>(-1);
-      } else {
-        if constexpr (std::is_same_v<Op, Sum<Lane<V>>>) {
-          if (work.averages) part /= convert<R>(count);
-        }
-        part = enough ? part : not_a_number<R>();
-      }
-    });
-    return result;
+  // Too few elements give NaN.
+  template <class Mask>
+  static DPREDUCE_INLINE V finished(const StateOf<Op, V>& state, V count, Mask enough,
+                                    const Work& work, const Problem& problem) {
+    V result = conclude<Op, V>(state, problem);
+    if constexpr (std::is_same_v<Op, Sum<Lane<V>>>) {
+      if (work.averages) result /= count;
+    }
+    return enough ? result : not_a_number<V>();
   }
 };
 

@@ -13,7 +13,15 @@ namespace dpreduce::scan {
 // Neighbouring lanes or items take neighbouring columns, or lie along the axis. For a GPU, a plain
 // variant has no initial value and writes the result's own type. A dense one is plain too, and has
 // one column, whose results lie side by side.
-enum class Variant : u32 { kAcross, kAlong, kPlainAcross, kPlainAlong, kDenseAlong };
+//
+// The others are for generated operators. A GPU's may find only each strip's total, and a CPU's
+// lanes may take neighbouring rows.
+// clang-format off
+enum class Variant : u32 {
+  kAcross, kAlong, kPlainAcross, kPlainAlong, kDenseAlong,
+  kTotalAcross, kTotalAlong, kTotalDense, kByRows,
+};
+// clang-format on
 // kLead writes the result of no elements before the first.
 enum class Stage : u32 { kTotal, kLink, kWrite, kLead };
 
@@ -23,9 +31,9 @@ struct Work {
   Pass pass;
   Problem problem;  // only its scaling and output
   i64 outer, length, inner;
-  i64 first_result, outer_step, step, inner_step;  // in bytes of the output
+  i64 first_result, outer_step, step,
+      inner_step;  // in bytes, or for a generated operator in results
   i64 piece, pieces;
-  i64 first_index, index_step;
 
   i64 width, tiles;  // on a CPU a strip is so many columns of one outer index
   i64 per_job, slot_bytes;
@@ -39,13 +47,13 @@ struct Work {
   // A scan of one part of a longer axis takes states from `given`, and leaves them in `extra`.
   u32 resumes, carries;
   u32 linked;
+  u32 reduces;           // the only result of a strip is its total
   u32 team_log2, share;  // a GPU's item takes `share` elements at a time
   // A bit for each element of a run that starts a short window's block, and for each that the
   // suffixes of its last block lack.
   u32 starts, cut_off;
 
   DPREDUCE_INLINE Stage stage() const { return Stage(pass.stage); }
-  DPREDUCE_INLINE i64 index(i64 i) const { return first_index + i * index_step; }
 
   DPREDUCE_INLINE i64 position(i64 row, i64 i, i64 column) const {
     return (row * length + i) * inner + column;
@@ -56,24 +64,17 @@ struct Work {
   }
 };
 
-// Without the total weight that an average has beside it.
-template <class Op, class V = typename Op::Value>
-DPREDUCE_INLINE auto result_of(const StateOf<Op, V>& state, const Problem& problem) {
-  const auto result = conclude<Op, V>(state, problem);
-  if constexpr (PartsOf<std::decay_t<decltype(result)>>::kWeighted) {
-    return result.value;
-  } else {
-    return result;
+// On a CPU, so many columns of one outer index.
+struct Strip {
+  i64 row, column, columns;
+
+  static DPREDUCE_INLINE Strip numbered(i64 number, const Work& work) {
+    const auto [row, tile] = divide(number, work.tiles);
+    return {row, tile * work.width, lesser(work.width, work.inner - tile * work.width)};
   }
-}
+};
 
-template <class Op, class V = typename Op::Value>
-using ResultOf = decltype(result_of<Op, V>(StateOf<Op, V>(), Problem()));
-
-template <class Result>
-DPREDUCE_INLINE void store_parts(char* at, Format format, const Result& result) {
-  each_part(result, [&](auto part, int k)
-                        DPREDUCE_LAMBDA { store_result(at + k * format.bytes, format, part); });
-}
+template <class Op>
+using ResultOf = decltype(Op::finish(StateOf<Op>(), Scaling{}));
 
 }  // namespace dpreduce::scan

@@ -12,6 +12,12 @@ struct TilePlace {
   Offsets start;
 };
 
+// The part of the reduced dimensions that one job covers.
+struct Piece {
+  i64 first_run, end_run;
+  i64 first, count;  // along the inner dimension
+};
+
 // A tile is `columns` results along the inner kept dimension. A job is one split of a few tiles.
 struct Schedule {
   i64 tiles, tiles_per_row, tiles_per_job;
@@ -29,6 +35,14 @@ struct Schedule {
     return jobs_per_split() * (problem.finish == Finish::kSecondPass ? 1 : problem.splits());
   }
   DPREDUCE_INLINE i64 split_of(i64 job) const { return divide(job, jobs_per_split()).whole; }
+
+  DPREDUCE_INLINE Piece piece_of(i64 split, const Problem& problem) const {
+    const auto [outer, inner] = divide(split, problem.inner_splits);
+    const i64 first_run = outer * outer_chunk, size = problem.reduced.inner.size;
+    const i64 first = lesser(inner * inner_chunk, size);
+    return {first_run, lesser(first_run + outer_chunk, problem.reduced.outer_count), first,
+            lesser(inner_chunk, size - first)};
+  }
 
   template <class Body>
   DPREDUCE_INLINE void each_tile(i64 job, const Dims& kept, const Dim* table, Body body) const {

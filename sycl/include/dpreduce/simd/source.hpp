@@ -9,6 +9,8 @@ namespace dpreduce::simd {
 
 // The most that a loop stages at once.
 constexpr int kStagedBytes = 32 << 10;
+// Of a sample or a result: the 16 numbers of a state, and whether the element counts.
+constexpr int kMostPlanes = 17;
 
 // Its positions and strides count bytes from the source's start. Each step across it is to the next
 // `cell` neighbouring elements.
@@ -49,7 +51,7 @@ DPREDUCE_NOINLINE void load_columns(char* planes, i64 pitch, int parts, const ch
     }
     return;
   }
-  alignas(64) char columns[kStagedBytes];
+  alignas(64) char columns[kMostPlanes * kPlanePitch];
   const i64 length = count * sizeof(Word);
   const bool packed = patch.across == length;
   load_rows(inputs, patch.corner, patch.across, packed ? 1 : patch.columns,
@@ -59,6 +61,19 @@ DPREDUCE_NOINLINE void load_columns(char* planes, i64 pitch, int parts, const ch
     const Block block{columns + plane, cell_bytes, length, patch.rows, patch.columns};
     gather<Word>(planes + plane, pitch, block, patch.cell);
   }
+}
+
+// Loads a patch into rows `pitch` bytes apart, in each plane, and prefetches `ahead`.
+template <class Word>
+DPREDUCE_INLINE void load_patch(char* planes, i64 pitch, int parts, const char* inputs,
+                                const Patch& patch, i64 ahead) {
+  constexpr i64 kSize = sizeof(Word);
+  if (patch.across != kSize || patch.cell != 1) {
+    return load_columns<Word>(planes, pitch, parts, inputs, patch, ahead);
+  }
+  const bool one_line = patch.down == pitch && pitch == patch.columns * kSize;
+  load_rows(inputs, patch.corner, patch.down, one_line ? 1 : patch.rows,
+            one_line ? patch.rows * patch.columns : patch.columns, planes, pitch, ahead);
 }
 
 }  // namespace detail
@@ -90,17 +105,9 @@ class Source {
   // Copies a patch into rows `pitch` bytes apart, in each plane. A loader prefetches `ahead`.
   DPREDUCE_INLINE void stage(char* planes, i64 pitch, const Patch& patch, i64 ahead) const {
     using Word = Unsigned<kSize>;
-    if (!loaded()) {
-      const Block block{at(patch.corner), patch.down, patch.across, patch.rows, patch.columns};
-      detail::gather<Word>(planes, pitch, block, patch.cell);
-    } else if (patch.across == kSize && patch.cell == 1) {
-      const bool one_line = patch.down == pitch && pitch == patch.columns * kSize;
-      detail::load_rows(in_, patch.corner, patch.down, one_line ? 1 : patch.rows,
-                        one_line ? patch.rows * patch.columns : patch.columns, planes, pitch,
-                        ahead);
-    } else {
-      detail::load_columns<Word>(planes, pitch, kPlanes, in_, patch, ahead);
-    }
+    if (loaded()) return detail::load_patch<Word>(planes, pitch, kPlanes, in_, patch, ahead);
+    const Block block{at(patch.corner), patch.down, patch.across, patch.rows, patch.columns};
+    detail::gather<Word>(planes, pitch, block, patch.cell);
   }
 
   // Absorbs a few elements one by one. They fit the planes.

@@ -34,9 +34,9 @@ struct StripStates {
 
   static DPREDUCE_INLINE Sample neutral() { return Fold<Op>::sample(identity_of<Op, V>()); }
 
-  static DPREDUCE_INLINE void take(State& state, const Sample& sample, i64 index = 0) {
+  static DPREDUCE_INLINE void take(State& state, const Sample& sample) {
     const Sample one[1] = {sample};
-    Op::absorb(state, one, [=](auto) DPREDUCE_LAMBDA { return index; });
+    Op::absorb(state, one, nullptr);
   }
 
   static DPREDUCE_INLINE void clear(State* states, i64 count) {
@@ -45,9 +45,9 @@ struct StripStates {
   }
 
   // Lanes beyond the strip get junk.
-  static DPREDUCE_INLINE void absorb(State* states, i64 count, const char* samples, i64 index) {
+  static DPREDUCE_INLINE void absorb(State* states, i64 count, const char* samples) {
     DPREDUCE_ROLLED
-    for (i64 v = 0; v < count; ++v) take(states[v], sample(samples + v * sizeof(V)), index);
+    for (i64 v = 0; v < count; ++v) take(states[v], sample(samples + v * sizeof(V)));
   }
 
   static DPREDUCE_NOINLINE void merge(State* states, const State* others, i64 count) {

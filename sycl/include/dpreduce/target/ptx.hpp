@@ -93,6 +93,15 @@ struct Atomics {
     return old;
   }
 
+  // Returns what the cell held.
+  static DPREDUCE_INLINE u64 compare_exchange(u64* cell, u64 expected, u64 value) {
+    asm volatile("atom.cas.b64 %0, [%1], %0, %2;"
+                 : "+l"(expected)
+                 : "l"(cell), "l"(value)
+                 : "memory");
+    return expected;
+  }
+
   static DPREDUCE_INLINE void max(u64* cell, u64 value) {
     asm volatile("red.max.u64 [%0], %1;" ::"l"(cell), "l"(value) : "memory");
   }

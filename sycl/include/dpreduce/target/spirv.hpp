@@ -76,6 +76,12 @@ struct Atomics {
     }
   }
 
+  // Returns what the cell held.
+  static DPREDUCE_INLINE u64 compare_exchange(u64* cell, u64 expected, u64 value) {
+    Ref<u64>(*cell).compare_exchange_strong(expected, value);
+    return expected;
+  }
+
   static DPREDUCE_INLINE void max(u64* cell, u64 value) { Ref<u64>(*cell).fetch_max(value); }
 };
 

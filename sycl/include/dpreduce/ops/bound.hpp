@@ -1,8 +1,8 @@
-// ptp: the largest value less the smallest.
+// The extremes that stats keeps beside its moments.
 #pragma once
 
-#include <dpreduce/ops/extreme.hpp>
-#include <dpreduce/ops/tuple.hpp>
+#include <dpreduce/ops/contract.hpp>
+#include <dpreduce/ops/order.hpp>
 
 namespace dpreduce {
 
@@ -30,26 +30,6 @@ struct Bound {
   template <class V>
   static DPREDUCE_INLINE void merge(State<V>& state, const State<V>& other) {
     state.value = target::better<Largest>(state.value, other.value);
-  }
-};
-
-// Integers wrap.
-template <class V>
-DPREDUCE_INLINE V width_of(V low, V high) {
-  if constexpr (std::is_integral_v<Lane<V>>) {
-    using Word = Vec<std::make_unsigned_t<Lane<V>>, kLanes<V>>;
-    return convert<V>(convert<Word>(high) - convert<Word>(low));
-  } else {
-    return high - low;
-  }
-}
-
-// One NaN is enough to make the difference NaN, so only one end looks for it.
-template <class T>
-struct Range : Tuple<Bound<T, false>, Max<T>> {
-  template <class State>
-  static DPREDUCE_INLINE auto finish(const State& state, const Scaling&) {
-    return width_of(state.first.value, state.rest.value);
   }
 };
 

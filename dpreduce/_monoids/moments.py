@@ -1,0 +1,153 @@
+"""Central moments of one or two variables: two passes inside a batch, and between batches the
+updates of Chan and of Pébay."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dpreduce._core.codes import is_float
+from dpreduce._kernels import expression as ex
+from dpreduce._kernels.expression import Expression
+from dpreduce._kernels.generated.monoid import Monoid, Sample, State, pairwise
+from dpreduce._monoids.arithmetic import Total, chosen, count_as, one_if
+from dpreduce._monoids.sums import totals
+
+# Each lists the variables whose deviations from their means are multiplied, and then summed.
+Products = tuple[tuple[int, ...], ...]
+SQUARES: Products = ((0, 0),)
+POWERS: Products = (0, 0), (0, 0, 0), (0, 0, 0, 0)
+PAIRS: Products = (0, 0), (1, 1), (0, 1)
+
+
+def _halves(x: Expression) -> tuple[Expression, Expression]:
+    """A 64-bit integer as two exact doubles."""
+    high = ex.cast(ex.cast(x >> 32, f"{x.code[0]}4"), "f8")
+    return high * 2.0**32, ex.cast(ex.cast(x, "u4"), "f8")
+
+
+def _difference(a: Expression, b: Expression) -> Expression:
+    """Integers are subtracted before they are rounded: timestamps in nanoseconds exceed 2^53."""
+    if is_float(a.code):
+        return a - b
+    (high, low), (other_high, other_low) = _halves(a), _halves(b)
+    return (high - other_high) + (low - other_low)
+
+
+def _as_total(x: Expression) -> Total:
+    if is_float(x.code):
+        return Total.of(x)
+    high, low = _halves(x)
+    return Total(high + low, low - ((high + low) - high))
+
+
+@dataclass(frozen=True)
+class Moments(Monoid):
+    """A sample is the variables, and then a weight that is zero if they are left out.
+
+    A state is the count, each mean and each sum of products. A mean has two parts, so that a large
+    offset leaves digits for the spread.
+    """
+
+    real: str
+    count_code: str  # a float is quicker, if it can count far enough
+    products: Products = SQUARES
+
+    @property
+    def variables(self) -> int:
+        return 1 + max(map(max, self.products))
+
+    @property
+    def identity(self) -> State:
+        zeros = [ex.constant(0, self.real)] * 2 * (self.variables + len(self.products))
+        return ex.constant(0, self.count_code), *zeros
+
+    def count(self, state: State) -> Expression:
+        return count_as(state[0], self.real)
+
+    def sums(self, state: State) -> list[Expression]:
+        return [x.value for x in totals(state[1 + 2 * self.variables :])]
+
+    def merged(self, early: State, late: State) -> State:
+        means = totals(late[1 : 1 + 2 * self.variables])
+        return self._pooled(early, late[0], self.count(late), means, self.sums(late))
+
+    def absorbed(self, state: State, samples: Sequence[Sample]) -> State:
+        present = [ex.differ(sample[-1], 0) for sample in samples]
+        count = pairwise([one_if(x, self.real) for x in present], ex.add)
+        whole = count
+        if not is_float(self.count_code):
+            whole = ex.cast(pairwise([one_if(x, "i4") for x in present], ex.add), self.count_code)
+        columns = list(zip(*samples, strict=True))[:-1]
+        if len(samples) == 1:
+            # An infinity has no deviation from its mean, so it must give NaN.
+            means = [Total(x, x - x) if is_float(x.code) else _as_total(x) for (x,) in columns]
+            return self._pooled(state, whole, count, means, None)
+
+        def masked(values: Sequence[Expression]) -> list[Expression]:
+            return [ex.select(test, x, 0) for test, x in zip(present, values, strict=True)]
+
+        means, deviations = [], []
+        for values in columns:
+            pivot = values[0]
+            for test, x in zip(present[1:], values[1:], strict=True):
+                pivot = ex.select(test, x, pivot)
+            offsets = masked([_difference(x, pivot) for x in values])
+            shift = pairwise(offsets, ex.add) / ex.at_least(count, 1)
+            high, low = _as_total(pivot)
+            means.append(Total(high, shift if is_float(pivot.code) else low + shift))
+            deviations.append(masked([x - shift for x in offsets]))
+        sums = [
+            pairwise(
+                [
+                    functools.reduce(ex.multiply, (own[k] for k in product))
+                    for own in zip(*deviations, strict=True)
+                ],
+                ex.add,
+            )
+            for product in self.products
+        ]
+        return self._pooled(state, whole, count, means, sums)
+
+    def _pooled(
+        self,
+        state: State,
+        whole: Expression,
+        added: Expression,
+        means: Sequence[Total],
+        sums: Sequence[Expression] | None,
+    ) -> State:
+        """Adds a set of so many elements. One of a single element has no sums."""
+        own, first = self.count(state), 1 + 2 * self.variables
+        share = added / ex.at_least(own + added, 1)
+        new_means, gaps = list[Expression](), []
+        for mean, other in zip(totals(state[1:first]), means, strict=True):
+            # An empty set takes the other's mean, so that no gap comes from it.
+            mean = Total(*chosen(ex.equal(own, 0), other, mean))
+            gap = (other.high - mean.high) + (other.low - mean.low)
+            gaps.append(ex.select(ex.equal(added, 0), 0, gap))
+            new_means += mean.plus_finite(gaps[-1] * share)
+        growth = [gaps[x[0]] * share * gaps[x[1]] * own for x in self.products]
+        if self.products == POWERS:
+            growth = _growth_of_powers(growth[0], gaps[0], share, self.sums(state), sums)
+        if sums:
+            growth = [x + y for x, y in zip(sums, growth, strict=True)]
+        new_sums = (x.plus(y) for x, y in zip(totals(state[first:]), growth, strict=True))
+        return state[0] + whole, *new_means, *(x for total in new_sums for x in total)
+
+
+def _growth_of_powers(
+    squares: Expression,
+    gap: Expression,
+    share: Expression,
+    own: Sequence[Expression],
+    other: Sequence[Expression] | None,
+) -> list[Expression]:
+    """What the sums of squares, cubes and fourth powers gain by the move to the common mean."""
+    kept, step = 1 - share, gap * share
+    cubes = squares * gap * (kept - share) - 3 * step * own[0]
+    fourths = squares * gap * gap * (1 - 3 * kept * share) + step * (6 * step * own[0] - 4 * own[1])
+    if other:
+        back = gap * kept
+        cubes += 3 * back * other[0]
+        fourths += back * (6 * back * other[0] + 4 * other[1])
+    return [squares, cubes, fourths]

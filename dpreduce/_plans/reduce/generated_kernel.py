@@ -1,0 +1,93 @@
+"""Plans a reduction whose operator is generated, and gives its kernel that operator."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from dpreduce._core.codes import Types, size_of
+from dpreduce._core.devices import Device
+from dpreduce._core.forced import uses_work_groups
+from dpreduce._core.layout import Description
+from dpreduce._core.plan import GeneratedState, Plan, power_below
+from dpreduce._kernels import catalogue, loader, structs
+from dpreduce._kernels.catalogue import LOADED, Kernel, kernel_name
+from dpreduce._kernels.generated.words import GPU_WORD, word_count
+from dpreduce._kernels.problem import dispatch_of
+from dpreduce._plans.reduce import generating, in_order
+from dpreduce._plans.reduce.framing import shared_by
+from dpreduce._plans.reduce.generating import Built
+from dpreduce._plans.reduce.kernel import loaded_task, loader_for
+from dpreduce._plans.reduce.planner.choose import choose_plan
+from dpreduce._plans.reduce.rules import Typed
+from dpreduce._plans.reduce.settings import Member
+from dpreduce._plans.shared.computed import Computed
+from dpreduce._runtime.program import OUT, Buffer, Launch, Site, bound
+
+_STEPS = {"parallel": "clear absorb collapse write", "perpendicular": "clear absorb write"}
+# Of the samples that a GPU's item loads at once, for wide sub-groups and for narrow ones.
+WORDS_IN_FLIGHT, FEW_WORDS_IN_FLIGHT = 32, 4
+
+
+def reducing(
+    site: Site,
+    device: Device,
+    typed: Typed,
+    members: Sequence[Member],
+    arrays: Mapping[str, Description],
+    axes: frozenset[int],
+    steps: Sequence[int],
+    computed: Computed | None,
+) -> tuple[Plan, Launch | None, tuple[Buffer, ...]]:
+    """`typed` describes the results of all the members. With the launch comes its scratch."""
+    call, first = members[0].call, arrays["a"]
+    longest = math.inf if call.keeps_state else call.length
+    computed, shared = shared_by(
+        members, computed or Computed.of(arrays), list(arrays), sorted(axes), longest
+    )
+    loader.require_few_arrays(len(computed.arrays))
+    built = generating.built(
+        generating.lowered(members, shared), shared, keeps_states=call.keeps_state
+    )
+    results = math.prod(size for d, size in enumerate(first.shape) if d not in axes)
+    name = kernel_name(typed.operator, Types(LOADED, typed.value), "{}")
+
+    def placed(origin: int) -> Built:
+        return built if call.keeps_state else built.in_planes(typed, results, origin)
+
+    if not built.operator.monoid.is_commutative:
+        plan, launch, scratch = in_order.reducing(site, placed(0), computed, axes, steps)
+        return replace(plan, kernel=name.format(Kernel.named(plan.kernel).kind)), launch, scratch
+
+    on_gpu = uses_work_groups(site.backend, device, site.options)
+    words = generating.word_class(built.words(with_results=False)) if on_gpu else 0
+    word = GPU_WORD if on_gpu else f"u{built.unit(with_results=False)}"
+    columns = catalogue.generated_columns(words, device.kernels.sub_group_size) if on_gpu else 1
+    layout, source = computed.walked(axes, steps, size_of(word), indexed=False)
+    state = GeneratedState(4 * words or built.state_bytes, columns)
+    task = loaded_task(typed.operator, Types(LOADED, word), layout, source)._replace(
+        generated=state
+    )
+    plan = choose_plan(task, site.backend, device, site.options)
+    kind = Kernel.named(plan.kernel).kind
+    shown = replace(plan, kernel=name.format(kind))
+    if not layout.results:
+        return shown, None, ()
+    origin = layout.shifts.output if typed.fields else 0
+    if on_gpu:
+        batch = _batch(built, 1 if kind == "parallel" else columns, device)
+        source = placed(origin).on_gpu(source, words, batch)
+    else:
+        merges = plan.splits > 1 or (kind != "parallel" and plan._geometry.schedule.fold > 1)  # type: ignore[union-attr]
+        source = placed(origin).on_cpu(source, size_of(word), _STEPS[kind] + " merge move" * merges)
+    own = replace(plan, kernel=catalogue.generated_kernel(kind, word, words).name)
+    shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
+    given = loader_for(plan, source, columns if on_gpu else 0)
+    unused = {"scaling": structs.SCALING.pack(), "output": structs.OUTPUT.pack()}
+    return shown, bound(site, dispatch_of(own, shifts, unused, *given), (*computed.names, OUT)), ()
+
+
+def _batch(built: Built, columns: int, device: Device) -> int:
+    """The samples of each column that a GPU's item absorbs at once."""
+    room = WORDS_IN_FLIGHT if device.kernels.sub_group_size > 16 else FEW_WORDS_IN_FLIGHT
+    fitting = power_below(room // (columns * word_count(built.operator.sample)))
+    return min(fitting, 16 if columns == 1 else 8, max(built.operator.monoid.batch, 2))
