@@ -1,11 +1,13 @@
 """Rewrites the manual's tables and charts from the benchmark's results in docs/measurements.
 
-A table stands between the comments `<!-- table NAME -->` and `<!-- end -->`.
+A table stands between the comments `<!-- table NAME -->` and `<!-- end -->`. The tables of any
+JSON files of `dpreduce bench` that are given as arguments first replace those in docs/measurements.
 """
 
 import json
 import re
 import statistics
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -118,13 +120,15 @@ def speeds(section: Record) -> str:
     return markdown(["GB/s", *names, "Ratio"], rows)
 
 
-def comparison(record: Record) -> str:
+def comparison(record: Record, digits: int = 1) -> str:
     seconds, parts = record["seconds"], []
     if others := rivals(record):
         best = min(others, key=others.__getitem__)
         star = "\\*" * (best in record["inexact_peers"])
         parts.append(f"{ratio(others[best] / seconds[OURS])} {best}{star}")
-    parts += [f"{seconds[OURS] / seconds[x]:.1f} times {x}" for x in YARDSTICKS if x in seconds]
+    parts += [
+        f"{seconds[OURS] / seconds[x]:.{digits}f} times {x}" for x in YARDSTICKS if x in seconds
+    ]
     return "; ".join(parts)
 
 
@@ -135,11 +139,11 @@ def times(found: Sections, name: str) -> str:
         return "The saved measurements do not include this table."
     unit, factor = ("µs", 1e6) if name in IN_MICROSECONDS else ("ms", 1e3)
     lines: dict[str, dict[str, Record]] = {}
+    digits = 2 if name == "operators" else 1
     for backend, records in tables.items():
         for number, record in enumerate(records):
-            lines.setdefault(record["label"] if name in IN_MICROSECONDS else str(number), {})[
-                backend
-            ] = record
+            by_label = name in (*IN_MICROSECONDS, "operators")
+            lines.setdefault(record["label"] if by_label else str(number), {})[backend] = record
     compared = [x for x, records in tables.items() if any(map(comparison, records))]
     heads = [head for x in tables for head in [f"{x}, {unit}", *["Ratio"] * (x in compared)]]
     rows = []
@@ -151,7 +155,7 @@ def times(found: Sections, name: str) -> str:
         for backend in tables:
             own = line.get(backend)
             row.append(figure(own["seconds"][OURS] * factor) if own else "")
-            row += [comparison(own) if own else ""] * (backend in compared)
+            row += [comparison(own, digits) if own else ""] * (backend in compared)
         rows.append(row)
     cells = (cell for x in tables for cell in ["", *[mean_and_worst(tables[x])] * (x in compared)])
     return markdown(["", *heads], rows + [["Mean (worst)", *cells]] * (name in WITH_A_MEAN))
@@ -231,9 +235,28 @@ def rewritten(page: str) -> str:
     )
 
 
+def merge(results: Path, folder: Path = ROOT / "docs/measurements") -> None:
+    """The other tables stay, and so do the read ceiling and the versions that they go with."""
+    new = json.loads(results.read_text(), parse_float=lambda text: float(f"{float(text):.4g}"))
+    if "--quick" in new["command"]:
+        sys.exit(f"{results} comes from a quick run, which is no measurement")
+    for section in new["devices"]:
+        path = folder / f"{section['backend']}.json"
+        report = json.loads(path.read_text())
+        (saved,) = report["devices"]
+        if saved["device"] != section["device"]:
+            print(f"{path.name} names {saved['device']}, and these are from {section['device']}")
+        saved["tables"] |= section["tables"]
+        for name, version in new["libraries"].items():
+            report["libraries"].setdefault(name, version)
+        path.write_text(json.dumps(report, separators=(",", ":")) + "\n")
+
+
 def main() -> None:
     from dpreduce._bench.chart import draw
 
+    for results in sys.argv[1:]:
+        merge(Path(results))
     for page in PAGES:
         page.write_text(rewritten(page.read_text()))
     for backend, section in sections().items():

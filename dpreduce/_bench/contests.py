@@ -11,18 +11,26 @@ FIELD, MATRIX, VECTOR = (128, 512, 512), (8192, 4096), (1 << 25,)
 SOME_ROWS, SOME_COLUMNS = np.s_[::61], np.s_[..., ::61]
 
 
+class Prepared(NamedTuple):
+    """A peer that first puts the arrays into its own form, which is not timed."""
+
+    prepare: Callable[..., Callable[[], Any]]
+
+
 class Contest(NamedTuple):
     name: str
     shape: tuple[int, ...]
     ours: Callable[..., Any]  # of the arrays
     reference: Callable[..., np.ndarray]  # of NumPy arrays, the first of which holds float64
     # Each takes its library's module, and the arrays. See contests_table.py for their names.
-    peers: Mapping[str, Callable[..., Any]]
+    peers: Mapping[str, Callable[..., Any] | Prepared]
     others: Callable[[np.random.Generator, tuple[int, ...]], list[np.ndarray]] | None = None
     checked: Any = ...  # the part of the first array, and of the result, that is compared
     tolerance: float = 2e-6  # of the largest result
     gpu_factor: int = 1  # beyond the usual one
     counts: bool = True  # towards its table's mean
+    least_result: float = 0  # the tolerance is of this, if all results are smaller
+    takes_tensors: bool = True
 
     @property
     def label(self) -> str:

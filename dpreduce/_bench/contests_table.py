@@ -1,15 +1,15 @@
-"""The tables of `dpreduce bench` for groups, order statistics and scans."""
+"""The tables of `dpreduce bench` for groups, order statistics, scans and operators."""
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from dpreduce._bench.contests import Contest
+from dpreduce._bench.contests import Contest, Prepared
 from dpreduce._bench.measure import (
     OURS,
     USUAL,
@@ -27,6 +27,8 @@ from dpreduce._bench.targets import Call, Target, torch_call
 OPTIONAL = {
     "numbagg": ("numbagg", "host"),
     "bottleneck": ("bottleneck", "host"),
+    "pandas": ("pandas", "host"),
+    "SciPy": ("scipy", "host"),
     "scikit-learn": ("sklearn.cluster", "host sycl"),
 }
 
@@ -35,6 +37,8 @@ def table(target: Target, contests: Sequence[Contest], *, quick: bool) -> list[R
     print_title(target, "milliseconds, median, and each peer over ours")
     records = []
     for contest in contests:
+        if next(iter(target.peers)) == "PyTorch" and not contest.takes_tensors:
+            continue
         contest = contest.scaled(contest.gpu_factor if target.is_gpu else 1)
         data = contest.data()
         arrays = [target.put(x) for x in data]
@@ -57,7 +61,8 @@ def table(target: Target, contests: Sequence[Contest], *, quick: bool) -> list[R
 
 
 def _agrees(contest: Contest, wanted: np.ndarray, result: np.ndarray) -> bool:
-    part, most = result[contest.checked], contest.tolerance * np.nanmax(abs(wanted), initial=0)
+    part = result[contest.checked]
+    most = contest.tolerance * np.nanmax(abs(wanted), initial=contest.least_result)
     return part.shape == wanted.shape and np.allclose(part, wanted, 0, most, equal_nan=True)
 
 
@@ -67,14 +72,19 @@ def _peers(
     peers: dict[str, Call] = {}
     for name, function in contest.peers.items():
         if name in YARDSTICKS:
-            peers[name] = functools.partial(function, None, *arrays)
+            peers[name] = _bound(function, None, *arrays)
         elif name in OPTIONAL:
             module, backends = OPTIONAL[name]
             if target.backend in backends and not target.is_gpu and find_spec(module.split(".")[0]):
-                peers[name] = functools.partial(function, import_module(module), *data)
+                peers[name] = _bound(function, import_module(module), *data)
         elif name in ("PyTorch", "torch.compile"):
+            assert callable(function)
             if "PyTorch" in target.peers and not (quick and name == "torch.compile"):
                 peers[name] = torch_call(function, arrays, compiled=name == "torch.compile")
         elif name in target.peers:
-            peers[name] = functools.partial(function, import_module(name.lower()), *arrays)
+            peers[name] = _bound(function, import_module(name.lower()), *arrays)
     return peers
+
+
+def _bound(peer: Callable[..., Any] | Prepared, *args: Any) -> Call:
+    return peer.prepare(*args) if isinstance(peer, Prepared) else functools.partial(peer, *args)

@@ -12,7 +12,7 @@ from dpreduce._bench.targets import Call, Target, our_call, to_numpy
 
 OURS = "dpreduce"
 # These are no rivals, and give other results. They show what a job should be measured against.
-YARDSTICKS = ("one sum", "the nearest alone", "a copy")
+YARDSTICKS = ("one sum", "the nearest alone", "a copy", "our cumsum", "our argmin")
 LABEL_WIDTH = 46
 # A GPU is given several calls before each wait, as a program would, unless one takes long.
 CALLS_PER_WAIT_ON_GPU, LONG_CALL_SECONDS = 10, 0.05

@@ -10,7 +10,19 @@ from dpreduce._bench.measure import Record
 from dpreduce._core.files import write_whole
 
 VERSION = 1
-_LIBRARIES = ("dpreduce", "numpy", "dpnp", "dpctl", "cupy", "torch", "jax", "numbagg", "bottleneck")
+_LIBRARIES = (
+    "dpreduce",
+    "numpy",
+    "dpnp",
+    "dpctl",
+    "cupy",
+    "torch",
+    "jax",
+    "numbagg",
+    "bottleneck",
+    "pandas",
+    "scipy",
+)
 
 
 def save(prefix: Path, command: Sequence[str], sections: list[Record]) -> None:

@@ -26,6 +26,7 @@ from dpreduce._bench.general import GENERAL, General
 from dpreduce._bench.groups import GROUPS
 from dpreduce._bench.jobs import HALF_JOBS, JOBS, Job
 from dpreduce._bench.measure import Record
+from dpreduce._bench.operators import OPERATORS
 from dpreduce._bench.order import ORDER
 from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Workload
 from dpreduce._bench.rows import ROWS, Row
@@ -49,6 +50,7 @@ TABLES = (
     "scans",
     "halves",
     "windows",
+    "operators",
     "first-runs",
     "sweep",
     "small",
@@ -76,6 +78,7 @@ class Selection(NamedTuple):
     scans: Sequence[Contest]
     halves: Sequence[Job]
     windows: Sequence[Contest]
+    operators: Sequence[Contest]
     first_runs: Sequence[Workload]
     sweep: Sequence[Point]
     small: Sequence[Row]
@@ -110,6 +113,7 @@ def select(tables: Collection[str], only: str = "") -> Selection:
         SCANS,
         HALF_JOBS,
         WINDOWS,
+        OPERATORS,
         [x._replace(way="first run") for x in SCRIPTS + CONTROLS + APPLICATIONS],
         POINTS,
         small_table.SMALL_ROWS,
@@ -166,6 +170,9 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
         if contests := getattr(chosen, name):
             sized = [contest.scaled(scale) for contest in contests]
             tables[name] = contests_table.table(target, sized, quick=quick)
+    if chosen.operators:  # these are no larger on a GPU
+        sized = [x.scaled(scale / (GPU_SCALE if target.is_gpu else 1)) for x in chosen.operators]
+        tables["operators"] = contests_table.table(target, sized, quick=quick)
     if chosen.halves:
         jobs = [job.scaled(scale) for job in chosen.halves]
         tables["halves"] = gemm_table.half_table(target, jobs, quick=quick)

@@ -1,6 +1,7 @@
 """dpreduce bench: its tables, its checks and its files."""
 
 import json
+import shutil
 import sys
 from unittest import mock
 from xml.etree import ElementTree
@@ -10,8 +11,10 @@ import write_performance
 from subprocesses import run_python
 
 import dpreduce as dr
+from dpreduce._bench import contests_table
 from dpreduce._bench.gemm_table import half_table
 from dpreduce._bench.jobs import HALF_JOBS
+from dpreduce._bench.operators import OPERATORS
 from dpreduce._bench.sweep import FUNCTIONS, POINTS
 from dpreduce._bench.targets import find_target
 from dpreduce._cli.main import main
@@ -89,6 +92,7 @@ def test_the_sweep_reaches_bfloat16_in_a_fresh_process(installed):
         ("general", "general", 4),
         ("windows", "max of 3000", 2),
         ("scripts", "routes", 1),
+        ("operators", "as an Operator", 6),
     ],
 )
 def test_tables_on_each_back_end(lib, folder, table, only, count):
@@ -96,6 +100,33 @@ def test_tables_on_each_back_end(lib, folder, table, only, count):
         pytest.skip("a back end has one library that holds its arrays")
     assert bench("--table", table, "--only", only, backend=lib.backend) == 0
     assert len(saved(folder)[0]["tables"][table]) == count - (table == "general" and not lib.fp64)
+
+
+@pytest.mark.backend("host")
+def test_the_peers_of_the_operators_give_the_same_answers():
+    pytest.importorskip("pandas"), pytest.importorskip("scipy")
+    small = [x._replace(shape=(250, 70) if x.shape[1:] else (999,)) for x in OPERATORS]
+    records = contests_table.table(find_target("host"), small, quick=True)
+    assert len(records) == 18
+    assert all(x["right"] and len(x["seconds"]) > 1 for x in records)
+    assert not {"pandas", "SciPy"} & {name for x in records for name in x["inexact_peers"]}
+
+
+@pytest.mark.backend("host")
+def test_one_table_is_merged_into_the_measurements(folder):
+    shutil.copy(write_performance.ROOT / "docs/measurements/host.json", folder)
+    (before,) = json.loads((folder / "host.json").read_text())["devices"]
+    assert bench("--table", "operators", "--only", "sum as") == 0
+    results = folder / "dpreduce-bench.json"
+    with pytest.raises(SystemExit, match="quick run"):
+        write_performance.merge(results, folder)
+    results.write_text(results.read_text().replace('"--quick",', ""))
+    write_performance.merge(results, folder)
+    (after,) = json.loads((folder / "host.json").read_text())["devices"]
+    assert write_performance.table({"host": after}, "operators").count("times one sum") == 3
+    del after["tables"]["operators"]
+    before["tables"].pop("operators", None)
+    assert after == before
 
 
 @pytest.mark.backend("host")
@@ -120,6 +151,11 @@ def test_the_table_of_threads_starts_from_one(folder):
         *((name, ["--table", "sweep", "--only", "int16 16384"]) for name in FUNCTIONS),
         ("var", ["--table", "small", "--only", "var float32 1000 "]),
         ("var", ["--table", "threads", "--only", "var"]),
+        ("reduce", ["--table", "operators", "--only", "sum as an Operator, axis 1"]),
+        ("recurrence", ["--table", "operators", "--only", "recurrence, axis 1"]),
+        ("ewm", ["--table", "operators", "--only", "ewm mean, axis 1"]),
+        ("moving", ["--table", "operators", "--only", "of 40, axis 1"]),
+        ("skew", ["--table", "operators", "--only", "skew, axis 1"]),
     ],
 )
 def test_a_wrong_answer_fails(name, words, monkeypatch, capsys):
