@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dpreduce as dr
@@ -23,6 +24,15 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.backend("host")
+def test_the_examples_of_operators_run():
+    page, names = (CHECKOUT / "docs/operators.md").read_text(), {"np": np, "dr": dr}
+    exec("".join(re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)), names)
+    np.testing.assert_allclose(names["level"], dr.recurrence(0.9, names["x"], axis=0))
+    np.testing.assert_array_equal(names["flags"], [5, 10])
+    np.testing.assert_allclose(names["balance"], [1150, 1207.5, 1317.875])
 
 
 def test_the_manual_names_every_public_function():

@@ -18,7 +18,7 @@ from dpreduce._core import names
 from dpreduce._core.signatures import ProductKeywords
 from dpreduce._functions import named
 from dpreduce._plans.order.ranks import METHODS
-from dpreduce._plans.reduce.fields import FIELDS
+from dpreduce._plans.reduce.fields import STATISTICS
 
 NAMESPACE = {"np": np, "dr": dr}
 PUBLIC = {name: getattr(dr, name) for name in dr.__all__ if name not in ("linalg", "Plan")}
@@ -45,7 +45,7 @@ def test_a_docstring_lists_the_parameters_and_has_an_example_that_runs(name):
     text = inspect.getdoc(PUBLIC[name])
     parameters = [x for x in inspect.signature(PUBLIC[name]).parameters if x != "self"]
     assert re.findall(r"^\**(\w+) : .+\n    \S", text, re.M) == parameters
-    assert "\nReturns\n-------\n" in text or name in ("Accumulator", "unpatch_dpnp")
+    assert "\nReturns\n-------\n" in text or name in ("Accumulator", "Operator", "unpatch_dpnp")
     if "import dpnp" in text:
         pytest.importorskip("dpnp")
     example = doctest.DocTestParser().get_doctest(text, NAMESPACE, name, None, 0)
@@ -59,7 +59,7 @@ def test_the_package_loads_without_docstrings():
 
 
 def test_the_literal_types_hold_the_names_that_work():
-    assert get_args(names.Statistic) == FIELDS
+    assert get_args(names.Statistic) == STATISTICS
     assert get_args(names.QuantileMethod) == METHODS
     keywords = {
         x for f in (dr.gemm, dr.cooperative_reduce) for x in inspect.signature(f).parameters

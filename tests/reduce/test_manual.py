@@ -13,8 +13,11 @@ from libraries import load_library
 
 import dpreduce as dr
 from dpreduce._core.options import override
+from dpreduce._functions import named
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._kernels import catalogue, operators
+from dpreduce._monoids.named import DEFINITIONS
+from dpreduce._runtime.repeat import forget_plans
 
 CHECKOUT = Path(__file__).parents[2]
 DATA = np.random.default_rng(0).integers(-9, 9, (300, 70))
@@ -31,6 +34,9 @@ def leaves_no_trace():
     yield
     REDUCTIONS.pop("count_negative", None)
     operators.OPERATORS.pop("negatives", None)
+    DEFINITIONS.pop("negatives", None)
+    named._known.cache_clear()
+    forget_plans()
 
 
 def check_count_negative(lib, function, dtypes):
@@ -52,11 +58,33 @@ def test_a_new_reduction(lib):
     check_count_negative(lib, names["count_negative"], DTYPES if lib.backend == "host" else ["f4"])
 
 
+def with_a_new_operator():
+    monoid, row, source = blocks_under("Adding an operator")
+    exec(monoid, {"DEFINITIONS": DEFINITIONS})
+    exec(row, vars(operators))
+    exec(source, names := {})
+    named._known.cache_clear()
+    return names["count_negative"]
+
+
+def test_a_new_operator(lib):
+    function = with_a_new_operator()
+    check_count_negative(lib, function, DTYPES if lib.backend == "host" else ["f4"])
+    x, signs = lib.put(DATA.astype("f4")), DATA < 0
+    np.testing.assert_array_equal(lib.get(dr.scan(x, function)), signs.cumsum(1))
+    windows = lib.get(dr.moving(x, 2, function))
+    np.testing.assert_array_equal(windows[:, 1:], 1 * signs[:, 1:] + signs[:, :-1])
+    groups = lib.get(dr.group_reduce(x, np.arange(300) // 100, function))
+    np.testing.assert_array_equal(groups, signs.reshape(3, 100, -1).sum(1))
+
+
 @pytest.mark.backend("host")
 @pytest.mark.skipif(sys.platform != "linux", reason="links against the extension")
-def test_a_new_operator(tmp_path, monkeypatch):
-    """It builds the operator's baseline loops alone, as the package's build would."""
-    header, row, source = blocks_under("Adding an operator")
+def test_a_compiled_operator(tmp_path, monkeypatch):
+    """It builds the operator's loops alone, as the package's build would for a processor that has
+    only its baseline."""
+    function, (header, row) = with_a_new_operator(), blocks_under("Compiling an operator")
+    monkeypatch.setattr(dr._native, "baseline_target", "portable")
     (tmp_path / "dpreduce/ops").mkdir(parents=True)
     (tmp_path / "dpreduce/ops/negatives.hpp").write_text(header)
     exec(row, vars(operators))
@@ -80,7 +108,7 @@ def test_a_new_operator(tmp_path, monkeypatch):
     subprocess.run(command, cwd=tmp_path, check=True)
     ctypes.CDLL(tmp_path / "loops.so")
 
-    names = {}
-    exec(source, names)
+    monkeypatch.setattr("dpreduce._introspection._has_plans", lambda function: True)  # as if public
     with override(instruction_set="baseline"):
-        check_count_negative(load_library("numpy"), names["count_negative"], DTYPES)
+        assert dr.explain(function, DATA.astype("f4")).kernel == "negatives_f4_f4_parallel"
+        check_count_negative(load_library("numpy"), function, DTYPES)
