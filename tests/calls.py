@@ -2,7 +2,7 @@
 
 import intel_gpus
 import numpy as np
-from oracle import BFLOAT16, check
+from oracle import BFLOAT16, PAIRS, POWERS, check
 
 import dpreduce as dr
 from dpreduce import _native
@@ -28,7 +28,8 @@ WITH_ATOMICS = (
 DTYPES = ("b1", *INTEGERS, *FLOATS)
 ALL_DTYPES = (*DTYPES, "bfloat16", *COMPLEX)
 # The kind of type that a reduction is not defined for.
-REFUSED = {"ptp": "b", "logsumexp": "c", "reduce_hypot": "c"}
+REFUSED = {"ptp": "b"} | dict.fromkeys(("logsumexp", "reduce_hypot", *POWERS, *PAIRS), "c")
+OF_TWO = ("vecdot", *PAIRS)  # the reductions of two arrays
 
 INTEL_GPUS = {gpu.card.lower().replace(" ", "_"): gpu.device for gpu in intel_gpus.GPUS}
 GPUS = {**INTEL_GPUS, "h100": Device("H100", "nvidia", 132, matrix_unit="wgmma")}
@@ -86,9 +87,9 @@ def function_named(name):
 
 
 def on_library(lib, name, array, keywords):
-    """A call's positional and keyword arguments. `other` is vecdot's second array."""
+    """A call's positional and keyword arguments. `other` is the second array of a pair."""
     moved = {k: lib.put(v) if isinstance(v, np.ndarray) else v for k, v in keywords.items()}
-    return (array, moved.pop("other")) if name == "vecdot" else (array,), moved
+    return (array, moved.pop("other")) if name in OF_TWO else (array,), moved
 
 
 def check_call(lib, name, data, axis=None, *, array=None, note="", result=None, **keywords):

@@ -9,6 +9,8 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 SELECTIONS = ("max", "min", "amax", "amin", "nanmax", "nanmin")
 SUMS = ("sum", "mean", "nansum", "nanmean", "vecdot")
 SPREADS = ("var", "std", "nanvar", "nanstd")
+POWERS = ("skew", "kurtosis", "nanskew", "nankurtosis")
+PAIRS = ("covariance", "correlation", "nancovariance", "nancorrelation")
 
 
 def _nanarg(extreme):
@@ -82,7 +84,36 @@ def _spread(name):
     return spread
 
 
+def _deviations(x, axis, counted):
+    """From the mean, and zero where an element is left out."""
+    along = {"axis": axis, "keepdims": True, "where": counted}
+    x = _as_float(x)
+    x = x - np.min(x, initial=np.inf, **along)  # so that equal elements leave exactly nothing
+    return np.where(counted, x - np.sum(x, **along) / np.sum(counted, axis, keepdims=True), 0)
+
+
+def _moment(name):
+    def moment(x, axis, keepdims=False, where=True, other=None, ddof=1):
+        y, skips = x if other is None else other, name.startswith("nan")
+        counted = np.broadcast_to(where, x.shape) & ~(skips & (np.isnan(x) | np.isnan(y)))
+        a, b = _deviations(x, axis, counted), _deviations(y, axis, counted)
+        a = a.astype(np.result_type(x.dtype, y.dtype) if x.dtype.kind == "f" else "f8")
+        n, aa, bb, ab, cubes, fourths = (
+            np.sum(terms, axis, keepdims=keepdims, dtype=a.dtype)
+            for terms in (counted, a * a, b * b, a * b, a**3, a**4)
+        )
+        return {
+            "skew": cubes / aa * np.sqrt(n / aa),
+            "kurtosis": fourths / aa * n / aa - 3,
+            "covariance": np.where((n > ddof) & (n > 0), ab / (n - ddof), np.nan),
+            "correlation": ab / np.sqrt(aa) / np.sqrt(bb),
+        }[name.removeprefix("nan")]
+
+    return moment
+
+
 OWN = {
+    **{name: _moment(name) for name in (*POWERS, *PAIRS)},
     "nanargmax": _nanarg(np.nanmax),
     "nanargmin": _nanarg(np.nanmin),
     "logsumexp": _logsumexp,
@@ -132,6 +163,15 @@ def _scale(name, data, axis, keywords, want):
         weights = np.broadcast_to(_extended(keywords["weights"]), data.shape)
         along = {"axis": axis, "keepdims": keywords.get("keepdims", False)}
         return (scale + abs(want)) * abs(weights).sum(**along) / abs(weights.sum(**along))
+    if "covariance" in name:
+        sides = data, keywords["other"]
+        both = keywords.get("where", True) & (sides[0] == sides[0]) & (sides[1] == sides[1])
+        own = (
+            _call(name, x, axis, keywords | {"other": x, "where": both}, _extended) for x in sides
+        )
+        return np.sqrt(next(own)) * np.sqrt(next(own))
+    if name in POWERS or name in PAIRS:
+        return 4 + 2 * abs(want)
     if "prod" in name:
         return abs(want) * max(data.size / max(want.size, 1), 1) ** 0.5
     if name == "logsumexp":
@@ -162,7 +202,7 @@ def check(got, name, data, axis=None, *, result=None, note="", fp64=True, **keyw
             np.testing.assert_array_equal(widened(got), want, note)
             return
         keywords.pop("dtype", None)
-        if name in SPREADS and data.dtype.kind in "iu" and not fp64:
+        if name in (*SPREADS, *POWERS) and data.dtype.kind in "iu" and not fp64:
             data = data.astype("f4")
         if name in SPREADS and data.dtype.kind in "iu" and data.size and "mean" not in keywords:
             # 64-bit integers leave no spare digits.

@@ -37,7 +37,7 @@ class Call(NamedTuple):
 def calls(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     """The same labels for every GPU, so that they can take turns. Each adapts to what it has."""
     plain = _functions, _types, _settings, _loaders, _normalisations
-    for family in *plain, _products, _fused, _groups, _order, _scans:
+    for family in *plain, _products, _fused, _groups, _order, _scans, _operators:
         yield from family(gpu, empty)
     huge = empty((LARGE_BUFFER_BYTES // 4096 + 1, 1024), "f4")
     yield _call("a buffer over 4 GB", dr.sum, huge, 0)._replace(on_every_gpu=True)
@@ -70,11 +70,11 @@ def _functions(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     public = {name: getattr(dr, name) for name in dr.__all__}
     for name, function in (public | {"vector_norm": dr.linalg.vector_norm}).items():
         known = inspect.signature(function).parameters if inspect.isfunction(function) else ()
-        if "axis" in known and not {"activation", "reduction"}.intersection(known):
+        if "axis" in known and not {"activation", "reduction", "operator"}.intersection(known):
             more = {"vecdot": [x], "stats": [["min", "max", "mean", "var"]], "top_k": [5]}.get(
                 name, []
             )
-            more = [0.25] if "q" in known else more
+            more = [0.25] if "q" in known else [x] if {"y", "b"}.intersection(known) else more
             for axis in 0, 1:
                 yield _call(f"{name} axis={axis}", function, x, *more, axis=axis)
     yield _call("Accumulator", lambda: dr.Accumulator("var", axis=0).update(x))
@@ -196,6 +196,20 @@ def _scans(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         yield _call(f"a running {name}", dr.scan, long, name, reverse=True)
         for window, axis in (3, 1), (500, 0):
             yield _call(f"a moving {name} of {window}", dr.moving, x, window, name, axis=axis)
+
+
+def _operators(gpu: Gpu, empty: Empty) -> Iterator[Call]:
+    x, long = empty(SHAPE, "f4"), empty((1 << 18,), "f4")
+    capped = dr.Operator(lambda p, q: np.minimum(p + q, 99), 0, commutative=True)
+    affine = dr.Operator(lambda p, q: (p[0] * q[0], p[1] * q[0] + q[1]), (1, 0))
+    for forced in {}, {"finish": "atomic"}, *_cooperative(gpu):
+        yield _call("an Operator", dr.reduce, x, capped, 0, forced=forced)
+    for array, axis in (x, 0), (long, 0):
+        yield _call(f"an Operator in order, {array.ndim}", dr.reduce, (array, array), affine, axis)
+    yield _call("a running Operator", dr.scan, (long, long), affine)
+    yield _call("a moving correlation", dr.moving, (x, x), 40, "correlation")
+    yield _call("ewm", dr.ewm, x, "std", alpha=0.1, axis=0)
+    yield _call("a mix", dr.stats, x, ["kurtosis", "argmax", "sum"], 1)
 
 
 def _borrowed(matrix: Any, shift: int = 0) -> Any:

@@ -1,22 +1,34 @@
 """Loaders to try the shipped bitcode with, as no call is at hand."""
 
+import math
 import os
 from unittest import mock
 
 from dpreduce._core.codes import size_of
 from dpreduce._core.layout import Dim, as_one_array, in_memory_order
 from dpreduce._kernels import expression, framed_catalogue, loader
-from dpreduce._kernels.catalogue import MAP, SUB_GROUP_SIZES, Kernel, most_columns
+from dpreduce._kernels.catalogue import (
+    MAP,
+    SUB_GROUP_SIZES,
+    Kernel,
+    generated_columns,
+    most_columns,
+    words_of,
+)
 from dpreduce._kernels.disk_cache import OFF_SWITCH
+from dpreduce._kernels.expression import Number
 from dpreduce._kernels.framed_catalogue import GROUPED
+from dpreduce._kernels.generated.monoid import EARLY, LATE, leaves
 from dpreduce._kernels.images import kernel_image
 from dpreduce._kernels.loader import POSITION, Frame, Input, Loader, Phase, Seam, Source
 from dpreduce._kernels.maths.error_function import erf, erfc
 from dpreduce._kernels.maths.exponential import exp
 from dpreduce._kernels.maths.trigonometry import sin
-from dpreduce._kernels.operators import OPERATORS
-from dpreduce._kernels.structs import member
-from dpreduce._plans.reduce import terms
+from dpreduce._kernels.operators import OPERATORS, Traits
+from dpreduce._kernels.structs import STEPS, member
+from dpreduce._monoids.combined import Written
+from dpreduce._plans.reduce import generating, terms
+from dpreduce._plans.reduce.generated_kernel import gpu_batch
 
 
 def rolled(source: Source) -> Source:
@@ -30,23 +42,68 @@ def rolled(source: Source) -> Source:
     )
 
 
+def masked(source: Source, row: Traits, code: str) -> Source:
+    """With the samples of a compiled operator. The source's second array is the mask."""
+    elements, mask = [expression.element(0, code)], expression.element(1, "b1").re
+    weight = expression.constant(1, code)
+    parts = terms.parts_of(terms.value, elements, mask, row, code, weight, skips_nan=False)
+    return source._replace(parts=parts)
+
+
+def example_operator(kernel: Kernel, code: str) -> generating.Built:
+    """Affine maps with one gain and one number of the caller's. They fill a GPU's state."""
+    codes, numbers = [code] * (words_of(kernel) or 3), generating.Numbers()
+    (gain, *early), (factor, *late) = leaves(EARLY, codes), leaves(LATE, codes)
+    levels = (x * factor + y for x, y in zip(early, late, strict=True))
+    merge = expression.at_most(gain * factor, numbers(99, code)), *levels
+    start = tuple(expression.constant(k == 0, code) for k in range(len(codes)))
+    x, mask = expression.element(0, code).re, expression.element(1, "b1").re
+    parts = tuple(expression.select(mask, x + k, none) for k, none in enumerate(start))
+    whole = generating.Lowered(
+        Written(start, merge, commutes=False),
+        parts,
+        start,
+        tuple,
+        lambda state: [(code, Number(field)) for field in state],
+    )
+    min_count = 1 if kernel.kind == framed_catalogue.WINDOWS else None
+    shared = generating.Pass({}, expression.constant(0, "i8"), math.inf, numbers, min_count)
+    return generating.built(whole, shared).placed([1 << 20 << k for k in range(len(codes))])
+
+
+def generated(source: Source, kernel: Kernel, built: generating.Built, batch: int = 0) -> Source:
+    if words := words_of(kernel):
+        return built.on_gpu(source, words, batch)
+    steps = (x for x in STEPS if built.operator.neutral or x != "blank")
+    return built.on_cpu(source, size_of(kernel.types.value), " ".join(steps))
+
+
+def _element_of(kernel: Kernel) -> str:
+    """A kernel of wide words must not need float64."""
+    code = framed_catalogue.sample_code(kernel)
+    return {"u4": "f4", "u8": "i8"}[code] if kernel.is_generated else code
+
+
 def example_loader(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader:
     """The loader of a masked matrix. An awkward one is strided, unaligned and rolled."""
-    row, value = OPERATORS[kernel.operator], kernel.types.value
-    code = f"c{2 * size_of(value)}" if row.complex else value
-    size, along = size_of(code), kernel.kind == "parallel"
+    row, code = OPERATORS.get(kernel.operator), _element_of(kernel)
+    size, along, indexed = size_of(code), kernel.kind == "parallel", bool(row and row.indexed)
     strides = [(999 * size, 3 * size), (0, 1)] if awkward else [(64 * size, size), (64, 1)]
     layout = in_memory_order(
-        (32, 64), strides, frozenset({int(along)}), [8], item_size=size, indexed=row.indexed
+        (32, 64), strides, frozenset({int(along)}), [8], item_size=size, indexed=indexed
     )
-    packed, dims = as_one_array(layout, size_of(value))
-    elements, mask = [expression.element(0, code)], expression.element(1, "b1").re
-    parts = terms.parts_of(terms.value, elements, mask, row, value, skips_nan=False)
-    source = Source(parts, (0,), (Input(code, False, awkward), Input("b1", False, 0)), dims)
+    packed, dims = as_one_array(layout, size)
+    source = Source((), (0,), (Input(code, False, awkward), Input("b1", False, 0)), dims)
+    lanes = SUB_GROUP_SIZES["ptx" if target == "ptx" else "spirv"]
+    if row:
+        source, columns = masked(source, row, code), most_columns(*kernel[:2], lanes)
+    else:
+        built = example_operator(kernel, code)
+        columns = generated_columns(words_of(kernel) or 1, lanes)
+        source = generated(source, kernel, built, gpu_batch(built, 1 if along else columns, lanes))
     source = rolled(source) if awkward else source
     if target == "simd":
         return loader.for_cpu(source)[0]
-    columns = most_columns(*kernel[:2], SUB_GROUP_SIZES["spirv" if target == "xe" else target])
     across = None if along else packed.kept[0]
     return loader.for_gpu(source, packed.reduced[0], across, 1 if awkward else columns)[0]
 
@@ -85,18 +142,16 @@ def example_update(target: str, kernel: Kernel, *, awkward: bool = False) -> Loa
 
 def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = False) -> Loader:
     """A matrix's loader, with a mask if it goes to an operator. An awkward one is also rolled."""
-    code, row = framed_catalogue.sample_code(kernel), GROUPED.get(kernel.operator)
-    element = f"c{2 * size_of(code)}" if row and row.complex else code
-    size, parts = size_of(element), expression.element(0, element)
+    code, row = _element_of(kernel), GROUPED.get(kernel.operator)
+    size, parts = size_of(code), expression.element(0, code).parts
     dims = Dim(64, size * (1 + 2 * awkward), 0, (1,)), Dim(32, 1000 * size, 0, (64,))
-    source = Source(
-        parts.parts, (0,), (Input(element, False, awkward), Input("b1", False, 0)), dims
-    )
-    if row:
-        mask = expression.element(1, "b1").re
-        masked = terms.parts_of(terms.value, [parts], mask, row, code, skips_nan=False)
-        present = [expression.cast(mask, code)] * kernel.kind.endswith(framed_catalogue.WINDOWS)
-        source = source._replace(parts=(*masked, *present))
+    source = Source(parts, (0,), (Input(code, False, awkward), Input("b1", False, 0)), dims)
+    if kernel.is_generated:
+        source = generated(source, kernel, example_operator(kernel, code))
+    elif row:
+        source, present = masked(source, row, code), expression.element(1, "b1").re
+        if kernel.kind == framed_catalogue.WINDOWS:
+            source = source._replace(parts=(*source.parts, expression.cast(present, code)))
     work, variants, _ = framed_catalogue.work_of(kernel)
     frame = Frame(member(variants, variant) if variants else 0, work.size)
     make = loader.for_cpu if target == "simd" else loader.for_gpu_samples
@@ -128,22 +183,25 @@ def variants_of(target: str, kernel: Kernel) -> list[str]:
     if kernel.kind == framed_catalogue.LISTS:
         return ["along", "across"] if on_cpu else ["short_lists", "long_lists"]
     if kernel.kind in framed_catalogue.RUNNING:
-        if not on_cpu:
-            return [
-                "across",
-                "dense_along",
-                *["plain_across", "along"] * (kernel.operator == "sum"),
-            ]
-        return ["across", *["along"] * kernel.kind.startswith(framed_catalogue.IN_VECTORS)]
+        return _running_variants(kernel, on_cpu)
     if kernel.kind != framed_catalogue.GROUPS:
         return []
     if on_cpu:
-        columns = ["column_tables", "column_segments"] * (
-            kernel.operator in framed_catalogue.COMMON
-        )
-        return ["tables", "segments", *columns]
-    atomic = GROUPED[kernel.operator].atomic or kernel.name == "average_loaded_f4_groups"
-    return ["tables", "sorted", *["atomics"] * atomic, *["segments"] * (kernel.operator == "sum")]
+        return ["tables", "segments", "column_tables", "column_segments"]
+    has_more = kernel.operator in ("sum", "generated2")
+    row = GROUPED.get(kernel.operator)
+    atomic = (row and row.atomic) or kernel.name == "average_loaded_f4_groups"
+    return ["tables", "sorted", *["atomics"] * bool(atomic), *["segments"] * has_more]
+
+
+def _running_variants(kernel: Kernel, on_cpu: bool) -> list[str]:
+    reduces = kernel.is_generated and kernel.kind == framed_catalogue.SCANS
+    if on_cpu:
+        return ["across", "along", *["by_rows"] * reduces]
+    if not kernel.is_generated:
+        return ["across", "dense_along", *["plain_across", "along"] * (kernel.operator == "sum")]
+    rarer = ["plain_along", *["total_across", "total_along", "total_dense"] * reduces]
+    return ["plain_across", "dense_along", *rarer * (words_of(kernel) == 2)]
 
 
 def module_names(shipped: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ from ocloc import Compiled
 
 from dpreduce._core.devices import ARCHITECTURES
 from dpreduce._kernels import matrix_shapes
-from dpreduce._kernels.catalogue import LOADED, MAP, MIXED
+from dpreduce._kernels.catalogue import GENERATED, LOADED, MAP, MIXED
 from dpreduce._kernels.framed_catalogue import RUNNING
 from dpreduce._kernels.operators import NORMALISERS, OPERATORS, uses_fp64
 
@@ -78,6 +78,9 @@ def is_main(module: Module, gpu: Gpu) -> bool:
         "ptl-h",
     ):
         return False  # it spills about 1 KB there, though it fits the registers of Xe2
+    if module.operator.startswith(GENERATED):
+        # Two numbers, as below. Its state is counted in words, and the older GPUs get floats.
+        return int(module.operator.removeprefix(GENERATED)) <= (4 if gpu.wide else 2)
     if module.operator == MAP or module.operator not in (*OPERATORS, *NORMALISERS, "gemm"):
         return gpu.wide or not module.may_use_fp64
     if module.operator in OPERATORS and OPERATORS[module.operator].columns < 4:

@@ -127,8 +127,8 @@ def generated_kernel(kind: str, word: str = "u4", words: int = 0) -> Kernel:
 
 
 def words_of(kernel: Kernel) -> int:
-    """Of a GPU's generated kernel."""
-    return int(kernel.operator.removeprefix(GENERATED))
+    """Of a generated kernel's state, or zero if it is a CPU's."""
+    return int(kernel.operator.removeprefix(GENERATED) or 0)
 
 
 def generated_columns(words: int, sub_group_size: int) -> int:

@@ -55,6 +55,7 @@ def inline(module: Any, machine: Any, *, combine: bool) -> None:
     if combine:
         passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
+    passes.add_sroa_pass()  # for the variables whose address only a dropped branch took
     passes.add_aggressive_dce_pass()
     passes.add_global_dead_code_eliminate_pass()  # what only another variant used
     passes.add_strip_dead_prototype_pass()

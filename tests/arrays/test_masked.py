@@ -5,14 +5,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from calls import function_named, refuses, sample
+from calls import OF_TWO, function_named, refuses, sample
 from oracle import check
 
 import dpreduce as dr
 from dpreduce._functions.public import REDUCTIONS
 
 pytestmark = pytest.mark.backend("host")
-NAMES = [name.rpartition(".")[2] for name in REDUCTIONS if "vecdot" not in name]
+NAMES = [name.rpartition(".")[2] for name in REDUCTIONS if not name.endswith(OF_TWO)]
 IN_NUMPY_MA = ("sum", "prod", "max", "min", "ptp", "argmax", "argmin", "any", "all", "mean", "var")
 
 

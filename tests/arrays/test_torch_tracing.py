@@ -3,6 +3,7 @@
 import io
 
 import pytest
+from calls import OF_TWO
 
 import dpreduce as dr
 from dpreduce._functions.public import REDUCTIONS
@@ -71,7 +72,9 @@ def test_every_operator_passes_opcheck(normal):
 
     x = normal(3, 8)
     calls = {
-        name.rpartition(".")[2]: ((x,), {"axis": [1]}) for name in REDUCTIONS if name[:2] != "am"
+        name.rpartition(".")[2]: ((x,) * (1 + (name in OF_TWO)), {"axis": [1]})
+        for name in REDUCTIONS
+        if name[:2] != "am"
     }
     calls |= {name: ((x.T,), {}) for name in ("softmax", "log_softmax", "layer_norm", "rms_norm")}
     calls |= {

@@ -12,6 +12,7 @@ import weakref
 import numpy as np
 import pytest
 from fusing import assert_same, check_fused, library_calls, namespace, uniform
+from oracle import PAIRS
 
 import dpreduce as dr
 from dpreduce._functions import public
@@ -98,7 +99,7 @@ def test_our_other_functions_and_every_reduction(lib):
             dr.gemm(x + 1, x.T, reduce="max", axis=0),
             dr.stats(gaps * 2, ["nanmean", "count", "nanargmax", "nanstd"], 1, ddof=1),
             [
-                getattr(dr, name)(gaps + 1, axis=1)
+                getattr(dr, name)(gaps + 1, *[x] * (name in PAIRS), axis=1)
                 for name in dr._patch.REDUCTIONS
                 if name[:3] == "nan"
             ],

@@ -82,7 +82,7 @@ def test_reductions_share_a_pass(lib):
     def spread(xp, x, y):
         return (x - y).min(0), (x - y).std(0, ddof=1), (x - y).mean(0)
 
-    for function, operator in (fit, "caverage"), (spread, "summary"):
+    for function, operator in (fit, "mixed"), (spread, "summary"):
         plan = check_fused(lib, function, *uniform((90, 70), (90, 70)), tolerance=1e-5)
         assert [x.kernel.split("_")[0] for x in plan.kernels] == [operator, "map"]
 

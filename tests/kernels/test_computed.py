@@ -40,14 +40,10 @@ def launch(computed, views, numbers, out=None, axis=None, reverse=None):
         (step,) = request.prepare(site, {"a": operand}, None, False, computed).launches
         views = [*views, out]
     else:
-        request, target = (
-            ScanRequest(ReduceRequest(rules.SUM, None), axis, reverse),
-            out.described(),
-        )
-        names = [SCRATCH] * len(views)
-        plan, step, _ = request.bound(
-            site, {"a": operand}, computed, target, target, names, Buffers(OUT)
-        )
+        request = ScanRequest(ReduceRequest(rules.SUM, None), axis, reverse)
+        target = out.described()
+        computed = computed._replace(names=(SCRATCH,) * len(views))
+        plan, step, _ = request.bound(site, {"a": operand}, computed, target, target, Buffers(OUT))
         scratch = out.kind.empty((plan.scratch_bytes + 1,), np.dtype("u1"), out)
         views = [out, scratch, out, *views, out]
     names = [f"array{k}" for k in range(len(views))]

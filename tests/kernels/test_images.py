@@ -12,8 +12,10 @@ import dpreduce as dr
 from dpreduce import _native
 from dpreduce._kernels import expression, linker, ptx
 from dpreduce._kernels.catalogue import Kernel
+from dpreduce._kernels.generated.monoid import EARLY, LATE, Result, leaves
 from dpreduce._kernels.images import kernel_image, shipped
 from dpreduce._kernels.operators import uses_fp64
+from dpreduce._monoids.combined import Written
 from dpreduce._runtime import fallback
 
 pytestmark = pytest.mark.backend("sycl", "cuda")
@@ -40,7 +42,9 @@ def test_ptx_is_whole_and_begins_by_waiting_if_it_starts_early():
 
 
 @pytest.mark.parametrize("awkward", [False, True])
-@pytest.mark.parametrize("name", [name for name in NAMES if "/max_loaded_f8" in name])
+@pytest.mark.parametrize(
+    "name", [name for name in NAMES if re.search("/(max_loaded_f8|generated2?_)", name)]
+)
 def test_bitcode_links_for_every_target(name, awkward):
     """tools/link_every_module.py does this for all of it."""
     assert faults_of(name, awkward, validator=()) == []
@@ -91,7 +95,7 @@ def test_the_helper_is_replaced_after_an_interrupt_or_its_death(monkeypatch):
 
 
 def test_the_checks_of_a_linked_module_can_fail():
-    name = "max_loaded_f8_cooperative"
+    name = "sum_loaded_f8_cooperative"
     single, simd = Kernel.named(name.replace("f8", "f4")), Kernel.named("sum_loaded_f4_parallel")
     assert list(spirv_faults("spirv", single, example_image("xe", name))) == [
         "is wrong about float64",
@@ -104,9 +108,15 @@ def test_the_checks_of_a_linked_module_can_fail():
 
 
 def test_ptx_hides_a_negation_from_a_maximum():
-    name = "max_loaded_i4_parallel"
+    name = "generated1_loaded_u4_parallel"
+    start, sides = expression.constant(0, "i4"), (leaves(x, ["i4"])[0] for x in (EARLY, LATE))
+    largest = Written((start,), (expression.at_least(*sides),), commutes=True)
     loader = example_loader("ptx", Kernel.named(name))
-    loader = loader._replace(parts=(-expression.element(0, "i4").re,))
+    result = Result(leaves(EARLY, ["i4"]), expression.constant(0, "i8"), 4)
+    loader = loader._replace(
+        parts=(expression.bits(-expression.reinterpret(expression.element(0, "f4").re, "i4")),),
+        operator=loader.operator._replace(monoid=largest, sample=("i4",), results=(result,)),
+    )
     bitcode = shipped("ptx", name)
     as_linked = linker.link(
         "ptx", linker.assembly_for("ptx", name, lambda: bitcode, loader), bitcode

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from calls import OF_TWO
 from numpy.exceptions import AxisError
 
 import dpreduce as dr
@@ -79,7 +80,7 @@ def test_read_only_out(lib):
 def test_input_that_would_be_misread(value, cause):
     for function in REDUCTIONS.values():
         with pytest.raises(TypeError, match=cause):
-            function(*[value] * (2 if function.__name__ == "vecdot" else 1))
+            function(*[value] * (2 if function.__name__ in OF_TWO else 1))
     with pytest.raises(TypeError, match=cause):
         dr.average(np.ones(np.shape(value)), weights=value)
 

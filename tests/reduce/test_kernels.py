@@ -11,7 +11,7 @@ from dpreduce import _native
 from dpreduce._core.codes import Types
 from dpreduce._core.options import override
 from dpreduce._kernels.catalogue import COOPERATIVE, LINES, LOADED, SHORT_ROWS, ready_types
-from dpreduce._kernels.operators import OPERATORS, uses_fp64
+from dpreduce._kernels.operators import MIXED_OPERATOR, OPERATORS, WRITTEN, uses_fp64
 
 CASES = cases_by_kernel(load_library("numpy"))
 # One view with whole aligned lines, and one with a ragged head and tail.
@@ -95,8 +95,9 @@ def test_short_rows(request, lib, kernel):
     reason="needs AVX2",
 )
 def test_the_cases_reach_every_compiled_kernel():
-    # test_stats.py runs the tuples.
-    rows = {name: row for name, row in OPERATORS.items() if row.header != "stats.hpp"}
+    # test_stats.py runs the operators of `stats`, and tests/operators those of several arrays.
+    others = ("summary", "census", "census32", "powers", "pairs", "affine", "fading")
+    rows = {k: x for k, x in OPERATORS.items() if not k.endswith((*others, WRITTEN, MIXED_OPERATOR))}
     compiled = {(name, *types) for name in rows for types in ready_types(name, "portable")}
     # Samples of several parts come only from a loader, and a digest's loader has its element.
     compiled = {kernel for kernel in compiled if rows[kernel[0]].parts == 1}

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from calls import check_call, function_named, sample, swapped, unaligned
+from calls import OF_TWO, check_call, function_named, sample, swapped, unaligned
 from oracle import check
 from subprocesses import run_python
 from test_properties import NAMES
@@ -13,7 +13,9 @@ import dpreduce as dr
 
 
 def extras(name, data):
-    return {"vecdot": {"other": data}, "average": {"weights": abs(data) + 1}}.get(name, {})
+    if name in OF_TWO:
+        return {"other": data}
+    return {"weights": abs(data) + 1} if name == "average" else {}
 
 
 def read_only(data):
@@ -31,12 +33,12 @@ def test_host_forms(name, form):
     data = sample(name, "f8", (6, 35))
     keywords = extras(name, data)
     formed = {key: form(value) for key, value in keywords.items()}
-    arrays = [form(data), formed.pop("other")] if name == "vecdot" else [form(data)]
+    arrays = [form(data), formed.pop("other")] if name in OF_TWO else [form(data)]
     got = function_named(name)(*arrays, axis=np.int16(1), **formed)
     check(got, name, data, 1, **keywords)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "vecdot"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in OF_TWO])
 def test_scalars(lib, name):
     data = np.array(-2.5, "f4")
     check_call(lib, name, data)
@@ -52,8 +54,8 @@ def test_as_many_dimensions_as_numpy_allows(lib, name):
     small = sample("prod", "f4", (3,) * 7)[(slice(2),) * 7]
     data = small[(None,) * (rank - 7)]
     keywords = extras(name, data)
-    arrays = [lib.put(data)] * (2 if name == "vecdot" else 1)
-    moved = {} if name == "vecdot" else {k: lib.put(v) for k, v in keywords.items()}
+    arrays = [lib.put(data)] * (2 if name in OF_TWO else 1)
+    moved = {} if name in OF_TWO else {k: lib.put(v) for k, v in keywords.items()}
     got = function_named(name)(*arrays, axis=-3, **moved)
     assert len(got.shape) == rank - 1
     check(lib.get(got).reshape((2,) * 6), name, small, -3, **extras(name, small))

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from calls import ALL_DTYPES, function_named, on_library, refuses, sample, swapped, unaligned
+from calls import (
+    ALL_DTYPES,
+    OF_TWO,
+    function_named,
+    on_library,
+    refuses,
+    sample,
+    swapped,
+    unaligned,
+)
 from guards import GuardedOut, guarded_scratch
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
@@ -116,7 +125,7 @@ def calls(draw, lib, name):
         keywords["weights"] = draw(partners(lib, shape, positive))
     if wanted("ord"):
         keywords["ord"] = draw(st.sampled_from([0, 1, 3, 0.5, -1, -2.5, np.inf, -np.inf]))
-    if name == "vecdot":
+    if name in OF_TWO:
         keywords["other"] = np.broadcast_to(draw(partners(lib, shape, like_data)), shape)
 
     options = {"finish": draw(st.sampled_from([None, "two_pass"]))}

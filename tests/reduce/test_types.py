@@ -5,7 +5,8 @@ from operator import attrgetter
 
 import numpy as np
 import pytest
-from calls import ALL_DTYPES, CPU, DTYPES, check_call, refuses, sample
+from calls import ALL_DTYPES, CPU, DTYPES, OF_TWO, check_call, refuses, sample
+from oracle import PAIRS, POWERS
 
 import dpreduce as dr
 from dpreduce._core.options import override
@@ -14,7 +15,7 @@ from dpreduce._kernels.operators import uses_fp64
 
 
 def arguments(path, array):
-    return [array] * (2 if "vecdot" in path else 1)
+    return [array] * (2 if path.endswith(OF_TWO) else 1)
 
 
 def takes(path, dtype):
@@ -22,7 +23,9 @@ def takes(path, dtype):
 
 
 @pytest.mark.backend("sycl")
-@pytest.mark.parametrize("path", [path for path in REDUCTIONS if path != "nanaverage"])
+@pytest.mark.parametrize(
+    "path", [x for x in REDUCTIONS if x not in ("nanaverage", *POWERS, *PAIRS)]
+)
 def test_signatures_and_result_types_are_dpnps(lib, path):
     import dpnp
 
@@ -111,7 +114,7 @@ def test_a_device_without_fp64_gets_no_fp64_kernel_or_result(path):
             operator, _, value, _ = kernel.split("_")
             assert not uses_fp64(operator, value)
             assert narrow.dtype == {"d": "f4", "D": "c8"}.get(wide.dtype.char, wide.dtype)
-            assert narrow == pytest.approx(wide, rel=1e-6)
+            assert narrow == pytest.approx(wide, rel=1e-6, nan_ok=True)
 
 
 def test_array_likes_and_numpy_integers():

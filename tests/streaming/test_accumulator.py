@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from calls import INTEL_GPUS, every_setting, refuses, sample, swapped, unaligned
+from calls import INTEL_GPUS, OF_TWO, every_setting, refuses, sample, swapped, unaligned
 from libraries import load_library
 from oracle import check, on_device
 from subprocesses import run_python
@@ -17,7 +17,7 @@ from dpreduce._core.options import override
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._plans.reduce.fields import FIELDS
 
-NAMES = [path.removeprefix("linalg.") for path in REDUCTIONS if "vecdot" not in path]
+NAMES = [path.removeprefix("linalg.") for path in REDUCTIONS if not path.endswith(OF_TWO)]
 CUTS = [1, 1, 40, 300]  # the second chunk is empty
 
 

@@ -61,7 +61,8 @@ def reducing(
     on_gpu = uses_work_groups(site.backend, device, site.options)
     words = generating.word_class(built.words(with_results=False)) if on_gpu else 0
     word = GPU_WORD if on_gpu else f"u{built.unit(with_results=False)}"
-    columns = catalogue.generated_columns(words, device.kernels.sub_group_size) if on_gpu else 1
+    lanes = device.kernels.sub_group_size
+    columns = catalogue.generated_columns(words, lanes) if on_gpu else 1
     layout, source = computed.walked(axes, steps, size_of(word), indexed=False)
     state = GeneratedState(4 * words or built.state_bytes, columns)
     task = loaded_task(typed.operator, Types(LOADED, word), layout, source)._replace(
@@ -74,7 +75,7 @@ def reducing(
         return shown, None, ()
     origin = layout.shifts.output if typed.fields else 0
     if on_gpu:
-        batch = _batch(built, 1 if kind == "parallel" else columns, device)
+        batch = gpu_batch(built, 1 if kind == "parallel" else columns, lanes)
         source = placed(origin).on_gpu(source, words, batch)
     else:
         merges = plan.splits > 1 or (kind != "parallel" and plan._geometry.schedule.fold > 1)  # type: ignore[union-attr]
@@ -86,8 +87,8 @@ def reducing(
     return shown, bound(site, dispatch_of(own, shifts, unused, *given), (*computed.names, OUT)), ()
 
 
-def _batch(built: Built, columns: int, device: Device) -> int:
+def gpu_batch(built: Built, columns: int, sub_group_size: int) -> int:
     """The samples of each column that a GPU's item absorbs at once."""
-    room = WORDS_IN_FLIGHT if device.kernels.sub_group_size > 16 else FEW_WORDS_IN_FLIGHT
+    room = WORDS_IN_FLIGHT if sub_group_size > 16 else FEW_WORDS_IN_FLIGHT
     fitting = power_below(room // (columns * word_count(built.operator.sample)))
     return min(fitting, 16 if columns == 1 else 8, max(built.operator.monoid.batch, 2))

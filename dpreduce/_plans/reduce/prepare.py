@@ -181,6 +181,7 @@ class ReduceRequest(NamedTuple):
         first, *others = (
             code_of(x.dtype, complaint) for name, x in arrays.items() if not name.startswith("mask")
         )
+        tested = [first, *others[:1]] if OPERATORS[self.rule.operator].paired else [first]
         return Given(
             first,
             None
@@ -190,7 +191,7 @@ class ReduceRequest(NamedTuple):
             fp64,
             others[0] if others else None,
             masked=any(name.startswith("mask") for name in arrays),
-            skips_nan=self.rule.skips_nan and is_inexact(first),
+            skips_nan=self.rule.skips_nan and any(map(is_inexact, tested)),
             parameter=self.parameter,
             casting=self.casting,
             has_initial=self.initial is not None,

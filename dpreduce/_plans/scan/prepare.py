@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from dpreduce._backends import host, load_backend
+from dpreduce._backends import load_backend
 from dpreduce._core.codes import Types, is_inexact
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.layout import Description, contiguous_strides, require_out_shape
@@ -15,7 +15,7 @@ from dpreduce._kernels.catalogue import LOADED, kernel_name
 from dpreduce._kernels.framed_catalogue import SCANS, WINDOWS, compiled_values, running
 from dpreduce._kernels.loader import require_few_arrays
 from dpreduce._kernels.structs import FRAME_BUFFERS
-from dpreduce._plans.reduce import generating
+from dpreduce._plans.reduce import generating, states
 from dpreduce._plans.reduce.framing import Fitted, shared_by
 from dpreduce._plans.reduce.prepare import ReduceRequest, mixed_types
 from dpreduce._plans.reduce.rules import Typed
@@ -136,7 +136,7 @@ class ScanRequest(NamedTuple):
         fitted, unit = None, 1
         if suits and len(members) == 1 and _is_compiled(compiled, kind, targets):
             operator = compiled.call.typed.operator
-            kernel, state_bytes = running(operator, value, kind), host.state_bytes(operator, value)
+            kernel, state_bytes = running(operator, value, kind), states.state_bytes(None, operator, value)
         else:
             computed, shared = shared_by(
                 members,

@@ -28,6 +28,8 @@ _EXACT = (
     "count_nonzero",
     "skew",
     "kurtosis",
+    "covariance",
+    "correlation",
 )
 
 
