@@ -46,6 +46,18 @@ class Formula(NamedTuple):
     def fields(self) -> int:
         return len(self.codes)
 
+    def mirrored(self) -> "Formula":
+        """With its two states swapped, for a kernel that meets the later elements first."""
+        if self.is_commutative:
+            return self
+        both = 2 * self.fields
+
+        def swapped(places: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple([(k + self.fields) % both if k < both else k for k in places])
+
+        steps = tuple([(*step[:3], swapped(step[3])) for step in self.steps])
+        return self._replace(steps=steps, outputs=swapped(self.outputs))
+
     def recorded(self, codes: tuple[str, ...]) -> "Formula":
         if codes != self.codes:
             now, before = (
@@ -150,11 +162,17 @@ def _check_identity(rule: Rule, formula: Formula, identity: Sequence[Any]) -> bo
     assert rule.written
     codes = rule.written[0].codes
     is_flag = [x == BOOL for x in formula.codes for _ in range(1 + (x in COMPLEX))]
-    small = [0.75 - k / 64 if is_float(code) else 1 for k, code in enumerate(codes)]
-    large = [0 if flag else 3 + k for k, flag in enumerate(is_flag)]
-    samples: list[Sequence[float]] = [small, large]
-    if len(codes) == 1 and codes[0][0] != "u":
-        samples.append([-3])
+    # A field that equals the identity's would prove nothing.
+    small = [
+        0.75 - k / 64 if is_float(code) else int(identity[k] != 1) for k, code in enumerate(codes)
+    ]
+    large = [small[k] if flag else 4 + k for k, flag in enumerate(is_flag)]
+    # In a compensated sum, every second field is the rounding error of the one before.
+    uneven = [x * 2.0**-70 if k % 2 and is_float(codes[k]) else x for k, x in enumerate(small)]
+    usual: list[Sequence[float]] = [small, large, uneven]
+    # A negative identity, such as the index -1, says that the data lie above it.
+    is_signed = len(codes) == 1 and codes[0][0] != "u" and not identity[0] < 0
+    samples = [*usual, [-3]] if is_signed else usual
     nothing = [identity] * len(samples)
     merged = _merged(rule, [*nothing, *samples, identity], [*samples, *nothing, identity])
     tolerance = 0.05 if set(HALVES) & set(formula.codes) else 1e-4
@@ -166,10 +184,10 @@ def _check_identity(rule: Rule, formula: Formula, identity: Sequence[Any]) -> bo
 
     outcomes = [(x, merged[k], merged[k + len(samples)]) for k, x in enumerate(samples)]
     failures = [(x, y) for x, *sides in outcomes for y in sides if not is_close(y, x)]
-    kept = [x for x in (small, large) if all(x is not failed for failed, _ in failures)]
+    kept = [x for x in usual if all(x is not failed for failed, _ in failures)]
     # A magnitude may change a negative sample. A maximum that starts from zero loses it.
     lost = [(x, y) for x, y in failures if x[0] < 0 and is_close(y, identity)]
-    if not kept or lost or (is_flag == [True] and failures):
+    if not kept or lost:
         sample, found = (", ".join(f"{x:g}" for x in own) for own in (lost or failures)[0])
         raise ValueError(
             f"the identity ({', '.join(formula.identity)}) must leave a state as it is, on either "

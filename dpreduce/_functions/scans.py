@@ -11,6 +11,7 @@ from dpreduce._core.help import ARRAYS, ONE_AXIS, SAME_SHAPE, array_function
 from dpreduce._core.layout import as_axis, listed_axes, require_one_axis
 from dpreduce._core.options import current
 from dpreduce._functions.call import bound, mixed
+from dpreduce._functions.formula import OPERATORS
 from dpreduce._functions.named import (
     Calls,
     Reduction,
@@ -30,6 +31,10 @@ from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 from dpreduce._streaming.partial import FURTHER
 
+_REVERSE = (
+    "bool: Whether each result is that of the elements from its own to the end. They keep their "
+    "order, and an index still counts from the start."
+)
 _WINDOW_TEXTS = ARRAYS | {
     "window": "int: How many elements a window holds.",
     "axis": "int: The axis that the window moves along.",
@@ -40,12 +45,7 @@ _WINDOW_TEXTS = ARRAYS | {
 }
 
 
-@array_function(  # type: ignore[arg-type]
-    SAME_SHAPE,
-    ARRAYS
-    | ONE_AXIS
-    | {"reverse": "bool: Whether to run from the end. An index still counts from the start."},
-)
+@array_function(SAME_SHAPE, ARRAYS | ONE_AXIS | {"reverse": _REVERSE})  # type: ignore[arg-type]
 @untraceable
 @recording_operator
 @repeatable
@@ -134,6 +134,8 @@ def run(
     window: Window | None = None,
 ) -> Any:
     arrays = inputs_of(reduction, x)
+    if reverse and isinstance(reduction, OPERATORS):
+        reduction = fixed(reduction, arrays).mirrored()
     if has_lazy(arrays):
         if out is not None:
             raise TypeError("the result for a Dask array is lazy, so there is no out=")
@@ -153,7 +155,8 @@ def run(
     if out is not None and not calls.gives_one:
         raise ValueError("out= takes one result, and this call gives several")
     target = None if out is None else source.kind.view_out(out, source)
-    if window and target and target.dtype.kind in "biu" and not calls.calls[0].rule.written:
+    has_nan = not isinstance(reduction, OPERATORS) or source.dtype.kind not in "biu"
+    if window and target and target.dtype.kind in "biu" and has_nan:
         raise TypeError(f"a window may give NaN, so out= cannot hold {target.dtype}")
     passes = _passes(calls, (own, reverse, leads, window))
     if calls.gives_one:
