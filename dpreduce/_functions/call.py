@@ -84,11 +84,14 @@ def mixed(passes: Sequence[_Pass], *, running: bool = False) -> list[_Pass]:
     ]
 
 
-def summary(rule: Rule, view: View) -> Any:
-    """All of a view reduced to a Python number. It waits for the device."""
+def summary(rule: Rule, view: View, mask: View | None = None) -> Any:
+    """All of a view reduced to a Python number. With a mask, it starts from zero. It waits for the
+    device."""
     engine.note_look_at_data()
-    if view.shape:
-        _, results = engine.run(ReduceRequest(rule, None), current.get().unforced(), {"a": view})
+    if view.shape or mask:
+        request = ReduceRequest(rule, None, initial=Initial.of(0) if mask else None)
+        inputs = {"a": view, "mask": mask} if mask else {"a": view}
+        _, results = engine.run(request, current.get().unforced(), inputs)
         assert results
         view = results[0]
     return view.kind.item(view)

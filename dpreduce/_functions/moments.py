@@ -9,7 +9,7 @@ from dpreduce._functions.operands import views_of
 from dpreduce._functions.public import reduction
 from dpreduce._plans.reduce import rules
 from dpreduce._plans.reduce.moment_rules import pair_rule, power_rule
-from dpreduce._runtime.arguments import degrees, view_of
+from dpreduce._runtime.arguments import degrees, mask_view, view_of
 
 NanPolicy = Literal["propagate", "omit", "raise"]
 _TEXTS = {
@@ -29,7 +29,7 @@ def _of_powers(
     if nan_policy not in ("propagate", "omit", "raise"):
         raise ValueError(f"nan_policy must be 'propagate', 'omit' or 'raise', not {nan_policy!r}")
     if nan_policy == "raise" and 0 not in (a := view_of(a)).shape:
-        largest = summary(rules.MAX, a)
+        largest = summary(rules.MAX, a, None if where is True else mask_view(where, a))
         if largest != largest:
             raise ValueError("the input contains NaN, and nan_policy is 'raise'")
     rule = power_rule(fourth, nan_policy == "omit", *map(bool, how))

@@ -1,15 +1,17 @@
 """Central moments of one or two variables: two passes inside a batch, and between batches the
 updates of Chan and of Pébay."""
 
-import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from dpreduce._core.codes import is_float
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.generated.monoid import Monoid, Sample, State, pairwise
-from dpreduce._monoids.arithmetic import Total, chosen, count_as, one_if
+from dpreduce._monoids.arithmetic import Binade, Total, chosen, count_as, is_finite, one_if
 from dpreduce._monoids.sums import totals
 
 # Each lists the variables whose deviations from their means are multiplied, and then summed.
@@ -45,7 +47,8 @@ class Moments(Monoid):
     """A sample is the variables, and then a weight that is zero if they are left out.
 
     A state is the count, each mean and each sum of products. A mean has two parts, so that a large
-    offset leaves digits for the spread.
+    offset leaves digits for the spread. The sums of cubes and fourth powers are divided by the
+    binade of the squares' sum, so that they stay in range as long as the variance does.
     """
 
     real: str
@@ -65,11 +68,27 @@ class Moments(Monoid):
         return count_as(state[0], self.real)
 
     def sums(self, state: State) -> list[Expression]:
-        return [x.value for x in totals(state[1 + 2 * self.variables :])]
+        """For the results. Those of POWERS are in a unit that their ratios do not depend on."""
+        sums = [x.value for x in self._totals(state)]
+        if self.products == SQUARES:
+            return sums
+        # A ratio would look like a result even if its divisor had overflowed or underflowed.
+        least = self.count(state) * float(np.finfo(self.real).smallest_normal)
+        for k, x in enumerate(sums[: self.variables]):
+            sums[k] = ex.select(is_finite(x) & (x >= least), x, math.nan)
+        if self.products != POWERS:
+            return sums
+        inverse = Binade.of(self._totals(state)[0].high).inverse
+        return [sums[0] * inverse, sums[1] * ex.square_root(inverse), sums[2] * inverse]
+
+    def _totals(self, state: State) -> list[Total]:
+        return list(totals(state[1 + 2 * self.variables :]))
 
     def merged(self, early: State, late: State) -> State:
         means = totals(late[1 : 1 + 2 * self.variables])
-        return self._pooled(early, late[0], self.count(late), means, self.sums(late))
+        sums = self._totals(late)
+        values = [x.value for x in sums]
+        return self._pooled(early, late[0], self.count(late), means, values, sums[0].high)
 
     def absorbed(self, state: State, samples: Sequence[Sample]) -> State:
         present = [ex.differ(sample[-1], 0) for sample in samples]
@@ -81,7 +100,7 @@ class Moments(Monoid):
         if len(samples) == 1:
             # An infinity has no deviation from its mean, so it must give NaN.
             means = [Total(x, x - x) if is_float(x.code) else _as_total(x) for (x,) in columns]
-            return self._pooled(state, whole, count, means, None)
+            return self._pooled(state, whole, count, means)
 
         def masked(values: Sequence[Expression]) -> list[Expression]:
             return [ex.select(test, x, 0) for test, x in zip(present, values, strict=True)]
@@ -96,17 +115,12 @@ class Moments(Monoid):
             high, low = _as_total(pivot)
             means.append(Total(high, shift if is_float(pivot.code) else low + shift))
             deviations.append(masked([x - shift for x in offsets]))
-        sums = [
-            pairwise(
-                [
-                    functools.reduce(ex.multiply, (own[k] for k in product))
-                    for own in zip(*deviations, strict=True)
-                ],
-                ex.add,
-            )
-            for product in self.products
-        ]
-        return self._pooled(state, whole, count, means, sums)
+        sums = [_dot(deviations[x[0]], deviations[x[1]]) for x in self.products if len(x) == 2]
+        if self.products == POWERS:
+            inverse, squares = Binade.of(sums[0]).inverse, [x * x for x in deviations[0]]
+            scaled = [x * inverse for x in squares]
+            sums += [_dot(scaled, deviations[0]), _dot(scaled, squares)]
+        return self._pooled(state, whole, count, means, sums, sums[0])
 
     def _pooled(
         self,
@@ -114,9 +128,11 @@ class Moments(Monoid):
         whole: Expression,
         added: Expression,
         means: Sequence[Total],
-        sums: Sequence[Expression] | None,
+        sums: Sequence[Expression] = (),
+        scale: Expression | None = None,
     ) -> State:
-        """Adds a set of so many elements. One of a single element has no sums."""
+        """Adds a set of so many elements. One of a single element has no sums. Its higher powers
+        are divided by the binade of `scale`."""
         own, first = self.count(state), 1 + 2 * self.variables
         share = added / ex.at_least(own + added, 1)
         new_means, gaps = list[Expression](), []
@@ -127,12 +143,22 @@ class Moments(Monoid):
             gaps.append(ex.select(ex.equal(added, 0), 0, gap))
             new_means += mean.plus_finite(gaps[-1] * share)
         growth = [gaps[x[0]] * share * gaps[x[1]] * own for x in self.products]
+        old = self._totals(state)
+        new_sums = [x.plus(sums[k] + growth[k] if sums else growth[k]) for k, x in enumerate(old)]
         if self.products == POWERS:
-            growth = _growth_of_powers(growth[0], gaps[0], share, self.sums(state), sums)
-        if sums:
-            growth = [x + y for x, y in zip(sums, growth, strict=True)]
-        new_sums = (x.plus(y) for x, y in zip(totals(state[first:]), growth, strict=True))
+            inverse = Binade.of(new_sums[0].high).inverse
+            higher = [x.times(Binade.of(old[0].high).unit * inverse) for x in old[1:]]
+            early, late = [old[0].value * inverse, higher[0].value], []
+            if scale is not None:
+                factor = Binade.of(scale).unit * inverse
+                late = [sums[0] * inverse, sums[1] * factor, sums[2] * factor]
+            growth = _growth_of_powers(growth[0] * inverse, gaps[0], share, early, late)
+            new_sums[1:] = (x.plus(y) for x, y in zip(higher, growth, strict=True))
         return state[0] + whole, *new_means, *(x for total in new_sums for x in total)
+
+
+def _dot(first: Sequence[Expression], second: Sequence[Expression]) -> Expression:
+    return pairwise([x * y for x, y in zip(first, second, strict=True)], ex.add)
 
 
 def _growth_of_powers(
@@ -140,14 +166,15 @@ def _growth_of_powers(
     gap: Expression,
     share: Expression,
     own: Sequence[Expression],
-    other: Sequence[Expression] | None,
+    other: Sequence[Expression],
 ) -> list[Expression]:
-    """What the sums of squares, cubes and fourth powers gain by the move to the common mean."""
+    """What the sums of cubes and fourth powers gain: the other's, and what comes of the move to the
+    common mean. `squares` is what that move adds to the squares."""
     kept, step = 1 - share, gap * share
     cubes = squares * gap * (kept - share) - 3 * step * own[0]
     fourths = squares * gap * gap * (1 - 3 * kept * share) + step * (6 * step * own[0] - 4 * own[1])
     if other:
         back = gap * kept
-        cubes += 3 * back * other[0]
-        fourths += back * (6 * back * other[0] + 4 * other[1])
-    return [squares, cubes, fourths]
+        cubes += 3 * back * other[0] + other[1]
+        fourths += back * (6 * back * other[0] + 4 * other[1]) + other[2]
+    return [cubes, fourths]

@@ -20,18 +20,15 @@ def real_floats(name: str, operator: str, given: Given) -> Typed:
     return floating(operator, given, result)._replace(takes_parameter=True)
 
 
-def _powers(name: str, variant: int, operator: str, given: Given) -> Typed:
+def _moments(name: str, variant: int, operator: str, given: Given) -> Typed:
     typed = real_floats(name, operator, given)._replace(variant=variant)
+    common = promoted(given.element, given.other) if given.other else given.element
     # The operator subtracts 64-bit integers itself, as a float64 would drop their last digits.
-    return (
-        typed._replace(value=given.element)
-        if given.fp64 and given.element in ("i8", "u8")
-        else typed
-    )
+    return typed._replace(value=common) if given.fp64 and common in ("i8", "u8") else typed
 
 
 def _pairs(name: str, variant: int, operator: str, given: Given) -> Typed:
-    return real_floats(name, operator, given)._replace(term=terms.pair, variant=variant)
+    return _moments(name, variant, operator, given)._replace(term=terms.pair)
 
 
 def power_rule(fourth: bool, skips_nan: bool, biased: bool = True, fisher: bool = True) -> Rule:
@@ -42,7 +39,7 @@ def power_rule(fourth: bool, skips_nan: bool, biased: bool = True, fisher: bool 
 def _power_rule(fourth: bool, skips_nan: bool, biased: bool, fisher: bool) -> Rule:
     name = "nan" * skips_nan + ("kurtosis" if fourth else "skew")
     variant = FOURTH * fourth | UNBIASED * (not biased) | EXCESS * fisher
-    return Rule(name, functools.partial(_powers, name, variant), "powers", skips_nan=skips_nan)
+    return Rule(name, functools.partial(_moments, name, variant), "powers", skips_nan=skips_nan)
 
 
 @functools.cache
