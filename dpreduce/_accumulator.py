@@ -330,7 +330,7 @@ def _checked_keywords(function: Callable[..., Any], keywords: dict[str, Any]) ->
             checked[name] = np.dtype(spelling[6:] if spelling.startswith("torch.") else value)
         elif name in ("ddof", "correction"):
             ddof = degrees(keywords.get("ddof", 0), keywords.get("correction"))
-            checked |= {"ddof": ddof} if ddof else {}
+            checked |= {"ddof": ddof} if ddof != parameters["ddof"].default else {}
         elif (
             number is None
             or type(value) is bool

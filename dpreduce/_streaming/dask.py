@@ -73,7 +73,8 @@ def _parsed(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Setup, dict[str, Any]]:
     """The setup, and the arrays by name. The input comes first."""
-    (first, x), *others = inspect.signature(function).bind(*args, **kwargs).arguments.items()
+    signature = inspect.signature(function)
+    (first, x), *others = signature.bind(*args, **kwargs).arguments.items()
     keywords, operator = dict(others), dict(others).get("operator")
     given = x if operator and operator.is_tuple and isinstance(x, tuple) else (x,)
     given += (keywords.pop("y"),) if "y" in keywords else ()
@@ -82,7 +83,7 @@ def _parsed(
         keywords["names"] = tuple(keywords["names"])
     if keywords.pop("out", None) is not None:
         raise TypeError("the result for a Dask array is lazy, so there is no out=")
-    axis = keywords.pop("axis", None)
+    axis = keywords.pop("axis", None if "x2" in keywords else signature.parameters["axis"].default)
     if "x2" in keywords:
         cores = core_axes(keywords.pop("axes", None), axis)
         x, keywords["x2"] = map(dask_chunks.core_last, (x, as_dask(keywords["x2"])), cores)

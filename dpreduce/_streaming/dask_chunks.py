@@ -27,6 +27,8 @@ def as_dask(value: Any) -> Any:
         array = inner
     elif is_masked_array(value):
         array = da.from_array(value, asarray=False)
+    elif 0 in np.shape(value):  # Dask's choice of chunks may divide by zero
+        array = da.from_array(value, chunks=-1)
     else:
         array = da.asarray(value)
     # Dask can neither align nor rechunk several chunks of nothing.
