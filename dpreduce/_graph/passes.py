@@ -94,11 +94,17 @@ def _sharing(members: Sequence[Member], fp64: bool) -> Iterator[list[Member]]:
     groups: dict[Hashable, list[list[Member]]] = defaultdict(list)
     for member in members:
         own, same = _buffers([member]), groups[pass_key(member.node) or member.node]
+        home: list[Member] = []
         for group in same[-NEIGHBOURS:]:
-            if not own.isdisjoint(_buffers(group)) and _fit([*group, member], fp64):
-                group.append(member)
-                break
-        else:
+            if own.isdisjoint(_buffers(group)):
+                continue
+            if not home and _fit([*group, member], fp64):
+                (home := group).append(member)
+            # A member that reads two arrays, as a covariance does, may link their groups.
+            elif home and _fit([*home, *group], fp64):
+                home += group
+                same[:] = [x for x in same if x is not group]
+        if not home:
             same.append([member])
     return (group for same in groups.values() for group in same)
 
