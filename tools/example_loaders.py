@@ -74,7 +74,8 @@ def example_operator(kernel: Kernel, code: str) -> generating.Built:
 def generated(source: Source, kernel: Kernel, built: generating.Built, batch: int = 0) -> Source:
     if words := words_of(kernel):
         return built.on_gpu(source, words, batch)
-    steps = (x for x in STEPS if built.operator.neutral or x != "blank")
+    lacking = ["blank"] * (not built.operator.neutral)
+    steps = (x for x in STEPS if x not in lacking)
     return built.on_cpu(source, size_of(kernel.types.value), " ".join(steps))
 
 

@@ -31,6 +31,38 @@ def write_loader(module: Module, loader: Loader, target: str) -> None:
         module.do("ret void")
 
 
+class Reader:
+    """Makes a loader's samples in registers, for a caller that walks along its lines itself."""
+
+    def __init__(self, inputs: Inputs, lanes: int) -> None:
+        self._rows = _Rows(inputs.module, inputs.loader, inputs)
+        self._rows.lanes = lanes
+
+    def addresses(self, position: str) -> list[str]:
+        return self._rows._displaced(self._rows.starts, self._offsets(position))
+
+    def distances(self, position: str, further: str) -> list[str]:
+        """In each array, to a position that lies so much further on."""
+        module = self._rows.module
+        ends = self._offsets(module.index("add", position, further)), self._offsets(position)
+        return [module.index("sub", *pair) for pair in zip(*ends, strict=True)]
+
+    def moved(self, addresses: list[str], count: str, distances: list[str] | None) -> list[str]:
+        """By so many of these distances, or without any by so many samples along a line."""
+        return self._rows._moved(addresses, count, distances or self._rows.strides)
+
+    def parts(self, addresses: list[str]) -> list[str]:
+        """With no pause between its loads, the processor's own prefetcher does better than ours."""
+        rows, loader = self._rows, self._rows.loader
+        stored = [rows._read(k, at, None, rows.lanes) for k, at in enumerate(addresses)]
+        numbers = rows.numbers.__getitem__
+        evaluate = Evaluation(rows.module, rows.lanes, loader.arrays, stored, numbers)
+        return list(map(evaluate, loader.parts))
+
+    def _offsets(self, position: str) -> list[str]:
+        return self._rows.inputs.seek(self._rows.inputs.samples_in(position))[1]
+
+
 class _Rows:
     """Writes the loader's body. The address of an array of positions is its element's value."""
 
@@ -279,7 +311,7 @@ class _Rows:
             return [str(lane * stride) for lane in range(lanes)]
         return [self.module.index("mul", lane, stride) for lane in range(lanes)]
 
-    def _read(self, array: int, at: str, ahead: str, lanes: int) -> list[str]:
+    def _read(self, array: int, at: str, ahead: str | None, lanes: int) -> list[str]:
         """The parts of so many elements along a line."""
         module, access, stride = self.module, self.loader.arrays[array], self.strides[array]
         if self.inputs.holds_positions(array):
@@ -341,9 +373,9 @@ class _Rows:
                 value = module.lane(part, code, len(places), lane)
                 module.store(f"{type_of(code)} {value}", self.memory, start, place, 1)
 
-    def _vectors(self, array: int, at: str, ahead: str) -> list[str]:
+    def _vectors(self, array: int, at: str, ahead: str | None) -> list[str]:
         module, lanes, access = self.module, self.lanes, self.loader.arrays[array]
-        if self.loader.parts and not access.reused:
+        if ahead is not None and self.loader.parts and not access.reused:
             self._prefetch(at, ahead, lanes * size_of(access.code))
         code, count = stored_code(access), 2 if access.code in COMPLEX else 1
         kind, order = type_of(code, lanes), range(lanes)

@@ -42,6 +42,20 @@ def _as_total(x: Expression) -> Total:
     return Total(high + low, low - ((high + low) - high))
 
 
+class _Plain(Total):
+    """A total that keeps no error."""
+
+    @property
+    def value(self) -> Expression:
+        return self.high
+
+    def plus(self, term: Expression) -> Total:
+        return _Plain.of(self.high + term)
+
+    def times(self, factor: Expression) -> Total:
+        return _Plain.of(self.high * factor)
+
+
 @dataclass(frozen=True)
 class Moments(Monoid):
     """A sample is the variables, and then a weight that is zero if they are left out.
@@ -54,6 +68,7 @@ class Moments(Monoid):
     real: str
     count_code: str  # a float is quicker, if it can count far enough
     products: Products = SQUARES
+    is_compensated: bool = True  # the sums of a short window need not be, and are then smaller
 
     @property
     def variables(self) -> int:
@@ -82,7 +97,8 @@ class Moments(Monoid):
         return [sums[0] * inverse, sums[1] * ex.square_root(inverse), sums[2] * inverse]
 
     def _totals(self, state: State) -> list[Total]:
-        return list(totals(state[1 + 2 * self.variables :]))
+        sums = totals(state[1 + 2 * self.variables :])
+        return sums if self.is_compensated else [_Plain.of(x.high) for x in sums]
 
     def merged(self, early: State, late: State) -> State:
         means = totals(late[1 : 1 + 2 * self.variables])
@@ -141,8 +157,13 @@ class Moments(Monoid):
             mean = Total(*chosen(ex.equal(own, 0), other, mean))
             gap = (other.high - mean.high) + (other.low - mean.low)
             gaps.append(ex.select(ex.equal(added, 0), 0, gap))
-            new_means += mean.plus_finite(gaps[-1] * share)
-        growth = [gaps[x[0]] * share * gaps[x[1]] * own for x in self.products]
+            step = gaps[-1] * share
+            # In a short window the first part stays an element, and the second says how far the
+            # mean lies from that.
+            new_means += (
+                mean.plus_finite(step) if self.is_compensated else (mean.high, mean.low + step)
+            )
+        growth = [gaps[x[0]] * (share * own) * gaps[x[1]] for x in self.products]
         old = self._totals(state)
         new_sums = [x.plus(sums[k] + growth[k] if sums else growth[k]) for k, x in enumerate(old)]
         if self.products == POWERS:

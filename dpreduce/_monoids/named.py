@@ -20,11 +20,13 @@ from dpreduce._monoids.arithmetic import (
 from dpreduce._monoids.combined import Mixed
 from dpreduce._monoids.definition import Definition, Scaling, with_weight, without_nan
 from dpreduce._monoids.extremes import ComplexLargest, Extreme, Position
-from dpreduce._monoids.moments import PAIRS, POWERS, Moments
+from dpreduce._monoids.moments import PAIRS, POWERS, SQUARES, Moments, Products
 from dpreduce._monoids.norms import Hypot, LogSumExp, PowerNorm
 from dpreduce._monoids.recurrences import Affine, Fading
 from dpreduce._monoids.statistics import census, summary
 from dpreduce._monoids.sums import ComplexProduct, Integer, Product, Sums, product_of, totals
+
+FEW_TERMS = 64  # a plain sum of so many loses only a few units in the last place
 
 
 def _one(monoid: Monoid, finish: Callable[[State], Expression]) -> Definition:
@@ -102,9 +104,13 @@ def _count(call: Scaling) -> Definition:
     return found._replace(view=lambda parts: (one_if(ex.differ(parts[0], 0), "i4"),))
 
 
+def _moments(call: Scaling, products: Products) -> Moments:
+    return Moments(call.real, call.count_code(call.real), products, call.longest > FEW_TERMS)
+
+
 def _variance(call: Scaling, *, is_masked: bool, parts: int = 1) -> Definition:
     """That of a complex number is the sum of those of its parts."""
-    moments = Moments(call.real, call.count_code(call.real))
+    moments = _moments(call, SQUARES)
     both = Mixed((moments,) * parts, (2,) * parts)
 
     def finish(state: State) -> Expression:
@@ -144,7 +150,7 @@ def _complex_range(call: Scaling) -> Definition:
 
 def _powers(call: Scaling) -> Definition:
     """Skewness or kurtosis. Like SciPy's, they stay biased where the elements are too few."""
-    moments = Moments(call.real, call.count_code(call.real), POWERS)
+    moments = _moments(call, POWERS)
 
     def finish(state: State) -> Expression:
         n, (squares, cubes, fourths) = moments.count(state), moments.sums(state)
@@ -163,7 +169,7 @@ def _powers(call: Scaling) -> Definition:
 
 
 def _pairs(call: Scaling) -> Definition:
-    moments = Moments(call.real, call.count_code(call.real), PAIRS)
+    moments = _moments(call, PAIRS)
 
     def finish(state: State) -> Expression:
         first, second, products = moments.sums(state)
@@ -178,7 +184,8 @@ def _pairs(call: Scaling) -> Definition:
 def _fading(call: Scaling) -> Definition:
     """The variant is 1 for the variance."""
     rate = math.log1p(-call.divisor) if call.divisor < 1 else -1e4
-    monoid = Fading(call.divisor_as(), call.number(rate, call.value))
+    alpha = call.divisor_as() if call.divisor < 1 / 16 else None
+    monoid = Fading(alpha, *(call.number(x, call.value) for x in (1 - call.divisor, rate)))
     return _one(
         monoid, lambda x: call.rooted(monoid.variance(x)) if call.variant else monoid.mean(x)
     )

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import Expression, fma
 from dpreduce._kernels.generated.monoid import Monoid, Sample, State
@@ -90,24 +92,32 @@ class _Faded(NamedTuple):
     length: Expression
 
 
-def _blended(early: Total, late: Total, kept: Expression, share: Expression) -> Total:
-    """The step starts from the heavier side, so a huge value that has faded leaves no error."""
-    gap, is_late = (late.high - early.high) + (late.low - early.low), share > 0.5
-    return Total(*chosen(is_late, late, early)).plus_finite(gap * ex.select(is_late, -kept, share))
+def _blended(
+    early: Total, late: Sequence[Expression], kept: Expression, share: Expression
+) -> Total:
+    """The step starts from the heavier side, so a huge value that has faded leaves no error. The
+    later value may have a second part."""
+    is_late = share > 0.5
+    step = fma(kept, early.low, (late[0] - early.high) * ex.select(is_late, -kept, share))
+    step = fma(share, late[1], step) if late[1:] else step
+    start = ex.select(is_late, late[0], early.high)
+    high = start + step
+    return Total(high, step - (high - start))
 
 
 @dataclass(frozen=True)
 class Fading(Monoid):
     """The mean and the spread, with weights that shrink by a factor of 1 - alpha at each step."""
 
-    alpha: Expression
+    alpha: Expression | None  # only if it is so small that the factor would lose its digits
+    factor: Expression
     rate: Expression  # the logarithm of that factor, kept finite
     is_commutative = False
     batch = 1
 
     @property
     def identity(self) -> State:
-        return (ex.constant(0, self.alpha.code),) * len(_Faded._fields)
+        return (ex.constant(0, self.factor.code),) * len(_Faded._fields)
 
     def merged(self, early: State, late: State) -> State:
         own, other = _Faded(*early), _Faded(*late)
@@ -118,11 +128,13 @@ class Fading(Monoid):
     def absorbed(self, state: State, samples: Sequence[Sample]) -> State:
         own, ((x,),), alpha = _Faded(*state), samples, self.alpha
         zero, one, has_any = ex.constant(0, x.code), ex.constant(1, x.code), is_finite(x)
-        weight = Total(own.weight, fma(-alpha, own.weight_low, own.weight_low))
-        weight = weight.plus_finite(fma(-alpha, own.weight, one_if(has_any, x.code)))
+        faded, added = own.weight * self.factor, one_if(has_any, x.code)
+        weight = Total.of(fma(own.weight, self.factor, added))
+        if alpha:
+            weight = Total(own.weight, own.weight_low * self.factor)
+            weight = weight.plus_finite(fma(-alpha, own.weight, added))
         value = ex.select(has_any, x, 0)
         other = _Faded(value, zero, zero, zero, one, zero, one, zero, one, one, one)
-        faded = fma(-alpha, own.weight, own.weight)
         return self._pooled(own, other, has_any, faded, weight.high, weight)
 
     @staticmethod
@@ -137,11 +149,11 @@ class Fading(Monoid):
         """`faded` is the earlier weight at the later side's last observation, `both` the sum."""
         inverse = 1 / both
         kept, share = chosen(has_any, (faded * inverse, other.last_weight * inverse), (1, 0))
-        means = Total(*own[:2]), Total(*other[:2])
+        mean = other[:1] if other.mean_low.operation == "constant" else other[:2]
         gap = (other.mean - own.mean) + (other.mean_low - own.mean_low)
         spread = Total(other.spread + ex.select(has_any, kept * gap * gap, 0), other.spread_low)
         return _Faded(
-            *_blended(*means, kept, share),
+            *_blended(Total(*own[:2]), mean, kept, share),
             *_blended(Total(*own[2:4]), spread, kept, share),
             kept * kept * own.same + share * share * other.same,
             kept * (kept * own.different + 2 * share) + share * share * other.different,
@@ -161,4 +173,7 @@ class Fading(Monoid):
         """Without bias, and so NaN for a single observation."""
         own = _Faded(*state)
         freedom = ex.select(own.same < 0.5, 1 - own.same, own.different)
-        return ex.select((own.last_weight > 0) & (freedom > 0), own.spread / freedom, math.nan)
+        # After a long gap both are nearly subnormal, and their ratio would have few digits.
+        limits = np.finfo(freedom.code)
+        is_known = (own.last_weight > 0) & (freedom > float(limits.smallest_normal / limits.eps))
+        return ex.select(is_known, own.spread / freedom, math.nan)

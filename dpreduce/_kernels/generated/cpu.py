@@ -1,9 +1,10 @@
 """Generates a CPU's operator: the steps that generated/steps.hpp declares and explains."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from dpreduce._core.codes import size_of
+from dpreduce._kernels.cpu_loader import Reader
 from dpreduce._kernels.evaluate import Evaluation
 from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.generated.monoid import (
@@ -25,6 +26,7 @@ BATCH = 8
 _PARAMETERS = {
     "clear": ("states", "columns"),
     "absorb": ("states planes", "rows columns pitch"),
+    "stream": ("states", "position down rows columns"),
     "merge": ("states later", "columns"),
     "move": ("states source", "first source_first columns"),
     "collapse": ("states", ""),
@@ -38,6 +40,7 @@ _PARAMETERS = {
     "scatter": ("states planes places", "rows columns pitch"),
 }
 Values = list[str]
+Read = Callable[[Sequence[Expression], str], dict[Expression, str]]  # a sample, from this row
 
 
 def state_bytes(generated: Generated, unit: int) -> int:
@@ -64,6 +67,7 @@ def write_operator(inputs: Inputs, generated: Generated) -> None:
         "sample_parts": len(generated.sample),
         "result_parts": len(generated.result_parts),
         "is_commutative": int(generated.monoid.is_commutative),
+        "streams": int("stream" in generated.steps),
     }
     if inputs.target == "host":
         entries = [*(f"ptr @dpreduce_{x}" for x in STEPS), *(f"i64 {x}" for x in facts.values())]
@@ -79,6 +83,7 @@ class _Step:
     that the field has in one state, times the lanes."""
 
     def __init__(self, inputs: Inputs, generated: Generated) -> None:
+        self.inputs = inputs
         self.module, self.generic = inputs.module, inputs.module.dialect.generic
         self.generated, self.monoid, self.lanes = generated, generated.monoid, generated.lanes
         self.unit, self.early, self.late = inputs.loader.unit, generated.early, generated.late
@@ -94,30 +99,51 @@ class _Step:
             self._save(self._vector("%states", column.index), self._values(self.monoid.identity))
 
     def absorb(self) -> None:
-        module, batch = self.module, min(self.monoid.batch, BATCH)
+        module = self.module
         with module.loop("%columns", self.lanes) as column:
             at, samples = self._vector("%states", column.index), self._in("%planes", column.index)
-            state = old = self._load(at)
-            first = "0"
-            for count in dict.fromkeys((batch, 1)):
-                end = module.index("and", "%rows", -count)
-                rows = module.index("sub", end, first)
-                loop = functools.partial(
-                    self._batches, state, self._row(samples, first), rows, count
-                )
-                state = module.replaced_when(
-                    module.index("icmp sgt", rows, 0), self.kinds, state, loop
-                )
-                first = end
+            old = self._load(at)
+            state = self._with_rows(
+                old, lambda x, row: self._read(x, self._row(samples, row), PLANE_PITCH)
+            )
             left = module.index("sub", "%columns", column.index)
             self._save(at, self._in_first_lanes(left, state, old))
 
-    def _batches(self, state: Values, samples: str, rows: str, count: int) -> Values:
-        with self.module.loop(rows, count, self.kinds, state) as row:
-            known = self._bound(self.early, row.carried)
+    def stream(self) -> None:
+        reader = Reader(self.inputs, self.lanes)
+        corner = reader.addresses("%position")
+        down = reader.distances("%position", "%down")
+        with self.module.loop("%columns", self.lanes) as column:
+            at, top = (
+                self._vector("%states", column.index),
+                reader.moved(corner, column.index, None),
+            )
+
+            def read(sample: Sequence[Expression], row: str) -> dict[Expression, str]:
+                return self._of_words(sample, reader.parts(reader.moved(top, row, down)))
+
+            self._save(at, self._with_rows(self._load(at), read))
+
+    def _with_rows(self, state: Values, read: Read) -> Values:
+        """Absorbs whole batches, and then the rest singly."""
+        module, first = self.module, "0"
+        for count in dict.fromkeys((min(self.monoid.batch, BATCH), 1)):
+            end = module.index("and", "%rows", -count)
+            rows = module.index("sub", end, first)
+            loop = functools.partial(self._batches, state, read, first, rows, count)
+            state = module.replaced_when(module.index("icmp sgt", rows, 0), self.kinds, state, loop)
+            first = end
+        return state
+
+    def _batches(self, state: Values, read: Read, first: str, rows: str, count: int) -> Values:
+        module = self.module
+        with module.loop(rows, count, self.kinds, state) as row:
+            known, start = (
+                self._bound(self.early, row.carried),
+                module.index("add", first, row.index),
+            )
             for j, sample in enumerate(self.generated.samples(count)):
-                at = self._row(samples, self.module.index("add", row.index, j))
-                known |= self._read(sample, at, PLANE_PITCH)
+                known |= read(sample, module.index("add", start, j))
             row.carried = self._values(self.generated.absorbed(count), known)
         return row.carried
 
@@ -308,8 +334,12 @@ class _Step:
         self._put_words(parts, self._bound(self.early, state), at, PLANE_PITCH)
 
     def _read(self, parts: Sequence[Expression], at: str, pitch: int) -> dict[Expression, str]:
-        words, kind = leaves("word", [self.word] * len(parts)), type_of(self.word, self.lanes)
+        kind = type_of(self.word, self.lanes)
         loaded = [self.module.load(kind, self.generic, at, k * pitch, 1) for k in range(len(parts))]
+        return self._of_words(parts, loaded)
+
+    def _of_words(self, parts: Sequence[Expression], loaded: Values) -> dict[Expression, str]:
+        words = leaves("word", [self.word] * len(parts))
         values = from_words(words, (x.code for x in parts))
         return self._bound(parts, self._values(values, self._bound(words, loaded)))
 

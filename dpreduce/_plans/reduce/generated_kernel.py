@@ -8,22 +8,23 @@ from dpreduce._core.codes import Types, size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.layout import Description
-from dpreduce._core.plan import GeneratedState, Plan, power_below
+from dpreduce._core.plan import GeneratedState, Plan, ReductionPlan, SimdSchedule, power_below
 from dpreduce._kernels import catalogue, loader, structs
 from dpreduce._kernels.catalogue import LOADED, Kernel, kernel_name
 from dpreduce._kernels.generated.words import GPU_WORD, word_count
+from dpreduce._kernels.loader import Source
 from dpreduce._kernels.problem import dispatch_of
 from dpreduce._plans.reduce import generating, in_order
 from dpreduce._plans.reduce.framing import shared_by
 from dpreduce._plans.reduce.generating import Built
 from dpreduce._plans.reduce.kernel import loaded_task, loader_for
 from dpreduce._plans.reduce.planner.choose import choose_plan
+from dpreduce._plans.reduce.planner.cpu import CACHED_BYTES
 from dpreduce._plans.reduce.rules import Typed
 from dpreduce._plans.reduce.settings import Member
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime.program import OUT, Buffer, Launch, Site, bound
 
-_STEPS = {"parallel": "clear absorb collapse write", "perpendicular": "clear absorb write"}
 # Of the samples that a GPU's item loads at once, for wide sub-groups and for narrow ones.
 WORDS_IN_FLIGHT, FEW_WORDS_IN_FLIGHT = 32, 4
 
@@ -78,13 +79,27 @@ def reducing(
         batch = gpu_batch(built, 1 if kind == "parallel" else columns, lanes)
         source = placed(origin).on_gpu(source, words, batch)
     else:
-        merges = plan.splits > 1 or (kind != "parallel" and plan._geometry.schedule.fold > 1)  # type: ignore[union-attr]
-        source = placed(origin).on_cpu(source, size_of(word), _STEPS[kind] + " merge move" * merges)
+        source = placed(origin).on_cpu(source, size_of(word), _cpu_steps(plan, source, word))
     own = replace(plan, kernel=catalogue.generated_kernel(kind, word, words).name)
     shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
     given = loader_for(plan, source, columns if on_gpu else 0)
     unused = {"scaling": structs.SCALING.pack(), "output": structs.OUTPUT.pack()}
     return shown, bound(site, dispatch_of(own, shifts, unused, *given), (*computed.names, OUT)), ()
+
+
+def _cpu_steps(plan: ReductionPlan, source: Source, word: str) -> str:
+    layout, schedule = plan._geometry.layout, plan._geometry.schedule
+    assert isinstance(schedule, SimdSchedule)
+    along, size = plan.lines == "parallel", size_of(word)
+    line, folds = (layout.reduced[0], False) if along else (layout.kept[0], schedule.fold > 1)
+    # The step that streams takes each array's addresses to be evenly spaced in both directions.
+    is_even = len(source.dims) == 1 or (
+        line.size == source.dims[0].size and not folds and (along or len(source.dims) == 2)
+    )
+    is_large = layout.results * layout.length * size > CACHED_BYTES
+    streams = is_even and is_large and line.stride == size and not (source.seams or source.stores)
+    merges = plan.splits > 1 or folds
+    return "clear absorb write" + " collapse" * along + " stream" * streams + " merge move" * merges
 
 
 def gpu_batch(built: Built, columns: int, sub_group_size: int) -> int:

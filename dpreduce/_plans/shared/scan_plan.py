@@ -20,6 +20,7 @@ from dpreduce._plans.shared.framed import (
 PLANE_BYTES = 4096
 WHOLE_ROW_BYTES = 16 << 10  # a row up to this long stays whole, so new pages are written at once
 ENOUGH_STRIPS = 16  # with fewer, the axis is cut too, and so is read twice
+NARROWEST_STRIP_BYTES = 256
 SHORTEST_PIECE = 4 * CPU_JOB_ELEMENTS
 # A generated operator's lanes take whole rows if those fill so many vectors, or are this short.
 VECTORS_OF_ROWS, SHORT_ROW = 4, 256
@@ -63,9 +64,16 @@ def strips_of(task: ScanTask, strip_bytes: int) -> tuple[int, int, int]:
     return min(lanes, task.inner), lanes, ceil_div(task.inner, lanes)
 
 
+def _strip_bytes(task: ScanTask) -> int:
+    row = task.inner * task.value_bytes
+    narrow = min(row // ceil_div(ENOUGH_STRIPS, task.outer), PLANE_BYTES)
+    if task.kernel.is_generated and NARROWEST_STRIP_BYTES <= narrow < row:
+        return narrow  # to read twice would cost it more than short lines do
+    return WHOLE_ROW_BYTES if row <= WHOLE_ROW_BYTES else PLANE_BYTES
+
+
 def plan_for_cpu(task: ScanTask) -> Framed:
-    is_whole = task.inner * task.value_bytes <= WHOLE_ROW_BYTES
-    width, lanes, tiles = strips_of(task, WHOLE_ROW_BYTES if is_whole else PLANE_BYTES)
+    width, lanes, tiles = strips_of(task, _strip_bytes(task))
     strips, variant = task.outer * tiles, "along" if task.inner == 1 else "across"
     if task.kernel.is_generated and task.inner == 1:
         lanes = CACHE_LINE // task.value_bytes
@@ -73,7 +81,9 @@ def plan_for_cpu(task: ScanTask) -> Framed:
         if is_short or task.outer >= VECTORS_OF_ROWS * lanes:
             width, variant = lanes, "by_rows"
             strips = tiles = ceil_div(task.outer, lanes)
-    length, slot = max(task.length, 1), aligned(lanes * task.state_bytes)
+    # Along a row, a second vector keeps the totals of a piece's stretches.
+    vectors = 2 if task.kernel.is_generated and variant == "along" else 1
+    length, slot = max(task.length, 1), aligned(vectors * lanes * task.state_bytes)
     most = CPU_JOBS // strips if strips < ENOUGH_STRIPS else 1
     piece = aligned(ceil_div(length, max(min(length * width // SHORTEST_PIECE, most), 1)))
     pieces = ceil_div(length, piece)

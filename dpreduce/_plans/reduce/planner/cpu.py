@@ -61,7 +61,6 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     one_stream = (limits.streams == 1 or several_arrays) and not cached
     if parallel:
         columns, fold = _stream_shape(task, layout, job_bytes // result_bytes)
-        columns = min(columns, _most_columns(task)) if task.generated else columns
         lookahead = _run_lookahead(task, layout, limits) if one_stream else 0
         fold = 1 if lookahead else fold
     else:

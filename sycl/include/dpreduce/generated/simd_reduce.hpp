@@ -36,7 +36,7 @@ class Reduction {
       if (problem.finish == Finish::kSecondPass) {
         own.merge_splits(tile);
       } else if constexpr (Direction == Lines::kParallel) {
-        own.reduce_streams(tile);
+        own.reduce_runs(tile);
       } else {
         own.reduce_columns(tile);
       }
@@ -87,48 +87,32 @@ class Reduction {
     simd::detail::load_patch<Word>(planes, pitch, steps.sample_parts(), buffers.in, patch, ahead);
   }
 
-  // Each stream goes through its own share of the results, so that it is long.
-  DPREDUCE_INLINE void reduce_streams(const Tile& tile) const {
-    const i64 share = (tile.count + schedule.fold - 1) / schedule.fold;
-    const i64 apart = problem.kept.inner.stride, vector_bytes = kLanes * steps.state_bytes();
+  DPREDUCE_INLINE void reduce_runs(const Tile& tile) const {
     DPREDUCE_ROLLED
-    for (i64 c = 0; c < share; ++c) {
-      const i64 streams = divide(tile.count - c - 1, share).whole + 1;
-      steps.clear(states, streams * kLanes);
+    for (i64 c = 0; c < tile.count; ++c) {
+      const i64 start = tile.start.input + c * problem.kept.inner.stride;
+      steps.clear(states, kLanes);
       DPREDUCE_ROLLED
       for (i64 run = piece.first_run; run < piece.end_run; ++run) {
-        const i64 start = tile.start.input + locate(problem.reduced, buffers.table, run).input;
-        read_run(start + c * apart, streams, share * apart);
+        read_run(start + locate(problem.reduced, buffers.table, run).input);
       }
-      DPREDUCE_ROLLED
-      for (i64 k = 0; k < streams; ++k) {
-        steps.collapse(states + k * vector_bytes);
-        deliver(states + k * vector_bytes, tile, c + k * share, 1);
-      }
+      steps.collapse(states);
+      deliver(states, tile, c, 1);
     }
   }
 
-  // The streams take turns, and so do the quarters of a long one.
-  DPREDUCE_INLINE void read_run(i64 start, i64 streams, i64 apart) const {
+  DPREDUCE_INLINE void read_run(i64 start) const {
     constexpr i64 kTurn = kPlaneSamples / 2;
-    const i64 stride = problem.reduced.inner.stride, turns = (piece.count + kTurn - 1) / kTurn;
-    // Odd, so that the quarters fall in different sets of the caches.
-    const i64 quarter = schedule.quarters && turns >= 8 ? (turns / simd::kStreams - 1) | 1 : 0;
-    const i64 ahead = schedule.lookahead ? schedule.lookahead : kTurn * kSize;
+    const i64 stride = problem.reduced.inner.stride, first = start + piece.first * stride;
+    const i64 streamed = steps.streams() ? piece.count & -kLanes : 0;
+    if (streamed) steps.stream(states, first, kVectorBytes, streamed / kLanes, kLanes);
     DPREDUCE_ROLLED
-    for (u64 turn = 0; turn < u64(turns); ++turn) {
-      const bool dealt = i64(turn) < quarter * simd::kStreams;
-      const i64 done =
-          (dealt ? turn % simd::kStreams * quarter + turn / simd::kStreams : turn) * kTurn;
+    for (i64 done = streamed; done < piece.count; done += kTurn) {
       const i64 count = lesser(kTurn, piece.count - done), rest = count & (kLanes - 1);
-      DPREDUCE_ROLLED
-      for (i64 k = 0; k < streams; ++k) {
-        char* const own = states + k * kLanes * steps.state_bytes();
-        stage(0, {start + k * apart + (piece.first + done) * stride, 0, stride, 1, int(count), 1},
-              ahead);
-        if (count > rest) steps.absorb(own, planes, count / kLanes, kLanes, kVectorBytes);
-        if (rest) steps.absorb(own, planes + (count - rest) * kSize, 1, rest, 0);
-      }
+      stage(0, {first + done * stride, 0, stride, 1, int(count), 1},
+            greater<i64>(schedule.lookahead, kPlaneBytes));
+      if (count > rest) steps.absorb(states, planes, count / kLanes, kLanes, kVectorBytes);
+      if (rest) steps.absorb(states, planes + (count - rest) * kSize, 1, rest, 0);
     }
   }
 
@@ -166,8 +150,10 @@ class Reduction {
       const i64 ahead = !rows_apart          ? greater<i64>(schedule.lookahead, kPlaneBytes)
                         : row + block < rows ? block * down
                                              : columns * kSize;
+      const i64 streamed = steps.streams() ? columns & -kLanes : 0;
+      if (streamed) steps.stream(states, start + row * down, down, taken, streamed);
       DPREDUCE_ROLLED
-      for (i64 column = 0; column < columns; column += chunk) {
+      for (i64 column = streamed; column < columns; column += chunk) {
         const i64 count = lesser(chunk, columns - column), pitch = steps.padded(count) * kSize;
         stage(pitch,
               {start + row * down + column * across, down, across, int(taken), int(count), 1},

@@ -97,19 +97,29 @@ class SimdScan {
   DPREDUCE_INLINE void read(char* states, const scan::Strip& strip, i64 begin, i64 end) const {
     if (variant() == Variant::kAlong) return along(states, strip.row, begin, end);
     if (!by_rows()) return across(states, strip, begin, end);
-    const bool is_short = work.length <= kRows;
+    stretches(states, work.position(strip.row, begin, 0), work.place(strip.row, begin, 0),
+              {work.length, work.outer_step}, end - begin, strip.columns);
+  }
+
+  // From one lane's stretch to the next.
+  struct Apart {
+    i64 samples, places;
+  };
+
+  DPREDUCE_INLINE void stretches(char* states, i64 position, i64 place, Apart apart, i64 length,
+                                 i64 lanes) const {
+    const i64 ahead = apart.samples <= kRows ? kLanes * apart.samples : 2 * kRows;
     DPREDUCE_ROLLED
-    for (i64 first = begin; first < end; first += kRows) {
-      const i64 rows = lesser(kRows, end - first);
-      load_stretches(work.position(strip.row, first, 0), work.length, rows, strip.columns,
-                     is_short ? kLanes * work.length : 2 * kRows);
+    for (i64 first = 0; first < length; first += kRows) {
+      const i64 rows = lesser(kRows, length - first);
+      load_stretches(position + first, apart.samples, rows, lanes, ahead);
       if (!writes) {
-        steps.absorb(states, planes, rows, strip.columns, kVectorBytes);
+        steps.absorb(states, planes, rows, lanes, kVectorBytes);
         continue;
       }
-      advance_stretches(states, rows, strip.columns);
-      steps.store(planes, out, strip.columns, rows, rows * kSize, work.place(strip.row, first, 0),
-                  work.outer_step, work.step);
+      advance_stretches(states, rows, lanes);
+      steps.store(planes, out, lanes, rows, rows * kSize, place + first * work.step, apart.places,
+                  work.step);
     }
   }
 
@@ -141,6 +151,7 @@ class SimdScan {
   DPREDUCE_INLINE void along(char* states, i64 row, i64 begin, i64 end) const {
     alignas(64) char totals[kMostVectorBytes];
     const bool in_any_order = !writes && steps.is_commutative();
+    if (work.linked && !steps.is_commutative()) begin += long_stretches(states, row, begin, end);
     DPREDUCE_ROLLED
     for (i64 first = begin, count; first < end; first += count) {
       const i64 lanes = lesser(end - first, kLanes);
@@ -164,6 +175,24 @@ class SimdScan {
       }
     }
     if (in_any_order) steps.collapse(states);
+  }
+
+  // Takes most of a piece, and returns how much. The lanes' totals wait in the slot's second vector
+  // for the stage that writes, which so need not find them again.
+  DPREDUCE_INLINE i64 long_stretches(char* states, i64 row, i64 begin, i64 end) const {
+    const i64 tiles = (end - begin) / kPlaneSamples;
+    if (!tiles) return 0;
+    // Odd, so that the stretches fall in different sets of the caches.
+    const i64 length = ((tiles - 1) | 1) * kRows;
+    char* const totals = states + kLanes * steps.state_bytes();
+    if (writes) steps.spread(states, totals);
+    stretches(states, work.position(row, begin, 0), work.place(row, begin, 0),
+              {length, length * work.step}, length, kLanes);
+    if (!writes) {
+      copy(totals, states);
+      steps.collapse(states);
+    }
+    return length * kLanes;
   }
 
   // Leaves them in the planes, one in each lane. Positions count samples.

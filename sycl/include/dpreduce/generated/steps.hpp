@@ -21,6 +21,8 @@ using Planes = char[simd::kMostPlanes * kPlanePitch];
   STEP(clear, char* states, i64 columns)                                                           \
   /* Adds the rows in their order. It leaves the lanes beyond the columns as they are. */          \
   STEP(absorb, char* states, const char* planes, i64 rows, i64 columns, i64 pitch)                 \
+  /* The same from the loader's arrays, for whole vectors. It takes what the loader would. */      \
+  STEP(stream, char* states, i64 position, i64 down, i64 rows, i64 columns)                        \
   STEP(merge, char* states, const char* later, i64 columns)                                        \
   /* Copies the states of some columns, which may start at any lanes. */                           \
   STEP(move, char* states, const char* source, i64 first, i64 source_first, i64 columns)           \
@@ -48,7 +50,8 @@ using Planes = char[simd::kMostPlanes * kPlanePitch];
        i64 pitch)
 
 #define DPREDUCE_EACH_FACT(FACT) \
-  FACT(lanes) FACT(state_bytes) FACT(sample_parts) FACT(result_parts) FACT(is_commutative)
+  FACT(lanes)                    \
+  FACT(state_bytes) FACT(sample_parts) FACT(result_parts) FACT(is_commutative) FACT(streams)
 
 #if defined(__SYCL_DEVICE_ONLY__)
 
