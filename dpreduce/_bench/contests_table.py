@@ -14,6 +14,7 @@ from dpreduce._bench.measure import (
     OURS,
     USUAL,
     YARDSTICKS,
+    Pace,
     Record,
     compare,
     print_leads,
@@ -31,9 +32,12 @@ OPTIONAL = {
     "SciPy": ("scipy", "host"),
     "scikit-learn": ("sklearn.cluster", "host sycl"),
 }
+WAITING = USUAL._replace(calls_per_wait=1)  # for tables in which many calls wait themselves
 
 
-def table(target: Target, contests: Sequence[Contest], *, quick: bool) -> list[Record]:
+def table(
+    target: Target, contests: Sequence[Contest], *, quick: bool, pace: Pace = WAITING
+) -> list[Record]:
     print_title(target, "milliseconds, median, and each peer over ours")
     records = []
     for contest in contests:
@@ -51,7 +55,7 @@ def table(target: Target, contests: Sequence[Contest], *, quick: bool) -> list[R
                 functools.partial(_agrees, contest, wanted),
                 target,
                 quick=quick,
-                pace=USUAL._replace(calls_per_wait=1),  # many of these calls wait themselves
+                pace=pace,
                 unchecked=YARDSTICKS,
             )
         records.append(timings_record(contest.label, timings) | {"counts": contest.counts})

@@ -62,20 +62,30 @@ def _sum(shape: Shape, axis: int, checked: Any) -> Contest:
 
 
 @dpreduce.fuse
-def _index_of_least(xp: Any, x: Any, axis: int) -> Any:
+def _index_of_least(xp: Any, x: Any) -> Any:
+    """Of a vector, whose indices would be larger than itself if they were stored."""
     place = {"device": x.device} if xp.__name__ == "dpnp" else {}
-    index = _beside(xp.arange(x.shape[axis], **place), x, axis)
-    return dpreduce.reduce((x, index), LEAST, axis)[1]
+    return dpreduce.reduce((x, xp.arange(len(x), **place)), LEAST)[1]
 
 
 def _argmin(shape: Shape, axis: int, checked: Any) -> Contest:
+    def indices(_: np.random.Generator, shape: Shape) -> list[np.ndarray]:
+        along = np.arange(shape[axis] if len(shape) > 1 else 0, dtype="i4")
+        return [along.reshape(-1, *[1] * (len(shape) - 1 - axis))]
+
+    def ours(x: Any, index: Any) -> Any:
+        if x.ndim == 1:
+            return _index_of_least(_library_of(x), x)
+        return dpreduce.reduce((x, index), LEAST, axis)[1]
+
     return Contest(
         f"argmin as an Operator, axis {axis}",
         shape,
-        lambda x: _index_of_least(_library_of(x), x, axis),
-        lambda x: x.argmin(axis),
-        {"our argmin": lambda _, x: dpreduce.argmin(x, axis)},
-        checked=checked,
+        ours,
+        lambda x, _: x.argmin(axis),
+        {"our argmin": lambda _, x, __: dpreduce.argmin(x, axis)},
+        indices,
+        checked,
         tolerance=0,
         takes_tensors=False,
     )

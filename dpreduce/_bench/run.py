@@ -25,7 +25,7 @@ from dpreduce._bench.fused import FUSED, Fused
 from dpreduce._bench.general import GENERAL, General
 from dpreduce._bench.groups import GROUPS
 from dpreduce._bench.jobs import HALF_JOBS, JOBS, Job
-from dpreduce._bench.measure import Record
+from dpreduce._bench.measure import USUAL, Record
 from dpreduce._bench.operators import OPERATORS
 from dpreduce._bench.order import ORDER
 from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Workload
@@ -172,7 +172,7 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
             tables[name] = contests_table.table(target, sized, quick=quick)
     if chosen.operators:  # these are no larger on a GPU
         sized = [x.scaled(scale / (GPU_SCALE if target.is_gpu else 1)) for x in chosen.operators]
-        tables["operators"] = contests_table.table(target, sized, quick=quick)
+        tables["operators"] = contests_table.table(target, sized, quick=quick, pace=USUAL)
     if chosen.halves:
         jobs = [job.scaled(scale) for job in chosen.halves]
         tables["halves"] = gemm_table.half_table(target, jobs, quick=quick)

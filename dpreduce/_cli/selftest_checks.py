@@ -71,7 +71,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
     if backend == "host":
         each_set = [{"instruction_set": name} for name in _native.instruction_sets()]
         settings = {_reductions: each_set, _gemm: each_set, _tiles: each_set, _fused: each_set}
-        settings[_loaders] = settings[_groups_order_and_scans] = each_set
+        settings[_loaders] = settings[_operators] = settings[_groups_order_and_scans] = each_set
     else:
         barriers = ["work_group", "named"] if device.named_barriers else ["work_group"]
         cooperative = [{"strategy": COOPERATIVE, "barrier": barrier} for barrier in barriers]
@@ -80,6 +80,7 @@ def _groups(backend: str, device: Device) -> dict[str, tuple[Suite, dict[str, An
             _reductions: [{}, *others, *cooperative],
             _gemm: [{}, {"strategy": "work_group"}, *cooperative],
             _loaders: [{}, {"strategy": "work_group"}, *cooperative],
+            _operators: [{}, {"strategy": "work_group"}, *cooperative],
             _tiles: [{}, *cooperative],
             _fused: [{}, {"strategy": "work_group"}],
             _groups_order_and_scans: [{}],
@@ -136,8 +137,23 @@ def _loaders(target: Target, types: list[str], options: dict[str, Any]) -> Check
                 )
 
 
+def _operators(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
+    """A written operator with a number of its own, whose state fits an atomic."""
+    mask = 0xFFFFF
+    wrapped = dpreduce.Operator(lambda p, q: (p + q) & mask, 0, commutative=True)
+    for shape, axis in ((1500, 328), 0), ((777, 131), 0), ((37, 9001), 1):
+        data = np.random.default_rng(0).integers(0, mask, shape, "i4")
+        call = functools.partial(dpreduce.reduce, target.put(data), wrapped, axis)
+        accepts = functools.partial(np.array_equal, data.sum(axis) & mask)
+        for finish in None, *(FINISHES if "strategy" in options else ("two_pass",)):
+            if _serves(finish, "sum", options, target):
+                check = functools.partial(_holds, call, accepts, finish)
+                yield f"{shape} axis={axis} finish={finish}", check
+
+
 def _groups_order_and_scans(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
-    for cases in selftest_framed.groups, selftest_framed.order, selftest_framed.scans:
+    framed = selftest_framed
+    for cases in framed.groups, framed.order, framed.scans, framed.operators:
         for label, call, wanted in cases(target):
             yield (
                 label,

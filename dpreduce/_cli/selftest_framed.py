@@ -1,4 +1,4 @@
-"""The checks of `dpreduce selftest` for groups, histograms, quantiles, top-k, scans and windows.
+"""The checks of `dpreduce selftest` for groups, order statistics, scans and ordered operators.
 
 The data are small whole numbers, so every answer is exact. The sizes reach each kind of kernel.
 """
@@ -47,6 +47,30 @@ def order(target: Target) -> Cases:
         for k in 10, 100:
             call = functools.partial(_top_indices, array, k, axis)
             yield f"top {k} of {shape} axis={axis}", call, ranked.take(range(k), axis)
+
+
+def operators(target: Target) -> Cases:
+    """Affine maps of integers wrap exactly, and any other order of them gives another result."""
+    affine = dpreduce.Operator(lambda p, q: (p[0] * q[0], p[1] * q[0] + q[1]), (1, 0))
+    for shape, axis in ((100_003,), 0), ((77, 100), 1), ((3001, 37), 0):
+        terms = _numbers(*shape).astype("i4")
+        signs = np.where(terms % 3, 1, -1).astype("i4")
+        gains = signs.cumprod(axis, "i4")
+        levels = gains * (gains * terms).cumsum(axis, "i4")
+        earlier, gain = (np.roll(x, 30, axis) for x in (levels, gains))
+        windows = np.where(np.indices(shape)[axis] < 30, levels, levels - gains * gain * earlier)
+        pair, where = (target.put(signs), target.put(terms)), f"of {shape} axis={axis}"
+        calls = {
+            "reduced": (functools.partial(dpreduce.reduce, pair, affine), levels.take(-1, axis)),
+            "running": (functools.partial(dpreduce.scan, pair, affine), levels),
+            "moving": (functools.partial(dpreduce.moving, pair, 30, affine, min_count=1), windows),
+        }
+        for name, (call, wanted) in calls.items():
+            yield f"{name} maps {where}", functools.partial(_second, call, axis=axis), wanted
+
+
+def _second(function: Callable[..., Any], **keywords: Any) -> Any:
+    return function(**keywords)[1]
 
 
 def _top_indices(array: Any, k: int, axis: int) -> Any:

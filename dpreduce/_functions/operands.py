@@ -12,7 +12,7 @@ from dpreduce._core.dtypes import code_of, from_numpy
 from dpreduce._core.fork import imported
 from dpreduce._runtime.arguments import broadcast, companion, mean_view, view_of
 
-_NUMBERS = (int, float, complex)
+_NUMBERS, KEPT_TYPES = (int, float, complex), 256
 
 
 def as_tuple(x: Any, count: int, name: str) -> tuple[Any, ...]:
@@ -57,7 +57,22 @@ def _precision(dtype: np.dtype) -> int:
     return dtype.itemsize // (2 if dtype.kind == "c" else 1)
 
 
+_codes: dict[tuple[Any, ...], tuple[str, ...]] = {}
+
+
 def codes_of(arrays: Sequence[Any]) -> tuple[str, ...]:
+    """Every call with an Operator asks, so the answer for arrays of one library is kept."""
+    key = *{*map(type, arrays)}, *[getattr(x, "dtype", None) for x in arrays]
+    if len(key) > len(arrays) + 1 or key[1] is None:
+        return _codes_of(arrays)
+    if (found := _codes.get(key)) is None:
+        if len(_codes) >= KEPT_TYPES:
+            _codes.clear()
+        found = _codes[key] = _codes_of(arrays)
+    return found
+
+
+def _codes_of(arrays: Sequence[Any]) -> tuple[str, ...]:
     if has_lazy(arrays):
         dtypes = [from_numpy(x.dtype) for x in lazy_arrays(arrays)]
     elif len(arrays) == 1:

@@ -239,7 +239,7 @@ class Scheduler:
             typed, _ = request.types(passes.described(by_role), self.fp64)
             request = request._replace(wanted=wanted if typed.planes else ())
             typed, _ = request.types(passes.described(by_role), self.fp64)
-            text = running(request, ", ".join(x.text for x in by_role.values()))
+            text = running(request, [x.text for x in by_role.values()])
             results = self.schedule.add_scan(request, by_role, typed, text)
             self.scanned |= zip((same[k] for k in wanted), results, strict=True)
         return self.scanned[node]

@@ -27,13 +27,13 @@ def formula(step: Step, operands: Sequence[str]) -> str:
     return call(name_of(step.form.dtype) if step.operation == CAST else step.operation, operands)
 
 
-def running(request: ScanRequest, operand: str) -> str:
+def running(request: ScanRequest, operands: Sequence[str]) -> str:
     reduction, axis, reverse, _, window, *_ = request
     names = ", ".join(x.request.rule.name for x in reduction.joined) or reduction.rule.name
     arguments = f"{names}, axis={axis}" + ", reversed" * reverse
     if window:
-        return call("moving", [operand, f"{window.size}, {arguments}"])
-    return call("scan", [operand, arguments])
+        return call("moving", [*operands, f"{window.size}, {arguments}"])
+    return call("scan", [*operands, arguments])
 
 
 def call(name: str, operands: Sequence[str]) -> str:

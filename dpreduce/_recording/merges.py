@@ -2,6 +2,7 @@
 value, so whatever would need one is an error."""
 
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from threading import get_ident
@@ -15,13 +16,14 @@ from dpreduce._core.options import Options
 from dpreduce._functions.formula import NUMBER, Step
 from dpreduce._graph import node as nodes
 from dpreduce._graph.node import Node, dense_form, step_of
+from dpreduce._graph.work import walker
 from dpreduce._kernels.expression import in_order
 from dpreduce._recording import call  # noqa: F401  It fills the table of handlers.
 from dpreduce._recording.exchange import HOST
 from dpreduce._recording.recorded import Recorded
 from dpreduce._recording.recorder import Declined, Recorder, here
 
-FIELD, MOST_STEPS = "field", 1000
+FIELD, MOST_STEPS, KEPT_FORMULAS = "field", 1000, 256
 _NOT_ELEMENTWISE = (
     nodes.INPUT,
     nodes.POSITION,
@@ -34,7 +36,9 @@ _NOT_ELEMENTWISE = (
 # NumPy lacks these, and they have the types of its tanh. Each object is a key of the recipes.
 _LIKE_TANH = {name: functools.partial(np.tanh) for name in ("erf", "erfc")}
 _OPTIONS = Options()
-Recording = tuple[tuple[Step, ...], tuple[int, ...], tuple[int, ...]]  # steps, outputs and words
+Structure = tuple[tuple[Step, ...], tuple[int, ...]]  # a formula's steps and outputs
+_known: dict[bytes, tuple[Structure, list[nodes.Step]]] = {}
+Recording = tuple[tuple[Step, ...], tuple[int, ...], tuple[int, ...]]  # and its words
 
 
 class _MergeRecorder(Recorder):
@@ -94,12 +98,19 @@ def recording(
     try:
         here.recorder, recorder.thread = recorder, get_ident()
         merged = _hooked(recorder, merge, states) if with_dpnp else merge(*states)
-        outputs = [recorder.read(x) for x in _checked(merged, recorder, codes, is_tuple)]
+        outputs = _nodes_of(merged, recorder, len(codes), is_tuple)
     except _Refusal as refusal:
         raise TypeError(str(refusal)).with_traceback(refusal.__traceback__) from None
     finally:
         here.recorder, recorder.thread, recorder.is_closed = outer, None, True
-    return _described(fields, outputs)
+    key, met, _, _, _, words, _ = walker.describe([*fields, *outputs], [], {}, 1)
+    if (known := _known.get(key)) is None:
+        _check_types(outputs, codes, is_tuple)
+        if len(_known) >= KEPT_FORMULAS:
+            _known.clear()
+        # The key has the addresses of the nodes' steps, so those have to stay alive.
+        known = _known[key] = _described(fields, outputs, met), [x.step for x in met]
+    return *known[0], tuple(memoryview(words).cast("Q")) if words else ()
 
 
 def _hooked(recorder: Recorder, merge: Callable[[Any, Any], Any], states: Sequence[Any]) -> Any:
@@ -123,43 +134,48 @@ def _field_steps(codes: tuple[str, ...]) -> list[nodes.Step]:
     return [step_of(FIELD, dense_form(HOST, code, (), None, True), None) for code in codes * 2]
 
 
-def _checked(
-    merged: Any, recorder: Recorder, codes: tuple[str, ...], is_tuple: bool
-) -> Sequence[Any]:
+def _nodes_of(merged: Any, recorder: Recorder, count: int, is_tuple: bool) -> list[Node]:
     fields = merged if type(merged) in (tuple, list) else (merged,)
-    if len(fields) != len(codes) or (fields is merged) != is_tuple:
+    if len(fields) != count or (fields is merged) != is_tuple:
         got = f"a tuple of {len(fields)}" if fields is merged else "one value"
-        wanted = f"a tuple of {len(codes)}" if is_tuple else "one number"
+        wanted = f"a tuple of {count}" if is_tuple else "one number"
         raise TypeError(f"merge must return a state, which is {wanted}, and it returns {got}")
-    for k, (x, code) in enumerate(zip(fields, codes, strict=True)):
-        is_own = type(x) is Recorded and x._recorder is recorder and not x.shape
-        if not is_own or x._form.code != code:
-            got = (
-                name_of(x._form.dtype)
-                if is_own
-                else f"a {type(x).__name__} that is not made of the states"
+    for x in fields:
+        if type(x) is not Recorded or x._recorder is not recorder:
+            raise TypeError(
+                f"merge must keep the state's types, but it returns a {type(x).__name__} that is "
+                "not made of the states"
             )
+    return list(map(recorder.read, fields))
+
+
+def _check_types(outputs: Sequence[Node], codes: tuple[str, ...], is_tuple: bool) -> None:
+    for k, (node, code) in enumerate(zip(outputs, codes, strict=True)):
+        if node.step.form.code != code:
             field = f"field {k}" if is_tuple else "the state"
             raise TypeError(
                 f"merge must keep the state's types, but {field} is {name_of(dtype_of(code))} and "
-                f"comes back as {got}. Convert the input, or use astype in merge"
+                f"comes back as {name_of(node.step.form.dtype)}. Convert the input, or use astype "
+                "in merge"
             )
-    return fields
 
 
-def _described(fields: Sequence[Node], outputs: Sequence[Node]) -> Recording:
-    places, steps, words = {x: k for k, x in enumerate(fields)}, list[Step](), list[int]()
+def _described(fields: Sequence[Node], outputs: Sequence[Node], met: Sequence[Node]) -> Structure:
+    """The numbers' words lie in the order in which the walker met their nodes."""
+    places, steps = {x: k for k, x in enumerate(fields)}, list[Step]()
+    numbers = [x for x in met if x.step.operation == nodes.NUMBER]
+    starts = itertools.accumulate((len(x.data) // 8 for x in numbers), initial=0)
+    first_words = dict(zip(numbers, starts, strict=False))
     for node in in_order(outputs):
         if node in places:
             continue
         operation, form, detail = node.step.operation, node.step.form, node.step.detail
         if operation == FIELD or operation in _NOT_ELEMENTWISE or form.shape:
             raise TypeError("merge may use only elementwise functions of its two states")
-        if operation == nodes.NUMBER:
-            operation, detail = NUMBER, len(words)
-            words += memoryview(node.data).cast("Q")
+        if node in first_words:
+            operation, detail = NUMBER, first_words[node]
         steps.append((operation, form.code, detail, tuple([places[x] for x in node.operands])))
         places[node] = len(places)
     if len(steps) > MOST_STEPS:
         raise ValueError(f"merge may have at most {MOST_STEPS:,} operations, not {len(steps):,}")
-    return tuple(steps), tuple([places[x] for x in outputs]), tuple(words)
+    return tuple(steps), tuple([places[x] for x in outputs])

@@ -43,7 +43,7 @@ def test_scalars(lib, name):
     data = np.array(-2.5, "f4")
     check_call(lib, name, data)
     for scalar in -2.5, 3, data[()]:
-        got = function_named(name)(scalar)
+        got = function_named(name)(scalar, axis=None)
         assert isinstance(got, np.generic)
         check(np.asarray(got), name, np.asarray(scalar))
 

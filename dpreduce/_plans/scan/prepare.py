@@ -136,10 +136,8 @@ class ScanRequest(NamedTuple):
         fitted, unit = None, 1
         if suits and len(members) == 1 and _is_compiled(compiled, kind, targets):
             operator = compiled.call.typed.operator
-            kernel, state_bytes = (
-                running(operator, value, kind),
-                states.state_bytes(None, operator, value),
-            )
+            kernel = running(operator, value, kind)
+            state_bytes = states.state_bytes(None, operator, value)
         else:
             computed, shared = shared_by(
                 members,
