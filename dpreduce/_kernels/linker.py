@@ -58,7 +58,7 @@ def _counts(verb: bytes, bitcode: bytes, loader: Loader) -> list[int]:
     reduction has loops for several, and the link drops those beyond its batch."""
     counts = set(map(int, re.findall(rb"dpreduce_%b_(\d+)" % verb, bitcode)))
     batch = loader.operator and loader.operator.batch
-    return sorted(x for x in counts if not batch or x <= 4 or x == batch)
+    return sorted(x for x in counts if not batch or x <= 4 or x == min(batch, max(counts)))
 
 
 def link(target: str, assembly: bytes, bitcode: bytes) -> bytes:

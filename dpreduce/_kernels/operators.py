@@ -134,6 +134,7 @@ OPERATORS = {
     "nansummary": Traits(FLOATS, "stats.hpp", "NanSummary", 72, _SINGLE, columns=2),
     **dict.fromkeys(("nanargmax", "nanargmin"), Traits(FLOATS, indexed=True, neutral=math.nan)),
     "range": Traits((*FLOATS, "u1", "i2", "i4", *INTEGERS)),
+    "maskedrange": Traits(FLOATS + INTEGERS, weighted=True),
     "count": Traits((*FLOATS, "u4", "u8"), atomic=True),
     "pnorm": _WEIGHTED,
     "csum": _COMPLEX,

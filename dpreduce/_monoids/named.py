@@ -85,11 +85,16 @@ def _position(largest: bool, nan: str, call: Scaling) -> Definition:
 
 
 def _range(call: Scaling) -> Definition:
-    """One NaN is enough to make the difference NaN, so only one end looks for it."""
+    """One NaN is enough to make the difference NaN, so only one end looks for it. A sample may have
+    a weight, which is zero if it is left out."""
     ends = Extreme(call.value, False, extremes.NAN_IS_DROPPED), Extreme(call.value, True)
-    return _one(Mixed(ends, (1, 1)), lambda state: state[1] - state[0])._replace(
-        view=lambda x: x * 2
-    )
+    both = Mixed(ends, (1, 1))
+
+    def view(parts: Sample) -> Sample:
+        twice = parts[:1] * 2
+        return chosen(ex.differ(parts[1], 0), twice, both.identity) if parts[1:] else twice
+
+    return _one(both, lambda state: state[1] - state[0])._replace(view=view)
 
 
 def _truth(seeks_zero: bool, call: Scaling) -> Definition:
@@ -207,6 +212,7 @@ DEFINITIONS: dict[str, Callable[[Scaling], Definition]] = {
         for end in ("max", "min")
     },
     "range": _range,
+    "maskedrange": _range,
     "any": partial(_truth, False),
     "all": partial(_truth, True),
     "count": _count,

@@ -57,6 +57,15 @@ def test_a_map_in_place_links_and_never_reads_a_stale_cache(name, awkward):
     assert b"ld.global.nc" not in example_image(*name.split("/"), awkward=awkward)
 
 
+@pytest.mark.parametrize("batch", [1, 2, 4, 8, 16])
+@pytest.mark.parametrize("kind", ["parallel", "perpendicular", "cooperative"])
+def test_a_generated_reduction_links_whatever_its_batch(kind, batch):
+    name = f"generated2_loaded_u4_{kind}"
+    loader = example_loader("ptx", Kernel.named(name))
+    loader = loader._replace(operator=loader.operator._replace(batch=batch))
+    assert not list(ptx_faults(kernel_image("ptx", name, loader)))
+
+
 def test_a_module_does_not_depend_on_those_that_were_linked_before():
     names = ["min_loaded_f4_parallel", "max_loaded_f4_parallel"] * 3
     assert len({example_image("spirv", name) for name in names}) == 2

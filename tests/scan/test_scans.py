@@ -60,6 +60,15 @@ def test_every_operator(lib, plans, code, name):
         check_windows(lib, got, name, x, axis, 37, 2)
 
 
+@pytest.mark.backend("host")
+@pytest.mark.parametrize(("code", "name"), CASES)
+def test_a_window_takes_nothing_from_beyond_the_ends(lib, code, name):
+    for shape, axis in ((60, 19), 0), ((19, 60), 1):
+        x = values(shape, code, name)
+        got = lib.get(dr.moving(lib.put(x), 5, name, axis=axis, min_count=2, center=True))
+        check_windows(lib, got, name, x, axis, 5, 2, center=True)
+
+
 SHAPES = [
     ((600_001,), 0),
     ((3, 5000), 1),

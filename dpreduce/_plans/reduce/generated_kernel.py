@@ -106,4 +106,4 @@ def gpu_batch(built: Built, columns: int, sub_group_size: int) -> int:
     """The samples of each column that a GPU's item absorbs at once."""
     room = WORDS_IN_FLIGHT if sub_group_size > 16 else FEW_WORDS_IN_FLIGHT
     fitting = power_below(room // (columns * word_count(built.operator.sample)))
-    return min(fitting, 16 if columns == 1 else 8, max(built.operator.monoid.batch, 2))
+    return min(fitting, 16, max(built.operator.monoid.batch, 2))

@@ -309,6 +309,8 @@ def counting(rule: Rule, given: Given) -> Typed:
         typed = typed._replace(term=terms.magnitude)
     elif not is_float(typed.value):
         typed = typed._replace(value=f"{typed.value[0]}8")
+    if typed.operator == "range":  # no value could stand in for an element that is left out
+        typed = typed._replace(operator="maskedrange")
     return typed if typed.fields else typed._replace(planes=())
 
 
