@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays import is_lazy
+from dpreduce._arrays import GLANCES, is_lazy
 from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.dtypes import code_of, from_numpy
@@ -61,15 +61,18 @@ _codes: dict[tuple[Any, ...], tuple[str, ...]] = {}
 
 
 def codes_of(arrays: Sequence[Any]) -> tuple[str, ...]:
-    """Every call with an Operator asks, so the answer for arrays of one library is kept."""
-    key = *{*map(type, arrays)}, *[getattr(x, "dtype", None) for x in arrays]
-    if len(key) > len(arrays) + 1 or key[1] is None:
-        return _codes_of(arrays)
+    """Every call with an Operator asks, so the answer is kept where the data cannot change it. They
+    can for a table, or for an array of objects."""
+    key = *map(type, arrays), *[getattr(x, "dtype", None) for x in arrays]
     if (found := _codes.get(key)) is None:
-        if len(_codes) >= KEPT_TYPES:
-            _codes.clear()
-        found = _codes[key] = _codes_of(arrays)
+        found, kind = _codes_of(arrays), type(arrays[0])
+        if all(type(x) is kind and _is_plain(x) for x in arrays) and len(_codes) < KEPT_TYPES:
+            _codes[key] = found
     return found
+
+
+def _is_plain(x: Any) -> bool:
+    return not x.dtype.hasobject if type(x) is np.ndarray else GLANCES.get(type(x)) is not None
 
 
 def _codes_of(arrays: Sequence[Any]) -> tuple[str, ...]:

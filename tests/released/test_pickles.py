@@ -84,3 +84,20 @@ def test_a_path_that_no_release_had_stays_missing():
         pickle.loads(b"cdpreduce._algorithms.sort\nsort\n.")
     with pytest.raises(AttributeError):
         pickle.loads(b"cdpreduce._states\nsum\n.")
+
+
+@pytest.mark.backend("host")
+def test_stored_operators_and_moments_go_on():
+    """Each has seen the first two rows. A formula names its operations, so those have to stay."""
+    stored = pickle.loads((SAVED / "operators_2.pickle").read_bytes())
+    x = np.array([[1, 7], [2, 3], [8, 4], [3, 3]], "f4")
+    y = x[::-1] / 4
+    for name in "skew", "nankurtosis":
+        got = stored[name].update(x[2:]).result()
+        np.testing.assert_allclose(got, getattr(dr, name)(x), rtol=1e-5)
+    for name in "covariance", "nancorrelation":
+        got = stored[name].update(x[2:], y[2:]).result()
+        np.testing.assert_allclose(got, getattr(dr, name)(x, y, 0), rtol=1e-5)
+    _, level = stored["affine"].update((y[2:], x[2:])).result()
+    np.testing.assert_allclose(level, dr.recurrence(y, x, axis=0)[-1])
+    assert stored["capped sum"].update(x[2:]).result().tolist() == [14, 15.5]
