@@ -206,6 +206,11 @@ class Evaluation:
             return self._changed("fpext" if wider else "fptrunc", x)
         if not is_float(x.code) and self._is_position(operand):
             return self._position(operand.detail[0], x.code)
+        is_padded = wider and not signed and not is_float(x.code)
+        if is_padded and self.module.dialect.is_spirv and size_of(operand.code) < 4:
+            # LLVM's back end merges such a zext with an earlier trunc, into an invalid instruction.
+            extended = ex.cast(ex.cast(operand, f"i{size_of(operand.code)}"), x.code)
+            return self(extended & (1 << 8 * size_of(operand.code)) - 1)
         if not is_float(x.code):
             return self._changed("trunc" if not wider else "sext" if signed else "zext", x)
         if self.module.dialect.is_spirv and self.lanes > 1 and x.code == "f8":

@@ -202,3 +202,10 @@ def test_extremes_of_negated_integers(lib):
 
     x = np.concatenate([np.eye(64, dtype="i4"), -np.eye(64, dtype="i4")]) * 7
     check_fused(lib, extremes, x)
+
+
+def test_an_integer_that_is_narrowed_and_then_widened(lib):
+    def low_bits(xp, x):
+        return x.astype("u1").astype("u2"), x.astype("u2").astype("u4"), x.astype("u1").astype("i4")
+
+    check_fused(lib, low_bits, np.arange(-(10**12), 10**12, 10**10 + 7))

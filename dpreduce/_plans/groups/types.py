@@ -41,7 +41,7 @@ def _fill_bits(request: ReduceRequest, typed: Typed, fill: Initial | None) -> by
         number = -1
     elif is_inexact(result):
         number = math.nan
-    elif result == "b1" or typed.operator == "range":
+    elif result == "b1" or typed.operator == "maskedrange":
         number = typed.operator == "all"
     else:
         number = np.iinfo(result).min if typed.operator == "max" else np.iinfo(result).max

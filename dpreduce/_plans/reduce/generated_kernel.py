@@ -26,7 +26,7 @@ from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime.program import OUT, Buffer, Launch, Site, bound
 
 # Of the samples that a GPU's item loads at once, for wide sub-groups and for narrow ones.
-WORDS_IN_FLIGHT, FEW_WORDS_IN_FLIGHT = 32, 4
+WORDS_IN_FLIGHT, FEW_WORDS_IN_FLIGHT = 48, 4
 
 
 def reducing(
