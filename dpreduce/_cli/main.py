@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from dpreduce import __version__
 from dpreduce._bench.targets import BACKENDS, Unavailable
-from dpreduce._cli import bench, cache, demo, doctor, run, selftest
+from dpreduce._cli import bench, cache, compile, demo, doctor, run, selftest
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,6 +20,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("doctor", help="list the back ends and devices, and cure missing ones")
     cache_parser = commands.add_parser("cache", help="show the disk cache of built kernels")
     cache_parser.add_argument("--clear", action="store_true", help="empty it first")
+    compile_parser = commands.add_parser(
+        "compile", help="build a SYCL program that uses the C++ headers"
+    )
+    compile_parser.add_argument("source")
+    compile_parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to icpx")
     run_parser = commands.add_parser("run", help="run an unchanged dpnp script in fused kernels")
     deferral = run_parser.add_mutually_exclusive_group()
     deferral.add_argument(
@@ -64,6 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return doctor.run()
         if arguments.command == "cache":
             return cache.run(clear=arguments.clear)
+        if arguments.command == "compile":
+            return compile.run([arguments.source, *arguments.arguments])
         if arguments.command == "selftest":
             if not arguments.timeout > 0:
                 selftest_parser.error("--timeout must be positive")

@@ -13,7 +13,15 @@ import dpreduce as dr
 
 SAVED = Path(__file__).parent / "saved"
 RELEASED = json.loads((SAVED / "surface.json").read_text())
-PUBLIC_HEADERS = "cooperative", "matrix", "target/named_barrier", "ops/order", "ops/contract"
+PUBLIC_HEADERS = (
+    "cooperative",
+    "epilogue",
+    "team_product",
+    "matrix",
+    "target/named_barrier",
+    "ops/order",
+    "ops/contract",
+)
 
 
 @pytest.mark.parametrize("name", RELEASED["signatures"])
