@@ -30,7 +30,8 @@ void kernel_sum(sycl::queue& queue, const float* targets, const float* sources,
 
   // Each work-group takes a block of rows, and walks along it tile by tile.
   const size_t groups = (kTargets + RowSums::kRows - 1) / RowSums::kRows;
-  const sycl::nd_range<1> range(groups * RowSums::kItems, RowSums::kItems);
+  const size_t items = RowSums::items(queue.get_device());
+  const sycl::nd_range<1> range(groups * items, items);
   queue.submit([&](sycl::handler& handler) {
     const sycl::local_accessor<u32> local(RowSums::kLocalBytes / 4, handler);
     handler.parallel_for(

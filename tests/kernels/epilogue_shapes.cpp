@@ -106,7 +106,8 @@ u32 faults(sycl::queue& queue, Sizes sizes) {
   using Split = cooperative_reduce<Add, Shape, Teams>;
   using Epilogue = reducing_epilogue<Split, Op, Direction>;
   using Second = reducing_epilogue<Split, ArgMax<float>, Along::kBoth>;
-  constexpr u32 kItems = Epilogue::kItems, kWords = Epilogue::kLocalBytes / 4, kGuard = 0xdeadbeef;
+  const u32 items = Epilogue::items(queue.get_device());
+  constexpr u32 kWords = Epilogue::kLocalBytes / 4, kGuard = 0xdeadbeef;
   constexpr bool kDownwards = Direction == Along::kColumns;
   const Results<Op, Direction> results(queue);
   const Results<ArgMax<float>, Along::kBoth> largest(queue);
@@ -115,10 +116,10 @@ u32 faults(sycl::queue& queue, Sizes sizes) {
   *strays = 0;
 
   queue.submit([&](sycl::handler& handler) {
-    const sycl::local_accessor<u32> local(kWords + 2 * kItems, handler);
+    const sycl::local_accessor<u32> local(kWords + 2 * items, handler);
     const sycl::local_accessor<u32> second_local(Second::kLocalBytes / 4, handler);
     const auto kernel = [=](sycl::nd_item<1>) [[sycl::reqd_sub_group_size(target::kSubGroupSize)]] {
-      const u32 before = target::item(), after = before + kItems + kWords;
+      const u32 before = target::item(), after = before + items + kWords;
       local[before] = local[after] = kGuard;
       u32 stray = 0;
       const auto a = [&](i64 row, i64 k) {
@@ -130,7 +131,7 @@ u32 faults(sycl::queue& queue, Sizes sizes) {
         return b_at(k, column);
       };
       const Split split;
-      Epilogue epilogue(split, &local[kItems], 3);
+      Epilogue epilogue(split, &local[items], 3);
       Second second(split, &second_local[0]);
       const i64 down = (sizes.rows - 1) / Epilogue::kRows + 1;
       const i64 across = (sizes.columns - 1) / Epilogue::kColumns + 1;
@@ -148,7 +149,7 @@ u32 faults(sycl::queue& queue, Sizes sizes) {
       second.finish(largest);
       target::Atomics::add(strays, stray + (local[before] != kGuard) + (local[after] != kGuard));
     };
-    handler.parallel_for(sycl::nd_range<1>(kItems, kItems), kernel);
+    handler.parallel_for(sycl::nd_range<1>(items, items), kernel);
   });
   queue.wait_and_throw();
 

@@ -7,6 +7,7 @@
 
 #include <dpreduce/cooperative.hpp>
 #include <dpreduce/tile_place.hpp>
+#include <sycl/sycl.hpp>
 
 namespace dpreduce {
 
@@ -56,10 +57,16 @@ class reducing_epilogue<cooperative_reduce<Merge, Shape, Teams>, Op, Direction> 
   using Slice = typename Split::Slice;
   using State = StateOf<Op>;
 
-  // The work-group's tile, and its items.
+  // The work-group's tile, and its sub-groups.
   static constexpr u32 kRows = Shape::kDown * Shape::kRows;
   static constexpr u32 kColumns = Shape::kAcross * Shape::kColumns;
-  static constexpr u32 kItems = Teams * Shape::kSubGroups * target::kSubGroupSize;
+  static constexpr u32 kSubGroups = Teams * Shape::kSubGroups;
+
+  // The size of a work-group. Host code cannot see the width that NVIDIA's kernels are built for.
+  static size_t items(const sycl::device& device) {
+    const bool nvidia = device.get_backend() == sycl::backend::ext_oneapi_cuda;
+    return kSubGroups * (nvidia ? 32 : target::kSubGroupSize);
+  }
 
   // The split's copies and the final states take turns in the same memory.
   static constexpr u32 kLocalBytes =
@@ -115,7 +122,7 @@ class reducing_epilogue<cooperative_reduce<Merge, Shape, Teams>, Op, Direction> 
     target::barrier();
     // The sub-groups take the results in turn, and all make every round, since it has shuffles.
     DPREDUCE_ROLLED
-    for (u32 first = 0; first < kResults; first += kItems / target::kSubGroupSize) {
+    for (u32 first = 0; first < kResults; first += kSubGroups) {
       const u32 result = first + target::sub_group();
       const bool wanted = result < kResults && first_result_ + result < end_of_results_;
       const Partial total = merge_slots(result * kLength, wanted ? kLength : 0);
