@@ -19,8 +19,10 @@ using Reduce =
 constexpr unsigned kRows = 64, kColumns = kTiles * matrix::kColumns, kDepth = 1008;
 
 void multiply(sycl::queue& queue, const sycl::half* a, const sycl::half* b, float* c) {
-  constexpr unsigned kItems = kTeams * kWidth;
-  const sycl::nd_range<1> range(kRows / matrix::kRows * kItems, kItems);
+  // Host code cannot see that an NVIDIA GPU's kernel has wider sub-groups.
+  const unsigned width = queue.get_backend() == sycl::backend::ext_oneapi_cuda ? 32 : kWidth;
+  const unsigned items = kTeams * width;
+  const sycl::nd_range<1> range(kRows / matrix::kRows * items, items);
   queue.submit([&](sycl::handler& handler) {
     const sycl::local_accessor<unsigned> local(Reduce::kLocalBytes / 4, handler);
     handler.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(kWidth)]] {

@@ -13,8 +13,10 @@ using Reduce =
 constexpr unsigned kRows = 64, kColumns = Shape::kAcross * Shape::kColumns, kDepth = 1001;
 
 void multiply(sycl::queue& queue, const float* a, const float* b, float* c) {
-  constexpr unsigned kItems = kTeams * Shape::kSubGroups * kWidth;
-  const sycl::nd_range<1> range(kRows / Shape::kRows * kItems, kItems);
+  // Host code cannot see that an NVIDIA GPU's kernel has wider sub-groups.
+  const unsigned width = queue.get_backend() == sycl::backend::ext_oneapi_cuda ? 32 : kWidth;
+  const unsigned items = kTeams * Shape::kSubGroups * width;
+  const sycl::nd_range<1> range(kRows / Shape::kRows * items, items);
   queue.submit([&](sycl::handler& handler) {
     const sycl::local_accessor<unsigned> local(Reduce::kLocalBytes / 4, handler);
     handler.parallel_for(range, [=](sycl::nd_item<1> item) [[sycl::reqd_sub_group_size(kWidth)]] {

@@ -34,7 +34,7 @@ class Scaling(NamedTuple):
         return self.number(self.divisor, real or self.real)
 
     def count_code(self, real: str) -> str:
-        return real if self.longest <= 2 ** (24 if real == "f4" else 53) else "i8"
+        return real if self.longest < 2 ** (24 if real == "f4" else 53) else "i8"
 
     def rooted(self, x: Expression) -> Expression:
         return ex.square_root(x) if self.takes_root else x
@@ -45,6 +45,7 @@ class Definition(NamedTuple):
     finish: Callable[[State], Sequence[Number]]
     # Makes the monoid's sample of the parts that a loader gives, of which an index is the last.
     view: Callable[[Sample], Sample] = tuple
+    counts: bool = False  # the state's first field is the number of its elements
 
 
 def with_weight(parts: Sample) -> Sample:

@@ -128,7 +128,7 @@ def _variance(call: Scaling, *, is_masked: bool, parts: int = 1) -> Definition:
         weight = (given if is_masked else with_weight(given))[parts]
         return tuple(x for part in given[:parts] for x in (part, weight))
 
-    return _one(both, finish)._replace(view=view)
+    return _one(both, finish)._replace(view=view, counts=True)
 
 
 def _complex_order(call: Scaling, *, gives_index: bool) -> Definition:
@@ -170,7 +170,7 @@ def _powers(call: Scaling) -> Definition:
         excess = ex.select(n > 3, unbiased, ratio - 3)
         return excess if call.variant & EXCESS else excess + 3
 
-    return _one(moments, finish)
+    return _one(moments, finish)._replace(counts=True)
 
 
 def _pairs(call: Scaling) -> Definition:
@@ -183,7 +183,7 @@ def _pairs(call: Scaling) -> Definition:
         ratio = products / (ex.square_root(first) * ex.square_root(second))
         return ex.at_least(ex.at_most(ratio, 1), -1)
 
-    return _one(moments, finish)._replace(view=lambda parts: parts[:3])
+    return _one(moments, finish)._replace(view=lambda parts: parts[:3], counts=True)
 
 
 def _fading(call: Scaling) -> Definition:

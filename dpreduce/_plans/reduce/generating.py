@@ -65,6 +65,7 @@ class Lowered(NamedTuple):
     neutral: Sample  # the same parts for an element that is left out
     view: Callable[[Sample], Sample]
     finish: Callable[[State], Sequence[tuple[str, Number]]]  # each result, with its array's type
+    counts: bool = False  # as in a Definition
 
 
 class Pass(NamedTuple):
@@ -129,7 +130,7 @@ def _of_named(
     call: Settings, operands: Sequence[Number], mask: Expression | None, shared: Pass
 ) -> Lowered:
     typed, row, code = call.typed, OPERATORS[call.typed.operator], call.typed.value
-    monoid, finish, view = DEFINITIONS[typed.operator](
+    monoid, finish, view, counts = DEFINITIONS[typed.operator](
         scaling_of(call, shared.numbers, shared.longest)
     )
     is_usual = abs(typed.weight) == 1
@@ -155,7 +156,7 @@ def _of_named(
         written = part_of(typed.written) if typed.parts_apart else typed.written
         return list(zip(typed.planes or (written,), finish(state), strict=False))
 
-    return Lowered(monoid, parts, neutral, view, results)
+    return Lowered(monoid, parts, neutral, view, results, counts)
 
 
 def _initial(call: Settings, weight: Expression, shared: Pass) -> Sample:
@@ -189,11 +190,13 @@ def _of_written(
 
 
 def _counted(inner: Lowered, weight: Expression, min_count: Expression) -> Lowered:
-    """For a window. Too few elements give NaN, or the result of none if the type has no NaN."""
+    """For a window. Too few elements give NaN, or the result of none if the type has no NaN.
+    The count that this adds is trimmed away if the operator has its own."""
     size = len(inner.monoid.identity)
 
     def results(state: State) -> list[tuple[str, Number]]:
-        found, enough = [], state[size] >= min_count
+        count = state[0] if inner.counts else state[size]
+        found, enough = [], count >= ex.cast(min_count, count.code)
         empty = inner.finish(inner.monoid.identity)
         for (code, x), (_, none) in zip(inner.finish(state[:size]), empty, strict=True):
             x = converted(x, code)
