@@ -97,7 +97,8 @@ def test_short_rows(request, lib, kernel):
 def test_the_cases_reach_every_compiled_kernel():
     # test_stats.py runs the operators of `stats`, and the tests of scans and operators the rest.
     others = ("summary", "census", "census32", "powers", "pairs", "affine", "fading", "maskedrange")
-    rows = {k: x for k, x in OPERATORS.items() if not k.endswith((*others, WRITTEN, MIXED_OPERATOR))}
+    others += WRITTEN, MIXED_OPERATOR
+    rows = {name: row for name, row in OPERATORS.items() if not name.endswith(others)}
     compiled = {(name, *types) for name in rows for types in ready_types(name, "portable")}
     # Samples of several parts come only from a loader, and a digest's loader has its element.
     compiled = {kernel for kernel in compiled if rows[kernel[0]].parts == 1}
