@@ -86,6 +86,7 @@ if _typing.TYPE_CHECKING:
     from dpreduce._functions.scans import moving, scan
     from dpreduce._functions.written import reduce
     from dpreduce._introspection import explain, get_include
+    from dpreduce._nearest.function import nearest
     from dpreduce._patch import patch_dpnp, unpatch_dpnp
     from dpreduce._recording.function import fuse
     from dpreduce._written_operator import Operator
@@ -112,6 +113,7 @@ else:
             "_written_operator": ("Operator",),
             "_composites": ("allclose", "array_equal", "trace", "trapezoid"),
             "_covariance": ("corrcoef", "cov"),
+            "_nearest.function": ("nearest",),
             "_recording.function": ("fuse",),
             "_introspection": ("explain", "get_include"),
             "_patch": ("patch_dpnp", "unpatch_dpnp"),
@@ -181,6 +183,7 @@ __all__ = [
     "nanstd",
     "nansum",
     "nanvar",
+    "nearest",
     "options",
     "patch_dpnp",
     "percentile",

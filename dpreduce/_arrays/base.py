@@ -152,6 +152,14 @@ class Kind(ABC):
         """Copies, with a cast."""
         target.array[...] = source.array
 
+    def take(self, view: View, rows: View) -> View:
+        """A copy of the rows with these indices, which may have any shape."""
+        return self.view(view.array[rows.array])
+
+    def put(self, target: View, rows: View, source: View) -> None:
+        """The opposite of `take`."""
+        target.array[rows.array] = source.array
+
     def item(self, view: View) -> Any:
         """The only element, as a Python number. It waits for the device."""
         return view.array.item()

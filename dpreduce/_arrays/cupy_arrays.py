@@ -87,6 +87,13 @@ class CupyKind(CudaKind):
     def assign(self, target: View, source: View) -> None:
         _on_device(target.place, super().assign, target, source)
 
+    def take(self, view: View, rows: View) -> View:
+        taken: View = _on_device(view.place, super().take, view, rows)
+        return taken
+
+    def put(self, target: View, rows: View, source: View) -> None:
+        _on_device(target.place, super().put, target, rows, source)
+
     def stream(self, number: int) -> int:
         return int(cupy.cuda.get_current_stream(number).ptr)
 

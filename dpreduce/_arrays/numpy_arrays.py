@@ -63,6 +63,9 @@ class NumpyKind(Kind):
         with np.errstate(all="ignore"):
             super().assign(target, source)
 
+    def take(self, view: View, rows: View) -> View:
+        return self.view(view.array.take(rows.array, axis=0))  # which is quicker than indexing
+
     def present(self, result: View) -> Any:
         return result.array if result.shape else result.array[()]
 

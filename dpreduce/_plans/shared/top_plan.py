@@ -24,6 +24,12 @@ class TopK(NamedTuple):
     indices: Any
 
 
+@result_type
+class Neighbours(NamedTuple):
+    distances: Any
+    indices: Any
+
+
 class TopTask(NamedTuple):
     element: str
     written: str

@@ -1,0 +1,1 @@
+"""`nearest`: a product proposes neighbours, and the direct formula has the last word."""

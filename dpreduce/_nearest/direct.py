@@ -1,0 +1,85 @@
+"""Neighbours by the direct formula, which subtracts coordinates before it squares them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dpreduce._arrays.base import View
+from dpreduce._functions.norms import reduce_hypot
+from dpreduce._functions.order import top_k
+from dpreduce._recording.function import fuse
+from dpreduce._runtime.arguments import view_of
+
+INDEX = np.dtype("i8")
+Found = tuple[View, ...]  # each has a row for each point: distances, indices and perhaps more
+
+
+class Search(NamedTuple):
+    others: View
+    k: int
+    largest: float  # of the magnitudes of all coordinates
+    squares_fit: bool  # whether no squared difference can overflow or underflow
+    panel_bytes: int
+
+
+@fuse
+def _distances(points: Any, others: Any, squares_fit: bool) -> Any:
+    """`others` is one matrix for all the points, or one for each."""
+    differences = points[:, None] - others
+    if squares_fit:
+        return np.sqrt((differences * differences).sum(2))
+    return reduce_hypot(differences, axis=2)
+
+
+@fuse
+def _flat_positions(columns: Any, row_starts: Any) -> Any:
+    return columns + row_starts[:, None]
+
+
+def part(view: View, key: Any) -> View:
+    return view.kind.view(view.array[key])
+
+
+def smallest(values: View, k: int) -> Found:
+    return tuple(map(view_of, top_k(values.kind.present(values), k, mode="smallest")))
+
+
+def in_panels(find: Callable[[View], Found], points: View, height: int) -> Found:
+    """Joins what `find` gives for so many points at a time."""
+    kind, count, height = points.kind, points.shape[0], max(height, 1)
+    if count <= height:
+        return find(points)
+    whole: Found = ()
+    for top in range(0, count, height):
+        rows = np.s_[top : top + height]
+        found = find(part(points, rows))
+        whole = whole or tuple(kind.empty((count, *x.shape[1:]), x.dtype, x) for x in found)
+        for target, source in zip(whole, found, strict=True):
+            kind.assign(part(target, rows), source)
+    return whole
+
+
+def among_all(search: Search, points: View) -> Found:
+    def find(own: View) -> Found:
+        return smallest(view_of(_distances(own, search.others, search.squares_fit)), search.k)
+
+    row_bytes = search.others.shape[0] * points.dtype.itemsize
+    return in_panels(find, points, search.panel_bytes // row_bytes)
+
+
+def among_candidates(search: Search, points: View, candidates: View) -> Found:
+    """Each point has a row of indices into `others`."""
+    kind, (count, width) = points.kind, candidates.shape
+    if width > 1:  # in the order of their indices, so that the lower one wins a tie
+        candidates = smallest(candidates, width)[0]
+    coordinates = kind.take(search.others, candidates)
+    distances = view_of(_distances(points, coordinates, search.squares_fit))
+    if width == 1:
+        return distances, candidates
+    distances, columns = smallest(distances, search.k)
+    row_starts = kind.from_host(np.arange(count, dtype=INDEX) * width, points)
+    flat = candidates.kind.view(
+        kind.strided(candidates.array, candidates.address, INDEX, (count * width,), (8,))
+    )
+    return distances, kind.take(flat, view_of(_flat_positions(columns, row_starts)))

@@ -1,0 +1,86 @@
+"""Picks candidates with a matrix product, and says for which points they may miss a neighbour.
+
+Let a and b be a point and another, less a centre, and let u be half the type's epsilon. Then
+|a|² + |b|² - 2 a·b is their squared distance. In units of u (|a|² + |b|²), and to first order,
+rounding changes that by at most
+
+- 4 for the subtraction of the centre;
+- d for the product over d coordinates, in whatever order it adds, and d for the norms;
+- 16 for the few operations that join and compare these terms.
+
+With both norms lowered by more than that, the formula is a lower bound. The candidates are those
+with the least bounds. If the k-th of their distances lies below the next bound, no other can win.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dpreduce._arrays.base import View
+from dpreduce._functions.products import gemm
+from dpreduce._nearest.direct import Found, Search, among_candidates, in_panels, part, smallest
+from dpreduce._plans.gemm.top import MOST_K
+from dpreduce._recording.function import fuse
+from dpreduce._runtime.arguments import view_of
+
+MOST_SLACK = 0.1  # up to which the bound's margin covers the errors of higher order
+BYTES_PER_CANDIDATE = 48  # for its indices, bound and distance
+
+
+def slack_of(points: View) -> float:
+    """The share by which the norms are lowered."""
+    return 1.25 * (points.shape[1] + 32) * float(np.finfo(points.dtype).eps)
+
+
+def highest_exponent(points: View) -> int:
+    """Coordinates below 2 to this power have squared distances that do not overflow."""
+    return (np.finfo(points.dtype).maxexp - 6 - points.shape[1].bit_length()) // 2
+
+
+@fuse
+def _centred(x: Any, centre: Any, scale: float, kept_share: float) -> Any:
+    """With the lowered norms. Scaling comes first, as the difference could overflow."""
+    moved = x * scale - centre * scale
+    return moved, (moved * moved).sum(1) * kept_share
+
+
+@fuse
+def _is_doubtful(distances: Any, bounds: Any, norms: Any, scale: float, dimensions: int) -> Any:
+    # Any operation of the product may lose a subnormal number, and a distance may be one.
+    limits = np.finfo(distances.dtype)
+    reach = (distances[:, -1] + float(limits.smallest_subnormal)) * scale
+    return reach * reach + 8 * (dimensions + 32) * float(limits.tiny) >= bounds[:, -1] + norms
+
+
+def screened(search: Search, points: View, centre: View, spare: int) -> Found:
+    """Distances, indices and whether each point's are in doubt, from k + `spare` candidates."""
+    kind, (count, dimensions), size = points.kind, search.others.shape, points.dtype.itemsize
+    width = min(search.k + spare, count - 1)
+    if search.k < MOST_K:  # then gemm can keep the candidates and the next bound by itself
+        width = min(width, MOST_K - 1)
+    # A power of two rounds nothing, and a large one keeps small squares from underflowing.
+    exponent = highest_exponent(points) - math.frexp(search.largest)[1]
+    scale = 2.0 ** min(exponent, np.finfo(points.dtype).maxexp - 1)
+    frame = centre, scale, 1 - slack_of(points)
+    others, bias = _centred(search.others, *frame)
+    across = kind.present(kind.transposed(view_of(others), (1, 0)))
+
+    def least_bounds(moved: View) -> Found:
+        """They lack each point's own norm."""
+        own = kind.present(moved)
+        if width >= MOST_K:
+            return smallest(view_of(gemm(own, across, alpha=-2, bias=bias)), width + 1)
+        best = gemm(own, across, alpha=-2, bias=bias, reduce="top_k", k=width + 1, mode="smallest")
+        return tuple(map(view_of, best))
+
+    def find(own: View) -> Found:
+        moved, norms = map(view_of, _centred(own, *frame))
+        bounds, candidates = least_bounds(moved)
+        distances, indices = among_candidates(search, own, part(candidates, np.s_[:, :width]))
+        return distances, indices, view_of(_is_doubtful(distances, bounds, norms, scale, dimensions))
+
+    height = search.panel_bytes // ((width + 1) * (dimensions * size + BYTES_PER_CANDIDATE))
+    if width >= MOST_K:  # the stored bounds may be as large as `others`
+        height = min(height, max(search.panel_bytes // (count * size), dimensions))
+    return in_panels(find, points, height)
