@@ -64,7 +64,10 @@ class NumpyKind(Kind):
             super().assign(target, source)
 
     def take(self, view: View, rows: View) -> View:
-        return self.view(view.array.take(rows.array, axis=0))  # which is quicker than indexing
+        # NumPy's take is quicker than its indexing, but would first copy a strided array whole.
+        if view.array.flags.c_contiguous and view.array.flags.aligned:
+            return self.view(view.array.take(rows.array, axis=0))
+        return super().take(view, rows)
 
     def present(self, result: View) -> Any:
         return result.array if result.shape else result.array[()]

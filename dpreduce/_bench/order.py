@@ -1,4 +1,4 @@
-"""The benchmark's medians, and a search for nearest neighbours."""
+"""The benchmark's medians, and searches for nearest neighbours."""
 
 from typing import Any
 
@@ -31,9 +31,32 @@ def _points(rng: np.random.Generator, shape: tuple[int, ...]) -> list[np.ndarray
     return [points.T, (points**2).sum(1)]
 
 
-def _nearest(queries: Any, points: Any, norms: Any, **keywords: Any) -> Any:
+def _expanded(queries: Any, points: Any, norms: Any, **keywords: Any) -> Any:
     return dpreduce.gemm(queries, points, alpha=-2, bias=norms, axis=1, **keywords)
 
+
+def _argmin(_: Any, *arrays: Any) -> Any:
+    return _expanded(*arrays, reduce="argmin")
+
+
+def _nearest(k: int, dimensions: int, yardstick: dict[str, Any]) -> Contest:
+    def direct(queries: np.ndarray, points: np.ndarray, _: np.ndarray) -> np.ndarray:
+        return np.array([np.sort(np.linalg.norm(x - points.T, axis=1))[:k] for x in queries])
+
+    return Contest(
+        f"nearest, k={k}, of {POINTS} points",
+        (4096, dimensions),
+        lambda queries, points, _: dpreduce.nearest(queries, points.T, k).distances,
+        direct,
+        yardstick,
+        _points,
+        SOME_ROWS,
+        counts=False,
+    )
+
+
+_ARGMIN = {"our argmin": _argmin}
+_ONE = {"the nearest alone": lambda _, queries, points, __: dpreduce.nearest(queries, points.T)[0]}
 
 ORDER = (
     _median("median", (1 << 22,), None, gpu_factor=8),
@@ -42,11 +65,15 @@ ORDER = (
     Contest(
         f"{NEIGHBOURS} nearest of {POINTS} points",
         (4096, 64),
-        lambda *x: _nearest(*x, reduce="top_k", k=NEIGHBOURS, mode="smallest").values,
+        lambda *x: _expanded(*x, reduce="top_k", k=NEIGHBOURS, mode="smallest").values,
         lambda queries, points, norms: np.sort(norms - 2 * queries @ points)[:, :NEIGHBOURS],
-        {"the nearest alone": lambda _, *x: _nearest(*x, reduce="argmin")},
+        {"the nearest alone": _argmin},
         _points,
         SOME_ROWS,
         counts=False,
     ),
+    _nearest(1, 64, _ARGMIN),
+    _nearest(NEIGHBOURS, 64, _ONE),
+    _nearest(1, 3, _ARGMIN),
+    _nearest(NEIGHBOURS, 3, _ONE),
 )

@@ -12,6 +12,7 @@ from dpreduce._recording.function import fuse
 from dpreduce._runtime.arguments import view_of
 
 INDEX = np.dtype("i8")
+SHORT_ROW = 256  # up to which top_k spends more on starting a row than on reading it
 Found = tuple[View, ...]  # each has a row for each point: distances, indices and perhaps more
 
 
@@ -24,12 +25,23 @@ class Search(NamedTuple):
 
 
 @fuse
+def copied(x: Any, dtype: Any) -> Any:
+    return x.astype(dtype, order="C")
+
+
+@fuse
 def _distances(points: Any, others: Any, squares_fit: bool) -> Any:
     """`others` is one matrix for all the points, or one for each."""
     differences = points[:, None] - others
     if squares_fit:
         return np.sqrt((differences * differences).sum(2))
     return reduce_hypot(differences, axis=2)
+
+
+@fuse
+def _closest(points: Any, others: Any, squares_fit: bool) -> Any:
+    distances = _distances(points, others, squares_fit)
+    return distances.min(1, keepdims=True), distances.argmin(1, keepdims=True)
 
 
 @fuse
@@ -62,6 +74,8 @@ def in_panels(find: Callable[[View], Found], points: View, height: int) -> Found
 
 def among_all(search: Search, points: View) -> Found:
     def find(own: View) -> Found:
+        if search.k == 1 and search.others.shape[0] <= SHORT_ROW:
+            return tuple(map(view_of, _closest(own, search.others, search.squares_fit)))
         return smallest(view_of(_distances(own, search.others, search.squares_fit)), search.k)
 
     row_bytes = search.others.shape[0] * points.dtype.itemsize
@@ -71,15 +85,14 @@ def among_all(search: Search, points: View) -> Found:
 def among_candidates(search: Search, points: View, candidates: View) -> Found:
     """Each point has a row of indices into `others`."""
     kind, (count, width) = points.kind, candidates.shape
-    if width > 1:  # in the order of their indices, so that the lower one wins a tie
-        candidates = smallest(candidates, width)[0]
+    # They are sorted, so that the lower index wins a tie. Either way they become contiguous.
+    candidates = smallest(candidates, width)[0] if width > 1 else view_of(copied(candidates, INDEX))
     coordinates = kind.take(search.others, candidates)
     distances = view_of(_distances(points, coordinates, search.squares_fit))
     if width == 1:
         return distances, candidates
     distances, columns = smallest(distances, search.k)
     row_starts = kind.from_host(np.arange(count, dtype=INDEX) * width, points)
-    flat = candidates.kind.view(
-        kind.strided(candidates.array, candidates.address, INDEX, (count * width,), (8,))
-    )
+    layout = INDEX, (count * width,), (INDEX.itemsize,)
+    flat = kind.view(kind.strided(candidates.array, candidates.address, *layout))
     return distances, kind.take(flat, view_of(_flat_positions(columns, row_starts)))

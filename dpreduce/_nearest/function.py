@@ -12,7 +12,7 @@ from dpreduce._core.codes import COMPLEX, is_inexact
 from dpreduce._core.dtypes import code_of, dtype_of, name_of, on_device, promoted
 from dpreduce._core.help import tuple_function
 from dpreduce._core.options import current
-from dpreduce._nearest.direct import INDEX, Search
+from dpreduce._nearest.direct import INDEX, Found, Search, copied
 from dpreduce._nearest.routes import neighbours
 from dpreduce._nearest.screening import highest_exponent
 from dpreduce._plans.shared.top_plan import Neighbours
@@ -61,19 +61,25 @@ def nearest(points: Any, others: Any, k: SupportsIndex = 1) -> Any:
     if not k or not points.shape[0]:
         found = tuple(kind.empty((points.shape[0], k), x, points) for x in (dtype, INDEX))
         return Neighbours(*map(kind.present, found))
-    points, *own_range = _checked_coordinates("points", points, dtype)
-    others, *other_range = _checked_coordinates("others", others, dtype)
-    least, largest = min(own_range[0], other_range[0]), max(own_range[1], other_range[1])
-    # Two coordinates that differ do so by at least half an epsilon of the least magnitude.
-    limits = np.finfo(dtype)
-    squares_fit = 2 * math.sqrt(limits.tiny) / float(limits.eps) <= least
-    squares_fit &= largest < 2.0 ** highest_exponent(points)
     panel_bytes = CPU_PANEL_BYTES if device.architecture == "cpu" else GPU_PANEL_BYTES
-    found = neighbours(Search(others, k, largest, squares_fit, panel_bytes), points)
-    return Neighbours(*map(kind.present, found))
+    # Under an errstate that raises, fuse would leave the broadcasts to NumPy, which stores them.
+    with np.errstate(all="ignore"):
+        return Neighbours(*map(kind.present, _searched(points, others, k, dtype, panel_bytes)))
+
+
+def _searched(points: View, others: View, k: int, dtype: np.dtype, panel_bytes: int) -> Found:
+    points, own_least, own_largest = _checked_coordinates("points", points, dtype)
+    others, least, largest = _checked_coordinates("others", others, dtype)
+    least, largest, limits = min(least, own_least), max(largest, own_largest), np.finfo(dtype)
+    # Two coordinates that differ do so by at least half an epsilon of the least magnitude.
+    may_underflow = least * float(limits.eps) / 2 < math.sqrt(limits.tiny)
+    squares_fit = not may_underflow and largest < 2.0 ** highest_exponent(points)
+    return neighbours(Search(others, k, largest, squares_fit, panel_bytes), points)
 
 
 def _matrices(points: Any, others: Any) -> list[View]:
+    if points is None or others is None:
+        raise TypeError("points and others must be arrays, not None")
     views = as_views(points=points, others=others)
     shapes = [x.shape if type(x) is View else () for x in views]
     if shapes[0] == (0,) and len(shapes[1]) == 2:  # an empty list has no columns to count
@@ -98,11 +104,6 @@ def _distance_type(points: View, others: View, fp64: bool) -> np.dtype:
 
 
 @fuse
-def _converted(x: Any, dtype: Any) -> Any:
-    return x.astype(dtype, order="C")
-
-
-@fuse
 def _magnitudes(x: Any) -> Any:
     """The least that is not zero, and the largest."""
     sizes = abs(x)
@@ -110,13 +111,13 @@ def _magnitudes(x: Any) -> Any:
 
 
 def _checked_coordinates(name: str, given: View, dtype: np.dtype) -> tuple[View, float, float]:
-    """In the type of the distances and in C order, with their `_magnitudes`."""
-    is_ready = given.dtype == dtype and given.strides == (given.shape[1] * dtype.itemsize, dtype.itemsize)
-    x = given if is_ready else view_of(_converted(given, dtype))
+    """In the distances' type and with contiguous rows. Their `_magnitudes` follow."""
+    is_ready = given.dtype == dtype and given.strides[1] == dtype.itemsize
+    x = given if is_ready else view_of(copied(given, dtype))
     least, largest = (float(size) for size in _magnitudes(x))
     if not math.isfinite(largest):
         raise ValueError(f"{name} has NaN or infinite coordinates; drop or fill those rows first")
-    if given.dtype.kind in "iu" and largest >= 2 / np.finfo(dtype).eps:
+    if given.dtype.kind in "iu" and largest >= 2 / float(np.finfo(dtype).eps):
         raise ValueError(
             f"{name} has integers that {name_of(dtype)} would round. Subtract a common offset "
             "from points and others, or convert them to floats yourself"

@@ -6,7 +6,9 @@ from dpreduce._arrays.base import View
 from dpreduce._nearest.direct import Found, Search, among_all, part
 from dpreduce._nearest.screening import MOST_SLACK, screened, slack_of
 
-FEWEST_DIMENSIONS, FEWEST_POINTS, FEWEST_DIFFERENCES = 4, 16, 1 << 20  # for a product to pay
+# Below these sizes the direct formula is quicker than a product. They were chosen on a CPU.
+FEWEST_DIMENSIONS, FEWEST_POINTS = 8, 16
+FEWEST_DIFFERENCES, FEWEST_FOR_EACH_POINT = 1 << 20, 1 << 10
 OTHERS_PER_CANDIDATE = 8  # as a candidate's coordinates have to be gathered
 SAMPLE = 31  # points, whose median is the first centre
 MOST_CENTRES, POINTS_PER_CENTRE = 32, 64  # in each later round
@@ -39,12 +41,15 @@ def _product_pays(search: Search, points: int) -> bool:
         dimensions >= FEWEST_DIMENSIONS
         and points >= FEWEST_POINTS
         and points * others * dimensions >= FEWEST_DIFFERENCES
+        and others * dimensions >= FEWEST_FOR_EACH_POINT
         and others >= OTHERS_PER_CANDIDATE * (search.k + 1)
         and slack_of(search.others) <= MOST_SLACK
     )
 
 
-def _redo_around_centres(search: Search, points: View, rows: np.ndarray, found: Found) -> np.ndarray:
+def _redo_around_centres(
+    search: Search, points: View, rows: np.ndarray, found: Found
+) -> np.ndarray:
     """The product's error shrinks with the distance from its centre. So some of these points become
     centres for those around them. Returns the rows that are still in doubt."""
     kind = points.kind
@@ -58,7 +63,9 @@ def _redo_around_centres(search: Search, points: View, rows: np.ndarray, found: 
         group = rows[labels == label]
         if len(group) >= FEWEST_POINTS:
             places, spare = kind.from_host(group, points), search.k // 4 + LATER_SPARE
-            *better, doubts = screened(search, kind.take(points, places), part(centres, label), spare)
+            *better, doubts = screened(
+                search, kind.take(points, places), part(centres, label), spare
+            )
             _replace(found, places, tuple(better))
             group = group[kind.to_host(doubts)]
         left.append(group)

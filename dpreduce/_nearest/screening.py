@@ -5,8 +5,11 @@ Let a and b be a point and another, less a centre, and let u be half the type's 
 rounding changes that by at most
 
 - 4 for the subtraction of the centre;
-- d for the product over d coordinates, in whatever order it adds, and d for the norms;
+- d for the product over d coordinates, in whatever order it adds;
+- 36 for the norms, whose sums are compensated;
 - 16 for the few operations that join and compare these terms.
+
+The direct formula's own rounding is at most 80 more.
 
 With both norms lowered by more than that, the formula is a lower bound. The candidates are those
 with the least bounds. If the k-th of their distances lies below the next bound, no other can win.
@@ -24,13 +27,14 @@ from dpreduce._plans.gemm.top import MOST_K
 from dpreduce._recording.function import fuse
 from dpreduce._runtime.arguments import view_of
 
+FIXED_ROUNDINGS = 4 + 36 + 16 + 80
 MOST_SLACK = 0.1  # up to which the bound's margin covers the errors of higher order
 BYTES_PER_CANDIDATE = 48  # for its indices, bound and distance
 
 
 def slack_of(points: View) -> float:
     """The share by which the norms are lowered."""
-    return 1.25 * (points.shape[1] + 32) * float(np.finfo(points.dtype).eps)
+    return 1.25 * (points.shape[1] + FIXED_ROUNDINGS) * float(np.finfo(points.dtype).eps) / 2
 
 
 def highest_exponent(points: View) -> int:
@@ -78,7 +82,11 @@ def screened(search: Search, points: View, centre: View, spare: int) -> Found:
         moved, norms = map(view_of, _centred(own, *frame))
         bounds, candidates = least_bounds(moved)
         distances, indices = among_candidates(search, own, part(candidates, np.s_[:, :width]))
-        return distances, indices, view_of(_is_doubtful(distances, bounds, norms, scale, dimensions))
+        return (
+            distances,
+            indices,
+            view_of(_is_doubtful(distances, bounds, norms, scale, dimensions)),
+        )
 
     height = search.panel_bytes // ((width + 1) * (dimensions * size + BYTES_PER_CANDIDATE))
     if width >= MOST_K:  # the stored bounds may be as large as `others`

@@ -127,6 +127,7 @@ def test_an_accumulator_cannot_be_traced(normal):
         lambda x: dr.median(x + 1, 1) * 2,
         lambda x: dr.gemm(x + 1, x.T, reduce="top_k", k=2).values * 2,
         lambda x: dr.cov(x + 1) * 2,
+        lambda x: dr.nearest(x + 1, x).distances * 2,
     ],
 )
 def test_a_function_without_an_operator_runs_between_graphs_or_is_refused(function):

@@ -39,6 +39,7 @@ CALLS = {
     "fill": (lambda other: dr.group_reduce(km([1]), [1], "max", fill_value=other(7)), [7, 1]),
     "cov": (lambda other: dr.cov(km([0, 2]), other([0, 2]))[0], [2, 2]),
     "gemm": (lambda other: dr.gemm(km([[2]]), np.ones((1, 1)), bias=other([1])), [[3]]),
+    "nearest": (lambda other: dr.nearest(km([[0]]), other([[2]])).distances, [[2]]),
     "layer_norm": (lambda other: dr.layer_norm([1.0, 3], km([2]), other([1]), eps=0), [-1, 3]),
     "update": (lambda other: dr.Accumulator("sum").update(km([1])).update(other([2])).result(), 3),
 }

@@ -84,6 +84,7 @@ TYPED_PROGRAM = """
     x, y = np.ones((3, 3)), OnDevice()
     assert_type(dr.sum(DataArray()), Any)
     assert_type(dr.top_k(y, 1).indices, OnDevice)
+    assert_type(dr.nearest(y, y).distances, OnDevice)
     assert_type(dr.stats(x, ["min", "count"]).count, NDArray[Any])
     assert_type(dr.stats(y, ["min", "max"])._asdict()["min"], OnDevice)
     low, high = dr.stats(y, ["min", "max"])
