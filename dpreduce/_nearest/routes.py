@@ -13,42 +13,44 @@ OTHERS_PER_CANDIDATE = 8  # as a candidate's coordinates have to be gathered
 SAMPLE = 31  # points, whose median is the first centre
 MOST_CENTRES, POINTS_PER_CENTRE = 32, 64  # in each later round
 LATER_SPARE = 16  # candidates, which settle most ties
-LEAST_PROGRESS = 1 / 8  # the share of its points that a round must settle to be followed by another
+# After a round that settles less than this share of its points, the spare candidates multiply.
+LEAST_PROGRESS, SPARE_GROWTH = 1 / 2, 16
 
 
 def neighbours(search: Search, points: View) -> Found:
     kind, count = points.kind, points.shape[0]
-    if not _product_pays(search, count):
+    if not _product_pays(search, count, search.k + 1):
         return among_all(search, points)
     # Unlike a mean, a median stays among the points when there are outliers.
     sample = kind.to_host(part(points, np.s_[:: max(count // SAMPLE, 1)]))
     centre = kind.from_host(np.sort(sample, axis=0)[len(sample) // 2], points)
     *found, doubts = screened(search, points, centre, search.k // 4)
     rows = np.flatnonzero(kind.to_host(doubts))
-    while _product_pays(search, len(rows)):
-        before, rows = len(rows), _redo_around_centres(search, points, rows, tuple(found))
+    spare = search.k // 4 + LATER_SPARE
+    while _product_pays(search, len(rows), search.k + spare):
+        before, rows = len(rows), _redo_around_centres(search, points, rows, spare, tuple(found))
         if len(rows) > (1 - LEAST_PROGRESS) * before:
-            break
+            spare *= SPARE_GROWTH
     if len(rows):
         places = kind.from_host(rows, points)
         _replace(tuple(found), places, among_all(search, kind.take(points, places)))
     return tuple(found)
 
 
-def _product_pays(search: Search, points: int) -> bool:
+def _product_pays(search: Search, points: int, candidates: int) -> bool:
     others, dimensions = search.others.shape
     return (
         dimensions >= FEWEST_DIMENSIONS
         and points >= FEWEST_POINTS
         and points * others * dimensions >= FEWEST_DIFFERENCES
         and others * dimensions >= FEWEST_FOR_EACH_POINT
-        and others >= OTHERS_PER_CANDIDATE * (search.k + 1)
+        and others >= OTHERS_PER_CANDIDATE * candidates
         and slack_of(search.others) <= MOST_SLACK
     )
 
 
 def _redo_around_centres(
-    search: Search, points: View, rows: np.ndarray, found: Found
+    search: Search, points: View, rows: np.ndarray, spare: int, found: Found
 ) -> np.ndarray:
     """The product's error shrinks with the distance from its centre. So some of these points become
     centres for those around them. Returns the rows that are still in doubt."""
@@ -62,7 +64,7 @@ def _redo_around_centres(
     for label in range(count):
         group = rows[labels == label]
         if len(group) >= FEWEST_POINTS:
-            places, spare = kind.from_host(group, points), search.k // 4 + LATER_SPARE
+            places = kind.from_host(group, points)
             *better, doubts = screened(
                 search, kind.take(points, places), part(centres, label), spare
             )

@@ -61,7 +61,7 @@ def screened(search: Search, points: View, centre: View, spare: int) -> Found:
     """Distances, indices and whether each point's are in doubt, from k + `spare` candidates."""
     kind, (count, dimensions), size = points.kind, search.others.shape, points.dtype.itemsize
     width = min(search.k + spare, count - 1)
-    if search.k < MOST_K:  # then gemm can keep the candidates and the next bound by itself
+    if max(search.k, spare) < MOST_K:  # a few spare ones are not worth giving up gemm's own top_k
         width = min(width, MOST_K - 1)
     # A power of two rounds nothing, and a large one keeps small squares from underflowing.
     exponent = highest_exponent(points) - math.frexp(search.largest)[1]

@@ -87,6 +87,11 @@ def test_the_lower_index_wins_a_tie(lib, name, dimensions):
     check(lib, *halves(TIES[name](cloud(dimensions))), 1, 10, exact=True)
 
 
+def test_more_duplicates_than_the_first_rounds_have_candidates(lib):
+    points, places = halves(np.round(8 * cloud(MANY)))
+    check(lib, points, np.tile(places[:60], (50, 1)), 10, exact=True)
+
+
 def test_any_k(lib):
     points, others = halves(in_clusters(cloud(MANY), 2, 1e4))
     check(lib, points, others, 0, 2, 31, 32, 50, OTHERS)
