@@ -176,6 +176,12 @@ class UsmKind(SyclKind):
         with _in_turn(queue):
             queue.wait()
 
+    def take(self, view: View, rows: View) -> View:
+        """On a CPU, NumPy on copies is quicker than dpnp's indexing, unless few rows are taken."""
+        if view.place.sycl_device.is_cpu and view.shape[0] <= 8 * math.prod(rows.shape):
+            return self.from_host(self.to_host(view).take(self.to_host(rows), axis=0), view)
+        return super().take(view, rows)
+
     def item(self, view: View) -> Any:
         return self.to_host(view).item()
 
