@@ -49,7 +49,7 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "programs": 8,
         "scripts": 13,
         "groups": 5,
-        "order": 4,
+        "order": 8,
         "scans": 5,
     }
     ceiling = device["ceiling"]["gigabytes_per_second"]
