@@ -76,3 +76,19 @@ def test_windows_of_each_size_of_team(lib, window):
     wanted = np.lib.stride_tricks.sliding_window_view(data, window, 1).sum(-1)
     got = lib.get(dr.moving(lib.put(data), window, "sum"))
     np.testing.assert_array_equal(got[:, window - 1 :], wanted)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2, 70_001), 1), ((600, 12), 0)])
+def test_a_written_operator_with_a_number_in_local_memory(lib, shape, axis):
+    data = abs(whole_numbers(shape, "i4"))
+    x, totals = lib.put(data), data.cumsum(axis)
+    in_order, in_any = (
+        dr.Operator(lambda p, q: (p + q) & 0xFFFF, 0, commutative=flag) for flag in (False, True)
+    )
+    for operator in in_order, in_any:
+        got = lib.get(dr.reduce(x, operator, axis))
+        np.testing.assert_array_equal(got, data.sum(axis) & 0xFFFF)
+    np.testing.assert_array_equal(lib.get(dr.scan(x, in_order, axis=axis)), totals & 0xFFFF)
+    windows = np.lib.stride_tricks.sliding_window_view(data, 30, axis).sum(-1)
+    got = lib.get(dr.moving(x, 30, in_order, axis=axis))
+    np.testing.assert_array_equal(np.delete(got, range(29), axis), windows & 0xFFFF)
