@@ -10,7 +10,7 @@ REDUCTIONS = {
     "i2": "sum mean min argmin ptp all",
     "u8": "max",
     "i8": "var",
-    "?": "max count_nonzero",
+    "?": "max count_nonzero vector_norm",
     "c8": "sum nanmean var prod max argmin",
 }
 CASES = [(code, name) for code, names in REDUCTIONS.items() for name in names.split()]

@@ -2,6 +2,7 @@
 may take their elements in any order. It can be narrower there than in the state."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from dpreduce._core.codes import is_float
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.expression import Expression
-from dpreduce._kernels.generated.monoid import Monoid, Sample, State
+from dpreduce._kernels.generated.monoid import Monoid, Sample, State, pairwise
 from dpreduce._monoids.arithmetic import chosen, is_nan, worst
 
 # What a NaN does: it beats every number, it is the identity, or it never reaches the state.
@@ -64,6 +65,20 @@ class Position(Monoid):
         wins_tie = (ex.bits(index) < ex.bits(own_index)) & ~self.extreme.beats(own, other)
         # The value does not depend on the index, so a kernel that wants no index can drop that.
         return ex.select(wins, other, own), ex.select(wins | wins_tie, index, own_index)
+
+    def absorbed(self, state: State, samples: Sequence[Sample]) -> State:
+        """It finds the batch's best value, and then the least index that has it."""
+        code, largest, nan = self.extreme.code, self.extreme.largest, self.extreme.nan
+        if len(samples) < 4 or (nan == NAN_WINS and is_float(code)):
+            return super().absorbed(state, samples)
+        best = worst(code, largest=largest)
+        for value, _ in samples:
+            best = ex.select(value > best if largest else value < best, value, best)
+        places = [ex.bits(ex.select(ex.equal(value, best), at, -1)) for value, at in samples]
+        index = ex.cast(pairwise(places, ex.at_most), samples[0][1].code)
+        if nan == NAN_LOSES:
+            best = ex.select(index < 0, self.extreme.identity[0], best)
+        return self.merged(state, (best, index))
 
     def relocated(self, state: State, offset: Expression) -> State:
         return state[0], ex.select(state[1] < 0, state[1], state[1] + offset)

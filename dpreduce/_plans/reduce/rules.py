@@ -273,7 +273,8 @@ def _norm(operator: str, given: Given) -> Typed:
         return _count("count", given)._replace(result=result)
     typed = floating(operator, given, result)
     if order == 2:
-        return typed._replace(operator="hypot", read_as=part_of(given.element))
+        parts = part_of(given.element) if given.element in COMPLEX else None
+        return typed._replace(operator="hypot", read_as=parts)
     limit = math.copysign(math.inf, order) if abs(order) > LARGEST_ORDER else order
     special = {1: "sum", math.inf: "max", -math.inf: "min"}.get(limit)
     typed = typed._replace(operator=special or operator, term=terms.magnitude)

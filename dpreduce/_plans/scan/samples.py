@@ -47,7 +47,8 @@ def members_of(
         if as_floats and given["a"].dtype.kind in "biu" and not is_exact:
             given["a"] = given["a"]._replace(dtype=dtype_of(real))
         ((call, _),) = own.members(given, fp64, counts=True)
-        result = real if as_floats and not is_inexact(call.typed.result) else call.typed.result
+        is_whole = not is_inexact(call.typed.result) or call.typed[:2] == ("sum", "u8")
+        result = real if as_floats and is_whole else call.typed.result
         typed = call.typed._replace(written=result, result=result)
         found.append(Member(call._replace(typed=typed), dict(roles)))
     return found
