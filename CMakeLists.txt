@@ -32,11 +32,15 @@ endfunction()
 include(sycl/cmake/Kernels.cmake)
 
 nanobind_add_module(_native NOMINSIZE sycl/host/module.cpp sycl/host/catalog.cpp
-                    sycl/host/threads.cpp ${KERNEL_IMAGES_SOURCE})
+                    sycl/host/threads.cpp)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(_native PRIVATE sycl/include sycl/host)
 target_compile_options(_native PRIVATE -Wall -Wno-psabi)
+# The images are a library of their own, so that the other sources need not wait for the kernels.
+add_library(images OBJECT ${KERNEL_IMAGES_SOURCE})
+target_include_directories(images PRIVATE sycl/include sycl/host)
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)
+target_sources(_native PRIVATE $<TARGET_OBJECTS:images>)
 add_subdirectory(sycl/host)
 
 install(TARGETS _native LIBRARY DESTINATION dpreduce)

@@ -84,6 +84,8 @@ def ready_types(operator: str, target: str) -> tuple[Types, ...]:
     and a narrower instruction set stands in for what a wider one lacks."""
     row = OPERATORS[operator]
     listed = {"spirv": row.ready, "xe": ()}.get(target, row.ready + row.linked_on_intel)
+    if target in ("simd", "avx2", "portable"):
+        listed += tuple(Types(value, value) for value in row.on_cpus)
     if target in HOST_TARGETS and not row.needs_digest:
         as_is = tuple(Types(value, value) for value in row.linked)
         listed = () if target == "baseline" else tuple(dict.fromkeys(listed + as_is))

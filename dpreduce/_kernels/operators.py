@@ -20,6 +20,7 @@ class Traits(NamedTuple):
     linked_on_intel: tuple[Types, ...] = ()  # ready-made everywhere but on Intel GPUs
     linked: tuple[str, ...] = ()  # the values whose kernels with a loader are compiled
     cooperates: bool = False  # and so are their cooperative ones
+    on_cpus: tuple[str, ...] = ()  # further values that a CPU reads without a loader
     indexed: bool = False
     atomic: bool = False
     complex: bool = False  # its samples are
@@ -56,9 +57,8 @@ _HALVES = _into("f4", "f2 h2")
 
 def _extreme(template: str, neutral: float) -> Traits:
     ready = _as_is("f4 f8 u1 i2 i4") + _into("f4", "f2")
-    return Traits(
-        _REAL, "extreme.hpp", template, 8, ready, _as_is("i8"), FLOATS, atomic=True, neutral=neutral
-    )
+    row = Traits(_REAL, "extreme.hpp", template, 8, ready, _as_is("i8"), FLOATS)
+    return row._replace(on_cpus=("i1", "u2", "u4", "u8"), atomic=True, neutral=neutral)
 
 
 def _number_extreme(template: str) -> Traits:
@@ -68,7 +68,7 @@ def _number_extreme(template: str) -> Traits:
 def _position(template: str, neutral: float) -> Traits:
     ready, rarer = _FLOATS + _into("i4", "u1"), _into("i4", "b1 i1 i2 u2 i4") + _into("f4", "f2")
     row = Traits(_WIDE, "arg_extreme.hpp", template, 16, ready, rarer, FLOATS)
-    return row._replace(indexed=True, digests=True, neutral=neutral)
+    return row._replace(on_cpus=("u4", *INTEGERS), indexed=True, digests=True, neutral=neutral)
 
 
 def _truth(template: str, neutral: float) -> Traits:

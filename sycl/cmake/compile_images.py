@@ -42,6 +42,7 @@ PTX_FLAGS = [
     *("-Xclang", "-target-feature", "-Xclang", PTX_VERSION),
     "-fno-sycl-libspirv",
     "-nocudalib",
+    *("-fno-vectorize", "-fno-slp-vectorize"),  # they take long, and PTX is scalar
 ]
 TARGET_FLAGS = {
     "spirv": SPIRV_FLAGS,

@@ -32,7 +32,7 @@ CPP_TYPES = {
     "loaded": "Loaded",
 }
 # Every file pays for parsing the headers, and a long one for being cut into its kernels.
-KERNELS_PER_FILE = 50
+KERNELS_PER_FILE = 70
 STRUCT_HEADERS = (
     "gemm/problem",
     "generated/simd_reduce",
@@ -273,6 +273,14 @@ def reduction_files(target: str) -> Iterator[list[Kernel]]:
             yield kernels
 
 
+def framed_files(target: str) -> dict[str, list[Kernel]]:
+    """A CPU's are small enough to share one."""
+    files = {"order": list(framed_catalogue.other_kernels(target))}
+    for kind in framed_catalogue.GROUPS, *framed_catalogue.RUNNING:
+        files[kind] = list(framed_catalogue.operator_kernels(kind, target))
+    return {"framed": [x for own in files.values() for x in own]} if is_cpu(target) else files
+
+
 def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
     yield "gemm", gemm_lines(list(catalogue.gemm_kernels(target)), target)
     if kernels := list(catalogue.normaliser_kernels(target)):
@@ -281,11 +289,9 @@ def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
         yield "matrix", matrix_lines(kernels, target)
     if kernels := list(catalogue.map_kernels(target)):
         yield "map", map_lines(kernels, target)
-    if kernels := list(framed_catalogue.other_kernels(target)):
-        yield "order", framed_lines(kernels, target)
-    for kind in framed_catalogue.GROUPS, *framed_catalogue.RUNNING:
-        if kernels := list(framed_catalogue.operator_kernels(kind, target)):
-            yield kind, framed_lines(kernels, target)
+    for name, kernels in framed_files(target).items():
+        if kernels:
+            yield name, framed_lines(kernels, target)
     if kernels := list(catalogue.generated_reductions(target)):
         yield "generated", generated_lines(kernels, target)
     for kernels in reduction_files(target):
