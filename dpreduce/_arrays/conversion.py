@@ -17,8 +17,8 @@ class MaskedInput(TypeError):
 
     def __init__(self, given: Any = None, array: Any = None) -> None:
         super().__init__(
-            "only the reductions and stats take masked arrays, and only beside other arrays on the "
-            "host. Here the mask would be ignored, so pass x.filled(value)"
+            "only the named reductions and stats take masked arrays, and only beside other arrays "
+            "on the host. Here the mask would be ignored, so pass x.filled(value)"
         )
         self.given, self.array = given, array
 
