@@ -128,7 +128,7 @@ def swallowing(p, q):
         (lambda p, q: p + q, (0, 0), (X, X), "a tuple of 2, and it returns a tuple of 4"),
         (lambda p, q: p / q, 1, N, "the state is int32 and comes back as float64"),
         (compose, (1, 0), (X, N), "field 1 is int32 and comes back as float64"),
-        (lambda p, q: None, 0, X, "comes back as a NoneType"),
+        (lambda p, q: None, 0, X, "returns a NoneType"),
         (lambda p, q: p + q + X, 0, X, "no other array"),
         (np.gcd, 0, N, "merge uses gcd"),
         (np.add, 1j, X, "complex number 1j for a field of float32"),
