@@ -165,3 +165,15 @@ def test_more_than_2_to_the_32_elements(lib):
     assert lib.get(dr.sum(array)) == rows * columns + 8
     assert lib.get(dr.argmax(array)) == rows * columns - 1
     assert lib.get(dr.mean(array)) == (rows * columns + 8) / (rows * columns)
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize("shape", [(300, 1001), (30_001, 19), (7, 90, 500)])
+def test_a_generated_operator_reads_large_arrays_where_they_lie(lib, shape):
+    """Beyond the cache's size it skips the staging, wherever the addresses are evenly spaced."""
+    data = sample("nansum", "f4", shape)
+    mask = np.arange(shape[-1]) % 5 > 0
+    for axis in None, 0, -1:
+        check_call(lib, "nanargmax", data, axis)
+        check_call(lib, "nanargmin", data[..., 3:], axis)
+        check_call(lib, "nanskew", data, axis, where=mask)
