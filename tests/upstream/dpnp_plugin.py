@@ -10,13 +10,14 @@ import re
 import zlib
 from collections import Counter
 
+import dpnp
 import pytest
 from dpnp_exceptions import EXCEPTIONS
 
 import dpreduce
 from dpreduce._patch import rerouted
 
-PATCHED = {x: f for x, f in rerouted().items() if x != "nanaverage"}
+PATCHED = {x: f for x, f in rerouted().items() if hasattr(dpnp, x.partition(".")[0])}
 
 NAMES = "|".join({path.rpartition(".")[2] for path in PATCHED} - {"norm"})
 IN_TITLE = re.compile(rf"(?<![a-z])({NAMES})(?![a-z])")
