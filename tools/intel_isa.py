@@ -78,6 +78,8 @@ def is_main(module: Module, gpu: Gpu) -> bool:
         "ptl-h",
     ):
         return False  # it spills about 1 KB there, though it fits the registers of Xe2
+    if (module.operator, module.value, gpu.name) == ("top", "i8", "tgllp"):
+        return False  # it takes 512 B there, where 64-bit integers are emulated
     if module.operator.startswith(GENERATED):
         # Two numbers, as below. Its state is counted in words, and the older GPUs get floats.
         return int(module.operator.removeprefix(GENERATED)) <= (4 if gpu.wide else 2)

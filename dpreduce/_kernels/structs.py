@@ -60,9 +60,11 @@ SCALING = Struct("Scaling", divisor_bits=_BITS, **_each("I", "divide root varian
 OUTPUT = Struct(
     "Output",
     initial_bits=_BITS,
+    spare_words="16s",
     **_each("q", "plane_length origin"),
     format=FORMAT,
-    **_each("I", "has_initial fields keeps_state"),
+    **_each("I", "has_initial fields"),
+    **_each("H", "spare keeps_state"),
 )
 PROBLEM = Struct(
     "Problem",

@@ -24,15 +24,18 @@ struct Dims {
 // kApply is the second pass of a normalisation, in which every split takes part again.
 enum class Finish : u32 { kNone, kFirstPass, kSecondPass, kLastGroup, kAtomic, kApply };
 
+// The two spare fields place the others where Intel's compiler fits every main kernel into the
+// registers of Xe-LPG. After moving any field, run tools/check_intel_isa.py on all the modules.
 struct Output {
-  u64 initial_bits;
+  u64 initial_bits, spare_words[2];
   // Several results for each slice lie in planes of so many; zero if only the first is wanted.
   i64 plane_length;
   i64 origin;     // fields differ in size, so their steps count elements, and start from here
   Format format;  // of a result
   u32 has_initial;
-  u32 fields;       // a bit for each that is wanted
-  u32 keeps_state;  // each state is written as it is, for an Accumulator
+  u32 fields;  // a bit for each that is wanted
+  u16 spare;
+  u16 keeps_state;  // each state is written as it is, for an Accumulator
 };
 
 struct Problem {
