@@ -10,7 +10,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from example_loaders import example_image, module_names
+from example_loaders import bypass_disk_cache, example_image, module_names
 from intel_gpus import GPUS, Gpu
 from intel_isa import Module, Report, division_faults, is_main, read_report, violations
 from intel_packages import CommandFailed, NotInstallable, announce_skip
@@ -145,4 +145,5 @@ def main(words: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    bypass_disk_cache()
     sys.exit(main())

@@ -2,7 +2,6 @@
 
 import math
 import os
-from unittest import mock
 
 from dpreduce._core.codes import size_of
 from dpreduce._core.layout import Dim, as_one_array, in_memory_order
@@ -169,9 +168,13 @@ def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
     elif kernel.is_linked:
         make = example_map if kernel.operator == MAP else example_loader
         own = make(target, kernel, awkward=awkward)
-    # The checks are of the link itself, and their modules would fill the user's cache.
-    with mock.patch.dict(os.environ, {OFF_SWITCH: "1"}):
-        return kernel_image(target, name, own)
+    return kernel_image(target, name, own)
+
+
+def bypass_disk_cache() -> None:
+    """The checks are of the link itself, and their modules would fill the user's cache. Call this
+    before any thread starts: a program that is launched while the environment changes may fail."""
+    os.environ[OFF_SWITCH] = "1"
 
 
 def variants_of(target: str, kernel: Kernel) -> list[str]:

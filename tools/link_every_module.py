@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 
-from example_loaders import example_image, module_names
+from example_loaders import bypass_disk_cache, example_image, module_names
 from intel_packages import CommandFailed, NotInstallable, announce_skip, run, unpacked
 
 from dpreduce import _native
@@ -122,4 +122,5 @@ def main(words: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    bypass_disk_cache()
     sys.exit(main())

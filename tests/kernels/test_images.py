@@ -18,7 +18,7 @@ from dpreduce._kernels.operators import uses_fp64
 from dpreduce._monoids.combined import Written
 from dpreduce._runtime import fallback
 
-pytestmark = pytest.mark.backend("sycl", "cuda")
+pytestmark = [pytest.mark.backend("sycl", "cuda"), pytest.mark.usefixtures("no_disk_cache")]
 NAMES = module_names(_native.image_names())
 READY_MADE = [name.split("/") for name in NAMES if "_loaded_" not in name]
 
