@@ -31,7 +31,7 @@ def arrange(schedule: Schedule, work_groups: bool) -> None:
     copies: dict[tuple[Read, tuple[int, ...], tuple[int, ...]], Number] = {}
     for kernel in list(schedule.kernels):
         shape, positions = kernel.shape, math.prod(kernel.shape)
-        if positions < LEAST_POSITIONS or kernel.phases or kernel.scan:
+        if positions < LEAST_POSITIONS or kernel.phases or kernel.is_closed:
             continue
         reads = contents(kernel.numbers()).reads
         small = [x for x in reads if x.is_strided and x.elements(shape) * LEAST_REUSE <= positions]

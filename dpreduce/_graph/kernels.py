@@ -1,13 +1,14 @@
 """The kernels of a fused program, and the buffers between them."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dpreduce._core.codes import size_of
 from dpreduce._graph import values
-from dpreduce._graph.node import Reduction, Shape
+from dpreduce._graph.node import Contraction, Reduction, Shape
 from dpreduce._graph.values import POSITIONS, Contents, Read, Value
 from dpreduce._kernels.expression import Number
 from dpreduce._kernels.loader import Phase
@@ -15,6 +16,7 @@ from dpreduce._kernels.structs import MOST_ARRAYS
 from dpreduce._plans.reduce.prepare import ReduceRequest
 from dpreduce._plans.reduce.rules import Typed
 from dpreduce._plans.reduce.settings import plane_starts
+from dpreduce._plans.reduce.staged import Staged
 from dpreduce._plans.scan.prepare import ScanRequest
 
 # What one kernel takes. A GPU's holds up to 16 copies of the expression, and has to build quickly.
@@ -22,9 +24,10 @@ MOST_SCALARS, MOST_COST = 48, 500
 
 
 class Reducing(NamedTuple):
-    request: ReduceRequest
+    request: ReduceRequest | Staged
     operands: Mapping[str, Value]
     axes: frozenset[int]
+    typed: Typed
     target: str
     text: str
 
@@ -36,6 +39,50 @@ class Scan(NamedTuple):
     text: str
 
 
+class Product(NamedTuple):
+    """Its kernel's last axis is summed, and its two operands are plain reads."""
+
+    contraction: Contraction
+    operands: Mapping[str, Value]
+    target: Read
+    text: str
+
+
+class Alias(NamedTuple):
+    """A name for the part of a buffer that a panel works on."""
+
+    buffer: str
+    shift: int  # in bytes, from one panel to the next
+
+
+@dataclass(eq=False)
+class Body:
+    """The kernels of one panel, with the buffers that only they use."""
+
+    kernels: list["Loop"]
+    buffers: Mapping[str, "Temporary"]
+    homes: Mapping[str, str]  # the buffer whose memory each takes
+
+    @property
+    def peak_bytes(self) -> int:
+        inner = (x.panels.usual.peak_bytes for x in self.kernels if x.panels)
+        return sum(self.buffers[x].size for x in set(self.homes.values())) + max(inner, default=0)
+
+
+class Panels(NamedTuple):
+    """Kernels that run in turn on each stretch of an axis."""
+
+    count: int  # type: ignore[assignment]
+    usual: Body
+    last: Body
+    aliases: Mapping[str, Alias]
+    read: frozenset[str]  # this and the next are buffers of the schedule around it
+    written: tuple[str, ...]
+
+    def body(self, number: int) -> Body:
+        return self.last if number == self.count - 1 else self.usual
+
+
 @dataclass(eq=False)
 class Loop:
     """One kernel's walk over the positions of a shape, and all that it does at each."""
@@ -45,32 +92,69 @@ class Loop:
     stores: list[tuple[Read, Value]] = field(default_factory=list)
     reduction: Reducing | None = None
     phases: tuple[Phase, ...] = ()
-    scan: Scan | None = None  # such a kernel does nothing else
+    # A kernel with one of these three does nothing else.
+    scan: Scan | None = None
+    product: Product | None = None
+    panels: Panels | None = None
+    is_factor: bool = False  # it stores an operand of a matrix product
     in_place: bool = False  # it writes to an input
 
     @property
     def operands(self) -> Mapping[str, Value]:
-        work = self.reduction or self.scan
+        work = self.reduction or self.scan or self.product
         return work.operands if work else {}
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether it has no room for other work."""
+        return bool(self.scan or self.product or self.panels)
+
+    @property
+    def reduced_axes(self) -> frozenset[int]:
+        if self.product:
+            return frozenset([len(self.shape) - 1])
+        return self.reduction.axes if self.reduction else frozenset()
+
+    @property
+    def output_shape(self) -> Shape:
+        return tuple(1 if d in self.reduced_axes else n for d, n in enumerate(self.shape))
+
+    def outputs(self) -> list[Read]:
+        if self.reduction:
+            return planes_of(self.reduction.target, self.reduction.typed, self.output_shape)[0]
+        work = self.scan or self.product
+        return [work.target] if work else [read for read, _ in self.stores]
+
+    def retarget(self, target: Read) -> None:
+        """For a kernel that writes one buffer."""
+        if self.reduction:
+            self.reduction = self.reduction._replace(target=target.buffer)
+        elif self.product:
+            self.product = self.product._replace(target=target)
+        else:
+            self.stores = [(target, value) for _, value in self.stores]
 
     def numbers(self) -> Iterator[Number]:
         yield from (Number(phase.sample) for phase in self.phases)
         yield from (value.number for _, value in self.stores)
         yield from (value.number for value in self.operands.values())
+        for name in sorted(self.panels.read) if self.panels else ():
+            yield values.read_as_number(Read(name, "u1", 0, ()))
 
     def written(self) -> list[str]:
         targets = [self.reduction.target] if self.reduction else []
-        targets += [self.scan.target.buffer] if self.scan else []
+        targets += [x.target.buffer for x in (self.scan, self.product) if x]
+        targets += self.panels.written if self.panels else ()
         return [*targets, *(read.buffer for read, _ in self.stores)]
 
     def replace_reads(self, new: Mapping[Read, Number]) -> None:
-        def replaced(value: Value) -> Value:
-            return value._replace(number=values.with_reads(value.number, new.get))
+        self.replace_values(lambda x: x._replace(number=values.with_reads(x.number, new.get)))
 
-        self.stores = [(read, replaced(value)) for read, value in self.stores]
-        if self.reduction:
-            operands = {role: replaced(x) for role, x in self.reduction.operands.items()}
-            self.reduction = self.reduction._replace(operands=operands)
+    def replace_values(self, new: Callable[[Value], Value]) -> None:
+        self.stores = [(read, new(value)) for read, value in self.stores]
+        operands = {role: new(x) for role, x in self.operands.items()}
+        self.reduction = self.reduction and self.reduction._replace(operands=operands)
+        self.product = self.product and self.product._replace(operands=operands)
 
 
 class Temporary(NamedTuple):
@@ -88,13 +172,24 @@ class Origin(NamedTuple):
     reduction: Reduction | None = None
 
 
+def scalars_of(found: Contents) -> int:
+    return len(found.scalars) + len(found.seam_positions) + sum(len(x.seams) for x in found.reads)
+
+
 def fits(found: Contents, stores: int = 1) -> bool:
-    scalars = (
-        len(found.scalars) + len(found.seam_positions) + sum(len(x.seams) for x in found.reads)
-    )
-    return (
-        found.arrays + stores < MOST_ARRAYS and scalars <= MOST_SCALARS and found.cost <= MOST_COST
-    )
+    has_room = found.arrays + stores < MOST_ARRAYS and scalars_of(found) <= MOST_SCALARS
+    return has_room and found.cost <= MOST_COST
+
+
+def planes_of(buffer: str, typed: Typed, shape: Shape) -> tuple[list[Read], int]:
+    """A read of each result of a reduction, and the bytes that they take together."""
+    codes, count = typed.planes or (typed.written,), math.prod(shape)
+    *starts, size = plane_starts(typed, count) if typed.planes else (0, count * size_of(codes[0]))
+    reads = [
+        Read(buffer, code, start, values.laid_out(shape, range(len(shape)), size_of(code)))
+        for code, start in zip(codes, starts, strict=True)
+    ]
+    return reads, size
 
 
 def memory_order(shape: Shape, reads: Iterable[Read]) -> tuple[int, ...]:
@@ -112,9 +207,11 @@ class Schedule:
     writes: list[Loop] = field(default_factory=list)  # to inputs, after the kernels that read them
     buffers: dict[str, Temporary] = field(default_factory=dict)
     origins: dict[tuple[str, int], Origin] = field(default_factory=dict)  # by buffer and offset
+    # For its buffers' names. The schedules of its panels share them.
+    numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def allocate(self, buffer: Temporary) -> str:
-        self.buffers[name := f"t{len(self.buffers) + 1}"] = buffer
+        self.buffers[name := f"t{next(self.numbers)}"] = buffer
         return name
 
     def new_array(self, shape: Shape, code: str, order: Shape, why: str) -> Read:

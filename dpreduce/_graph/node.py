@@ -13,6 +13,7 @@ from dpreduce._arrays.base import View
 from dpreduce._core.dtypes import code_of, dtype_of
 from dpreduce._graph.operations import CAST
 from dpreduce._kernels.casts import computed_as
+from dpreduce._plans.gemm.planner.vendor import Vendor
 from dpreduce._plans.reduce.prepare import ReduceRequest
 
 # The operations that are not elementwise, each with what its step's `detail` is. The detail of an
@@ -25,6 +26,7 @@ ROLL = "roll"  # the axis and the shift
 JOIN = "join"  # the axis along which its operands follow each other
 REDUCE = "reduce"  # a Reduction
 SCAN = "scan"  # a ScanRequest, the roles of its operands, and which of its results it is
+PRODUCT = "product"  # a Contraction
 
 KEPT_FORMS = 1 << 13
 Shape = tuple[int, ...]
@@ -119,6 +121,19 @@ class Reduction(NamedTuple):
     roles: tuple[str, ...]  # of the operands, which have one shape
     axes: frozenset[int]
     plane: int = 0  # which of the request's results it is
+
+
+class Contraction(NamedTuple):
+    """Two operands of one float type are multiplied and summed, as by einsum."""
+
+    # For each operand, a number for each of its axes. The result's axes have the first numbers,
+    # and those that are summed have the rest. An axis of size one is broadcast.
+    labels: tuple[Shape, Shape]
+    depths: Shape  # the sizes of the summed axes
+    vendor: Vendor | None = None
+    distrusts_matrix_unit: bool = False
+    split_k: int | None = None
+    differences: bool = False  # it sums squared differences in place of products
 
 
 class Node:

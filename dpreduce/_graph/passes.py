@@ -1,15 +1,23 @@
 """Adds reductions to a schedule. Those over the same arrays and axes may share a pass."""
 
-import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dpreduce._core.codes import part_of, size_of
+from dpreduce._core.codes import part_of
 from dpreduce._core.dtypes import dtype_of
 from dpreduce._core.layout import Description
 from dpreduce._graph import values, views, wording
-from dpreduce._graph.kernels import Loop, Origin, Reducing, Schedule, Temporary, fits, memory_order
+from dpreduce._graph.kernels import (
+    Loop,
+    Origin,
+    Reducing,
+    Schedule,
+    Temporary,
+    fits,
+    memory_order,
+    planes_of,
+)
 from dpreduce._graph.node import Node, Reduction
 from dpreduce._graph.values import POSITIONS, Read, Value, contents
 from dpreduce._kernels.casts import converted
@@ -20,7 +28,6 @@ from dpreduce._monoids.combined import cut
 from dpreduce._plans.reduce import mixing
 from dpreduce._plans.reduce.fields import FIELDS, SUMMARY_FIELDS, field_rule
 from dpreduce._plans.reduce.prepare import Joined, ReduceRequest
-from dpreduce._plans.reduce.settings import plane_starts
 
 SHARED = "it holds reductions' results"
 NEIGHBOURS = 4  # the passes that a reduction tries to join
@@ -174,17 +181,14 @@ def _add_pass(
     """Returns a read of each plane of its results."""
     typed, _, axes = request.checked(described(operands), None, fp64)
     shape, kept = operands["a"].shape, members[0].kept
-    codes, count = typed.planes or (typed.written,), math.prod(kept)
-    *starts, size = plane_starts(typed, count) if typed.planes else (0, count * size_of(codes[0]))
+    reads, size = planes_of("", typed, kept)
     why = "it is the result of a reduction" if len(members) == 1 else SHARED
-    name = schedule.allocate(Temporary(size, kept, codes[0], why))
+    name = schedule.allocate(Temporary(size, kept, reads[0].code, why))
     order = memory_order(shape, contents(x.number for x in operands.values()).reads)
     text = ", ".join(member.text for member in members)
-    schedule.kernels.append(Loop(shape, order, [], Reducing(request, operands, axes, name, text)))
-    return [
-        Read(name, code, start, values.laid_out(kept, range(len(kept)), size_of(code)))
-        for code, start in zip(codes, starts, strict=True)
-    ]
+    reducing = Reducing(request, operands, axes, typed, name, text)
+    schedule.kernels.append(Loop(shape, order, [], reducing))
+    return [read._replace(buffer=name) for read in reads]
 
 
 def _result(schedule: Schedule, member: Member, read: Read) -> Value:

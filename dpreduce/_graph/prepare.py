@@ -1,31 +1,22 @@
 """Makes a program of a graph, for the layouts of its inputs."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.layout import Description
-from dpreduce._core.plan import Plan
 from dpreduce._graph import broadcasts, rows, sequence
-from dpreduce._graph.kernels import Loop, Schedule
+from dpreduce._graph.binding import Binder
+from dpreduce._graph.kernels import Loop, Temporary
+from dpreduce._graph.launches import Launcher
 from dpreduce._graph.node import Graph, Node, outermost_first
-from dpreduce._graph.passes import described
+from dpreduce._graph.panels import choosing
+from dpreduce._graph.panels.cutting import whole_name
 from dpreduce._graph.plan import FusedPlan, FusedStep, Stored
 from dpreduce._graph.scheduler import Scheduler
-from dpreduce._graph.values import POSITIONS, Read, contents, extent, read_as_number
 from dpreduce._graph.wording import bare
-from dpreduce._kernels import expression as ex
-from dpreduce._kernels.casts import encoded
-from dpreduce._kernels.dispatch import pack_words
-from dpreduce._kernels.expression import Number
-from dpreduce._plans.shared import computed as loaded
-from dpreduce._plans.shared.computed import Computed, Seam
-from dpreduce._plans.shared.framed import Buffers, aligned
-from dpreduce._plans.shared.map_plan import plan_map
-from dpreduce._runtime import side_by_side
-from dpreduce._runtime.program import OUT, SCRATCH, Buffer, Launch, Operand, Program, Site, bound
+from dpreduce._plans.shared.framed import aligned
+from dpreduce._runtime.program import Buffer, Operand, Program, Site
 
 PACKED, PACKED_BYTES = "small buffers", 1 << 16
 
@@ -41,21 +32,19 @@ def program_for(
     if work_groups and not (options.strategy or options.finish or options.barrier):
         rows.add_phases(schedule, device)
     broadcasts.arrange(schedule, work_groups)
+    on_cpu = choosing.HOST if site.backend == "host" else choosing.SYCL_CPU
+    machine = on_cpu if device.architecture == "cpu" else choosing.GPU
+    choosing.cut(schedule, names, machine._replace(fp64=device.fp64))
     kernels = sequence.in_sequence(schedule, names, graph.overlaps)
     homes = sequence.shared_scratch(schedule, kernels, names)
-    binder = _Binder(site, device, inputs, homes)
-    launches, notes = [], []
-    for kernel in kernels:
-        plan, launch = side_by_side.unbound(binder.bound, kernel)
-        launches += [launch] if launch else []
-        notes += [_note(schedule, kernel, plan, names)] if plan else []
-    sizes = {name: schedule.buffers[name].size for name in homes.values()}
-    sizes |= {SCRATCH: binder.scan_bytes} if binder.scan_bytes else {}
+    launcher = Launcher(Binder(site, device, inputs), kernels, homes)
+    notes = _notes(launcher, kernels, schedule.buffers, names)
+    sizes = {name: schedule.buffers[name].size for name in homes.values()} | launcher.scratch
     places = _packed(sizes)
     nodes = *graph.results, *(graph.held[k] for k in scheduler.kept)
     program = Program(
         FusedPlan(tuple(notes)),  # type: ignore[arg-type]
-        launches=tuple(x.moved(places) for x in side_by_side.bound(site, launches)),
+        launches=tuple(x.moved(places) for x in launcher.listed()),
         results=tuple(map(_result, names, nodes)),
         scratch=tuple(Buffer(name, (size,), BYTE) for name, size in sizes.items()),
     )
@@ -77,123 +66,28 @@ def _result(name: str, node: Node) -> Buffer:
     return Buffer(name, tuple(form.shape[d] for d in outermost_first(form.strides)), form.dtype)
 
 
-def _note(schedule: Schedule, kernel: Loop, plan: Plan, results: Sequence[str]) -> FusedStep:
-    texts = [f"{read.buffer} = {bare(value.text)}" for read, value in kernel.stores]
-    if kernel.reduction:
-        texts.insert(0, f"{kernel.reduction.target} = {kernel.reduction.text}")
-    if kernel.scan:
-        texts.append(f"{kernel.scan.target.buffer} = {kernel.scan.text}")
-    stored = []
-    for name in (name for name in dict.fromkeys(kernel.written()) if name in schedule.buffers):
-        _, shape, code, why = schedule.buffers[name]
-        stored.append(Stored(name, shape, dtype_of(code), why, name in results))
-    return FusedStep("; ".join(texts), plan, tuple(stored))
-
-
-class _Binder:
-    def __init__(
-        self,
-        site: Site,
-        device: Device,
-        inputs: Mapping[str, Description],
-        homes: Mapping[str, str],
-    ) -> None:
-        self.site, self.device, self.inputs, self.homes = site, device, inputs, homes
-        self.scan_bytes = 0
-
-    def bound(self, kernel: Loop) -> tuple[Plan | None, Launch | None]:
-        reduction, scan, operands = kernel.reduction, kernel.scan, described(kernel.operands)
-        if not reduction and 0 in kernel.shape:
-            return None, None
-        target = {OUT: (self._home(kernel.written()[0]), 0)}
-        if reduction and not kernel.stores and len(operands) == 1:
-            read = reduction.operands["a"].plain_read
-            if read and read.elements(kernel.shape) == math.prod(kernel.shape):
-                # A reduction of a plain array may have a ready-made kernel.
-                source = {"a": self._described(read, kernel.shape)}
-                plan, launch = self._only_launch(
-                    reduction.request.prepare(self.site, source, None, False)
-                )
-                return plan, launch and launch.moved(
-                    target | {"a": (self._home(read.buffer), read.offset)}
-                )
-        computed, words, leaves = self._computed(kernel)
-        if reduction:
-            program = reduction.request.prepare(self.site, operands, None, False, computed)
-            plan, launch = self._only_launch(program)
-        elif scan:
-            result = self._described(scan.target, kernel.shape)
-            plan, launch, _ = scan.request.bound(
-                self.site, operands, computed, result, result, Buffers(OUT)
+def _notes(
+    launcher: Launcher,
+    kernels: Sequence[Loop],
+    buffers: Mapping[str, Temporary],
+    results: Sequence[str],
+    panels: int = 1,
+) -> Iterator[FusedStep]:
+    """A kernel that runs on each of so many panels is described once, for the first."""
+    for kernel in kernels:
+        if kernel.panels:
+            body, count = kernel.panels.usual, panels * kernel.panels.count
+            yield from _notes(launcher, body.kernels, {**buffers, **body.buffers}, results, count)
+        elif plan := launcher.first_of(kernel).plan:
+            names = [whole_name(name) for name in kernel.written()]
+            work = kernel.reduction or kernel.scan or kernel.product
+            texts = [*([work.text] if work else []), *(bare(x.text) for _, x in kernel.stores)]
+            text = "; ".join(f"{name} = {x}" for name, x in zip(names, texts, strict=True))
+            stored = (
+                Stored(name, x.shape, dtype_of(x.code), x.why, name in results)
+                for name in dict.fromkeys(names)
+                if (x := buffers.get(name))
             )
-            self.scan_bytes = max(self.scan_bytes, plan.scratch_bytes)
-        else:
-            phases = (
-                x._replace(sample=ex.substituted([x.sample], leaves)[0]) for x in kernel.phases
+            yield FusedStep(
+                text + f", in each of {panels:,} panels" * (panels > 1), plan, tuple(stored)
             )
-            plan, dispatch = plan_map(self.site, self.device, computed, tuple(phases))
-            launch = bound(self.site, dispatch, (*computed.names, OUT))
-        return plan, launch and launch.moved(target)._replace(scalars=words)
-
-    def _only_launch(self, program: Program) -> tuple[Plan, Launch | None]:
-        self.scan_bytes = max([self.scan_bytes, *(x.nbytes for x in program.scratch)])
-        return program.plan, next(iter(program.launches), None)
-
-    def _computed(
-        self, kernel: Loop
-    ) -> tuple[Computed, tuple[int | bytes, ...], dict[ex.Expression, ex.Expression]]:
-        """What the kernel's loader does, the scalars that it takes, and its own
-        names for the leaves of the schedule's expressions."""
-        found = contents(kernel.numbers())
-        # The first array decides how a GPU reads, so it is a large one that moves along a line.
-        reads = sorted(
-            found.reads,
-            key=lambda x: (
-                x.buffer == POSITIONS,
-                not any(x.strides[d] for d in kernel.order[-1:]),
-                -extent(x, kernel.shape),
-            ),
-        )
-        if not kernel.stores and all(x.buffer == POSITIONS for x in reads):
-            reads.insert(0, Read(kernel.written()[0], "u1", 0, (0,) * len(kernel.shape)))
-        leaves = {x: ex.scalar(number, x.code) for number, x in enumerate(found.scalars)}
-        for number, read in enumerate(reads):
-            parts = read_as_number(read).parts, ex.element(number, read.code).parts
-            leaves |= zip(*parts, strict=True)
-        words: list[int | bytes] = [x.detail for x in found.scalars]
-        thresholds = {x: len(words) + k for k, x in enumerate(found.seam_positions)}
-        words += [pack_words([-x.offset]) for x in thresholds]
-        counters, seams = list(dict.fromkeys(x._replace(offset=0) for x in thresholds)), []
-        for number, read in enumerate(reads):
-            for positions, jump in read.seams:
-                counter = len(reads) + counters.index(positions._replace(offset=0))
-                seams.append(Seam(number, counter, thresholds[positions], len(words)))
-                words.append(pack_words([jump]))
-        reads += *counters, *(read for read, _ in kernel.stores)
-        computed = Computed(
-            tuple(self._described(read, kernel.shape) for read in reads),
-            tuple(read.offset for read in reads),
-            kernel.order,
-            tuple(
-                Number(*ex.substituted(x.number.parts, leaves)) for x in kernel.operands.values()
-            ),
-            tuple(ex.substituted(encoded(x.number, x.code), leaves) for _, x in kernel.stores),
-            len(words),
-            kernel.in_place,
-            tuple(seams),
-            # Positions are not loaded, so any memory will do for them.
-            tuple(OUT if x.buffer == POSITIONS else self._home(x.buffer) for x in reads),
-        )
-        return computed, tuple(words), leaves
-
-    def _home(self, buffer: str) -> str:
-        return self.homes.get(buffer, buffer)
-
-    def _described(self, read: Read, shape: tuple[int, ...]) -> Description:
-        if read.buffer == POSITIONS:
-            return Description(loaded.POSITIONS, shape, read.strides, 0)
-        given, dtype = self.inputs.get(read.buffer), dtype_of(read.code)
-        if given and given.dtype.itemsize == dtype.itemsize:
-            dtype = given.dtype  # it may be swapped
-        start = read.offset + (given.misalignment if given else 0)
-        return Description(dtype, shape, read.strides, start % 16)

@@ -23,7 +23,7 @@ class _TooManyPhases(Exception):
 
 def add_phases(schedule: Schedule, device: Device) -> None:
     for kernel in schedule.kernels:
-        if kernel.reduction or kernel.scan or not kernel.order or 0 in kernel.shape:
+        if kernel.reduction or kernel.is_closed or not kernel.order or 0 in kernel.shape:
             continue
         length = kernel.shape[kernel.order[-1]]
         many = math.prod(kernel.shape) // length >= device.compute_units

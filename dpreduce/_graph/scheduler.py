@@ -7,13 +7,14 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from dpreduce._core.codes import COMPLEX, size_of
 from dpreduce._core.layout import Description
-from dpreduce._graph import operations, passes, values, views
+from dpreduce._graph import operations, passes, products, values, views
 from dpreduce._graph.kernels import MOST_COST, Loop, Schedule, fits, memory_order
 from dpreduce._graph.node import (
     INPUT,
     JOIN,
     NUMBER,
     POSITION,
+    PRODUCT,
     REDUCE,
     ROLL,
     SCAN,
@@ -40,6 +41,8 @@ MOST_USES = 64  # that are told apart
 MANY_USES, LONG_CHAIN = 5, 4
 # A loop's chain is cut at this cost, while its variables still fit one kernel together.
 CHAIN_COST = MOST_COST * 2 // 3
+# To make such a product again takes about as long as to store it and read it.
+HUGE_BYTES, SHORT_SUM = 1 << 26, 64
 TOO_LARGE = "one kernel cannot hold the whole expression"
 OVERWRITTEN = "a write would change what it is made of"
 
@@ -61,6 +64,7 @@ class Scheduler:
         self.taken: set[str] = set()  # the buffers that are results
         self.stored: dict[Node, Value] = {}  # the reads of those
         self.scanned: dict[Node, Value] = {}
+        self.factors = {_whole_of(x) for node in self.nodes for x in _factors_of(node)}
         self._run()
         self.kept = [k for k, node in enumerate(graph.held) if self._is_worth_keeping(node)]
         self.results = list(
@@ -87,6 +91,7 @@ class Scheduler:
                 for node in group:
                     self.known[node] = self._value(node)
                     self.unserved.subtract(node.operands)
+                    self._store_if_factor(node)
                     self._store_if_used_often(node)
                     self._cut_if_long(node)
                 continue
@@ -127,7 +132,7 @@ class Scheduler:
             if operation == REDUCE:
                 key = passes.pass_key(node) or (node.step.detail.request, node.operands)
                 own = {(key, self.depths[node]): node.operands[0].step.form.size}
-            elif operation in (SCAN, JOIN):
+            elif operation in (SCAN, JOIN, PRODUCT):
                 own = {node: size}
             elif operation in (VIEW, ROLL):
                 own = {hash((node, key)): count for key, count in own.items()}
@@ -152,6 +157,12 @@ class Scheduler:
         from_memory = {self.graph.arrays.get(name, name) for name in whole}
         return cost and cost + READ_COST * (len(from_memory) - 1)
 
+    def _store_if_factor(self, node: Node) -> None:
+        """It is stored before its views are taken, so that both factors of `x.T @ x` share it."""
+        if node in self.factors and not self.known[node].plain_read:
+            order = outermost_first(node.step.form.strides) if node in self.may_be_results else None
+            self.known[node] = products.store_factor(self.schedule, self.known[node], order)
+
     def _store_if_used_often(self, node: Node) -> None:
         times = self.evaluations.get(node, 1)
         if times > 1 and self._extra_cost(self.known[node]) * (times - 1) > STORE_COST:
@@ -164,6 +175,8 @@ class Scheduler:
             x.step.operation == VIEW and x.operands[0] is node and x.step.form.size < size
             for x in self.nodes
         )
+        if not is_sliced and self._is_cheaper_made_again(node):
+            return False
         # A loop over the slices of a stored array needs one plan, as addresses are not in its key.
         if is_sliced or (value.plain_read and value.plain_read.buffer in self.schedule.buffers):
             return True
@@ -171,6 +184,14 @@ class Scheduler:
         is_broadcast = all(x.elements(value.shape) < size for x in reads)
         took_a_kernel = any(x.buffer in self.schedule.buffers for x in reads)
         return not is_broadcast and (took_a_kernel or self._extra_cost(value) > READ_COST)
+
+    def _is_cheaper_made_again(self, node: Node) -> bool:
+        """Whether it is huge, and comes straight from products whose sums are short."""
+        names = {x.buffer for x in contents([self.known[node].number]).reads}
+        return node.step.form.nbytes >= HUGE_BYTES and any(
+            x.product and x.product.target.buffer in names and x.shape[-1] <= SHORT_SUM
+            for x in self.schedule.kernels
+        )
 
     def _store_if_spread(self, node: Node, size: int) -> Value:
         times = size // max(node.step.form.size, 1)
@@ -213,6 +234,10 @@ class Scheduler:
             return self._joined(node)
         if operation == SCAN:
             return self._scanned(node)
+        if operation == PRODUCT:
+            given = (self.known[x] for x in node.operands)
+            stored = [x if x.plain_read else products.store_factor(self.schedule, x) for x in given]
+            return products.add_product(self.schedule, detail, stored, form)
         return self._elementwise(node)
 
     def _elementwise(self, node: Node) -> Value:
@@ -319,3 +344,14 @@ class Scheduler:
     def _copy(self, read: Read, shape: Shape) -> Number:
         own = tuple(n if stride else 1 for n, stride in zip(shape, read.strides, strict=True))
         return self.schedule.store(values.stored_value(read, own, read.buffer), OVERWRITTEN).number
+
+
+def _factors_of(node: Node) -> Sequence[Node]:
+    return node.operands if node.step.operation == PRODUCT else ()
+
+
+def _whole_of(node: Node) -> Node:
+    """The node that this is a view of, unless that has more elements."""
+    while node.step.operation == VIEW and node.operands[0].step.form.size <= node.step.form.size:
+        (node,) = node.operands
+    return node

@@ -19,24 +19,33 @@ def buffers_read(kernel: Loop) -> set[str]:
     return {read.buffer for read in contents(kernel.numbers()).reads}
 
 
-def in_sequence(schedule: Schedule, results: Iterable[str], overlaps: Overlaps) -> list[Loop]:
-    """Kernels of one level do not depend on each other. Those that nothing needs are dropped."""
+def levels(kernels: Sequence[Loop], results: Iterable[str]) -> dict[Loop, int]:
+    """The kernels that these buffers need, in an order in which they can run. Those of one level do
+    not depend on each other."""
     makers: dict[str, list[Loop]] = defaultdict(list)
-    for kernel in schedule.kernels:
+    for kernel in kernels:
         for name in kernel.written():
             makers[name].append(kernel)
-    levels: dict[Loop, int] = {}
-    pending = [*(kernel for name in results for kernel in makers[name]), *schedule.writes]
+    found: dict[Loop, int] = {}
+    pending = [kernel for name in results for kernel in makers[name]]
     while pending:
         needed = [kernel for name in buffers_read(pending[-1]) for kernel in makers[name]]
-        if missing := [kernel for kernel in needed if kernel not in levels]:
+        if missing := [kernel for kernel in needed if kernel not in found]:
             pending += missing
         else:
-            levels[pending.pop()] = 1 + max((levels[kernel] for kernel in needed), default=0)
+            found[pending.pop()] = 1 + max((found[kernel] for kernel in needed), default=0)
+    ordered = sorted((x for x in kernels if x in found), key=found.__getitem__)
+    return {x: found[x] for x in ordered}
+
+
+def in_sequence(schedule: Schedule, results: Iterable[str], overlaps: Overlaps) -> list[Loop]:
+    """Kernels that nothing needs are dropped."""
+    written_from = (name for write in schedule.writes for name in buffers_read(write))
+    level_of = levels(schedule.kernels, [*results, *written_from])
     merged: dict[int, list[Loop]] = defaultdict(list)
     for kernel in sorted(schedule.kernels, key=lambda kernel: not kernel.reduction):
-        if kernel in levels:
-            same = merged[levels[kernel]]
+        if kernel in level_of:
+            same = merged[level_of[kernel]]
             if not any(_joins(kernel, host) for host in same[-NEIGHBOURS:]):
                 same.append(kernel)
     kernels = [kernel for level in sorted(merged) for kernel in merged[level]]
@@ -64,7 +73,9 @@ def _add_write(kernels: list[Loop], write: Loop, overlaps: Overlaps) -> None:
 def _joins(kernel: Loop, host: Loop) -> bool:
     """Gives the host a map's stores, if it can take them. A reduction's loader can store too, which
     pays if it reads the same arrays."""
-    if kernel.reduction or kernel.scan or host.scan or kernel.phases not in ((), host.phases):
+    if kernel.reduction or kernel.is_closed or host.is_closed:
+        return False
+    if kernel.phases not in ((), host.phases):
         return False
     if host.reduction and host.reduction.request.rule.keeps_order:
         return False  # its kernel may read an element twice

@@ -12,9 +12,9 @@ Dims = Sequence[tuple[int, int]]  # each with its size and its stride
 Walk = tuple[list[int], list[Shape]]  # the first index, and how each axis of a view changes it
 
 
-def walk(dims: Dims, offset: int, view: Form) -> Walk | None:
-    """How a view runs through an array with these dimensions. None if one of its axes leaves a
-    dimension, as that of a flattened matrix does."""
+def walk(dims: Dims, offset: int, shape: Shape, strides: Shape) -> Walk | None:
+    """How a view with this offset, shape and strides runs through an array with these dimensions.
+    None if one of its axes leaves a dimension, as that of a flattened matrix does."""
     order = outermost_first([stride * (size > 1) for size, stride in dims])
 
     def index_at(rest: int) -> list[int]:
@@ -24,11 +24,11 @@ def walk(dims: Dims, offset: int, view: Form) -> Walk | None:
         return index
 
     start, moves = index_at(offset), []
-    for size, stride in zip(view.shape, view.strides, strict=True):
+    for size, stride in zip(shape, strides, strict=True):
         second = index_at(offset + stride) if size > 1 else start
         moves.append(tuple(b - a for a, b in zip(start, second, strict=True)))
     for d, (size, _) in enumerate(dims):
-        reaches = [(n - 1) * move[d] for n, move in zip(view.shape, moves, strict=True)]
+        reaches = [(n - 1) * move[d] for n, move in zip(shape, moves, strict=True)]
         low, high = sum(x for x in reaches if x < 0), sum(x for x in reaches if x > 0)
         if start[d] + low < 0 or start[d] + high >= size:
             return None
@@ -37,7 +37,7 @@ def walk(dims: Dims, offset: int, view: Form) -> Walk | None:
 
 def subscript(shape: Shape, strides: Shape, offset: int, view: Form) -> str:
     """The view of an array with this shape and these strides, as `explain` writes it."""
-    found = walk(list(zip(shape, strides, strict=True)), offset, view)
+    found = walk(list(zip(shape, strides, strict=True)), offset, view.shape, view.strides)
     if not found or not view.size:
         return f"[as {list(view.shape)}]"
     return wording.subscript(shape, found[0], view.shape, found[1])
@@ -61,7 +61,7 @@ def viewed(value: Value, strides: Shape, offset: int, view: Form) -> Value | Non
         else:
             axes.append(axis)
             dims.append((value.shape[axis], strides[axis]))
-    path = walk(dims, offset, view) if view.size else ([], [])
+    path = walk(dims, offset, view.shape, view.strides) if view.size else ([], [])
     if path is None:
         return None
 

@@ -1,9 +1,10 @@
 """How `explain` writes what a kernel computes."""
 
 from collections.abc import Sequence
+from string import ascii_letters
 
 from dpreduce._core.dtypes import name_of
-from dpreduce._graph.node import Shape, Step
+from dpreduce._graph.node import Contraction, Shape, Step
 from dpreduce._graph.operations import CAST, KNOWN_POWER
 from dpreduce._plans.scan.prepare import ScanRequest
 
@@ -34,6 +35,17 @@ def running(request: ScanRequest, operands: Sequence[str]) -> str:
     if window:
         return call("moving", [*operands, f"{window.size}, {arguments}"])
     return call("scan", [*operands, arguments])
+
+
+def multiplied(contraction: Contraction, rank: int, operands: Sequence[str]) -> str:
+    """The result has so many axes."""
+    if contraction.differences:
+        return call("squared_distances", operands)
+    if contraction.labels == ((0, 2), (2, 1)) and rank == 2:
+        return " @ ".join(operands)
+    letters = ascii_letters * 2
+    inputs = ",".join("".join(letters[x] for x in own) for own in contraction.labels)
+    return call("einsum", [f"'{inputs}->{letters[:rank]}'", *operands])
 
 
 def call(name: str, operands: Sequence[str]) -> str:

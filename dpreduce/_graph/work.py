@@ -13,7 +13,7 @@ from dpreduce._arrays.base import Allocator, View
 from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.layout import Description
 from dpreduce._core.options import Options
-from dpreduce._graph import short_axes
+from dpreduce._graph import contractions, short_axes
 from dpreduce._graph.node import INPUT, Form, Graph, Home, Node, Step, cast, dense_form
 from dpreduce._graph.overlap import meet
 from dpreduce._graph.prepare import program_for
@@ -125,7 +125,8 @@ class Work:
         for node in in_order(self.nodes):
             parts = node.step, tuple(copies[x] for x in node.operands), data.get(node)
             if parts not in known:
-                known[parts] = short_axes.written_out(copy := Node(*parts)) or copy
+                copy = Node(*parts)
+                known[parts] = contractions.as_product(copy) or short_axes.written_out(copy) or copy
             copies[node] = known[parts]
         arrays = [x.data[0] for x in self.inputs]
         return Graph(

@@ -171,3 +171,22 @@ class Following(Monoid):
 
     def merged(self, early: State, late: State) -> State:
         return self.inner.merged(early, self.inner.relocated(late, ex.scalar(0, "i8")))
+
+
+@dataclass(frozen=True)
+class OfStates(Monoid):
+    """Its samples are the states of another operator."""
+
+    inner: Monoid
+    batch = 1  # they are few, so code that is quick to compile matters more
+
+    @property
+    def is_commutative(self) -> bool:  # type: ignore[override]
+        return self.inner.is_commutative
+
+    @property
+    def identity(self) -> State:
+        return self.inner.identity
+
+    def merged(self, early: State, late: State) -> State:
+        return self.inner.merged(early, late)

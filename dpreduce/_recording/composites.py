@@ -9,14 +9,14 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from dpreduce._core.codes import is_inexact
-from dpreduce._core.dtypes import on_device, promoted
+from dpreduce._core.dtypes import on_device
 from dpreduce._core.errors import LeftToDpnp
 from dpreduce._functions import basic
 from dpreduce._functions.norms import vector_norm
-from dpreduce._graph.node import Form, cast, dense_form, is_contiguous
-from dpreduce._kernels.casts import HALVES
+from dpreduce._graph.node import cast, dense_form
 from dpreduce._recording import elementwise, views
-from dpreduce._recording.libraries import Unfused, common_home
+from dpreduce._recording.libraries import Unfused
+from dpreduce._recording.products import as_type
 from dpreduce._recording.recorded import Recorded
 from dpreduce._recording.recorder import Recorder
 from dpreduce._recording.reductions import through
@@ -25,7 +25,6 @@ from dpreduce._recording.ufuncs import ARITIES, constant
 
 # Each order sums magnitudes along the first or the second axis, and then takes an extreme.
 _MATRIX_ORDERS = {1: (0, "max"), -1: (0, "min"), math.inf: (1, "max"), -math.inf: (1, "min")}
-SMALL_PRODUCT = 1 << 18  # multiplications
 
 
 class NeedsSvd(LeftToDpnp, ValueError):
@@ -65,12 +64,8 @@ def norm_axes(rank: int, ord: Any, axis: Any) -> tuple[tuple[int, ...] | None, A
     return axes, None if ord in _MATRIX_ORDERS else 2
 
 
-def _as_type(x: Recorded, code: str) -> Recorded:
-    return x if code == x._form.code else x._recorder.copy(x, code)
-
-
 def _inexact(x: Recorded) -> Recorded:
-    return x if is_inexact(x._form.code) else _as_type(x, on_device("f8", x._form.home.fp64))
+    return x if is_inexact(x._form.code) else as_type(x, on_device("f8", x._form.home.fp64))
 
 
 def _single(beside: Recorded, number: Any, code: str) -> Recorded:
@@ -112,7 +107,7 @@ def isclose(
         y = _single(x, y, (x + y)._form.code)
     elif not is_inexact(y._form.code):
         exact = type(x) is not Recorded or not is_inexact(x._form.code) or y._form.home.module is np
-        y = _inexact(y) if exact else _as_type(y, (x + y)._form.code)
+        y = _inexact(y) if exact else as_type(y, (x + y)._form.code)
     close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
     close = close | (x != x) & (y != y) if equal_nan else close
     return recorder.copy(close, None, "C") if close._home.is_dpnp else close
@@ -203,32 +198,3 @@ for _name in (name for name, arity in ARITIES.items() if arity == 2):
 @records("outer")
 def _flat_outer(recorder: Recorder, a: Any, b: Any) -> Recorded:
     return _outer("multiply", recorder, views.ravel(recorder, a), views.ravel(recorder, b))
-
-
-@records("matmul", "dot", ".dot")
-def product(recorder: Recorder, a: Any, b: Any, /, out: None = None) -> Any:
-    """A product with a vector is a sum of elementwise products. So is one of small matrices."""
-    x, y = recorder.array(a), recorder.array(b)
-    if not (0 < x.ndim <= 2 and 0 < y.ndim <= 2) and (y.ndim != 1 or x._home.module is not np):
-        raise Unfused
-    if x.ndim == y.ndim == 2 and y.shape[1] != 1 and not _is_small_product(x._form, y._form):
-        raise Unfused("no kernel fuses a product of large matrices")
-    home = common_home([x._form, y._form])
-    code = on_device(promoted(x._form.code, y._form.code), home.fp64)
-    if out is not None or not x.ndim or x.shape[-1] != y.shape[0] or code == "b1":
-        raise Unfused
-    x, y = (_as_type(z, "f4" if code in HALVES else code) for z in (x, y))
-    if y.ndim == 1:
-        return _as_type((x * y).sum(-1), code)
-    if x.ndim == 1:
-        return _as_type((y * x[:, None]).sum(0), code)
-    if y.shape[1] == 1:
-        return _as_type((x * y[:, 0]).sum(-1), code)[:, None]
-    return _as_type((x[:, :, None] * y).sum(1), code)
-
-
-def _is_small_product(x: Form, y: Form) -> bool:
-    """Whether dpnp would take longer to start it than a reduction takes to finish. dpnp gives the
-    product of two transposed matrices another layout."""
-    is_transposed = all(is_contiguous(z, "F") and not is_contiguous(z, "C") for z in (x, y))
-    return x.home.is_dpnp and x.size * y.shape[1] <= SMALL_PRODUCT and not is_transposed

@@ -20,6 +20,7 @@ from dpreduce._recording import callers, exports, report, signals
 from dpreduce._recording.dpnp_uses import EXPORTS, LOOKS, READS, WRITES, use_at
 from dpreduce._recording.recorded import Recorded, quick
 from dpreduce._recording.recorder import Recorder, here
+from dpreduce._runtime.tracing import calls_library
 
 Array, UsmArray = dpnp.ndarray, dpctl_api.tensors()[0].usm_ndarray
 NAME = "_array_obj"
@@ -79,6 +80,8 @@ def _get(array: Any) -> Any:
     held, frame = slot.contents(array), sys._getframe(1)
     if type(held) is Recorded and held._real is None and id(frame.f_code) in _DESCRIBING_IDS:
         return _Description(held)
+    if type(held) is not Recorded and calls_library.get():
+        return held
     (call, role), own = use_at(frame), here.recorder
     with lock:
         runs = _runs()
@@ -158,6 +161,8 @@ def export(real: Any) -> None:
 def _set(array: Any, real: Any) -> None:
     """The setter of the slot. Whoever makes an array from a usm_ndarray may keep that."""
     slot.fill(array, real)
+    if calls_library.get():
+        return
     call, role = use_at(sys._getframe(1))
     with lock:
         exports.note_age(real, is_young=True)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from dpreduce._arrays.base import View
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._backends import BoundKernel, Step, load_backend
 from dpreduce._runtime.program import Launch, LibraryKernel, Program, Repetition
+from dpreduce._runtime.tracing import calls_library
 
 BATCH = 256  # the launches of a Repetition that are worked out at a time
 
@@ -68,11 +70,15 @@ def _run_unbound(
 ) -> None:
     if isinstance(kernel, LibraryKernel):
         pairs = zip(arrays, addresses, kernel.layouts, strict=True)
-        kernel.function(
+        # In a context of its own, so that no interrupt can leave the variable set.
+        context = copy_context()
+        context.run(calls_library.set, True)
+        context.run(
+            kernel.function,
             *(
                 replace(like, array=array, address=at, dtype=dtype, shape=shape, strides=strides)
                 for array, at, (dtype, shape, strides) in pairs
-            )
+            ),
         )
         return
     launches: Iterator[Launch] = iter(kernel.launches)

@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, ParamSpec
 
 from dpreduce._core.errors import LostGradient
@@ -17,6 +18,9 @@ recordings: set[Any] = set()  # the calls of fused functions that are under way,
 open_recorder: Callable[[], Any] | None = None
 # Records a call, or gives NotImplemented. The recorder sets this.
 divert: Any = None
+# Whether a program is in the middle of calling the array library. The arrays that it passes are up
+# to date, and a recorder that ran its pending work for them would run that very program again.
+calls_library = ContextVar("dpreduce_calls_library", default=False)
 
 
 def is_traced(array: Any) -> bool:

@@ -24,6 +24,7 @@ class GemmRequest(NamedTuple):
     vendor: Vendor | None
     updates: bool = False
     distrusts_matrix_unit: bool = False
+    must_write_out: bool = False  # as nothing will copy a result to it
 
     def prepare(
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
@@ -31,7 +32,8 @@ class GemmRequest(NamedTuple):
         arrays = {**inputs, OUT: out} if out else inputs
         device, checked = site.device(), check(self.arguments, arrays, overlaps)
         if is_worth_gathering(checked.task, device.architecture):
-            checked = check(self.arguments, arrays, overlaps, gathering=True)
+            gathering = check(self.arguments, arrays, overlaps, gathering=True)
+            checked = gathering if gathering.writes_out or not self.must_write_out else checked
         task, shape, writes_out, gathers = checked
         task = task._replace(updates=self.updates and writes_out)
         split_k = self.arguments.split_k if self.arguments.reads_operands else None

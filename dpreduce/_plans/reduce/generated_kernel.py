@@ -40,20 +40,35 @@ def reducing(
     computed: Computed | None,
 ) -> tuple[Plan, Launch | None, tuple[Buffer, ...]]:
     """`typed` describes the results of all the members. With the launch comes its scratch."""
-    call, first = members[0].call, arrays["a"]
+    call = members[0].call
     longest = math.inf if call.keeps_state else call.length
     computed, shared = shared_by(
         members, computed or Computed.of(arrays), list(arrays), sorted(axes), longest
     )
-    loader.require_few_arrays(len(computed.arrays))
     built = generating.built(
         generating.lowered(members, shared), shared, keeps_states=call.keeps_state
     )
-    results = math.prod(size for d, size in enumerate(first.shape) if d not in axes)
+    return launching(site, device, typed, built, computed, axes, steps, as_structs=call.keeps_state)
+
+
+def launching(
+    site: Site,
+    device: Device,
+    typed: Typed,
+    built: Built,
+    computed: Computed,
+    axes: frozenset[int],
+    steps: Sequence[int],
+    *,
+    as_structs: bool = False,
+) -> tuple[Plan, Launch | None, tuple[Buffer, ...]]:
+    """The results lie in planes, unless they are states that lie `as_structs`."""
+    loader.require_few_arrays(len(computed.arrays))
+    results = math.prod(size for d, size in enumerate(computed.shape) if d not in axes)
     name = kernel_name(typed.operator, Types(LOADED, typed.value), "{}")
 
     def placed(origin: int) -> Built:
-        return built if call.keeps_state else built.in_planes(typed, results, origin)
+        return built if as_structs else built.in_planes(typed, results, origin)
 
     if not built.operator.monoid.is_commutative:
         plan, launch, scratch = in_order.reducing(site, placed(0), computed, axes, steps)

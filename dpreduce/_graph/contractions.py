@@ -1,0 +1,88 @@
+"""Which sums of products the matrix product's kernel takes, also where a program has spelt one out
+as a sum over a broadcast."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dpreduce._graph.node import (
+    PRODUCT,
+    REDUCE,
+    Contraction,
+    Node,
+    Shape,
+    cast,
+    dense_form,
+    step_of,
+)
+from dpreduce._graph.operations import KNOWN_POWER
+from dpreduce._plans.reduce import rules
+
+# With fewer, most of a tile would be padding, or the sum is better written out.
+FEWEST_ROWS, LEAST_DEPTH = 4, 5
+# Below so many multiplications, a launch for each factor that is an expression costs too much.
+LEAST_WORK = 1 << 18
+# A reduction's sums are compensated and a product's are not, which a long sum would show.
+LONGEST_SUM = 1 << 12
+
+
+class Sizes(NamedTuple):
+    batches: int
+    rows: int
+    columns: int
+    depth: int
+
+    @classmethod
+    def of(cls, shapes: Sequence[Shape], contraction: Contraction, result: Shape) -> "Sizes":
+        first, second = (
+            {label for label, size in zip(labels, shape, strict=True) if size != 1}
+            for labels, shape in zip(contraction.labels, shapes, strict=True)
+        )
+        rows, columns = (
+            math.prod(result[d] for d in own if d < len(result))
+            for own in (first - second, second - first)
+        )
+        batches = math.prod(result) // max(rows * columns, 1)
+        return cls(batches, rows, columns, math.prod(contraction.depths))
+
+    def favour_a_product(self, least_work: int = LEAST_WORK) -> bool:
+        is_wide = min(self.rows, self.columns) >= FEWEST_ROWS and self.depth >= LEAST_DEPTH
+        return is_wide and math.prod(self) >= least_work
+
+
+def as_product(reduction: Node) -> Node | None:
+    """A node with the same value and form, or None unless this is a sum that gains from one."""
+    if reduction.step.operation != REDUCE or len(reduction.operands) > 1:
+        return None
+    (request, _, axes, _), form = reduction.step.detail, reduction.step.form
+    (terms,) = reduction.operands
+    if request.rule is not rules.SUM or request.initial or form.code not in ("f4", "f8"):
+        return None
+    differences = _squared(terms)
+    pair, shape = differences or terms, terms.step.form.shape
+    wanted = "subtract" if differences else "multiply"
+    if pair.step.operation != wanted or {x.step.form.code for x in (pair, terms)} != {form.code}:
+        return None
+    summed, rank = sorted(axes), len(form.shape)
+    kept = [d for d in range(len(shape)) if rank == len(shape) or d not in axes]
+    labels = [rank + summed.index(d) if d in axes else kept.index(d) for d in range(len(shape))]
+    shapes = [x.step.form.shape for x in pair.operands]
+    first, second = (tuple(labels[len(shape) - len(own) :]) for own in shapes)
+    depths = tuple(shape[d] for d in summed)
+    contraction = Contraction((first, second), depths, differences=bool(differences))
+    sizes = Sizes.of(shapes, contraction, form.shape)
+    if not sizes.favour_a_product() or sizes.depth > LONGEST_SUM:
+        return None
+    factors = (
+        x if x.step.form.code == form.code else cast(x, dense_form(form.home, form.code, own))
+        for x, own in zip(pair.operands, shapes, strict=True)
+    )
+    return Node(step_of(PRODUCT, form, contraction), tuple(factors))
+
+
+def _squared(node: Node) -> Node | None:
+    """What the node is the square of."""
+    operation, operands = node.step.operation, node.operands
+    is_power = operation == KNOWN_POWER and node.step.detail[1] == 2
+    is_own_product = operation == "multiply" and operands[0] is operands[1]
+    return operands[0] if operation == "square" or is_power or is_own_product else None

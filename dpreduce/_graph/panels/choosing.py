@@ -1,0 +1,190 @@
+"""Decides which arrays are made in panels, along which axis, and how large the panels are."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from dpreduce._core.plan import ceil_div
+from dpreduce._graph import products, sequence
+from dpreduce._graph.kernels import Body, Loop, Panels, Schedule
+from dpreduce._graph.panels import states
+from dpreduce._graph.panels.cutting import Cutter
+from dpreduce._graph.panels.grouping import Grouping, Members, bytes_written, can_cut
+from dpreduce._graph.sequence import buffers_read
+from dpreduce._plans.shared.framed import aligned
+
+# For all the buffers of a panel. With states and a product's own scratch, that is under 64 MB.
+MOST_BYTES = 32 << 20
+MOST_PASSES = 3  # that make a product again. A loop that reads it in every turn gets it stored
+WHOLE_TILES = 32  # of rows or columns, in a panel that is not the last
+TALL = 256  # rows that make full use of a product's other factor
+
+
+class Machine(NamedTuple):
+    """Its costs are in multiplications of a matrix product."""
+
+    cache_bytes: int
+    launch: int
+    far: int  # of writing an element to memory and reading it back, in place of the cache
+    packing: int  # of getting an element of a factor ready
+    fp64: bool = True
+
+
+# The CPUs' were measured on a Zen 3. The GPU's follow from an H100's data sheet.
+HOST = Machine(4 << 20, 1 << 20, 24, 16)
+SYCL_CPU = HOST._replace(launch=1 << 23)
+GPU = Machine(24 << 20, 1 << 26, 64, 64)
+
+
+class Choice(NamedTuple):
+    cost: float
+    members: Members
+    step: int
+
+
+def cut(schedule: Schedule, kept: Collection[str], machine: Machine, level: int = 0) -> None:
+    """Replaces kernels by loops over panels. `kept` names the buffers that are needed whole."""
+    needed = {*kept, *(name for x in schedule.writes for name in buffers_read(x))}
+    if not any(map(_may_lead, schedule.kernels, [machine] * len(schedule.kernels))):
+        return
+    kernels = list(sequence.levels(schedule.kernels, needed))
+    for first in sorted(kernels, key=lambda x: not x.product):
+        if first in kernels and _may_lead(first, machine) and first.written()[0] not in needed:
+            found = _Attempt(schedule, first, needed, machine, level).replacing(kernels)
+            kernels = list(sequence.levels(found, needed))
+    schedule.kernels = kernels
+
+
+def _may_lead(kernel: Loop, machine: Machine) -> bool:
+    """Whether its result is too large to store without need."""
+    if kernel.product or kernel.is_factor:
+        return bytes_written(kernel) > machine.cache_bytes
+    return bool(kernel.reduction) and bytes_written(kernel) > MOST_BYTES
+
+
+class _Attempt:
+    """Tries to do without the whole result of the `first` kernel."""
+
+    def __init__(
+        self, schedule: Schedule, first: Loop, kept: Collection[str], machine: Machine, level: int
+    ) -> None:
+        self.schedule, self.first, self.kept = schedule, first, kept
+        self.machine, self.level = machine, level
+        (self.name,) = first.written()
+
+    def replacing(self, kernels: Sequence[Loop]) -> Sequence[Loop]:
+        """The kernels with loops over panels among them, or else as they are. Readers that cannot
+        share a loop, as the sum and the quotient of a softmax down columns, get one each."""
+        first, rest, loops = self.first, list(kernels), list[Loop]()
+        affordable = math.inf
+        if bytes_written(first) <= MOST_BYTES:
+            affordable = math.prod(first.output_shape) * self.machine.far
+        for done in range(MOST_PASSES if first.product else 1):
+            needed = {*self.kept, *(name for x in loops for name in buffers_read(x))}
+            grouping = Grouping(rest, needed, self.machine.cache_bytes // 2, self.machine.fp64)
+            choices = sorted(self._choices(grouping, is_first=not done), key=lambda x: x.cost)
+            tried = ((x, self._loops(grouping, x)) for x in choices if x.cost < affordable)
+            if not (found := next(((x, own) for x, own in tried if own), None)):
+                break
+            choice, (loop, *merges) = found
+            affordable -= choice.cost
+            loops.append(loop)
+            rest = [x for x in rest if x is first or x not in choice.members]
+            rest = list(sequence.levels([*rest, *merges], _all_written([*rest, *merges])))
+            if not any(self.name in buffers_read(x) for x in rest):
+                return [*loops, *(x for x in rest if x is not first)]
+        return kernels
+
+    def _choices(self, grouping: Grouping, *, is_first: bool) -> Iterator[Choice]:
+        first, readers = self.first, grouping.readers[self.name]
+
+        def members(axis: int, panels: int) -> Members:
+            found = grouping.members(first, axis, panels, with_feeders=False)
+            # The factors of a product that is made again have to last.
+            if is_first and all(x in found for x in readers):
+                return grouping.members(first, axis, panels, with_feeders=True)
+            return found
+
+        for axis, size in enumerate(first.output_shape):
+            if size == 1 or not can_cut(first, axis):
+                continue
+            total = self._local_bytes(grouping, members(axis, 1))
+            budgets = self.machine.cache_bytes, MOST_BYTES * 7 // 8
+            steps = {_even_step(size, budget * size // total) for budget in budgets}
+            for step in sorted(steps | ({TALL} if min(steps) < TALL else set())):
+                own = members(axis, ceil_div(size, step)) if step < size else {}
+                if any(x in own for x in readers):
+                    yield Choice(self._cost(grouping, own, step), own, step)
+
+    def _local(self, grouping: Grouping, members: Members) -> list[Loop]:
+        return [x for x in members if x is self.first or grouping.is_local(x, members)]
+
+    def _local_bytes(self, grouping: Grouping, members: Members) -> int:
+        return sum(map(bytes_written, self._local(grouping, members)))
+
+    def _cost(self, grouping: Grouping, members: Members, step: int) -> float:
+        """Beyond that of making the first kernel's result once, in the cache."""
+        first, machine = self.first, self.machine
+        size, elements = first.shape[members[first]], math.prod(first.output_shape)
+        again = math.prod(first.shape) + elements * machine.packing
+        cost = float(ceil_div(size, step) * len(members) * machine.launch)
+        for kernel, axis in members.items():
+            if kernel.product and any(axis in side for side in products.sides(kernel)):
+                cost += math.prod(kernel.shape) * machine.packing / step
+            if axis in kernel.reduced_axes:
+                cost += machine.launch + elements
+        panel_bytes = self._local_bytes(grouping, members) * step / size
+        if panel_bytes > MOST_BYTES:  # so another axis will be cut too
+            results = _all_written([x for x in members if x.reduction])
+            waits = any(
+                x in members and not results.isdisjoint(buffers_read(x))
+                for x in grouping.readers[self.name]
+            )
+            cost += again * waits + elements * machine.launch * 4 / machine.cache_bytes
+        elif panel_bytes > machine.cache_bytes * 5 / 4:
+            cost += elements * machine.far * math.sqrt(panel_bytes / MOST_BYTES)
+        return cost + again * any(x not in members for x in grouping.readers[self.name])
+
+    def _loops(self, grouping: Grouping, choice: Choice) -> list[Loop]:
+        """The loop over panels, and the merges that follow it. None if it needs too much memory."""
+        first, step = self.first, choice.step
+        size, local = first.shape[choice.members[first]], self._local(grouping, choice.members)
+        members, state_bytes, merges = Members(), dict[Loop, int](), []
+        for kernel, axis in choice.members.items():
+            own = kernel
+            if axis in kernel.reduced_axes:
+                own, distance, merge = states.in_two_stages(
+                    self.schedule, kernel, axis, ceil_div(size, step), self.machine.fp64
+                )
+                state_bytes[own] = distance
+                merges.append(merge)
+            members[own] = axis
+        cutter = Cutter(members, local, state_bytes, step, self.level)
+        heights = dict.fromkeys((step, size % step or step))
+        bodies = [self._body(cutter.panel(self.schedule, height)) for height in heights]
+        if max(x.peak_bytes for x in bodies) > MOST_BYTES:
+            return []
+        panels = Panels(
+            ceil_div(size, step),
+            bodies[0],
+            bodies[-1],
+            cutter.aliases,
+            frozenset(name for x in members for name in buffers_read(x)) - _all_written(members),
+            tuple(dict.fromkeys(x.written()[0] for x in members if x not in local)),
+        )
+        return [Loop((), (), panels=panels), *merges]
+
+    def _body(self, panel: Schedule) -> Body:
+        kept = _all_written(panel.kernels) - panel.buffers.keys()
+        cut(panel, kept, self.machine, self.level + 1)
+        kernels = sequence.in_sequence(panel, sorted(kept), frozenset())
+        return Body(kernels, panel.buffers, sequence.shared_scratch(panel, kernels, kept))
+
+
+def _all_written(kernels: Collection[Loop]) -> set[str]:
+    return {name for x in kernels for name in x.written()}
+
+
+def _even_step(size: int, most: int) -> int:
+    unit = WHOLE_TILES if most >= WHOLE_TILES else 1
+    return aligned(ceil_div(size, ceil_div(size, max(most // unit * unit, 1))), unit)
