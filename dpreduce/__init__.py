@@ -211,4 +211,5 @@ __all__ = [
 
 _former_paths.install()
 _tracing.load_operators = _lazy.torch_operators
+_tracing.load_activations = _lazy.activations
 _opencl.register_cpu_driver()

@@ -26,3 +26,7 @@ def torch_operators() -> Any:
     from dpreduce import torch_ops
 
     return torch_ops
+
+
+def activations() -> Any:
+    return imported("dpreduce._recording.activations")

@@ -1,13 +1,15 @@
 """Operator: how two states merge, as the user writes it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
+from dpreduce._core.dtypes import dtype_of, name_of
 from dpreduce._core.help import documented
 from dpreduce._functions.formula import MOST_NUMBERS, Formula, Recordable
-from dpreduce._recording import merges
+from dpreduce._recording import formulas
 from dpreduce._runtime.arguments import as_number
 
+_SUBJECT = formulas.Subject("merge", "its two states")
 _TEXTS = {
     "merge": "function: It takes the earlier state and the later one, and gives the state of both, "
     "in the same types. It may use numbers and the elementwise functions that `fuse` knows, from "
@@ -66,17 +68,35 @@ class Operator(Recordable):
         return Operator, (self._merge, (0,) * self.fields if self.is_tuple else 0), state
 
     def recorded(self, codes: tuple[str, ...]) -> Formula:
-        try:
-            found = merges.recording(self._merge, codes, self.is_tuple, with_dpnp=self._uses_dpnp)
-        except Exception:
-            # dpnp's functions refuse the stand-ins, in many ways, until they have hooks.
-            if self._uses_dpnp or not merges.may_need_dpnp():
-                raise
-            found = None
-        if found is None:
-            found = merges.recording(self._merge, codes, self.is_tuple, with_dpnp=True)
-            self._uses_dpnp = True
-        return Formula(codes, self._identity, self.is_tuple, self._commutative, *found)
+        def merged(arrays: tuple[Any, ...]) -> Sequence[Any]:
+            states = (arrays[: len(codes)], arrays[len(codes) :]) if self.is_tuple else arrays
+            return self._fields_of(self._merge(*states))
+
+        steps, outputs, found, words, self._uses_dpnp = formulas.recording(
+            _SUBJECT, merged, codes * 2, uses_dpnp=self._uses_dpnp
+        )
+        if found != codes:
+            self._refuse_types(codes, found)
+        return Formula(
+            codes, self._identity, self.is_tuple, self._commutative, steps, outputs, words
+        )
+
+    def _fields_of(self, state: Any) -> Sequence[Any]:
+        fields = state if type(state) in (tuple, list) else (state,)
+        if len(fields) != self.fields or (fields is state) != self.is_tuple:
+            got = f"a tuple of {len(fields)}" if fields is state else "one value"
+            wanted = f"a tuple of {self.fields}" if self.is_tuple else "one number"
+            raise TypeError(f"merge must return a state, which is {wanted}, and it returns {got}")
+        return fields
+
+    def _refuse_types(self, codes: Sequence[str], found: Sequence[str]) -> NoReturn:
+        k = next(k for k, code in enumerate(codes) if code != found[k])
+        field = f"field {k}" if self.is_tuple else "the state"
+        raise TypeError(
+            f"merge must keep the state's types, but {field} "
+            f"is {name_of(dtype_of(codes[k]))} and comes back as {name_of(dtype_of(found[k]))}. "
+            "Convert the input, or use astype in merge"
+        )
 
 
 def _number(value: Any) -> complex:

@@ -24,7 +24,7 @@ from dpreduce._arrays.torch_arrays import (
 from dpreduce._core.errors import LostGradient
 from dpreduce._core.layout import reduced_axes
 from dpreduce._functions.normalisations import NORMALISATIONS, refuse_shape
-from dpreduce._functions.products import checked_reducers, cooperative_reduce, gemm
+from dpreduce._functions.products import checked_reducers, cooperative_reduce, gemm, is_written
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._functions.stats import checked_names, stats, tuple_class
 from dpreduce._runtime.arguments import core_axes
@@ -57,6 +57,7 @@ _TYPES = {
     for name in names.split()
 }
 _POWERS = ("skew", "kurtosis", "nanskew", "nankurtosis")  # whose axis is 0, and bias a boolean
+_PRODUCTS = ("gemm", "cooperative_reduce")
 _TOP_K = ("k", "mode")  # gemm's, whose reduce="top_k" has no operator
 _PARAMETERS = {
     name: tuple(x for x in inspect.signature(function).parameters if x not in _TOP_K)
@@ -85,7 +86,9 @@ def _private(module: str, name: str) -> Any:
 def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """What the public function does while it is traced. torch.compile reads this."""
     parameters = _PARAMETERS[name]
-    has_no_operator = name == "gemm" and kwargs.get("k") is not None
+    has_no_operator = name in _PRODUCTS and (
+        kwargs.get("k") is not None or is_written(kwargs.get("activation"), kwargs.get("reduce"))
+    )
     if has_no_operator or (not torch.compiler.is_compiling() and is_only_transformed()):
         return _outside_the_graph(_FUNCTIONS[name], args, kwargs)
     given = dict(zip(parameters, args, strict=False)) | kwargs
@@ -116,7 +119,9 @@ def _outside_the_graph(
     if has_traced(args, kwargs):
         if is_only_transformed():
             return _beneath_transforms(function, args, kwargs)
-        name = "gemm with reduce='top_k'" if function is gemm else function.__name__
+        name = function.__name__
+        if name in _PRODUCTS:
+            name += " with reduce='top_k'" if kwargs.get("k") else " with a function or an Operator"
         raise RuntimeError(
             f"{name} has no PyTorch operator, so a trace would miss its work. Call it "
             "outside the traced function, or use torch.compile"
@@ -164,9 +169,7 @@ def _encoded(name: str, key: str, value: Any, first: Any) -> Any:
         return value
     if kind.startswith("Tensor"):
         # As in an ordinary call, Python's numbers may take the input's type.
-        weak = name in ("gemm", "cooperative_reduce") or (
-            key == "mean" and type(value) in (int, float)
-        )
+        weak = name in _PRODUCTS or (key == "mean" and type(value) in (int, float))
         dtype = first.dtype if weak and first.is_floating_point() else None
         data = np.asarray(value) if torch.compiler.is_dynamo_compiling() else unmasked(value)
         return torch.as_tensor(data, device=first.device).to(

@@ -15,6 +15,7 @@ from dpreduce._bench.targets import Unavailable, cuda_devices
 from dpreduce._core.devices import Device
 from dpreduce._core.files import cache_home
 from dpreduce._core.options import override
+from dpreduce._graph.panels import choosing
 from dpreduce._kernels import disk_cache
 from dpreduce._plans.gemm.planner import panels as gemm_panels
 from dpreduce._plans.gemm.planner import route as planner
@@ -172,3 +173,15 @@ def launches(lib, monkeypatch):
     found, submit = [], sycl.Batch._submit
     monkeypatch.setattr(sycl.Batch, "_submit", lambda *x: found.append(submit(*x)))
     return found
+
+
+@pytest.fixture
+def tiny_panels(monkeypatch):
+    """Fused programs cut arrays of a few kilobytes as they would those of many megabytes."""
+    for name in "HOST", "SYCL_CPU", "GPU":
+        monkeypatch.setattr(choosing, name, choosing.Machine(2 << 10, 1, 1 << 10, 16))
+    monkeypatch.setattr(choosing, "MOST_BYTES", 12 << 10)
+    monkeypatch.setattr(choosing, "TALL", 16)
+    forget_plans()
+    yield
+    forget_plans()

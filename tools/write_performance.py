@@ -23,6 +23,7 @@ HEADLINES = {
     "rows": "Single reductions",
     "scripts": "Scripts with loops and writes, with `dr.fuse`",
     "programs": "Whole programs, with `dr.fuse`",
+    "products": "Programs around a matrix product, with `dr.fuse`",
     "gemm": "float32 products",
     "halves": "float16 and bfloat16 products",
     "groups": "Groups",
@@ -34,6 +35,7 @@ IN_MICROSECONDS = ("families", "keywords", "recording")  # their jobs are the sa
 WITH_A_MEAN = (
     "fuse",
     "programs",
+    "products",
     "scripts",
     "deferred",
     "applications",

@@ -28,6 +28,7 @@ from dpreduce._bench.jobs import HALF_JOBS, JOBS, Job
 from dpreduce._bench.measure import USUAL, Record
 from dpreduce._bench.operators import OPERATORS
 from dpreduce._bench.order import ORDER
+from dpreduce._bench.products import PRODUCTS
 from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS, Workload
 from dpreduce._bench.rows import ROWS, Row
 from dpreduce._bench.scans import SCANS, WINDOWS
@@ -42,6 +43,7 @@ TABLES = (
     "general",
     "fuse",
     "programs",
+    "products",
     "scripts",
     "deferred",
     "applications",
@@ -70,6 +72,7 @@ class Selection(NamedTuple):
     general: Sequence[General]
     fuse: Sequence[Workload]
     programs: Sequence[Workload]
+    products: Sequence[Workload]
     scripts: Sequence[Workload]
     deferred: Sequence[Workload]
     applications: Sequence[Workload]
@@ -105,6 +108,7 @@ def select(tables: Collection[str], only: str = "") -> Selection:
         GENERAL,
         FUSED_JOBS,
         PROGRAMS,
+        PRODUCTS,
         SCRIPTS + CONTROLS,
         [x._replace(way="run") for x in SCRIPTS + CONTROLS],
         [x._replace(way="run") for x in APPLICATIONS],
@@ -156,8 +160,8 @@ def run_tables(target: Target, chosen: Selection, factor: float, *, quick: bool)
     if chosen.general:
         general = [job.scaled(scale) for job in chosen.general]
         tables["general"] = general_table.table(target, general, ceiling, quick=quick)
-    for name, programs in ("fuse", chosen.fuse), ("programs", chosen.programs):
-        if programs:
+    for name in "fuse", "programs", "products":
+        if programs := getattr(chosen, name):
             scaled = [program.scaled(scale) for program in programs]
             tables[name] = programs_table.table(target, scaled, quick=quick)
     for name in "scripts", "deferred", "applications":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypedDict, 
 from dpreduce._core.names import Activation, Combiner, Mode, Reducers, Statistics
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import SupportsFloat, SupportsIndex
 
     from numpy.ma import MaskedArray
@@ -60,7 +61,7 @@ class ProductKeywords(TypedDict, total=False):
     beta: "SupportsFloat"
     c: Any
     bias: Any
-    activation: Activation | None
+    activation: "Activation | Callable[[Any], Any] | None"
     axis: "Axis"
     keepdims: bool
     split_k: "SupportsIndex | None"

@@ -67,6 +67,16 @@ class Formula(NamedTuple):
         return self
 
 
+class Activated(NamedTuple):
+    """The activation of a product, as it was recorded. Its one field is the value that it gets."""
+
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]
+    codes: tuple[str, ...]  # of the outputs
+    words: tuple[int, ...]
+    is_tuple: bool
+
+
 class Recordable(ABC):
     """`dpreduce.Operator`, to the layers below the recorder."""
 

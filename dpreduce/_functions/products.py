@@ -2,14 +2,15 @@
 
 import functools
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, SupportsIndex
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from dpreduce._arrays.base import View
 from dpreduce._arrays.conversion import require_one_unit, unit_of
 from dpreduce._core.dtypes import BFLOAT16, to_bfloat16
+from dpreduce._core.fork import imported
 from dpreduce._core.help import array_function
 from dpreduce._core.layout import Axis, as_axis, require_one_axis
 from dpreduce._core.names import (
@@ -20,7 +21,9 @@ from dpreduce._core.names import (
     Reducers,
 )
 from dpreduce._core.options import current
+from dpreduce._functions.formula import Recordable, rule_of
 from dpreduce._functions.stats import named_tuple
+from dpreduce._kernels.dispatch import pack_words
 from dpreduce._plans.gemm.checks import FLOAT_TYPES, Arguments
 from dpreduce._plans.gemm.first_use import distrusts_matrix_unit
 from dpreduce._plans.gemm.planner.task import ACTIVATIONS, ALIGNMENT, COMBINERS, REDUCERS
@@ -30,7 +33,7 @@ from dpreduce._plans.gemm.problem import pack_scalars
 from dpreduce._plans.gemm.top import MOST_K, TopKRequest
 from dpreduce._plans.gemm.vendor import find_vendor
 from dpreduce._plans.shared.top_plan import TopK, is_largest
-from dpreduce._runtime import engine
+from dpreduce._runtime import engine, tracing
 from dpreduce._runtime.arguments import as_count, as_integer, beside, view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import traceable
@@ -47,16 +50,27 @@ _TEXTS = {
     "c": "array, optional: It broadcasts to (..., M, N).",
     "bias": "array, optional: It broadcasts to (..., M, N): one of shape (N,) is added to every "
     "row, and one of (M, 1) to every column.",
-    "activation": 'str, optional: "relu", "gelu", "sigmoid", "tanh" or "silu".',
-    "reduce": 'str or list of str, optional: "sum", "mean", "max", "min", "argmax", "argmin" or '
-    '"logsumexp". A list gives a named tuple, from one pass. In `gemm`, "top_k" gives the '
-    "values and indices of `top_k`, along the last axis unless `axis` is -2.",
+    "activation": 'str or function, optional: "relu", "gelu", "sigmoid", "tanh" or "silu", or a '
+    "function of one value. That may use numbers and the elementwise functions that `fuse` knows, "
+    "and for an Operator whose state is a tuple it returns one.",
+    "reduce": 'str, list of str or Operator, optional: "sum", "mean", "max", "min", "argmax", '
+    '"argmin" or "logsumexp". A list gives a named tuple, from one pass. In `gemm`, "top_k" '
+    "gives the values and indices of `top_k`, along the last axis unless `axis` is -2.",
     "axis": "int, tuple of int or None: Of the (..., M, N) result: its last axis, its last but "
     "one, both, or None for every axis.",
     "split_k": "int, optional: Forces dpreduce's own kernel, with K split into this many parts.",
     "k": 'int, optional: How many values "top_k" keeps, at most 32.',
     "mode": 'str, optional: Whether those are the "largest", as by default, or the "smallest".',
 }
+
+
+class Epilogue(NamedTuple):
+    arguments: Arguments
+    activation: Any  # this and the next are as the user gave them
+    reduce: Any
+    alpha: float
+    beta: float
+    top: tuple[int, int, bool] | None = None
 
 
 @array_function(_RESULT, _TEXTS)
@@ -70,8 +84,8 @@ def gemm(
     beta: float = 0,
     c: Any = None,
     bias: Any = None,
-    activation: Activation | None = None,
-    reduce: Reducer | Reducers | Literal["top_k"] | None = None,
+    activation: Activation | Callable[[Any], Any] | None = None,
+    reduce: Reducer | Reducers | Literal["top_k"] | Recordable | None = None,
     axis: Axis = None,
     keepdims: bool = False,
     split_k: SupportsIndex | None = None,
@@ -92,6 +106,8 @@ def gemm(
            [8., 7.]])
     >>> dr.gemm(a, b, reduce="argmax", axis=1)
     array([1, 0])
+    >>> dr.gemm(a, b, activation=lambda x: np.minimum(x, 6) ** 2, reduce="sum", axis=1)
+    array([26., 72.])
     """
     alpha, beta = _real("alpha", alpha), _real("beta", beta)
     if beta and c is None:
@@ -102,7 +118,8 @@ def gemm(
     elif k is not None or mode is not None:
         raise ValueError("k= and mode= belong to reduce='top_k', which cannot be part of a list")
     arguments = _arguments(None, alpha, beta, activation, reduce, axis, keepdims, split_k)
-    return _run(arguments, {"a": a, "b": b}, {"c": c, "bias": bias}, out, alpha, beta, top)
+    epilogue = Epilogue(arguments, activation, reduce, alpha, beta, top)
+    return _run(epilogue, {"a": a, "b": b}, {"c": c, "bias": bias}, out)
 
 
 @array_function(_RESULT, _TEXTS)
@@ -114,8 +131,8 @@ def cooperative_reduce(
     *,
     alpha: float = 1,
     bias: Any = None,
-    activation: Activation | None = None,
-    reduce: Reducer | Reducers | None = None,
+    activation: Activation | Callable[[Any], Any] | None = None,
+    reduce: Reducer | Reducers | Recordable | None = None,
     axis: Axis = None,
     keepdims: bool = False,
     out: Any = None,
@@ -131,18 +148,19 @@ def cooperative_reduce(
     _require_known("op", op, COMBINERS)
     alpha = _real("alpha", alpha)
     arguments = _arguments(op, alpha, 0, activation, reduce, axis, keepdims, None)
-    return _run(arguments, {"tiles": tiles}, {"bias": bias}, out, alpha, 0)
+    epilogue = Epilogue(arguments, activation, reduce, alpha, 0)
+    return _run(epilogue, {"tiles": tiles}, {"bias": bias}, out)
+
+
+def is_written(activation: Any, reduce: Any) -> bool:
+    """Whether the user has written a part of the epilogue, so that it has to be generated."""
+    return callable(activation) or isinstance(reduce, Recordable)
 
 
 def _run(
-    arguments: Arguments,
-    operands: Mapping[str, Any],
-    terms: Mapping[str, Any],
-    out: Any,
-    alpha: float,
-    beta: float,
-    top: tuple[int, int, bool] | None = None,
+    epilogue: Epilogue, operands: Mapping[str, Any], terms: Mapping[str, Any], out: Any
 ) -> Any:
+    arguments, activation, reduce, alpha, beta, top = epilogue
     listed = arguments.reducer if isinstance(arguments.reducer, tuple) else None
     if listed and out is not None:
         raise ValueError("out= takes one result, and a list in reduce= gives several")
@@ -154,13 +172,19 @@ def _run(
     arrays = _views({**operands, **{name: x for name, x in terms.items() if x is not None}})
     first = next(iter(arrays.values()))
     target = None if out is None else first.kind.view_out(out, first)
-    # Each value of these is read just before that of the result is written.
-    updated = () if arguments.reducer else ("c", "bias")
-    updates = bool(target and any(target.is_same(arrays[x]) for x in updated if x in arrays))
     vendor, distrusts = means = (None, False) if arguments.combiner else _means(first)
-    request = GemmRequest(arguments, vendor, updates, distrusts)
     scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
     gather = TopK if top else listed and functools.partial(named_tuple, listed)
+    updated: tuple[str, ...] = ()
+    if is_written(activation, reduce):
+        request, words = _generated(epilogue, first, means, has_out=out is not None)
+        scalars += pack_words(words)
+        gather = _as_tuple if getattr(reduce, "is_tuple", False) else gather
+    else:
+        # Each value of these is read just before that of the result is written.
+        updated = () if arguments.reducer else ("c", "bias")
+        updates = bool(target and any(target.is_same(arrays[x]) for x in updated if x in arrays))
+        request = GemmRequest(arguments, vendor, updates, distrusts)
     return engine.call(
         TopKRequest(request, *top) if top else request,
         arrays,
@@ -172,6 +196,32 @@ def _run(
         in_place=updated,
         alignment=ALIGNMENT,
     )
+
+
+def _generated(
+    epilogue: Epilogue, first: View, means: tuple[Vendor | None, bool], *, has_out: bool
+) -> tuple[Any, tuple[int, ...]]:
+    """The request, and the bits of the activation's numbers."""
+    engine.note_look_at_data()  # a repeated call has to record again what the functions read
+    operator = epilogue.reduce if isinstance(epilogue.reduce, Recordable) else None
+    value = "f8" if first.dtype.itemsize == 8 else "f4"
+    found = tracing.load_activations().recorded(epilogue.activation, value)
+    fields, is_tuple = (operator.fields, operator.is_tuple) if operator else (1, False)
+    if (len(found.codes), found.is_tuple) != (fields, is_tuple):
+        wanted = f"a tuple of {fields}, which is the Operator's state" if is_tuple else "one value"
+        got = f"a tuple of {len(found.codes)}" if found.is_tuple else "one value"
+        raise TypeError(f"the activation must return {wanted}, and it returns {got}")
+    if is_tuple and has_out:
+        raise ValueError("out= takes one result, and this Operator gives a tuple")
+    rule = operator and rule_of(operator.recorded(found.codes))
+    request = imported("dpreduce._graph.epilogue").EpilogueRequest(
+        epilogue.arguments, found.steps, found.outputs, rule, *means, bool(epilogue.top)
+    )
+    return request, found.words
+
+
+def _as_tuple(*fields: Any) -> tuple[Any, ...]:
+    return fields
 
 
 def _means(a: View) -> tuple[Vendor | None, bool]:
@@ -208,12 +258,14 @@ def _arguments(
     combiner: str | None,
     alpha: float,
     beta: float,
-    activation: str | None,
-    reduce: str | Sequence[str] | None,
+    activation: Any,
+    reduce: Any,
     axis: Any,
     keepdims: bool,
     split_k: int | None,
 ) -> Arguments:
+    activation = None if callable(activation) else activation
+    reduce = "sum" if isinstance(reduce, Recordable) else reduce  # which takes the same axes
     if activation is not None:
         _require_known("activation", activation, ACTIVATIONS)
     reducer = None if reduce is None else checked_reducers(reduce)

@@ -41,7 +41,7 @@ class Binder:
     def bound(self, kernel: Loop, places: Places) -> Bound:
         """The launches have the schedule's names for their buffers. `places` only gives their
         alignment. Apart from a product's, their kernels are left to `side_by_side.bound`."""
-        if not kernel.reduction and 0 in kernel.shape:
+        if not kernel.reduction and 0 in kernel.output_shape:
             return Bound()
         describe = functools.partial(self._described, places)
         if not kernel.product:

@@ -133,6 +133,7 @@ class Contraction(NamedTuple):
     vendor: Vendor | None = None
     distrusts_matrix_unit: bool = False
     split_k: int | None = None
+    is_asked_for: bool = False  # by a call of `gemm`, which refuses options that it cannot follow
     differences: bool = False  # it sums squared differences in place of products
 
 

@@ -129,7 +129,7 @@ def program_of(
         must_write_out=True,
     )
     options = site.options
-    if not contraction.split_k:
+    if not contraction.is_asked_for:
         # A strategy that is forced on the reductions around it may mean nothing to a product.
         with suppress(ValueError):
             return request.prepare(site, inputs, out, False)

@@ -18,7 +18,8 @@ _SIDES = {
     "dpreduce._patch.": PATCH,
     # The benchmark's scripts and our own fused functions are programs like a user's.
     **dict.fromkeys(("dpreduce._bench.", "dpreduce._composites.", "dpreduce._covariance."), USER),
-    "dpreduce._recording.merges.": USER,  # an Operator's merge may itself be a function of dpnp's
+    # An Operator's merge, or an activation, may itself be a function of dpnp's.
+    **dict.fromkeys(("dpreduce._written_operator.", "dpreduce._recording.activations."), USER),
     "dpreduce.": OURS,
     "numpy.": NUMPY,
 }

@@ -71,9 +71,7 @@ def _sizes_of(factors: Sequence[Factor]) -> dict[Hashable, int]:
     return found
 
 
-def product_node(
-    x: Factor, y: Factor, wanted: Labels, code: str, split_k: int | None = None
-) -> Recorded:
+def _product(x: Factor, y: Factor, wanted: Labels) -> Recorded:
     """By the matrix product's kernels. The factors have one float type."""
     recorder, home = x.array._recorder, common_home([x.array._form, y.array._form])
     like = replace(home.like, dtype=x.array._form.dtype.newbyteorder("="))
@@ -81,9 +79,8 @@ def product_node(
     contraction = contraction._replace(
         vendor=find_vendor(like),
         distrusts_matrix_unit=distrusts_matrix_unit(like, recorder.options),
-        split_k=split_k,
     )
-    step = step_of(PRODUCT, dense_form(home, code, shape), contraction)
+    step = step_of(PRODUCT, dense_form(home, x.array._form.code, shape), contraction)
     return recorder.new(Node(step, (recorder.read(x.array), recorder.read(y.array))))
 
 
@@ -116,7 +113,7 @@ def _of_pair(x: Factor, y: Factor, wanted: Labels) -> Factor:
         return _summed([x, y], wanted)
     if not is_float(form.code):
         raise Unfused("no kernel multiplies large matrices of this type")
-    return Factor(product_node(x, y, wanted, form.code), wanted)
+    return Factor(_product(x, y, wanted), wanted)
 
 
 def contracted(factors: Sequence[Factor], wanted: Labels, order: Shape | None = None) -> Recorded:

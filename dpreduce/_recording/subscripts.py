@@ -1,4 +1,4 @@
-"""Reads einsum's subscripts. What is amiss is declined, so that the library raises its own error."""
+"""Reads einsum's subscripts. It declines bad ones, so that the library raises its own error."""
 
 import re
 from collections import Counter

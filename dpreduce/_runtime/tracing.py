@@ -13,6 +13,8 @@ from dpreduce._core.fork import imported
 P = ParamSpec("P")
 # Gives the module of PyTorch's operators. They cover every family, so the package's top sets this.
 load_operators: Any = None
+# Gives the module that records an activation, which lies above `gemm`. The top sets this too.
+load_activations: Any = None
 recordings: set[Any] = set()  # the calls of fused functions that are under way, and the patch
 # While dpnp is patched, this opens a recorder for a thread that has none.
 open_recorder: Callable[[], Any] | None = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dpreduce._core.plan import ceil_div
 from dpreduce._graph import products, sequence
 from dpreduce._graph.kernels import Body, Loop, Panels, Schedule
-from dpreduce._graph.panels import states
+from dpreduce._graph.panels import reshaping, states
 from dpreduce._graph.panels.cutting import Cutter
 from dpreduce._graph.panels.grouping import Grouping, Members, bytes_written, can_cut
 from dpreduce._graph.sequence import buffers_read
@@ -16,6 +16,7 @@ from dpreduce._plans.shared.framed import aligned
 # For all the buffers of a panel. With states and a product's own scratch, that is under 64 MB.
 MOST_BYTES = 32 << 20
 MOST_PASSES = 3  # that make a product again. A loop that reads it in every turn gets it stored
+FORBIDDING = 1 << 10  # how much more it counts to store a temporary beyond MOST_BYTES
 WHOLE_TILES = 32  # of rows or columns, in a panel that is not the last
 TALL = 256  # rows that make full use of a product's other factor
 
@@ -50,6 +51,8 @@ def cut(schedule: Schedule, kept: Collection[str], machine: Machine, level: int 
     kernels = list(sequence.levels(schedule.kernels, needed))
     for first in sorted(kernels, key=lambda x: not x.product):
         if first in kernels and _may_lead(first, machine) and first.written()[0] not in needed:
+            if first.product:
+                reshaping.follow_reader(first, kernels)
             found = _Attempt(schedule, first, needed, machine, level).replacing(kernels)
             kernels = list(sequence.levels(found, needed))
     schedule.kernels = kernels
@@ -108,7 +111,7 @@ class _Attempt:
         for axis, size in enumerate(first.output_shape):
             if size == 1 or not can_cut(first, axis):
                 continue
-            total = self._local_bytes(grouping, members(axis, 1))
+            total = sum(map(bytes_written, self._local(grouping, members(axis, 1))))
             budgets = self.machine.cache_bytes, MOST_BYTES * 7 // 8
             steps = {_even_step(size, budget * size // total) for budget in budgets}
             for step in sorted(steps | ({TALL} if min(steps) < TALL else set())):
@@ -119,13 +122,11 @@ class _Attempt:
     def _local(self, grouping: Grouping, members: Members) -> list[Loop]:
         return [x for x in members if x is self.first or grouping.is_local(x, members)]
 
-    def _local_bytes(self, grouping: Grouping, members: Members) -> int:
-        return sum(map(bytes_written, self._local(grouping, members)))
-
     def _cost(self, grouping: Grouping, members: Members, step: int) -> float:
         """Beyond that of making the first kernel's result once, in the cache."""
         first, machine = self.first, self.machine
         size, elements = first.shape[members[first]], math.prod(first.output_shape)
+        local = self._local(grouping, members)
         again = math.prod(first.shape) + elements * machine.packing
         cost = float(ceil_div(size, step) * len(members) * machine.launch)
         for kernel, axis in members.items():
@@ -133,7 +134,10 @@ class _Attempt:
                 cost += math.prod(kernel.shape) * machine.packing / step
             if axis in kernel.reduced_axes:
                 cost += machine.launch + elements
-        panel_bytes = self._local_bytes(grouping, members) * step / size
+            elif kernel not in local and kernel.written()[0] not in self.kept:
+                far = machine.far * (FORBIDDING if bytes_written(kernel) > MOST_BYTES else 1)
+                cost += math.prod(kernel.output_shape) * far
+        panel_bytes = sum(map(bytes_written, local)) * step / size
         if panel_bytes > MOST_BYTES:  # so another axis will be cut too
             results = _all_written([x for x in members if x.reduction])
             waits = any(

@@ -58,7 +58,7 @@ def check(
     gathering: bool = False,
 ) -> Checked:
     dtype = _common_type({name: x for name, x in arrays.items() if name != "out"})
-    full, depth = _tile_shape(arrays["tiles"]) if arguments.combiner else _product_shape(arrays)
+    full, depth = full_shape(arguments, arrays)
     for name in {"c", "bias"} & arrays.keys():
         _require_broadcast(name, arrays[name].shape, full)
     if arguments.split_k is not None and not 1 <= arguments.split_k <= max(depth, 1):
@@ -144,6 +144,11 @@ def _common_type(inputs: Mapping[str, Description]) -> np.dtype:
                 "must have the same type"
             )
     return dtype
+
+
+def full_shape(arguments: Arguments, arrays: Mapping[str, Description]) -> tuple[Sizes, int]:
+    """The shape before any reduction, and the number of terms behind each value."""
+    return _tile_shape(arrays["tiles"]) if arguments.combiner else _product_shape(arrays)
 
 
 def _tile_shape(tiles: Description) -> tuple[Sizes, int]:

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,14 +15,13 @@ from dpreduce._core.codes import size_of
 from dpreduce._core.dtypes import BYTE, code_of, dtype_of
 from dpreduce._core.layout import Description, broadcast_strides, contiguous_strides, listed_axes
 from dpreduce._core.plan import GemmPlan, ceil_div
-from dpreduce._plans.gemm.checks import INDEX, check
+from dpreduce._plans.gemm.checks import INDEX, Arguments, check
 from dpreduce._plans.gemm.planner.task import ALIGNMENT, Sizes
-from dpreduce._plans.gemm.prepare import GemmRequest
 from dpreduce._plans.gemm.sequence import LISTED_PANELS
 from dpreduce._plans.shared import framed, top_plan
 from dpreduce._plans.shared.framed import Buffers, aligned
 from dpreduce._plans.shared.top_plan import TopTask
-from dpreduce._runtime.program import OUT, Buffer, Launch, Program, Site, repeated
+from dpreduce._runtime.program import OUT, Buffer, Launch, Program, Request, Site, repeated
 
 MOST_K = 32
 # A panel's bytes, and the rows that it should have before it gets more columns.
@@ -32,8 +31,13 @@ WHOLE_TILES = 256  # of rows or columns, in a panel that is not the last
 PANEL, LISTS, INDICES = "distances", "lists", "indices"
 
 
+class ProductRequest(Request, Protocol):
+    @property
+    def arguments(self) -> Arguments: ...
+
+
 class TopKRequest(NamedTuple):
-    product: GemmRequest  # without a reduction
+    product: ProductRequest  # without a reduction
     axis: int
     k: int
     largest: bool
