@@ -26,6 +26,8 @@ TILE_BYTES = 4096
 MAX_PIECE = 1 << 22
 
 VECTOR_BYTES = 32
+# Longer rows are no quicker transposed, as a loader's plane holds few. Measured on a Zen 3.
+SHORT_LOADED_VECTORS = 24
 MOST_LANES = 16  # of a generated operator, whose states come in whole vectors
 STREAMS, BATCH = 4, 8  # kStreams and kBatch
 # Unmeasured one by one. The thresholds that are measured are in devices.py.
@@ -179,10 +181,12 @@ def _direction(task: Task, limits: CpuThresholds, forced: str | None) -> tuple[s
 
 def _rows_are_short(task: Task, limits: CpuThresholds) -> bool:
     layout, lanes = task.layout, _lanes(task)
-    # Only contiguous rows are transposed in whole vectors, and a plane holds few of them.
-    quick = not task.loaded and abs(layout.reduced[0].stride) == task.item_size
-    vectors = limits.short_row_vectors if quick and layout.results >= 4 * lanes else 8
-    return layout.length < vectors * lanes * (2 if task.generated else 1)
+    # Only contiguous rows are transposed in whole vectors.
+    if abs(layout.reduced[0].stride) != task.item_size or layout.results < 4 * lanes:
+        return layout.length < 8 * lanes * (2 if task.generated else 1)
+    return (
+        layout.length < (SHORT_LOADED_VECTORS if task.loaded else limits.short_row_vectors) * lanes
+    )
 
 
 def _side_by_side(task: Task, limits: CpuThresholds) -> Layout | None:
