@@ -9,6 +9,7 @@ from dpreduce._graph.node import (
     PRODUCT,
     REDUCE,
     Contraction,
+    Form,
     Node,
     Shape,
     cast,
@@ -18,10 +19,12 @@ from dpreduce._graph.node import (
 from dpreduce._graph.operations import KNOWN_POWER
 from dpreduce._plans.reduce import rules
 
-# With fewer, most of a tile would be padding, or the sum is better written out.
-FEWEST_ROWS, LEAST_DEPTH = 4, 5
-# Below so many multiplications, a launch for each factor that is an expression costs too much.
-LEAST_WORK = 1 << 18
+# With a smaller result most of a tile would be padding, and a shorter sum is better written out.
+# They were measured on a Zen 3.
+LEAST_AREA, LEAST_DEPTH = 32, 5
+# Multiplications that repay the launches for factors that are expressions, and the same for a sum
+# that is written as a reduction, which could have shared its pass with others.
+LEAST_WORK, LEAST_SUMMED_WORK = 1 << 14, 1 << 18
 # A reduction's sums are compensated and a product's are not, which a long sum would show.
 LONGEST_SUM = 1 << 12
 
@@ -33,10 +36,10 @@ class Sizes(NamedTuple):
     depth: int
 
     @classmethod
-    def of(cls, shapes: Sequence[Shape], contraction: Contraction, result: Shape) -> "Sizes":
+    def of(cls, forms: Sequence[Form], contraction: Contraction, result: Shape) -> "Sizes":
         first, second = (
-            {label for label, size in zip(labels, shape, strict=True) if size != 1}
-            for labels, shape in zip(contraction.labels, shapes, strict=True)
+            {label for label, size in zip(labels, form.shape, strict=True) if size != 1}
+            for labels, form in zip(contraction.labels, forms, strict=True)
         )
         rows, columns = (
             math.prod(result[d] for d in own if d < len(result))
@@ -46,8 +49,8 @@ class Sizes(NamedTuple):
         return cls(batches, rows, columns, math.prod(contraction.depths))
 
     def favour_a_product(self, least_work: int = LEAST_WORK) -> bool:
-        is_wide = min(self.rows, self.columns) >= FEWEST_ROWS and self.depth >= LEAST_DEPTH
-        return is_wide and math.prod(self) >= least_work
+        is_wide = min(self.rows, self.columns) > 1 and self.rows * self.columns >= LEAST_AREA
+        return is_wide and self.depth >= LEAST_DEPTH and math.prod(self) >= least_work
 
 
 def as_product(reduction: Node) -> Node | None:
@@ -70,8 +73,8 @@ def as_product(reduction: Node) -> Node | None:
     first, second = (tuple(labels[len(shape) - len(own) :]) for own in shapes)
     depths = tuple(shape[d] for d in summed)
     contraction = Contraction((first, second), depths, differences=bool(differences))
-    sizes = Sizes.of(shapes, contraction, form.shape)
-    if not sizes.favour_a_product() or sizes.depth > LONGEST_SUM:
+    sizes = Sizes.of([x.step.form for x in pair.operands], contraction, form.shape)
+    if not sizes.favour_a_product(LEAST_SUMMED_WORK) or sizes.depth > LONGEST_SUM:
         return None
     factors = (
         x if x.step.form.code == form.code else cast(x, dense_form(form.home, form.code, own))

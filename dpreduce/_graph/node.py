@@ -26,7 +26,8 @@ ROLL = "roll"  # the axis and the shift
 JOIN = "join"  # the axis along which its operands follow each other
 REDUCE = "reduce"  # a Reduction
 SCAN = "scan"  # a ScanRequest, the roles of its operands, and which of its results it is
-PRODUCT = "product"  # a Contraction
+EINSUM = "einsum"  # a Contraction. It is taken apart before a graph is scheduled
+PRODUCT = "product"  # a Contraction of two operands of one float type, each of whose labels differ
 
 KEPT_FORMS = 1 << 13
 Shape = tuple[int, ...]
@@ -124,11 +125,11 @@ class Reduction(NamedTuple):
 
 
 class Contraction(NamedTuple):
-    """Two operands of one float type are multiplied and summed, as by einsum."""
+    """The operands are multiplied and summed, as by einsum."""
 
     # For each operand, a number for each of its axes. The result's axes have the first numbers,
     # and those that are summed have the rest. An axis of size one is broadcast.
-    labels: tuple[Shape, Shape]
+    labels: tuple[Shape, ...]
     depths: Shape  # the sizes of the summed axes
     vendor: Vendor | None = None
     distrusts_matrix_unit: bool = False

@@ -13,7 +13,7 @@ from dpreduce._arrays.base import Allocator, View
 from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.layout import Description
 from dpreduce._core.options import Options
-from dpreduce._graph import contractions, short_axes
+from dpreduce._graph import contractions, einsum, short_axes
 from dpreduce._graph.node import INPUT, Form, Graph, Home, Node, Step, cast, dense_form
 from dpreduce._graph.overlap import meet
 from dpreduce._graph.prepare import program_for
@@ -27,6 +27,8 @@ from dpreduce._runtime.program import Program, Site
 KEPT_PROGRAMS = 1024
 ALIGNMENT = 16  # the most that a plan for a GPU makes use of
 Store = tuple[Node, Node]  # a value, and the input that it is written to
+# Each gives a better node with the same value, or None.
+_REWRITES = einsum.in_steps, contractions.as_product, short_axes.written_out
 
 
 class Memory:
@@ -126,7 +128,7 @@ class Work:
             parts = node.step, tuple(copies[x] for x in node.operands), data.get(node)
             if parts not in known:
                 copy = Node(*parts)
-                known[parts] = contractions.as_product(copy) or short_axes.written_out(copy) or copy
+                known[parts] = next(filter(None, (rewrite(copy) for rewrite in _REWRITES)), copy)
             copies[node] = known[parts]
         arrays = [x.data[0] for x in self.inputs]
         return Graph(

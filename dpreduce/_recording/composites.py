@@ -14,9 +14,8 @@ from dpreduce._core.errors import LeftToDpnp
 from dpreduce._functions import basic
 from dpreduce._functions.norms import vector_norm
 from dpreduce._graph.node import cast, dense_form
-from dpreduce._recording import elementwise, views
+from dpreduce._recording import elementwise, products, views  # noqa: F401  It adds its handlers.
 from dpreduce._recording.libraries import Unfused
-from dpreduce._recording.products import as_type
 from dpreduce._recording.recorded import Recorded
 from dpreduce._recording.recorder import Recorder
 from dpreduce._recording.reductions import through
@@ -64,8 +63,12 @@ def norm_axes(rank: int, ord: Any, axis: Any) -> tuple[tuple[int, ...] | None, A
     return axes, None if ord in _MATRIX_ORDERS else 2
 
 
+def _as_type(x: Recorded, code: str) -> Recorded:
+    return x if code == x._form.code else x._recorder.copy(x, code)
+
+
 def _inexact(x: Recorded) -> Recorded:
-    return x if is_inexact(x._form.code) else as_type(x, on_device("f8", x._form.home.fp64))
+    return x if is_inexact(x._form.code) else _as_type(x, on_device("f8", x._form.home.fp64))
 
 
 def _single(beside: Recorded, number: Any, code: str) -> Recorded:
@@ -107,7 +110,7 @@ def isclose(
         y = _single(x, y, (x + y)._form.code)
     elif not is_inexact(y._form.code):
         exact = type(x) is not Recorded or not is_inexact(x._form.code) or y._form.home.module is np
-        y = _inexact(y) if exact else as_type(y, (x + y)._form.code)
+        y = _inexact(y) if exact else _as_type(y, (x + y)._form.code)
     close = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
     close = close | (x != x) & (y != y) if equal_nan else close
     return recorder.copy(close, None, "C") if close._home.is_dpnp else close

@@ -32,7 +32,7 @@ _NOT_ELEMENTWISE = (
     nodes.JOIN,
     nodes.REDUCE,
     nodes.SCAN,
-    nodes.PRODUCT,
+    nodes.EINSUM,
 )
 # NumPy lacks these, and they have the types of its tanh. Each object is a key of the recipes.
 _LIKE_TANH = {name: functools.partial(np.tanh) for name in ("erf", "erfc")}

@@ -1,10 +1,9 @@
-"""Records matrix products in all their spellings, each as a contraction of labelled axes."""
+"""Records matrix products in all their spellings, each as one contraction of labelled axes."""
 
-import itertools
-import math
-from collections.abc import Hashable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -13,17 +12,18 @@ from dpreduce._core.codes import COMPLEX, is_float
 from dpreduce._core.dtypes import on_device, promoted
 from dpreduce._graph.contractions import LEAST_WORK, Sizes
 from dpreduce._graph.node import (
-    PRODUCT,
+    EINSUM,
+    KEPT_FORMS,
     Contraction,
+    Form,
     Node,
     Shape,
-    cast,
+    Step,
     dense_form,
     is_contiguous,
     outermost_first,
     step_of,
 )
-from dpreduce._kernels.casts import HALVES
 from dpreduce._plans.gemm.first_use import distrusts_matrix_unit
 from dpreduce._plans.gemm.vendor import find_vendor
 from dpreduce._recording import subscripts, views
@@ -33,182 +33,123 @@ from dpreduce._recording.recorder import Recorder
 from dpreduce._recording.table import records
 
 Labels = tuple[Hashable, ...]
-LEAST_HOST_WORK = 1 << 14  # as a launch costs the host next to nothing
+# Takes the operands' forms and the call's other arguments. Gives the labels of each operand's axes
+# and of the result's, and the order of the result's axes in memory, or None for C's.
+Labelling = Callable[..., tuple[Sequence[Labels], Labels, Shape | None]]
+# Of integers or complex numbers. Beyond so many multiplications the library's product is quicker.
+MOST_OTHER_WORK = 1 << 18
 _PATHS = (False, True, "greedy", "optimal")  # values of einsum's `optimize`
 
 
-class Factor(NamedTuple):
-    array: Recorded
-    labels: Labels  # one for each axis
-
-    @property
-    def sizes(self) -> dict[Hashable, int]:
-        return dict(zip(self.labels, self.array.shape, strict=True))
-
-    def spread(self, labels: Labels) -> Recorded:
-        """A view with an axis for each of these labels. A label that it has twice is a diagonal."""
-        form, strides = self.array._form, dict.fromkeys(labels, 0)
-        for label, stride in zip(self.labels, form.strides, strict=True):
-            strides[label] += stride
-        shape = tuple(self.sizes.get(label, 1) for label in labels)
-        if labels == self.labels:
-            return self.array
-        return views.view(self.array, form.viewed(shape, tuple(strides.values())))
+def _recorded(recorder: Recorder, labelling: Labelling, operands: Any, *how: Hashable) -> Recorded:
+    arrays = list(map(recorder.array, operands))
+    step, may_multiply = _step(labelling, tuple([x._form for x in arrays]), how)
+    if may_multiply:
+        # The vendor's precision is a setting that a program can change at any time.
+        like = replace(step.form.home.like, dtype=step.form.dtype)
+        distrusts = distrusts_matrix_unit(like, recorder.options)
+        means = step.detail._replace(vendor=find_vendor(like), distrusts_matrix_unit=distrusts)
+        step = step_of(EINSUM, step.form, means)
+    return recorder.new(Node(step, tuple(map(recorder.read, arrays))))
 
 
-def as_type(x: Recorded, code: str) -> Recorded:
-    return x if code == x._form.code else x._recorder.copy(x, code)
-
-
-def _sizes_of(factors: Sequence[Factor]) -> dict[Hashable, int]:
-    """It raises unless the axes of each label broadcast together."""
-    found: dict[Hashable, int] = {}
-    for label, size in (pair for x in factors for pair in x.sizes.items()):
-        known = found.get(label, 1)
-        if 1 not in (size, known) and size != known:
-            raise Unfused
-        found[label] = known if size == 1 else size
-    return found
-
-
-def _product(x: Factor, y: Factor, wanted: Labels) -> Recorded:
-    """By the matrix product's kernels. The factors have one float type."""
-    recorder, home = x.array._recorder, common_home([x.array._form, y.array._form])
-    like = replace(home.like, dtype=x.array._form.dtype.newbyteorder("="))
-    contraction, shape = _contraction(x, y, wanted)
-    contraction = contraction._replace(
-        vendor=find_vendor(like),
-        distrusts_matrix_unit=distrusts_matrix_unit(like, recorder.options),
-    )
-    step = step_of(PRODUCT, dense_form(home, x.array._form.code, shape), contraction)
-    return recorder.new(Node(step, (recorder.read(x.array), recorder.read(y.array))))
-
-
-def _contraction(x: Factor, y: Factor, wanted: Labels) -> tuple[Contraction, Shape]:
-    sizes = _sizes_of([x, y])
-    every = list(dict.fromkeys([*wanted, *sizes]))
-    first, second = (tuple(map(every.index, own.labels)) for own in (x, y))
-    shape = tuple(sizes[label] for label in every)
-    return Contraction((first, second), shape[len(wanted) :]), shape[: len(wanted)]
-
-
-def _summed(factors: Sequence[Factor], wanted: Labels) -> Factor:
-    """Of one or two factors, as elementwise work and a reduction, which halves do in float32."""
-    labels = tuple(dict.fromkeys([*wanted, *_sizes_of(factors)]))
-    largest = max(factors, key=lambda x: x.array.size)
-    # The axes keep the order that they have in the largest factor.
-    labels = *largest.labels, *(x for x in labels if x not in largest.labels)
-    code = "f4" if largest.array._form.code in HALVES else largest.array._form.code
-    first, *others = (as_type(x.spread(labels), code) for x in factors)
-    terms = first * others[0] if others else first
-    axes = tuple(d for d, label in enumerate(labels) if label not in wanted)
-    total = as_type(terms.sum(axes), code) if axes else terms
-    return Factor(total, tuple(x for x in labels if x in wanted))
-
-
-def _of_pair(x: Factor, y: Factor, wanted: Labels) -> Factor:
-    contraction, shape = _contraction(x, y, wanted)
-    form, sizes = x.array._form, Sizes.of([x.array.shape, y.array.shape], contraction, shape)
-    if not sizes.favour_a_product(LEAST_HOST_WORK if form.home.module is np else LEAST_WORK):
-        return _summed([x, y], wanted)
-    if not is_float(form.code):
-        raise Unfused("no kernel multiplies large matrices of this type")
-    return Factor(_product(x, y, wanted), wanted)
-
-
-def contracted(factors: Sequence[Factor], wanted: Labels, order: Shape | None = None) -> Recorded:
-    """The sum of the factors' product over the labels that are not wanted. The result's axes lie
-    in this `order`, or else in C's."""
-    forms, sizes = [x.array._form for x in factors], _sizes_of(factors)
-    home, code = common_home(forms), forms[0].code
-    for form in forms[1:]:
-        code = promoted(code, form.code)
-    code = on_device(code, home.fp64)
+@functools.lru_cache(maxsize=KEPT_FORMS)
+def _step(labelling: Labelling, forms: Sequence[Form], how: Sequence[Any]) -> tuple[Step, bool]:
+    """With it comes whether it is large enough for a matrix product's kernel."""
+    home = common_home(forms)
+    code = on_device(functools.reduce(promoted, (x.code for x in forms)), home.fp64)
     if code == "b1" or not all(x.shape for x in forms):
         raise Unfused
-
-    def needed(own: Sequence[Factor]) -> Labels:
-        others = {label for x in left if not any(x is y for y in own) for label in x.labels}
-        labels = dict.fromkeys([*wanted, *(label for x in own for label in x.labels)])
-        held = {label for x in own for label in x.labels}
-        return tuple(x for x in labels if x in held and (x in wanted or x in others))
-
-    left = list(factors)
-    is_one_step = len(left) == 2 and all(len(needed([x])) == len(x.sizes) for x in left)
-    working = "f4" if code in HALVES and not is_one_step else code
-    for k, x in enumerate(left):
-        unique = tuple(x.sizes)
-        left[k] = own = Factor(as_type(x.spread(unique), working), unique)
-        if len(kept := needed([own])) < len(unique):
-            left[k] = _summed([own], kept)
-    while len(left) > 1:
-        pairs = itertools.combinations(left, 2)
-        pair = min(pairs, key=lambda own: math.prod(sizes[x] for x in needed(own)))
-        left = [*(x for x in left if not any(x is y for y in pair)), _of_pair(*pair, needed(pair))]
-    return _as_new_array(left[0].spread(wanted), code, order)
+    (labels, wanted, order), sizes = labelling(*forms, *how), dict[Hashable, int]()
+    for own, form in zip(labels, forms, strict=True):
+        for label, size in zip(own, form.shape, strict=True):
+            (sizes[label],) = np.broadcast_shapes(sizes.get(label, 1), size)
+    every = list(dict.fromkeys([*wanted, *sizes]))
+    shape, depths = (tuple(map(sizes.__getitem__, x)) for x in (wanted, every[len(wanted) :]))
+    contraction = Contraction(tuple(tuple(map(every.index, x)) for x in labels), depths)
+    work = np.prod([*shape, *depths], dtype=float)
+    is_wide = len(forms) == 2 and Sizes.of(forms, contraction, shape).favour_a_product()
+    if not is_float(code) and work > MOST_OTHER_WORK and (is_wide or len(forms) > 2):
+        raise Unfused("no kernel multiplies large matrices of this type")
+    result = dense_form(home, code, shape, order, home.module is np and not shape)
+    return step_of(EINSUM, result, contraction), is_float(code) and bool(work >= LEAST_WORK)
 
 
-def _as_new_array(x: Recorded, code: str, order: Shape | None) -> Recorded:
-    own = x._form
-    form = dense_form(own.home, code, own.shape, order, own.home.module is np and not own.shape)
-    if x._buffer.form is form is own:
-        return x
-    return x._recorder.new(cast(x._recorder.read(x), form))
-
-
-def _numbered(x: Recorded, name: str, shared: Sequence[int]) -> Factor:
-    """The shared axes are labelled by their places in that list."""
-    labels = (shared.index(d) if d in shared else (name, d) for d in range(x.ndim))
-    return Factor(x, tuple(labels))
-
-
-def _over(a: Recorded, b: Recorded, of_a: Sequence[int], of_b: Sequence[int]) -> Recorded:
-    """Summed along these pairs of axes."""
-    if [a.shape[d] for d in of_a] != [b.shape[d] for d in of_b]:
-        raise Unfused
-    x, y = _numbered(a, "a", of_a), _numbered(b, "b", of_b)
-    wanted = tuple(label for label in (*x.labels, *y.labels) if type(label) is tuple)
-    return contracted([x, y], wanted, _order_of_matrices(a, b) if len(wanted) == 2 else None)
-
-
-def _order_of_matrices(a: Recorded, b: Recorded) -> Shape | None:
+def _order_of_matrices(a: Form, b: Form) -> Shape | None:
     """dpnp keeps the product of two transposed matrices transposed."""
-    forms = a._form, b._form
-    is_transposed = all(len(x.shape) == 2 and is_contiguous(x, "F") for x in forms)
-    return (1, 0) if a._home.is_dpnp and is_transposed else None
+    is_transposed = all(len(x.shape) == 2 and is_contiguous(x, "F") for x in (a, b))
+    return (1, 0) if a.home.is_dpnp and is_transposed else None
+
+
+def _of_matmul(a: Form, b: Form) -> tuple[Sequence[Labels], Labels, Shape | None]:
+    ranks = len(a.shape), len(b.shape)
+    if a.shape[-1] != b.shape[max(ranks[1] - 2, 0)]:
+        raise Unfused
+    for x in (a, b) if a.home.module is np else ():
+        strides = [s for n, s in zip(x.shape[:-2], x.strides, strict=False) if n > 1 and s]
+        if outermost_first(strides) != tuple(range(len(strides))):
+            raise Unfused  # NumPy's result would follow the order of its batch axes
+    rows, columns = ["rows"] * (ranks[0] > 1), ["columns"] * (ranks[1] > 1)
+    first = *range(2 - ranks[0], 0), *rows, "depth"
+    second = *range(2 - ranks[1], 0), "depth", *columns
+    return (first, second), (*range(2 - max(ranks), 0), *rows, *columns), _order_of_matrices(a, b)
+
+
+def _of_tensordot(
+    a: Form, b: Form, of_a: Any, of_b: Any
+) -> tuple[Sequence[Labels], Labels, Shape | None]:
+    labels, sizes = [], []
+    for name, form, axes in ("a", a, of_a), ("b", b, of_b):
+        rank, summed = len(form.shape), normalize_axis_tuple(axes, len(form.shape))
+        labels.append(tuple(summed.index(d) if d in summed else (name, d) for d in range(rank)))
+        sizes.append([form.shape[d] for d in summed])
+    if sizes[0] != sizes[1]:
+        raise Unfused
+    wanted = tuple(x for own in labels for x in own if type(x) is tuple)
+    is_matmul = labels == [(("a", 0), 0), (0, ("b", 1))]
+    return labels, wanted, _order_of_matrices(a, b) if is_matmul else None
+
+
+def _of_einsum(*given: Any) -> tuple[Sequence[Labels], Labels, Shape | None]:
+    *forms, spelt = given
+    labels, wanted = subscripts.labelled(spelt, [x.shape for x in forms])
+    every = list(dict.fromkeys([*wanted, *(x for own in labels for x in own)]))
+    if len(forms) == 1 and len(every) == len(wanted):
+        raise Unfused("it gives a view")
+    order = None
+    if (home := forms[0].home).module is np:
+        spread = [_spread(x, own, every) for x, own in zip(forms, labels, strict=True)]
+        order = order_of_result(home, np.broadcast_shapes(*(x.shape for x in spread)), spread)
+    elif all(is_contiguous(x, "F") and not is_contiguous(x, "C") for x in forms):
+        order = tuple(reversed(range(len(every))))
+    return labels, wanted, order and tuple(d for d in order if d < len(wanted))
+
+
+def _spread(form: Form, labels: Labels, every: Sequence[Hashable]) -> Form:
+    sizes, strides = dict.fromkeys(every, 1), dict.fromkeys(every, 0)
+    for label, size, stride in zip(labels, form.shape, form.strides, strict=True):
+        sizes[label], strides[label] = size, strides[label] + stride
+    return form.viewed(tuple(sizes.values()), tuple(strides.values()))
 
 
 @records("matmul", "linalg.matmul")
 def matmul(recorder: Recorder, a: Any, b: Any, /, out: None = None) -> Recorded:
-    x, y = recorder.array(a), recorder.array(b)
-    if out is not None or not (x.ndim and y.ndim) or x.shape[-1] != y.shape[max(y.ndim - 2, 0)]:
+    if out is not None:
         raise Unfused
-    first = Factor(x, (*range(2 - x.ndim, 0), *["rows"] * (x.ndim > 1), "depth"))
-    second = Factor(y, (*range(2 - y.ndim, 0), "depth", *["columns"] * (y.ndim > 1)))
-    sides = [label for label in ("rows", "columns") if label in first.labels + second.labels]
-    wanted = *range(2 - max(x.ndim, y.ndim), 0), *sides
-    if len(wanted) - len(sides) > 1 and not all(_has_batches_in_order(z) for z in (x, y)):
-        raise Unfused  # NumPy's result would follow their order
-    return contracted([first, second], wanted, _order_of_matrices(x, y))
-
-
-def _has_batches_in_order(x: Recorded) -> bool:
-    strides = [s for n, s in zip(x.shape[:-2], x._form.strides, strict=False) if n > 1 and s]
-    return x._home.module is not np or outermost_first(strides) == tuple(range(len(strides)))
+    return _recorded(recorder, _of_matmul, (a, b))
 
 
 @records("dot", ".dot")
 def dot(recorder: Recorder, a: Any, b: Any, /, out: None = None) -> Recorded:
-    x, y = recorder.array(a), recorder.array(b)
     if out is not None:
         raise Unfused
-    return _over(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])
+    y = recorder.array(b)
+    return _recorded(recorder, _of_tensordot, (a, y), -1, max(y.ndim - 2, 0))
 
 
 @records("inner")
 def inner(recorder: Recorder, a: Any, b: Any, /) -> Recorded:
-    x, y = recorder.array(a), recorder.array(b)
-    return _over(x, y, [x.ndim - 1], [y.ndim - 1])
+    return _recorded(recorder, _of_tensordot, (a, b), -1, -1)
 
 
 @records("vdot")
@@ -216,38 +157,25 @@ def vdot(recorder: Recorder, a: Any, b: Any, /) -> Recorded:
     x, y = recorder.array(a), recorder.array(b)
     if x.shape != y.shape:
         x, y = views.ravel(recorder, x), views.ravel(recorder, y)
-    axes = range(x.ndim)
-    return _over(x.conj() if x._form.code in COMPLEX else x, y, axes, axes)
+    axes, x = tuple(range(x.ndim)), x.conj() if x._form.code in COMPLEX else x
+    return _recorded(recorder, _of_tensordot, (x, y), axes, axes)
 
 
 @records("tensordot", "linalg.tensordot")
 def tensordot(recorder: Recorder, a: Any, b: Any, /, axes: Any = 2) -> Recorded:
-    x, y = recorder.array(a), recorder.array(b)
     if type(axes) is int and axes >= 0:
-        axes = range(-axes, 0), range(axes)
-    elif type(axes) not in (tuple, list):
+        axes = [*range(-axes, 0)], [*range(axes)]
+    lists = [tuple(x) if type(x) in (tuple, list) else (x,) for x in axes]
+    if type(axes) not in (tuple, list) or any(type(d) is not int for x in lists for d in x):
         raise Unfused
-    of_x, of_y = (normalize_axis_tuple(own, z.ndim) for own, z in zip(axes, (x, y), strict=True))
-    found = _over(x, y, of_x, of_y)
+    found = _recorded(recorder, _of_tensordot, (a, b), *lists)
     return views.view(found, found._form) if found._form.is_scalar else found  # NumPy's is an array
 
 
 @records("einsum")
 def einsum(recorder: Recorder, /, *given: Any, optimize: Any = False) -> Recorded:
-    """The order of the steps is always its own choice."""
+    """The order of the steps is always the graph's own choice."""
     if type(optimize) not in (bool, str) or optimize not in _PATHS:
         raise Unfused
-    operands, spelt, output = subscripts.taken_apart(given)
-    arrays = list(map(recorder.array, operands))
-    labels, wanted = subscripts.labelled(spelt, output, [x.shape for x in arrays])
-    factors = list(map(Factor, arrays, labels))
-    every = tuple(dict.fromkeys([*wanted, *_sizes_of(factors)]))
-    if len(factors) == 1 and every == wanted:
-        raise Unfused("it gives a view")
-    order, home = None, arrays[0]._home
-    if home.module is np:
-        forms = [x.spread(every)._form for x in factors]
-        order = order_of_result(home, np.broadcast_shapes(*(x.shape for x in forms)), forms)
-    elif all(is_contiguous(x._form, "F") and not is_contiguous(x._form, "C") for x in arrays):
-        order = tuple(reversed(range(len(every))))
-    return contracted(factors, wanted, order and tuple(d for d in order if d < len(wanted)))
+    operands, spelt = subscripts.taken_apart(given)
+    return _recorded(recorder, _of_einsum, operands, spelt)
