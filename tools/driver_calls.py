@@ -17,6 +17,7 @@ from dpreduce._functions.call import Call as ReduceCall
 from dpreduce._functions.groups import Grouping, reduced
 from dpreduce._functions.named import Calls
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
+from dpreduce._nearest.tiled import tiled
 from dpreduce._plans.reduce import rules
 from dpreduce._runtime.arguments import view_of
 
@@ -229,6 +230,10 @@ def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     yield _call("gemm of an unaligned operand", dr.gemm, a, _borrowed(a[:-1], 1).T, split_k=3)
     yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "max")
     yield _call("gemm with a list", product, reduce=["min", "argmin", "sum"], axis=1, split_k=1)
+    # nearest itself would go on to judge the garbage that these leave.
+    for dtype, k in ("f4", 1), ("f4", 10), *[("f8", 1)] * gpu.device.fp64:
+        points = view_of(empty((256, 40), dtype))
+        yield _call(f"nearest k={k} of {dtype}", tiled, points, points, k)
     halves = empty((256, 512), "f2")
     on_unit = {"matrix_unit": gpu.wide}
     yield _call("gemm of halves", dr.gemm, halves, halves.T, split_k=1, forced=on_unit)._replace(

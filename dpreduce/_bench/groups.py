@@ -47,8 +47,7 @@ def _by_running_sums(xp: Any, x: Any, offsets: Any) -> Any:
 def _k_means(points: Any) -> Any:
     centres = points[:CENTRES]
     for _ in range(ITERATIONS):
-        norms = dpreduce.vecdot(centres, centres)
-        labels = dpreduce.gemm(points, centres.T, alpha=-2, bias=norms, reduce="argmin", axis=1)
+        labels = dpreduce.nearest(points, centres).indices[:, 0]
         centres = dpreduce.group_reduce(points, labels, "mean", size=CENTRES)
     return centres
 

@@ -4,6 +4,7 @@ It prints a line before each check and after it, so that the parent can say wher
 """
 
 import functools
+import itertools
 import json
 import sys
 import warnings
@@ -229,6 +230,22 @@ def _gemm(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
                 call = functools.partial(dpreduce.gemm, *operands, split_k=split_k)
                 label = f"{dtype} {rows}x{columns}x{depth} split_k={split_k}"
                 yield from _epilogues(label, call, reference, bias, target)
+    if options.get("strategy") != COOPERATIVE:  # distances have one team
+        yield from _nearest(target, [name for name in types if name in ("float32", "float64")])
+
+
+def _nearest(target: Target, types: list[str]) -> Checks:
+    """Small whole numbers have exact squares, so the indices are known, also those of ties."""
+    rng = np.random.default_rng(0)
+    for dtype, dimensions in itertools.product(types, (3, 150)):
+        points, others = (rng.integers(-8, 9, (n, dimensions)).astype(dtype) for n in (131, 203))
+        distances = np.sqrt(((points[:, None] - others) ** 2).sum(2))
+        order = np.argsort(distances, axis=1, kind="stable")
+        for k in 1, 10:
+            wanted = [np.take_along_axis(distances, order[:, :k], 1), order[:, :k]]
+            call = functools.partial(dpreduce.nearest, target.put(points), target.put(others), k)
+            label = f"{dtype} nearest {k} in {dimensions} dimensions"
+            yield label, functools.partial(_agrees, call, wanted)
 
 
 def _matrix_unit(target: Target, types: list[str], options: dict[str, Any]) -> Checks:

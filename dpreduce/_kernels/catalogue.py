@@ -40,6 +40,8 @@ SUB_GROUP_SIZES = {"spirv": 16, "ptx": 32}
 HELD_BYTES = {"ptx": (64, 128), "spirv": (32,), "xe": ()}
 # Among how many teams a work-group can split a product's K.
 GEMM_TEAMS = (1, 2, 4)
+# Kinds of product. A GPU's for squared distances, and a CPU's that keeps the least of each row.
+DIFFERENCES, NEAREST = "differences", "nearest"
 
 
 class Kernel(NamedTuple):
@@ -169,6 +171,10 @@ def gemm_kernels(target: str) -> Iterator[Kernel]:
             Kernel("gemm", x, kind) for x in plain + mixed for kind in ("teams1", "epilogue")
         )
         yield from (Kernel("gemm", Types(x, x), MERGE) for x in ("f4", "f8"))
+        if is_cpu(target):
+            yield from (Kernel("gemm", x, NEAREST) for x in mixed)
+        else:
+            yield from (Kernel("gemm", Types(x, x), DIFFERENCES) for x in ("f4", "f8"))
 
 
 def matrix_kernels(target: str) -> Iterator[Kernel]:

@@ -112,7 +112,7 @@ GEMM_PROBLEM = Struct(
     **_each("q", "row_jobs column_jobs depth_jobs first_job jobs index_origin"),
     index=GEMM_STRIDES,
     scaling=SCALING,
-    **_each("I", "activation reducer negated whole writes named_barriers"),
+    **_each("I", "activation reducer negated whole writes named_barriers differences neighbours"),
 )
 GEMM_CALL = Struct(
     "gemm::Call", **_each("q", "a b c bias out"), **_each(_BITS, "alpha_bits beta_bits")

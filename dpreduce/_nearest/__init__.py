@@ -1,1 +1,1 @@
-"""`nearest`: a product proposes neighbours, and the direct formula has the last word."""
+"""`nearest`: the direct formula in the tiles of a product, and what backs that up."""

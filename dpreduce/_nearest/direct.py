@@ -1,4 +1,4 @@
-"""Neighbours by the direct formula, which subtracts coordinates before it squares them."""
+"""The direct formula in fused kernels: for a few candidates, or where squares must be scaled."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from dpreduce._runtime.arguments import view_of
 
 INDEX = np.dtype("i8")
 SHORT_ROW = 256  # up to which top_k spends more on starting a row than on reading it
+BYTES_PER_CANDIDATE = 48  # for its indices, bound and distance
 Found = tuple[View, ...]  # each has a row for each point: distances, indices and perhaps more
 
 
@@ -22,6 +23,10 @@ class Search(NamedTuple):
     largest: float  # of the magnitudes of all coordinates
     squares_fit: bool  # whether no squared difference can overflow or underflow
     panel_bytes: int
+
+    def bytes_for(self, candidates: int) -> int:
+        row_bytes = self.others.shape[1] * self.others.dtype.itemsize
+        return candidates * (row_bytes + BYTES_PER_CANDIDATE)
 
 
 @fuse
@@ -39,8 +44,8 @@ def _distances(points: Any, others: Any, squares_fit: bool) -> Any:
 
 
 @fuse
-def _closest(points: Any, others: Any, squares_fit: bool) -> Any:
-    distances = _distances(points, others, squares_fit)
+def _closest(points: Any, others: Any) -> Any:
+    distances = _distances(points, others, False)
     return distances.min(1, keepdims=True), distances.argmin(1, keepdims=True)
 
 
@@ -57,15 +62,15 @@ def smallest(values: View, k: int) -> Found:
     return tuple(map(view_of, top_k(values.kind.present(values), k, mode="smallest")))
 
 
-def in_panels(find: Callable[[View], Found], points: View, height: int) -> Found:
-    """Joins what `find` gives for so many points at a time."""
-    kind, count, height = points.kind, points.shape[0], max(height, 1)
+def in_panels(find: Callable[..., Found], height: int, *arrays: View) -> Found:
+    """Joins what `find` gives for so many rows of the arrays at a time."""
+    kind, count, height = arrays[0].kind, arrays[0].shape[0], max(height, 1)
     if count <= height:
-        return find(points)
+        return find(*arrays)
     whole: Found = ()
     for top in range(0, count, height):
         rows = np.s_[top : top + height]
-        found = find(part(points, rows))
+        found = find(*(part(x, rows) for x in arrays))
         whole = whole or tuple(kind.empty((count, *x.shape[1:]), x.dtype, x) for x in found)
         for target, source in zip(whole, found, strict=True):
             kind.assign(part(target, rows), source)
@@ -73,13 +78,15 @@ def in_panels(find: Callable[[View], Found], points: View, height: int) -> Found
 
 
 def among_all(search: Search, points: View) -> Found:
+    """With scaled squares, which is several times slower than the tiles."""
+
     def find(own: View) -> Found:
         if search.k == 1 and search.others.shape[0] <= SHORT_ROW:
-            return tuple(map(view_of, _closest(own, search.others, search.squares_fit)))
-        return smallest(view_of(_distances(own, search.others, search.squares_fit)), search.k)
+            return tuple(map(view_of, _closest(own, search.others)))
+        return smallest(view_of(_distances(own, search.others, False)), search.k)
 
     row_bytes = search.others.shape[0] * points.dtype.itemsize
-    return in_panels(find, points, search.panel_bytes // row_bytes)
+    return in_panels(find, search.panel_bytes // row_bytes, points)
 
 
 def among_candidates(search: Search, points: View, candidates: View) -> Found:

@@ -1,6 +1,5 @@
 """The public function, with the checks and the types of its arguments."""
 
-import math
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -9,19 +8,16 @@ from dpreduce._arrays.base import View
 from dpreduce._arrays.conversion import require_one_unit
 from dpreduce._composites import as_views
 from dpreduce._core.codes import COMPLEX, is_inexact
-from dpreduce._core.dtypes import code_of, dtype_of, name_of, on_device, promoted
+from dpreduce._core.dtypes import code_of, dtype_of, on_device, promoted
 from dpreduce._core.help import tuple_function
 from dpreduce._core.options import current
-from dpreduce._nearest.direct import INDEX, Found, Search, copied
+from dpreduce._nearest.coordinates import converted
+from dpreduce._nearest.direct import INDEX
 from dpreduce._nearest.routes import neighbours
-from dpreduce._nearest.screening import highest_exponent
 from dpreduce._plans.shared.top_plan import Neighbours
-from dpreduce._recording.function import fuse
-from dpreduce._runtime.arguments import as_count, view_of
+from dpreduce._runtime.arguments import as_count
 from dpreduce._runtime.program import Site
 from dpreduce._runtime.tracing import untraceable
-
-CPU_PANEL_BYTES, GPU_PANEL_BYTES = 16 << 20, 32 << 20
 
 
 @tuple_function(
@@ -61,20 +57,11 @@ def nearest(points: Any, others: Any, k: SupportsIndex = 1) -> Any:
     if not k or not points.shape[0]:
         found = tuple(kind.empty((points.shape[0], k), x, points) for x in (dtype, INDEX))
         return Neighbours(*map(kind.present, found))
-    panel_bytes = CPU_PANEL_BYTES if device.architecture == "cpu" else GPU_PANEL_BYTES
     # Under an errstate that raises, fuse would leave the broadcasts to NumPy, which stores them.
     with np.errstate(all="ignore"):
-        return Neighbours(*map(kind.present, _searched(points, others, k, dtype, panel_bytes)))
-
-
-def _searched(points: View, others: View, k: int, dtype: np.dtype, panel_bytes: int) -> Found:
-    points, own_least, own_largest = _checked_coordinates("points", points, dtype)
-    others, least, largest = _checked_coordinates("others", others, dtype)
-    least, largest, limits = min(least, own_least), max(largest, own_largest), np.finfo(dtype)
-    # Two coordinates that differ do so by at least half an epsilon of the least magnitude.
-    may_underflow = least * float(limits.eps) / 2 < math.sqrt(limits.tiny)
-    squares_fit = not may_underflow and largest < 2.0 ** highest_exponent(points)
-    return neighbours(Search(others, k, largest, squares_fit, panel_bytes), points)
+        points, others = converted("points", points, dtype), converted("others", others, dtype)
+        found = neighbours(points, others, k, on_gpu=device.architecture != "cpu")
+    return Neighbours(*map(kind.present, found))
 
 
 def _matrices(points: Any, others: Any) -> list[View]:
@@ -101,25 +88,3 @@ def _distance_type(points: View, others: View, fp64: bool) -> np.dtype:
         raise TypeError("nearest takes real coordinates; give a complex one two columns")
     least = "f4" if any(map(is_inexact, codes)) else "f8"
     return dtype_of(on_device(promoted(*(promoted(code, least) for code in codes)), fp64))
-
-
-@fuse
-def _magnitudes(x: Any) -> Any:
-    """The least that is not zero, and the largest."""
-    sizes = abs(x)
-    return np.where(sizes > 0, sizes, np.inf).min(), sizes.max()
-
-
-def _checked_coordinates(name: str, given: View, dtype: np.dtype) -> tuple[View, float, float]:
-    """In the distances' type and with contiguous rows. Their `_magnitudes` follow."""
-    is_ready = given.dtype == dtype and given.strides[1] == dtype.itemsize
-    x = given if is_ready else view_of(copied(given, dtype))
-    least, largest = (float(size) for size in _magnitudes(x))
-    if not math.isfinite(largest):
-        raise ValueError(f"{name} has NaN or infinite coordinates; drop or fill those rows first")
-    if given.dtype.kind in "iu" and largest >= 2 / float(np.finfo(dtype).eps):
-        raise ValueError(
-            f"{name} has integers that {name_of(dtype)} would round. Subtract a common offset "
-            "from points and others, or convert them to floats yourself"
-        )
-    return x, least, largest

@@ -1,79 +1,76 @@
-"""Chooses between the product and the direct formula, and redoes the points that are in doubt."""
+"""Chooses between the direct formula and a product, and redoes the points that are in doubt."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from dpreduce._arrays.base import View
-from dpreduce._nearest.direct import Found, Search, among_all, part
-from dpreduce._nearest.screening import MOST_SLACK, screened, slack_of
+from dpreduce._nearest.coordinates import checked_search
+from dpreduce._nearest.direct import Found, Search, among_all
+from dpreduce._nearest.screening import MOST_SLACK, candidates_for, screened, slack_of
+from dpreduce._nearest.tiled import is_certain, rechecked, tiled
 
-# Below these sizes the direct formula is quicker than a product. They were chosen on a CPU.
-FEWEST_DIMENSIONS, FEWEST_POINTS = 8, 16
-FEWEST_DIFFERENCES, FEWEST_FOR_EACH_POINT = 1 << 20, 1 << 10
-OTHERS_PER_CANDIDATE = 8  # as a candidate's coordinates have to be gathered
-SAMPLE = 31  # points, whose median is the first centre
-MOST_CENTRES, POINTS_PER_CENTRE = 32, 64  # in each later round
-LATER_SPARE = 16  # candidates, which settle most ties
-# After a round that settles less than this share of its points, the spare candidates multiply.
-LEAST_PROGRESS, SPARE_GROWTH = 1 / 2, 16
+CPU_PANEL_BYTES, GPU_PANEL_BYTES = 16 << 20, 32 << 20
 
 
-def neighbours(search: Search, points: View) -> Found:
-    kind, count = points.kind, points.shape[0]
-    if not _product_pays(search, count, search.k + 1):
-        return among_all(search, points)
-    # Unlike a mean, a median stays among the points when there are outliers.
-    sample = kind.to_host(part(points, np.s_[:: max(count // SAMPLE, 1)]))
-    centre = kind.from_host(np.sort(sample, axis=0)[len(sample) // 2], points)
-    *found, doubts = screened(search, points, centre, search.k // 4)
-    rows = np.flatnonzero(kind.to_host(doubts))
-    spare = search.k // 4 + LATER_SPARE
-    while _product_pays(search, len(rows), search.k + spare):
-        before, rows = len(rows), _redo_around_centres(search, points, rows, spare, tuple(found))
-        if len(rows) > (1 - LEAST_PROGRESS) * before:
-            spare *= SPARE_GROWTH
-    if len(rows):
+class Sizes(NamedTuple):
+    """The least at which screening with a product pays."""
+
+    dimensions: int
+    points: int
+    others_per_candidate: int
+
+    def are_reached(self, points: View, others: View, k: int) -> bool:
+        return (
+            points.shape[1] >= self.dimensions
+            and points.shape[0] >= self.points
+            and others.shape[0] >= self.others_per_candidate * (candidates_for(k) + 1)
+            and slack_of(others) <= MOST_SLACK
+        )
+
+
+# A GPU's tiles take twice a product's time, as it subtracts in the units that multiply. These sizes
+# are unmeasured. On the CPU that was measured, the tiles win at any size.
+AGAINST_GPU_TILES = Sizes(256, 512, 256)
+AGAINST_SCALED_SQUARES = Sizes(8, 16, 8)  # chosen on a CPU
+
+
+def neighbours(points: View, others: View, k: int, *, on_gpu: bool) -> Found:
+    panel_bytes = GPU_PANEL_BYTES if on_gpu else CPU_PANEL_BYTES
+    if on_gpu and AGAINST_GPU_TILES.are_reached(points, others, k):
+        return _by_product(checked_search(points, others, k, panel_bytes), points)
+    found = tiled(points, others, k)
+    if is_certain(found[0], others):
+        return found
+    search = checked_search(points, others, k, panel_bytes)
+    if search.squares_fit:
+        return found
+    return _settled(search, points, rechecked(search, points, found), _with_scaling)
+
+
+def _with_scaling(search: Search, points: View) -> Found:
+    pays = AGAINST_SCALED_SQUARES.are_reached(points, search.others, search.k)
+    return (_by_product if pays else among_all)(search, points)
+
+
+def _by_product(search: Search, points: View) -> Found:
+    return _settled(search, points, screened(search, points), _directly)
+
+
+def _directly(search: Search, points: View) -> Found:
+    if search.squares_fit:
+        return tiled(points, search.others, search.k)
+    return among_all(search, points)
+
+
+def _settled(
+    search: Search, points: View, attempt: Found, redo: Callable[[Search, View], Found]
+) -> Found:
+    """The attempt ends with whether each point is in doubt."""
+    kind, (*found, doubts) = points.kind, attempt
+    if len(rows := np.flatnonzero(kind.to_host(doubts))):
         places = kind.from_host(rows, points)
-        _replace(tuple(found), places, among_all(search, kind.take(points, places)))
+        for target, source in zip(found, redo(search, kind.take(points, places)), strict=True):
+            kind.put(target, places, source)
     return tuple(found)
-
-
-def _product_pays(search: Search, points: int, candidates: int) -> bool:
-    others, dimensions = search.others.shape
-    return (
-        dimensions >= FEWEST_DIMENSIONS
-        and points >= FEWEST_POINTS
-        and points * others * dimensions >= FEWEST_DIFFERENCES
-        and others * dimensions >= FEWEST_FOR_EACH_POINT
-        and others >= OTHERS_PER_CANDIDATE * candidates
-        and slack_of(search.others) <= MOST_SLACK
-    )
-
-
-def _redo_around_centres(
-    search: Search, points: View, rows: np.ndarray, spare: int, found: Found
-) -> np.ndarray:
-    """The product's error shrinks with the distance from its centre. So some of these points become
-    centres for those around them. Returns the rows that are still in doubt."""
-    kind = points.kind
-    count = min(max(len(rows) // POINTS_PER_CENTRE, 1), MOST_CENTRES)
-    # An even step could fall in with a pattern in the order of the points.
-    chosen = np.random.default_rng(0).choice(rows, count, replace=False)
-    centres, doubtful = (kind.take(points, kind.from_host(x, points)) for x in (chosen, rows))
-    labels = kind.to_host(among_all(search._replace(others=centres, k=1), doubtful)[1])[:, 0]
-    left = []
-    for label in range(count):
-        group = rows[labels == label]
-        if len(group) >= FEWEST_POINTS:
-            places = kind.from_host(group, points)
-            *better, doubts = screened(
-                search, kind.take(points, places), part(centres, label), spare
-            )
-            _replace(found, places, tuple(better))
-            group = group[kind.to_host(doubts)]
-        left.append(group)
-    return np.concatenate(left)
-
-
-def _replace(found: Found, rows: View, better: Found) -> None:
-    for target, source in zip(found, better, strict=True):
-        target.kind.put(target, rows, source)

@@ -29,7 +29,7 @@ from dpreduce._runtime.arguments import view_of
 
 FIXED_ROUNDINGS = 4 + 36 + 16 + 80
 MOST_SLACK = 0.1  # up to which the bound's margin covers the errors of higher order
-BYTES_PER_CANDIDATE = 48  # for its indices, bound and distance
+SAMPLE = 31  # points, whose median is the centre
 
 
 def slack_of(points: View) -> float:
@@ -57,12 +57,18 @@ def _is_doubtful(distances: Any, bounds: Any, norms: Any, scale: float, dimensio
     return reach * reach + 8 * (dimensions + 32) * float(limits.tiny) >= bounds[:, -1] + norms
 
 
-def screened(search: Search, points: View, centre: View, spare: int) -> Found:
-    """Distances, indices and whether each point's are in doubt, from k + `spare` candidates."""
+def candidates_for(k: int) -> int:
+    """A few spare ones settle most near ties, but are not worth giving up gemm's own top_k."""
+    return min(k + k // 4, MOST_K - 1) if k < MOST_K else k + k // 4
+
+
+def screened(search: Search, points: View) -> Found:
+    """Distances, indices and whether each point's are in doubt."""
     kind, (count, dimensions), size = points.kind, search.others.shape, points.dtype.itemsize
-    width = min(search.k + spare, count - 1)
-    if max(search.k, spare) < MOST_K:  # a few spare ones are not worth giving up gemm's own top_k
-        width = min(width, MOST_K - 1)
+    width = candidates_for(search.k)
+    # Unlike a mean, a median stays among the points when there are outliers.
+    sample = kind.to_host(part(points, np.s_[:: max(points.shape[0] // SAMPLE, 1)]))
+    centre = kind.from_host(np.sort(sample, axis=0)[len(sample) // 2], points)
     # A power of two rounds nothing, and a large one keeps small squares from underflowing.
     exponent = highest_exponent(points) - math.frexp(search.largest)[1]
     scale = 2.0 ** min(exponent, np.finfo(points.dtype).maxexp - 1)
@@ -88,7 +94,7 @@ def screened(search: Search, points: View, centre: View, spare: int) -> Found:
             view_of(_is_doubtful(distances, bounds, norms, scale, dimensions)),
         )
 
-    height = search.panel_bytes // ((width + 1) * (dimensions * size + BYTES_PER_CANDIDATE))
+    height = search.panel_bytes // search.bytes_for(width + 1)
     if width >= MOST_K:  # the stored bounds may be as large as `others`
         height = min(height, max(search.panel_bytes // (count * size), dimensions))
-    return in_panels(find, points, height)
+    return in_panels(find, height, points)

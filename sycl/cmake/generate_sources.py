@@ -163,8 +163,10 @@ def gemm_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
     for kernel in kernels:
         (element, value), kind = map(cpp_type, kernel.types), kernel.kind
         if is_cpu(target):
-            role = {"epilogue": "StoredTiles", "merge": "Merge"}.get(kind, "Product")
-            template = f"Simd{role}<{value}>"
+            roles = {"epilogue": "StoredTiles", "merge": "Merge", catalogue.NEAREST: "Nearest"}
+            template = f"Simd{roles.get(kind, 'Product')}<{value}>"
+        elif kind == catalogue.DIFFERENCES:
+            template = f"GroupProduct<{element}, {value}, 1, true>"
         elif kind == "epilogue":
             template = f"GroupStoredTiles<{element}, {value}>"
         elif kind == "merge":

@@ -1,6 +1,7 @@
 // The entry point of a gemm loop on the host, built for each instruction set as loops.hpp is.
 #pragma once
 
+#include <dpreduce/gemm/simd_nearest.hpp>
 #include <dpreduce/gemm/simd_product.hpp>
 #include <dpreduce/gemm/simd_stored.hpp>
 #include <memory>

@@ -3,6 +3,7 @@
 
 #define DPREDUCE_CPU_DEVICE
 
+#include <dpreduce/gemm/simd_nearest.hpp>
 #include <dpreduce/gemm/simd_product.hpp>
 #include <dpreduce/gemm/simd_stored.hpp>
 #include <dpreduce/target/group.hpp>

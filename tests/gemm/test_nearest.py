@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import dpreduce as dr
+from dpreduce._nearest import function, routes
 
-# Most tests share these sizes, and so their kernels. They are large enough for the product.
+# Most tests share these sizes, and so their kernels. With MANY dimensions, a product
+# screens the data whose squares are out of range.
 POINTS, OTHERS, MANY, FEW = 300, 500, 16, 2
 
 
@@ -58,8 +60,7 @@ DATA = {
     "ordinary": lambda x: x,
     "one city": lambda x: 0.02 * x + np.resize([40.7, -74.0], x.shape[1]),
     "two clusters": lambda x: in_clusters(x, 2, 1e4),
-    "clusters at which the product begins to err": lambda x: in_clusters(x, 3, 300),
-    "many clusters": lambda x: in_clusters(x, 40, 1e5),
+    "tiny clusters at which the product begins to err": lambda x: in_clusters(x, 3, 300) * 1e-30,
     "nested clusters": lambda x: in_clusters(in_clusters(x, 5, 1e3), 2, 1e6),
     "outliers": lambda x: with_rows_scaled(x, 37, 1e30),
     "huge": lambda x: x * 1e37,
@@ -72,6 +73,7 @@ TIES = {
     "pairs": lambda x: np.resize(np.round(8 * x[:250]), x.shape),
     "a few places": lambda x: np.resize(np.round(8 * x[:7]), x.shape),
     "one place": np.zeros_like,
+    "tiny pairs": lambda x: np.resize(np.round(8 * x[:250]), x.shape) * 2.0**-100,
 }
 
 
@@ -87,9 +89,40 @@ def test_the_lower_index_wins_a_tie(lib, name, dimensions):
     check(lib, *halves(TIES[name](cloud(dimensions))), 1, 10, exact=True)
 
 
-def test_more_duplicates_than_the_first_rounds_have_candidates(lib):
-    points, places = halves(np.round(8 * cloud(MANY)))
-    check(lib, points, np.tile(places[:60], (50, 1)), 10, exact=True)
+@pytest.mark.parametrize("rows", [3, 20, POINTS])
+def test_squares_that_differ_but_have_one_root_are_a_tie(lib, plans, rows):
+    others = np.full((OTHERS, FEW), 5000, "f4")
+    others[7], others[300] = (4000, 1.5), (4000, 1)
+    found = dr.nearest(lib.put(np.zeros((rows, FEW), "f4")), lib.put(others), 10)
+    assert lib.get(found.indices)[:, :3].tolist() == [[7, 300, 0]] * rows
+
+
+def test_points_that_coincide_or_nearly_so(lib):
+    """The squares of the small differences underflow."""
+    points = np.tile(np.round(8 * cloud(FEW, 100)), (3, 1)).astype("f4")
+    points[:, 0] = np.repeat([3e-30, 0, 1e-30], 100)
+    check(lib, points, np.resize(points[::-1], (OTHERS, FEW)), 1, 10)
+
+
+@pytest.mark.parametrize("dimensions", [MANY, 300])
+def test_each_kernel(lib, plans, dimensions):
+    points, others = halves(cloud(dimensions) + 100)
+    check(lib, points[:70], others, 1, 10, 40)
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_few_points_among_many(rows):
+    x = np.round(4 * cloud(MANY, 20_000)).astype("f4")
+    squares = ((x[:rows, None] - x[rows:]) ** 2).sum(2)
+    for k in 1, 10:
+        wanted = np.argsort(squares, axis=1, kind="stable")[:, :k]
+        assert np.array_equal(dr.nearest(x[:rows], x[rows:], k).indices, wanted)
+
+
+def test_screening_as_on_a_gpu_leaves_the_doubtful_points_to_the_tiles(lib, monkeypatch):
+    monkeypatch.setattr(routes, "AGAINST_GPU_TILES", routes.AGAINST_SCALED_SQUARES)
+    monkeypatch.setattr(function, "neighbours", lambda *x, **_: routes.neighbours(*x, on_gpu=True))
+    check(lib, *halves(in_clusters(cloud(MANY), 3, 300)), 10)
 
 
 def test_any_k(lib):
@@ -154,11 +187,12 @@ def test_a_distance_beyond_the_types_range_is_infinite():
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("name", ["points", "others"])
-def test_coordinates_must_be_finite(lib, name, value):
+@pytest.mark.parametrize("k", [1, 10])
+def test_coordinates_must_be_finite(lib, name, value, k):
     arrays = dict(zip(["points", "others"], halves(cloud(MANY)), strict=True))
     arrays[name][77, 5] = value
     with pytest.raises(ValueError, match=f"{name} has NaN or infinite"):
-        dr.nearest(*map(lib.put, arrays.values()))
+        dr.nearest(*map(lib.put, arrays.values()), k)
 
 
 @pytest.mark.parametrize(
@@ -192,10 +226,10 @@ def test_the_result_can_be_pickled_and_used_in_a_fused_function():
 
 
 @pytest.mark.parametrize(
-    ("dimensions", "k", "factor"), [(FEW, 1, 1), (MANY, 1, 1), (MANY, 50, 1), (MANY, 1, 0)]
+    ("dimensions", "k", "factor"), [(MANY, 1, 1), (MANY, 50, 1), (FEW, 1, 1e-30), (MANY, 50, 1e-30)]
 )
 def test_many_points_pass_through_in_panels(dimensions, k, factor):
-    """All the distances would take 128 MB. A factor of 0 leaves every point in doubt."""
+    """All the distances would take 128 MB. A tiny factor leaves every point in doubt."""
     x = (cloud(dimensions, 12_000) * factor).astype("f4")
     points, others = x[:8000], x[8000:]
     tracemalloc.start()

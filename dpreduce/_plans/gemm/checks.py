@@ -37,6 +37,7 @@ class Arguments(NamedTuple):
     axis: int | tuple[int, ...] | None
     keepdims: bool
     split_k: int | None
+    differences: bool = False  # the sums are of (a - b)², and so are squared distances
 
     @property
     def reducers(self) -> tuple[str, ...]:
@@ -120,6 +121,7 @@ def check(
         over_rows=len(axes) > 1,
         over_batches=len(axes) > 2,
         listed=tuple((name, operands[name]) for name in listed),
+        differences=arguments.differences,
     )
     task = task.transposed() if axes == {len(full) - 2} else task
     return Checked(task, shape, writes_out, gathers)

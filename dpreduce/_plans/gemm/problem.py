@@ -73,6 +73,8 @@ def pack(
             whole=block.over_rows,
             writes=writes,
             named_barriers=named,
+            differences=block.differences,
+            neighbours=block.neighbours,
         )
 
     if work_groups or not jobs:

@@ -16,6 +16,7 @@ from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import dtype_of
 from dpreduce._core.layout import contiguous_strides
 from dpreduce._core.plan import Plan, ceil_div
+from dpreduce._kernels.catalogue import DIFFERENCES
 from dpreduce._plans.gemm.gathering import Gather
 from dpreduce._plans.gemm.launches import (
     kernel_for,
@@ -195,6 +196,7 @@ class LaunchSequence:
 
     def _kernel(self, block: GemmTask, tiling: Tiling, writes: Writes = Writes.RESULTS) -> Launch:
         kind = f"teams{tiling.teams}" if block.b else "epilogue"
+        kind = DIFFERENCES if block.b and block.differences and self.route.work_groups else kind
         kind = tiling.matrix.kind if tiling.matrix else kind
         barrier = self.route.barrier if block.b else "none"
         self.kernel = self.kernel or kernel_for(self.site, self.route.work_groups, block, kind)

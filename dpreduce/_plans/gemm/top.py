@@ -37,6 +37,7 @@ class TopKRequest(NamedTuple):
     axis: int
     k: int
     largest: bool
+    roots: bool = False  # as in TopTask
 
     def prepare(
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
@@ -168,9 +169,8 @@ class _Panels:
     def _new_search(self, rows: int, columns: int, first: bool, last: bool) -> Launch:
         value, widest = self.value, self.panel[-1]
         in_parts = widest < self.sizes[-1]
-        task = TopTask(
-            value, self.written, rows, widest, self.k, self.request.largest, False, in_parts
-        )
+        largest, roots = self.request.largest, self.request.roots
+        task = TopTask(value, self.written, rows, widest, self.k, largest, False, in_parts, roots)
         chosen = top_plan.plan_top(task, self.device, self.on_gpu)
         self._need(LISTS, max(chosen.scratch_bytes, 1), BYTE)
         panel = Description(dtype_of(value), (rows * columns,), (size_of(value),), 0)

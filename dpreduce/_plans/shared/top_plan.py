@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from dpreduce._core.devices import Device
 from dpreduce._core.pickling import result_type
 from dpreduce._core.plan import ceil_div, power_above
+from dpreduce._kernels import expression as ex
 from dpreduce._kernels import structs
 from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.framed_catalogue import topping
@@ -39,10 +40,15 @@ class TopTask(NamedTuple):
     largest: bool
     across: bool = False  # neighbours in memory belong to different slices
     in_parts: bool = False  # more launches follow, each with more of every slice
+    roots: bool = False  # the elements are sums of squares, and it ranks and writes their roots
 
     @property
     def key(self) -> Expression:
-        key = keys.key_of(self.element, one_zero=True)
+        if self.roots:
+            root, code = ex.square_root(ex.element(0, self.element).re), keys.key_code(self.element)
+            key = ex.select(ex.equal(root, root), ex.reinterpret(root, code), keys.last_key(code))
+        else:
+            key = keys.key_of(self.element, one_zero=True)
         return ~key if self.largest else key
 
 

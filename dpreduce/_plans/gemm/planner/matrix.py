@@ -73,6 +73,8 @@ def matrix_kernels(
 def _obstacle(
     task: GemmTask, backend: str, device: Device, options: Options, split: int | None
 ) -> str | None:
+    if task.differences:
+        return "a matrix unit cannot subtract before it multiplies"
     if not device.matrix_unit:
         return f"{device.name} has no matrix unit that dpreduce can use"
     if task.a.dtype.itemsize != 2:

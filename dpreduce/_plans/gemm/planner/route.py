@@ -5,7 +5,9 @@ from typing import NamedTuple
 from dpreduce._core.devices import MAX_GROUP_SIZE, Device
 from dpreduce._core.forced import cooperative_barrier, uses_work_groups
 from dpreduce._core.options import Options
+from dpreduce._core.plan import ceil_div
 from dpreduce._kernels.catalogue import COOPERATIVE, GEMM_TEAMS
+from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._plans.gemm.planner.matrix import (
     MATRIX_TEAMS,
     matrix_kernels,
@@ -20,8 +22,11 @@ from dpreduce._plans.gemm.planner.panels import (
 )
 from dpreduce._plans.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
 from dpreduce._plans.gemm.planner.tiles import (
+    LONGEST_CPU_SQUARES,
+    LONGEST_GROUP_SQUARES,
     STORED_TILE,
     Tiling,
+    busy_jobs,
     cpu_work,
     tile_for_cpu,
     tile_group_product,
@@ -83,9 +88,9 @@ def choose_route(
         own = _own_product(task, backend, device, options, split_k, work_groups)
         # A CPU's BLAS has threads of its own, and does not share a long K among them.
         on_cpu = device.architecture == "cpu" and (options.threads or own.tiling.depth_jobs > 1)
-        may_leave = vendor and not (forced or on_cpu or options.matrix_unit is not None)
+        stays = forced or on_cpu or task.differences or options.matrix_unit is not None
         route = _route_for_product(
-            task, device, options, own, vendor if may_leave else None, work_groups, forced
+            task, device, options, own, None if stays else vendor, work_groups, forced
         )
     column_jobs = route.tiling.jobs(task.sizes)[1] if route.tiling and not route.stores else 1
     return route._replace(panel=with_room_for_states(task, route.panel, column_jobs))
@@ -109,6 +114,13 @@ def _own_product(
     work_groups: bool,
 ) -> OwnProduct:
     split = _forced_split(options, split_k)
+    if task.differences:
+        if work_groups and (task.a.dtype.itemsize == 2 or not task.plain(backend)):
+            raise KernelUnavailable("its kernels for distances take aligned float32 and float64")
+        depth = task.sizes[DEPTH]
+        longest = LONGEST_GROUP_SQUARES if work_groups else LONGEST_CPU_SQUARES
+        if depth > longest and not split_k:
+            split = busy_jobs(depth, ceil_div(depth, longest))
 
     def depth_jobs(teams: int) -> int | None:
         return split_k // teams if split_k else split
@@ -217,6 +229,8 @@ def _forced_split(options: Options, split_k: int | None) -> int | None:
 def _team_choices(
     task: GemmTask, backend: str, options: Options, split_k: int | None, built: tuple[int, ...]
 ) -> list[int]:
+    if task.differences:  # their kernel has one team, whatever is forced
+        return [1]
     possible = list(built) if task.plain(backend) else [1]
     obstacle = "an operand is unaligned"
     if split_k:

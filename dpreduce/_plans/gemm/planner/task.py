@@ -84,6 +84,8 @@ class GemmTask(NamedTuple):
     updates: bool = False  # `out` holds c or the bias, until the epilogue has read it
     # For a list of reducers, each with its output. `reducer` and `out` repeat one of them.
     listed: tuple[tuple[str, Operand], ...] = ()
+    differences: bool = False  # the sums are of (a - b)²
+    neighbours: int = 0  # that a CPU's kernel keeps for each row. `c` then gets their indices
 
     @property
     def states(self) -> list[list[str]]:
@@ -121,7 +123,8 @@ class GemmTask(NamedTuple):
 
     def bare(self, out: Operand) -> "GemmTask":
         """Without its epilogue."""
-        return GemmTask(self.sizes, self.a, self.b, None, None, out, self.numbering, self.value)
+        task = GemmTask(self.sizes, self.a, self.b, None, None, out, self.numbering, self.value)
+        return task._replace(differences=self.differences)
 
     def reading(self, stored: Operand, copies: int) -> "GemmTask":
         """What is left to do once its values are stored."""

@@ -22,6 +22,8 @@ CPU_STRIP_BYTES = 64  # kStrip, with AVX2
 # An unforced plan splits a longer K for accuracy. A CPU adds in blocks, so it can go further.
 LONGEST_GROUP_SUM = 1 << 14
 LONGEST_CPU_SUM = 1 << 19
+# Squares all have one sign, so their sums grow, and round more. These are the limits for them.
+LONGEST_GROUP_SQUARES, LONGEST_CPU_SQUARES = 1 << 7, 1 << 13
 
 # Estimates, in steps of depth: a tile's prologue and epilogue, and the launches after a split.
 TILE_OVERHEAD = 16

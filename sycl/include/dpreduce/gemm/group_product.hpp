@@ -13,7 +13,8 @@
 
 namespace dpreduce::gemm {
 
-template <class Element, class T, u32 Teams>
+// With Differences it adds (a - b)² in place of a b, which gives squared distances.
+template <class Element, class T, u32 Teams, bool Differences = false>
 class GroupProduct {
   // _plans/gemm/planner/tiles.py repeats these shapes.
   static constexpr u32 kSide = kFewRegisters || sizeof(T) == 8 ? 4 : 8;
@@ -100,8 +101,14 @@ class GroupProduct {
       DPREDUCE_UNROLL
       for (u32 r = 0; r < kSide; ++r) {
         DPREDUCE_UNROLL
-        for (u32 c = 0; c < kSide; ++c)
-          sums[r].values[c] += down[r / 4][r % 4] * across[c / 4][c % 4];
+        for (u32 c = 0; c < kSide; ++c) {
+          if constexpr (Differences) {
+            const T difference = down[r / 4][r % 4] - across[c / 4][c % 4];
+            sums[r].values[c] += difference * difference;
+          } else {
+            sums[r].values[c] += down[r / 4][r % 4] * across[c / 4][c % 4];
+          }
+        }
       }
     }
   }

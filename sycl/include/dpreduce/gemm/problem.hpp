@@ -8,6 +8,8 @@
 //   stored tiles    runs it on a vendor's panel, a split's partial products or a user's tiles
 //   merge           finishes the results that several jobs shared, from their partial states
 //
+// A CPU has a fourth, in simd_nearest.hpp.
+//
 // A product has no loader. It converts its operands as it packs them, between float formats only.
 #pragma once
 
@@ -59,6 +61,8 @@ struct Problem {
   u32 whole;  // the rows' states are merged too
   Writes writes;
   u32 named_barriers;
+  u32 differences;  // a CPU adds (a - b)² in place of a b. A GPU has other kernels for that
+  u32 neighbours;   // that SimdNearest keeps for each row
 };
 
 // What changes from call to call. dpctl passes whole allocations, hence the offsets.
