@@ -12,8 +12,11 @@ def kernel_sum(xp: Any, p: Any, q: Any) -> Any:
 
 def cross_entropy(xp: Any, hidden: Any, weights: Any, draws: Any) -> Any:
     logits, words = hidden @ weights, weights.shape[1]
-    is_target = xp.arange(words) == (draws * words).astype("i4")[:, None]
-    top = logits.max(axis=1)
+    if xp.__name__ == "torch":
+        is_target = xp.arange(words, device=draws.device) == (draws * words).int()[:, None]
+    else:
+        is_target = xp.arange(words) == (draws * words).astype("i4")[:, None]
+    top = xp.amax(logits, axis=1)
     spread = xp.log(xp.exp(logits - top[:, None]).sum(axis=1))
     return (top + spread - xp.where(is_target, logits, 0).sum(axis=1)).mean()
 
@@ -23,7 +26,7 @@ def similar(xp: Any, p: Any, q: Any) -> Any:
 
 
 def inertia(xp: Any, points: Any, centres: Any) -> Any:
-    return ((points[:, None] - centres) ** 2).sum(axis=2).min(axis=1).sum()
+    return xp.amin(((points[:, None] - centres) ** 2).sum(axis=2), axis=1).sum()
 
 
 def gradient(xp: Any, features: Any, labels: Any, weights: Any) -> Any:

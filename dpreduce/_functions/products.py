@@ -174,7 +174,7 @@ def _run(
     target = None if out is None else first.kind.view_out(out, first)
     vendor, distrusts = means = (None, False) if arguments.combiner else _means(first)
     scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
-    gather = TopK if top else listed and functools.partial(named_tuple, listed)
+    gather: Any = TopK if top else listed and functools.partial(named_tuple, listed)
     updated: tuple[str, ...] = ()
     if is_written(activation, reduce):
         request, words = _generated(epilogue, first, means, has_out=out is not None)

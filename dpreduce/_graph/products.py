@@ -121,12 +121,20 @@ def program_of(
 
     inputs = {"a": matrices(a, rows, depth), "b": matrices(b, depth, columns)}
     out = matrices(target, rows, columns)
-    arguments = Arguments(None, False, True, False, None, None, None, False, contraction.split_k)
+    arguments = Arguments(
+        None,
+        False,
+        True,
+        False,
+        None,
+        None,
+        None,
+        False,
+        contraction.split_k,
+        contraction.differences,
+    )
     request = GemmRequest(
-        arguments._replace(differences=True) if contraction.differences else arguments,
-        contraction.vendor,
-        distrusts_matrix_unit=contraction.distrusts_matrix_unit,
-        must_write_out=True,
+        arguments, contraction.vendor, False, contraction.distrusts_matrix_unit, must_write_out=True
     )
     options = site.options
     if not contraction.is_asked_for:

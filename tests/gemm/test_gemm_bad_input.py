@@ -26,7 +26,7 @@ def ones(*shape, dtype="f4"):
         ({"alpha": 1j}, TypeError, "alpha must be a real number"),
         ({"alpha": 1e300}, ValueError, "fit float32"),
         ({"activation": "swish"}, ValueError, "relu, gelu, sigmoid, tanh, silu"),
-        ({"activation": np.tanh}, ValueError, "unknown activation"),
+        ({"activation": 3}, ValueError, "unknown activation"),
         ({"reduce": "var"}, ValueError, "unknown reduce"),
         ({"axis": 1}, ValueError, "no reduce="),
         ({"reduce": "sum", "axis": 2}, np.exceptions.AxisError, "out of bounds"),
