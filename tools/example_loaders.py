@@ -146,7 +146,12 @@ def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = 
     size, parts = size_of(code), expression.element(0, code).parts
     dims = Dim(64, size * (1 + 2 * awkward), 0, (1,)), Dim(32, 1000 * size, 0, (64,))
     source = Source(parts, (0,), (Input(code, False, awkward), Input("b1", False, 0)), dims)
-    if kernel.is_generated:
+    if variant == "stores":
+        source = source._replace(
+            parts=(), stores=(parts,), inputs=(*source.inputs, source.inputs[0])
+        )
+        source = source._replace(dims=tuple(x._replace(others=(*x.others, x.stride)) for x in dims))
+    elif kernel.is_generated or variant == "reduces":
         source = generated(source, kernel, example_operator(kernel, code))
     elif row:
         source, present = masked(source, row, code), expression.element(1, "b1").re
@@ -182,6 +187,8 @@ def variants_of(target: str, kernel: Kernel) -> list[str]:
     on_cpu = target == "simd"
     if kernel.operator == MAP:
         return ["softmax", "update"]
+    if kernel.kind == framed_catalogue.TILES:
+        return ["stores", "reduces"]
     if kernel.kind == framed_catalogue.RANKS:
         return ["held", "radix", *["held_across"] * on_cpu]
     if kernel.kind == framed_catalogue.LISTS:

@@ -214,7 +214,7 @@ def _generated(
     if is_tuple and has_out:
         raise ValueError("out= takes one result, and this Operator gives a tuple")
     rule = operator and rule_of(operator.recorded(found.codes))
-    request = imported("dpreduce._graph.epilogue").EpilogueRequest(
+    request = imported("dpreduce._graph.gemm_call").EpilogueRequest(
         epilogue.arguments, found.steps, found.outputs, rule, *means, bool(epilogue.top)
     )
     return request, found.words

@@ -2,17 +2,19 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dpreduce._core.devices import Device
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.layout import Description
 from dpreduce._core.plan import Plan
-from dpreduce._graph import products
+from dpreduce._graph import epilogues, products
 from dpreduce._graph.kernels import Loop
 from dpreduce._graph.passes import described
-from dpreduce._graph.values import POSITIONS, Read, contents, extent, read_as_number
+from dpreduce._graph.products import Describe
+from dpreduce._graph.values import POSITIONS, TILE, Read, contents, extent, read_as_number
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.casts import encoded
 from dpreduce._kernels.dispatch import pack_words
@@ -25,7 +27,6 @@ from dpreduce._runtime import side_by_side
 from dpreduce._runtime.program import OUT, SCRATCH, Buffer, Launch, Operand, Program, Site, bound
 
 Places = dict[str, Operand]  # where each buffer lies that is not a whole array of its own name
-Describe = Callable[[Read, tuple[int, ...]], Description]
 
 
 class Bound(NamedTuple):
@@ -53,15 +54,17 @@ class Binder:
     def _with_loader(self, kernel: Loop, describe: Describe) -> Bound:
         reduction, scan, operands = kernel.reduction, kernel.scan, described(kernel.operands)
         target = {OUT: (kernel.written()[0], 0)}
-        if reduction and not kernel.stores and len(operands) == 1:
+        if reduction and not (kernel.stores or kernel.feeding) and len(operands) == 1:
             read = reduction.operands["a"].plain_read
             if read and read.elements(kernel.shape) == math.prod(kernel.shape):
                 # A reduction of a plain array may have a ready-made kernel.
                 source = {"a": describe(read, kernel.shape)}
                 program = reduction.request.prepare(self.site, source, None, False)
                 return _with_operands(program, target | {"a": (read.buffer, read.offset)})
-        computed, words, leaves = self._computed(kernel, describe)
-        if reduction:
+        computed, words, leaves = self._computed(replace(kernel, feeding=None), describe)
+        if kernel.feeding:
+            program = epilogues.program_of(kernel, self.site, self.device, computed, describe)
+        elif reduction:
             program = reduction.request.prepare(self.site, operands, None, False, computed)
         elif scan:
             result = describe(scan.target, kernel.shape)
@@ -89,6 +92,7 @@ class Binder:
         reads = sorted(
             found.reads,
             key=lambda x: (
+                x.buffer != TILE,
                 x.buffer == POSITIONS,
                 not any(x.strides[d] for d in kernel.order[-1:]),
                 -extent(x, kernel.shape),
@@ -121,8 +125,8 @@ class Binder:
             len(words),
             kernel.in_place,
             tuple(seams),
-            # Positions are not loaded, so any memory will do for them.
-            tuple(OUT if x.buffer == POSITIONS else x.buffer for x in reads),
+            # A launch's array is not read for these, so any memory will do.
+            tuple(OUT if x.buffer in (POSITIONS, TILE) else x.buffer for x in reads),
         )
         return computed, tuple(words), leaves
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from dpreduce._graph.values import POSITIONS, Contents, Read, Value
 from dpreduce._kernels.expression import Number
 from dpreduce._kernels.loader import Phase
 from dpreduce._kernels.structs import MOST_ARRAYS
+from dpreduce._plans.gemm.planner.tiles import Tiling
 from dpreduce._plans.reduce.prepare import ReduceRequest
 from dpreduce._plans.reduce.rules import Typed
 from dpreduce._plans.reduce.settings import plane_starts
@@ -45,6 +46,19 @@ class Product(NamedTuple):
     contraction: Contraction
     operands: Mapping[str, Value]
     target: Read
+    text: str
+
+
+class Feeding(NamedTuple):
+    """The product that a kernel is the epilogue of. It has the kernel's axes."""
+
+    contraction: Contraction
+    # With one more axis, which is summed. The first moves across the lanes.
+    factors: tuple[Read, Read]
+    groups: Sequence[Sequence[int]]  # the axes of two batch dimensions, the lanes, and the rest
+    sizes: Shape  # of those, and of the sum
+    tiling: Tiling
+    results: Shape  # of what a reduction writes, with a place for each job that shares a result
     text: str
 
 
@@ -96,6 +110,7 @@ class Loop:
     scan: Scan | None = None
     product: Product | None = None
     panels: Panels | None = None
+    feeding: Feeding | None = None
     is_factor: bool = False  # it stores an operand of a matrix product
     in_place: bool = False  # it writes to an input
 
@@ -107,7 +122,7 @@ class Loop:
     @property
     def is_closed(self) -> bool:
         """Whether it has no room for other work."""
-        return bool(self.scan or self.product or self.panels)
+        return bool(self.scan or self.product or self.panels or self.feeding)
 
     @property
     def reduced_axes(self) -> frozenset[int]:
@@ -138,6 +153,7 @@ class Loop:
         yield from (Number(phase.sample) for phase in self.phases)
         yield from (value.number for _, value in self.stores)
         yield from (value.number for value in self.operands.values())
+        yield from map(values.read_as_number, self.feeding.factors if self.feeding else ())
         for name in sorted(self.panels.read) if self.panels else ():
             yield values.read_as_number(Read(name, "u1", 0, ()))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dpreduce._graph.binding import Binder, Bound, Places
 from dpreduce._graph.kernels import Body, Loop, Panels
 from dpreduce._graph.sequence import buffers_read
-from dpreduce._graph.values import POSITIONS
+from dpreduce._graph.values import POSITIONS, TILE
 from dpreduce._kernels.dispatch import pack_words
 from dpreduce._runtime import side_by_side
 from dpreduce._runtime.program import Launch, repeated
@@ -56,7 +56,9 @@ class Launcher:
 
     def _buffers(self, kernel: Loop) -> list[str]:
         if kernel not in self._names:
-            self._names[kernel] = sorted({*buffers_read(kernel), *kernel.written()} - {POSITIONS})
+            self._names[kernel] = sorted(
+                {*buffers_read(kernel), *kernel.written()} - {POSITIONS, TILE}
+            )
         return self._names[kernel]
 
     def _variant(self, kernel: Loop, places: Places) -> Variant:

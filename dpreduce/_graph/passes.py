@@ -197,7 +197,9 @@ def _result(schedule: Schedule, member: Member, read: Read) -> Value:
         schedule.origins[read.buffer, read.offset] = Origin(read, member.source, member.reduction)
     name = member.request.rule.name
     is_shared = schedule.buffers[read.buffer].why == SHARED
-    value = values.stored_value(read, member.kept, read.buffer + f".{name}" * is_shared)
+    plane = member.reduction.plane
+    text = read.buffer + f".{name}" * is_shared + f"[{plane}]" * bool(plane)
+    value = values.stored_value(read, member.kept, text)
     if read.code == code:
         return value
     return value._replace(code=code, number=converted(value.number, code))

@@ -34,7 +34,10 @@ def program_for(
     broadcasts.arrange(schedule, work_groups)
     on_cpu = choosing.HOST if site.backend == "host" else choosing.SYCL_CPU
     machine = on_cpu if device.architecture == "cpu" else choosing.GPU
-    choosing.cut(schedule, names, machine._replace(fp64=device.fp64))
+    machine = machine._replace(fp64=device.fp64)
+    if work_groups or options.finish or options.matrix_unit:
+        machine = machine._replace(has_epilogues=False)
+    choosing.cut(schedule, names, machine)
     kernels = sequence.in_sequence(schedule, names, graph.overlaps)
     homes = sequence.shared_scratch(schedule, kernels, names)
     launcher = Launcher(Binder(site, device, inputs), kernels, homes)
@@ -83,6 +86,7 @@ def _notes(
             work = kernel.reduction or kernel.scan or kernel.product
             texts = [*([work.text] if work else []), *(bare(x.text) for _, x in kernel.stores)]
             text = "; ".join(f"{name} = {x}" for name, x in zip(names, texts, strict=True))
+            text = f"{kernel.feeding.text} tile by tile; {text}" if kernel.feeding else text
             stored = (
                 Stored(name, x.shape, dtype_of(x.code), x.why, name in results)
                 for name in dict.fromkeys(names)

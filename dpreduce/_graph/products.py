@@ -17,6 +17,8 @@ from dpreduce._plans.gemm.checks import Arguments
 from dpreduce._plans.gemm.prepare import GemmRequest
 from dpreduce._runtime.program import Program, Site
 
+Describe = Callable[[Read, Shape], Description]  # says how a read of this shape lies in memory
+
 
 def add_product(
     schedule: Schedule, contraction: Contraction, factors: Sequence[Value], form: Form
@@ -30,7 +32,7 @@ def add_product(
     own_shape, operands = (*form.shape, math.prod(contraction.depths)), {}
     for role, factor, labels, given in zip("ab", factors, contraction.labels, reads, strict=True):
         read = given
-        if not _follow_each_other(depths, shape, [given]):
+        if not follow_each_other(depths, shape, [given]):
             read = _copied(schedule, factor, labels, shape, depths)
         strides = (*read.strides[:rank], read.strides[depths[-1]] if depths else 0)
         operands[role] = values.stored_value(read._replace(strides=strides), own_shape, factor.text)
@@ -72,7 +74,7 @@ def store_factor(schedule: Schedule, factor: Value, order: Shape | None = None) 
     return stored
 
 
-def _follow_each_other(axes: Sequence[int], shape: Shape, reads: Sequence[Read]) -> bool:
+def follow_each_other(axes: Sequence[int], shape: Shape, reads: Sequence[Read]) -> bool:
     """Whether these axes, the outermost first, are as good as one in all the reads."""
     pairs = list(itertools.pairwise(axes))
     return all(
@@ -96,15 +98,13 @@ def sides(kernel: Loop) -> tuple[list[int], list[int]]:
             if still.strides[axis] or any(axis in x for x in found):
                 continue
             longer = [*stretches[-1], axis]
-            is_one = _follow_each_other(longer, kernel.shape, [moving, kernel.product.target])
+            is_one = follow_each_other(longer, kernel.shape, [moving, kernel.product.target])
             stretches.append(longer if is_one else [axis])
         found.append(max(stretches, key=lambda x: math.prod(kernel.shape[d] for d in x)))
     return found[0], found[1]
 
 
-def program_of(
-    kernel: Loop, site: Site, device: Device, described: Callable[[Read, Shape], Description]
-) -> Program:
+def program_of(kernel: Loop, site: Site, device: Device, described: Describe) -> Program:
     """Its launches call the factors "a" and "b", and the target OUT."""
     assert kernel.product
     contraction, _, target, _ = kernel.product

@@ -14,6 +14,7 @@ from dpreduce._kernels.expression import Expression, Number
 
 READ = "read"
 POSITIONS = "positions"  # a buffer that is never loaded, since each element is its own offset
+TILE = "tile"  # stands for a buffer in a product's epilogue. The kernel has it in its own memory
 # In steps such as an addition. The others cost one.
 _COSTS = {"divide": 4, "remainder": 4, "rarely": 4}
 _FREE = ("reinterpret", "on_nvidia", "hopefully")

@@ -13,7 +13,7 @@ from dpreduce._arrays.base import Allocator, View
 from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.layout import Description
 from dpreduce._core.options import Options
-from dpreduce._graph import contractions, einsum, short_axes
+from dpreduce._graph import contractions, einsum, exponentials, short_axes
 from dpreduce._graph.node import INPUT, Form, Graph, Home, Node, Step, cast, dense_form
 from dpreduce._graph.overlap import meet
 from dpreduce._graph.prepare import program_for
@@ -28,7 +28,12 @@ KEPT_PROGRAMS = 1024
 ALIGNMENT = 16  # the most that a plan for a GPU makes use of
 Store = tuple[Node, Node]  # a value, and the input that it is written to
 # Each gives a better node with the same value, or None.
-_REWRITES = einsum.in_steps, contractions.as_product, short_axes.written_out
+_REWRITES = (
+    einsum.in_steps,
+    contractions.as_product,
+    short_axes.written_out,
+    exponentials.in_one_pass,
+)
 
 
 class Memory:

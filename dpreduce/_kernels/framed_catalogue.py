@@ -1,4 +1,5 @@
-"""The framed kernels (frame.hpp): those of groups, quantiles, top-k, scans and windows."""
+"""The framed kernels (frame.hpp): those of groups, quantiles, top-k, scans and windows, and a
+CPU's product with a generated epilogue."""
 
 from collections.abc import Iterator
 
@@ -16,8 +17,9 @@ from dpreduce._kernels.catalogue import (
 from dpreduce._kernels.operators import FLOATS, INTEGERS, OPERATORS, WIDE_SUMS
 
 GROUPS, LABELS, RANKS, LISTS = "groups", "labels", "ranks", "lists"
+TILES = "tiles"  # a CPU's product with a generated epilogue
 RUNNING = SCANS, WINDOWS = "scans", "windows"
-KINDS = (GROUPS, LABELS, RANKS, LISTS, *RUNNING)
+KINDS = (GROUPS, LABELS, RANKS, LISTS, TILES, *RUNNING)
 GROUPED = OPERATORS | WIDE_SUMS
 # The operators that are compiled, with their values. All others are generated. In the first ones,
 # absorbing one combination of samples is absorbing them all; see ops/fold.hpp.
@@ -53,6 +55,10 @@ def selecting(key: str, real: str) -> Kernel:
 
 def topping(key: str) -> Kernel:
     return _linked("top", key, LISTS)
+
+
+def multiplying(value: str) -> Kernel:
+    return _linked("gemm", value, TILES)
 
 
 def running(operator: str, value: str, kind: str) -> Kernel:
@@ -117,6 +123,7 @@ def work_of(kernel: Kernel) -> tuple[structs.Struct, str | None, str | None]:
         return structs.SCAN_WORK, "scan::Variant", "scan::Stage"
     return {
         GROUPS: (structs.GROUP_WORK, "groups::Variant", "groups::Stage"),
+        TILES: (structs.GENERATED_GEMM_WORK, "gemm::Ending", None),
         LABELS: (structs.BIN_WORK, None, None),
         RANKS: (structs.SELECT_WORK, "order::Selection", "order::SelectStage"),
         LISTS: (structs.TOP_WORK, "order::TopVariant", "order::TopStage"),

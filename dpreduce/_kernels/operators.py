@@ -133,6 +133,7 @@ OPERATORS = {
     "summary": Traits(FLOATS, "stats.hpp", "Summary", 80, _SINGLE, linked=("f4",), columns=2),
     "nansummary": Traits(FLOATS, "stats.hpp", "NanSummary", 72, _SINGLE, columns=2),
     **dict.fromkeys(("nanargmax", "nanargmin"), Traits(FLOATS, indexed=True, neutral=math.nan)),
+    "exponentials": Traits(FLOATS, neutral=-math.inf),
     "range": Traits((*FLOATS, "u1", "i2", "i4", *INTEGERS)),
     "maskedrange": Traits(FLOATS + INTEGERS, weighted=True),
     "count": Traits((*FLOATS, "u4", "u8"), atomic=True),

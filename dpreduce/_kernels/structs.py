@@ -143,6 +143,7 @@ SELECT_WORK = Struct(
     **_each("I", "shift bits round team_log2 spacing_log2 keys rank_row interpolates"),
     format=FORMAT,
 )
+GENERATED_GEMM_WORK = Struct("gemm::GeneratedWork", **_PASS, problem=GEMM_PROBLEM, unit="q")
 TOP_WORK = Struct(
     "order::TopWork",
     **_PASS,
@@ -170,6 +171,7 @@ ENUMS = {
     "NanSum NanMean NanVar NanStd NanMin NanMax NanArgMin NanArgMax Count",
     "gemm::Activation": "None Relu Gelu Sigmoid Tanh Silu",
     "gemm::Reducer": "None Sum Max ArgMax LogSumExp",
+    "gemm::Ending": "Stores Reduces",
     "gemm::Writes": "Results States MergedStates",
     "groups::Variant": "Tables Segments ColumnTables ColumnSegments Sorted Atomics",
     "groups::Stage": "Read Join Finish Clear",
@@ -193,6 +195,7 @@ MOST_DIGIT_BITS, SPARE_COUNTS, TARGET_BYTES = 11, 24, 24
 ENTRY_BYTES, LISTS_IN_MERGE, TOP_GROUP_SIZE, SHORT_LIST = 16, 64, 128, 128
 SCAN_GROUP_SIZE = 128
 # Of a generated operator. The steps are in the order of generated/steps.hpp.
+TILE_PITCH_BYTES = 1024 + 64
 MOST_STATE_BYTES, MOST_PLANES, TILE_STATE_BYTES, MOST_NUMBERS = 136, 17, 32 << 10, 128
 STEPS = (
     *("clear", "absorb", "stream", "merge", "move", "collapse", "write", "spread", "advance"),
@@ -215,6 +218,7 @@ CONSTANTS = {
     "scan::kGroupSize": SCAN_GROUP_SIZE,
     "generated::kMostStateBytes": MOST_STATE_BYTES,
     "generated::kTileStateBytes": TILE_STATE_BYTES,
+    "gemm::kTilePitchBytes": TILE_PITCH_BYTES,
     "simd::kMostPlanes": MOST_PLANES,
 }
 # By the name of the source file that can check them.

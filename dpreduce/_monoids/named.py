@@ -222,6 +222,7 @@ DEFINITIONS: dict[str, Callable[[Scaling], Definition]] = {
     "cvar": partial(_variance, is_masked=False, parts=2),
     "cmaskedvar": partial(_variance, is_masked=True, parts=2),
     "logsumexp": lambda call: _one(LogSumExp(call.value), LogSumExp.result),
+    "exponentials": lambda call: Definition(LogSumExp(call.value), LogSumExp.level_and_sum),
     "hypot": lambda call: _one(
         Hypot(call.value), partial(Hypot.result, infinity_wins=bool(call.variant))
     ),

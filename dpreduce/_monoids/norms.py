@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpreduce._kernels import expression as ex
-from dpreduce._kernels.expression import Expression
+from dpreduce._kernels.expression import Expression, Number
 from dpreduce._kernels.generated.monoid import Monoid, Sample, State, pairwise
 from dpreduce._kernels.maths.exponential import exp
 from dpreduce._kernels.maths.floats import LN2, in_parts
@@ -68,6 +68,10 @@ class LogSumExp(Monoid):
     def result(state: State) -> Expression:
         level, high, low = state
         return level + (log(high) + finite_or_zero(low / high))
+
+    @staticmethod
+    def level_and_sum(state: State) -> list[Number]:
+        return [Number(state[0]), Number(Total(*state[1:]).value)]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ claims.
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from string import ascii_lowercase
 from types import ModuleType
@@ -20,7 +21,7 @@ if __name__ == "__main__":
 from dpreduce._core.codes import Types
 from dpreduce._kernels import catalogue, framed_catalogue, matrix_shapes, structs
 from dpreduce._kernels.catalogue import DEVICE_TARGETS, LINES, Kernel, is_cpu
-from dpreduce._kernels.operators import NORMALISERS, OPERATORS
+from dpreduce._kernels.operators import FLOATS, NORMALISERS, OPERATORS
 
 CPP_TYPES = {
     "b1": "Bool",
@@ -34,7 +35,7 @@ CPP_TYPES = {
 # Every file pays for parsing the headers, and a long one for being cut into its kernels.
 KERNELS_PER_FILE = 70
 STRUCT_HEADERS = (
-    "gemm/problem",
+    "gemm/generated_work",
     "generated/simd_reduce",
     "groups/bins",
     "groups/sort_work",
@@ -176,6 +177,14 @@ def gemm_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
         yield f"DPREDUCE_GEMM_KERNEL({kernel.name}, gemm::{template})"
 
 
+def generated_gemm_lines(target: str) -> Iterator[str]:
+    yield f'#include "gemm_{"generated" if target == "simd" else "loops"}.hpp"'
+    yield "using namespace dpreduce;"
+    for value in FLOATS:
+        name = built_name(framed_catalogue.multiplying(value), target)
+        yield f"DPREDUCE_GENERATED_GEMM_KERNEL({name}, gemm::SimdGenerated<{cpp_type(value)}>)"
+
+
 def matrix_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
     yield '#include "gemm_matrix.hpp"\nusing namespace dpreduce;'
     shapes = {shape.kind: shape for shape in matrix_shapes.BY_TARGET[target]}
@@ -284,7 +293,12 @@ def framed_files(target: str) -> dict[str, list[Kernel]]:
 
 
 def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
-    yield "gemm", gemm_lines(list(catalogue.gemm_kernels(target)), target)
+    products = gemm_lines(list(catalogue.gemm_kernels(target)), target)
+    if target in catalogue.HOST_TARGETS:  # in one file, they share the product's loops
+        products = chain(products, generated_gemm_lines(target))
+    elif target == "simd":
+        yield "generated_gemm", generated_gemm_lines(target)
+    yield "gemm", products
     if kernels := list(catalogue.normaliser_kernels(target)):
         yield "normalise", normaliser_lines(kernels, target)
     if kernels := list(catalogue.matrix_kernels(target)):

@@ -76,9 +76,9 @@ def test_types_follow_the_library(lib, first, second, columns):
 )
 def test_a_bad_call_raises_the_librarys_error(lib, function):
     xp, a = namespace(lib), lib.put(*uniform((3, 4)))
-    with pytest.raises(ValueError) as theirs:  # noqa: PT011
+    with pytest.raises(ValueError) as theirs:
         function(xp, a)
-    with pytest.raises(ValueError) as ours:  # noqa: PT011
+    with pytest.raises(ValueError) as ours:
         dr.fuse(function)(xp, a)
     assert str(ours.value) == str(theirs.value)
 

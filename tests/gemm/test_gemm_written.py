@@ -102,7 +102,7 @@ def test_halves_are_not_rounded_before_the_epilogue(lib):
 @pytest.mark.backend("sycl", "cuda")
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
 def test_the_cooperative_split_and_the_matrix_unit_feed_it(lib, dtype):
-    if dtype == "f2" and not lib.module == "dpnp" and lib.backend == "sycl":
+    if dtype == "f2" and lib.module != "dpnp" and lib.backend == "sycl":
         pytest.skip("one library is enough for the emulated unit")
     a, b = lib.put(A[0].astype(dtype)), lib.put(B.astype(dtype))
     keywords = {"activation": capped, "reduce": "max", "axis": 1, "split_k": 2}

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dpreduce._core.plan import ceil_div
-from dpreduce._graph import products, sequence
-from dpreduce._graph.kernels import Body, Loop, Panels, Schedule
-from dpreduce._graph.panels import reshaping, states
+from dpreduce._graph import epilogues, products, sequence, stages
+from dpreduce._graph.kernels import Body, Feeding, Loop, Panels, Schedule
+from dpreduce._graph.panels import reshaping
 from dpreduce._graph.panels.cutting import Cutter
 from dpreduce._graph.panels.grouping import Grouping, Members, bytes_written, can_cut
 from dpreduce._graph.sequence import buffers_read
@@ -28,13 +29,14 @@ class Machine(NamedTuple):
     launch: int
     far: int  # of writing an element to memory and reading it back, in place of the cache
     packing: int  # of getting an element of a factor ready
+    has_epilogues: bool = True  # that are generated, and run in the product's kernel
     fp64: bool = True
 
 
 # The CPUs' were measured on a Zen 3. The GPU's follow from an H100's data sheet.
 HOST = Machine(4 << 20, 1 << 20, 24, 16)
 SYCL_CPU = HOST._replace(launch=1 << 23)
-GPU = Machine(24 << 20, 1 << 26, 64, 64)
+GPU = Machine(24 << 20, 1 << 26, 64, 64, has_epilogues=False)
 
 
 class Choice(NamedTuple):
@@ -44,17 +46,32 @@ class Choice(NamedTuple):
 
 
 def cut(schedule: Schedule, kept: Collection[str], machine: Machine, level: int = 0) -> None:
-    """Replaces kernels by loops over panels. `kept` names the buffers that are needed whole."""
+    """Gives large products their epilogues, or else replaces kernels by loops over panels. `kept`
+    names the buffers that are needed whole."""
     needed = {*kept, *(name for x in schedule.writes for name in buffers_read(x))}
-    if not any(map(_may_lead, schedule.kernels, [machine] * len(schedule.kernels))):
+    if not level and not any(_may_lead(x, machine) for x in schedule.kernels):
         return
     kernels = list(sequence.levels(schedule.kernels, needed))
+
+    def may_go(kernel: Loop) -> bool:
+        return kernel in kernels and needed.isdisjoint(kernel.written())
+
+    def feeding_of(kernel: Loop) -> tuple[Loop, Feeding] | None:
+        can_feed = kernel.product and machine.has_epilogues
+        return epilogues.feeding_of(kernel, kernels, machine.fp64) if can_feed else None
+
     for first in sorted(kernels, key=lambda x: not x.product):
-        if first in kernels and _may_lead(first, machine) and first.written()[0] not in needed:
+        if may_go(first) and _may_lead(first, machine):
             if first.product:
                 reshaping.follow_reader(first, kernels)
-            found = _Attempt(schedule, first, needed, machine, level).replacing(kernels)
-            kernels = list(sequence.levels(found, needed))
+            if not feeding_of(first):
+                found = _Attempt(schedule, first, needed, machine, level).replacing(kernels)
+                kernels = list(sequence.levels(found, needed))
+    # A small product keeps its ready-made kernel, which takes no time to build.
+    for product in [x for x in kernels if level or _may_lead(x, machine)]:
+        if may_go(product) and (fed := feeding_of(product)):
+            kernels = [x for x in kernels if x not in (product, fed[0])]
+            kernels += epilogues.attach(schedule, product, *fed, machine.fp64)
     schedule.kernels = kernels
 
 
@@ -157,10 +174,11 @@ class _Attempt:
         for kernel, axis in choice.members.items():
             own = kernel
             if axis in kernel.reduced_axes:
-                own, distance, merge = states.in_two_stages(
-                    self.schedule, kernel, axis, ceil_div(size, step), self.machine.fp64
+                along, fp64 = (axis, ceil_div(size, step)), self.machine.fp64
+                leaving, distance, merge = stages.in_two_stages(
+                    self.schedule, kernel, kernel.output_shape, fp64, along
                 )
-                state_bytes[own] = distance
+                state_bytes[own := replace(kernel, reduction=leaving)] = distance
                 merges.append(merge)
             members[own] = axis
         cutter = Cutter(members, local, state_bytes, step, self.level)

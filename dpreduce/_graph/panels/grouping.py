@@ -6,9 +6,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from dpreduce._core.codes import size_of
-from dpreduce._graph import views
+from dpreduce._graph import stages, views
 from dpreduce._graph.kernels import MOST_SCALARS, Loop, scalars_of
-from dpreduce._graph.panels import states
 from dpreduce._graph.sequence import buffers_read
 from dpreduce._graph.values import POSITIONS, Read, contents
 
@@ -132,7 +131,12 @@ class Grouping:
     def _can_cut(self, kernel: Loop, axis: int, panels: int) -> bool:
         if not can_cut(kernel, axis):
             return False
-        return axis not in kernel.reduced_axes or states.can_keep(kernel, axis, panels, self.fp64)
+        if not kernel.reduction or axis not in kernel.reduced_axes:
+            return True
+        outermost = min(d for d in kernel.reduced_axes if kernel.shape[d] > 1)
+        if kernel.reduction.request.rule.keeps_order and axis != outermost:
+            return False
+        return stages.can_keep(kernel, panels * math.prod(kernel.output_shape), self.fp64)
 
 
 def can_cut(kernel: Loop, axis: int) -> bool:

@@ -263,6 +263,10 @@ def _real(operator: str, given: Given) -> Typed:
     return floating(operator, given, result)
 
 
+def _level_and_sum(operator: str, given: Given) -> Typed:
+    return Typed(operator, given.element, "u1", "u1", planes=(given.element,) * 2, fields=1)
+
+
 def _hypot(operator: str, given: Given) -> Typed:
     return _real(operator, given)._replace(variant=1)  # kInfinityWins
 
@@ -338,6 +342,8 @@ AVERAGE = Rule("average", _weighted, "average", divides=True)
 VECDOT = Rule("vecdot", functools.partial(_products, terms.inner_product), "sum")
 VECDOT_SWAPPED = Rule("vecdot", functools.partial(_products, terms.swapped_inner_product), "sum")
 LOGSUMEXP = Rule("logsumexp", _real, "logsumexp")
+# Of float32 or float64: a level near the largest element, and the sum of exp(element - level).
+EXPONENTIALS = Rule("exponentials", _level_and_sum, "exponentials")
 REDUCE_HYPOT = Rule("reduce_hypot", _hypot, "hypot")
 VECTOR_NORM = Rule("vector_norm", _norm, "pnorm")
 SMALLEST_MAGNITUDE = Rule("vector_norm with ord=-inf", _norm, "min", needs_elements=True)

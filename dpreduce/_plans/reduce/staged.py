@@ -67,6 +67,21 @@ class Staged(NamedTuple):
         fields = [ex.element(k, code) for k, code in enumerate(self.state_codes)]
         return self._of_states(fields).fits(with_results=False)
 
+    def built(self, operands: Mapping[str, Number]) -> Built:
+        if self.takes_states:
+            found = self._of_states(list(operands.values()))
+        else:
+            found, stand_ins = self._whole(), self._stand_ins
+            given = {
+                leaf: part
+                for role, x in operands.items()
+                for leaf, part in zip(stand_ins[role].parts, x.parts, strict=True)
+            }
+            found = found._replace(parts=ex.substituted(found.parts, given))
+        if self.leaves_states:
+            return found._replace(operator=_with_state_as_result(found.operator))
+        return found
+
     def prepare(
         self,
         site: Site,
@@ -77,18 +92,7 @@ class Staged(NamedTuple):
     ) -> Program:
         """Its one launch writes OUT."""
         computed = computed or Computed.of(inputs)
-        if self.takes_states:
-            built = self._of_states(computed.operands)
-        else:
-            built, pairs = self._whole(), zip(inputs, computed.operands, strict=True)
-            given = {
-                leaf: part
-                for role, x in pairs
-                for leaf, part in zip(self._stand_ins[role].parts, x.parts, strict=True)
-            }
-            built = built._replace(parts=ex.substituted(built.parts, given))
-        if self.leaves_states:
-            built = built._replace(operator=_with_state_as_result(built.operator))
+        built = self.built(dict(zip(inputs, computed.operands, strict=True)))
         typed = self.typed
         kept = [size for d, size in enumerate(computed.shape) if d not in self.axes]
         steps = contiguous_strides(kept, 1 if typed.fields else size_of(typed.written))

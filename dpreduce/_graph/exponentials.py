@@ -1,0 +1,67 @@
+"""The sum in a softmax of a product need not wait for the maximum that its terms are shifted by."""
+
+from dpreduce._graph.node import (
+    PRODUCT,
+    REDUCE,
+    SCAN,
+    VIEW,
+    Node,
+    Reduction,
+    dense_form,
+    step_of,
+)
+from dpreduce._graph.operations import CAST
+from dpreduce._plans.reduce import rules
+
+
+def in_one_pass(total: Node) -> Node | None:
+    """For `sum(exp(x - shift))`, a node with the same value and form. It sums the terms around a
+    level that it finds as it goes, and moves that sum to the shift afterwards."""
+    if total.step.operation != REDUCE or len(total.operands) > 1:
+        return None
+    (request, roles, axes, _), form, (terms,) = total.step.detail, total.step.form, total.operands
+    if request.rule is not rules.SUM or request.initial or terms.step.operation != "exp":
+        return None
+    (shifted,), shape, code = terms.operands, terms.step.form.shape, form.code
+    if shifted.step.operation != "subtract" or code not in ("f4", "f8") or 0 in shape:
+        return None
+    x, shift = shifted.operands
+    sizes = (*[1] * len(shape), *shift.step.form.shape)[-len(shape) :]
+    if {y.step.form.code for y in (terms, shifted, x, shift)} != {
+        code
+    } or x.step.form.shape != shape:
+        return None
+    if any(sizes[d] != 1 for d in axes) or not _is_reduced(shift) or not _follows_a_product(x):
+        return None
+    kept = dense_form(form.home, code, tuple(1 if d in axes else n for d, n in enumerate(shape)))
+    request = request._replace(rule=rules.EXPONENTIALS, dtype=None)
+    level, around_level = (
+        Node(step_of(REDUCE, kept, Reduction(request, roles, axes, k)), (x,)) for k in range(2)
+    )
+
+    def applied(operation: str, *operands: Node) -> Node:
+        return Node(step_of(operation, kept, (code, None)), operands)
+
+    moved = applied("multiply", around_level, applied("exp", applied("subtract", level, shift)))
+    view = dense_form(form.home, code, form.shape)
+    return Node(
+        step_of(CAST, form, None), (Node(step_of(VIEW, view, (kept.strides, 0)), (moved,)),)
+    )
+
+
+def _is_reduced(node: Node) -> bool:
+    while node.step.operation in (VIEW, CAST):
+        (node,) = node.operands
+    return node.step.operation == REDUCE
+
+
+def _follows_a_product(node: Node) -> bool:
+    """Whether only elementwise work lies between a product and this node."""
+    pending, seen = [node], {node}
+    while pending:
+        if (x := pending.pop()).step.operation == PRODUCT:
+            return True
+        if x.step.operation not in (REDUCE, SCAN):
+            pending += (y for y in x.operands if y not in seen)
+            seen.update(x.operands)
+    return False
