@@ -185,3 +185,10 @@ def tiny_panels(monkeypatch):
     forget_plans()
     yield
     forget_plans()
+
+
+@pytest.fixture
+def only_panels(tiny_panels, monkeypatch):
+    """As on a GPU, no product has a generated epilogue in its own kernel."""
+    for name in "HOST", "SYCL_CPU":
+        monkeypatch.setattr(choosing, name, getattr(choosing, name)._replace(has_epilogues=False))

@@ -24,6 +24,7 @@ from dpreduce._bench.fused import FUSED, FusedReference
 from dpreduce._bench.gemm_reference import GemmReference
 from dpreduce._bench.general import GENERAL, General, GeneralReference
 from dpreduce._bench.jobs import Job
+from dpreduce._bench.products import PRODUCTS
 from dpreduce._bench.programs import FUSED_JOBS, PROGRAMS
 from dpreduce._bench.rows import Reference, Row
 from dpreduce._bench.targets import (
@@ -210,7 +211,9 @@ def _fused(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
 
 def _programs(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
     library = import_module(next(iter(target.peers)).lower())
-    for program in (program.scaled(1 / 256) for program in FUSED_JOBS + PROGRAMS):
+    # A product has to outgrow the cache before it gets panels or an epilogue.
+    products = [program.scaled(1 / 4 if target.is_gpu else 1 / 16) for program in PRODUCTS]
+    for program in *(program.scaled(1 / 256) for program in FUSED_JOBS + PROGRAMS), *products:
         data, fused = program.data(), dpreduce.fuse(program.function)
         wanted = programs_table.reference(program, np, data)
         call = functools.partial(fused, library, *map(target.put, data))

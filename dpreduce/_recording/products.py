@@ -75,12 +75,6 @@ def _step(labelling: Labelling, forms: Sequence[Form], how: Sequence[Any]) -> tu
     return step_of(EINSUM, result, contraction), is_float(code) and bool(work >= LEAST_WORK)
 
 
-def _order_of_matrices(a: Form, b: Form) -> Shape | None:
-    """dpnp keeps the product of two transposed matrices transposed."""
-    is_transposed = all(len(x.shape) == 2 and is_contiguous(x, "F") for x in (a, b))
-    return (1, 0) if a.home.is_dpnp and is_transposed else None
-
-
 def _of_matmul(a: Form, b: Form) -> tuple[Sequence[Labels], Labels, Shape | None]:
     ranks = len(a.shape), len(b.shape)
     if a.shape[-1] != b.shape[max(ranks[1] - 2, 0)]:
@@ -92,7 +86,7 @@ def _of_matmul(a: Form, b: Form) -> tuple[Sequence[Labels], Labels, Shape | None
     rows, columns = ["rows"] * (ranks[0] > 1), ["columns"] * (ranks[1] > 1)
     first = *range(2 - ranks[0], 0), *rows, "depth"
     second = *range(2 - ranks[1], 0), "depth", *columns
-    return (first, second), (*range(2 - max(ranks), 0), *rows, *columns), _order_of_matrices(a, b)
+    return (first, second), (*range(2 - max(ranks), 0), *rows, *columns), None
 
 
 def _of_tensordot(
@@ -106,8 +100,7 @@ def _of_tensordot(
     if sizes[0] != sizes[1]:
         raise Unfused
     wanted = tuple(x for own in labels for x in own if type(x) is tuple)
-    is_matmul = labels == [(("a", 0), 0), (0, ("b", 1))]
-    return labels, wanted, _order_of_matrices(a, b) if is_matmul else None
+    return labels, wanted, None
 
 
 def _of_einsum(*given: Any) -> tuple[Sequence[Labels], Labels, Shape | None]:

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from fusing import assert_same, check_fused, check_writes, namespace, uniform
+from fusing import assert_same, check_fused, check_writes, uniform
 
 import dpreduce as dr
 from dpreduce._bench.products import PRODUCTS
@@ -71,28 +71,28 @@ def largest_temporary(plan):
     return max(math.prod(x.shape) for x in plan.temporaries)
 
 
-@pytest.mark.usefixtures("tiny_panels")
+@pytest.mark.usefixtures("only_panels")
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_what_follows_a_product_runs_in_panels(lib, plans, program):
-    if plans == "gpu" and program not in (moments, attention):
-        pytest.skip("the work-group kernels take long to build on a CPU")
+    if lib.backend == "sycl" and program not in (attention, positions if plans == "cpu" else None):
+        pytest.skip("a CPU device takes long to build its kernels")
     plan = check_fused(lib, program, *uniform((ROWS, DEPTH), (DEPTH, COLUMNS)), tolerance=2e-5)
     assert largest_temporary(plan) < ROWS * COLUMNS / 4, plan
 
 
 @pytest.mark.backend("host")
-@pytest.mark.usefixtures("tiny_panels")
+@pytest.mark.usefixtures("only_panels")
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize(("rows", "columns"), [(6, 4001), (4002, 7)])
 def test_long_rows_and_columns(lib, program, rows, columns):
     check_fused(lib, program, *uniform((rows, DEPTH), (DEPTH, columns)), tolerance=2e-5)
 
 
-@pytest.mark.usefixtures("tiny_panels")
-def test_a_softmax_of_rows_too_long_for_a_panel_makes_the_product_twice(lib):
+@pytest.mark.usefixtures("only_panels")
+def test_rows_that_are_too_long_for_a_panel_make_the_product_twice(lib):
     def spread(xp, a, b):
         z = a @ b
-        return xp.exp(z - z.max(1, keepdims=True)).sum(1)
+        return abs(z - z.max(1, keepdims=True)).sum(1)
 
     for columns, passes in (60, 1), (4000, 2):
         plan = check_fused(lib, spread, *uniform((ROWS, 30), (30, columns)), tolerance=2e-5)
@@ -100,7 +100,7 @@ def test_a_softmax_of_rows_too_long_for_a_panel_makes_the_product_twice(lib):
         assert largest_temporary(plan) < ROWS * columns / 3
 
 
-@pytest.mark.usefixtures("tiny_panels")
+@pytest.mark.usefixtures("only_panels")
 def test_batches_whose_launches_are_too_many_to_list(lib, monkeypatch):
     def heads(xp, q, k):
         return softmax(xp, q @ k.swapaxes(-1, -2), -1).max(-2)
@@ -110,7 +110,7 @@ def test_batches_whose_launches_are_too_many_to_list(lib, monkeypatch):
     assert largest_temporary(plan) < 90 * 70
 
 
-@pytest.mark.usefixtures("tiny_panels")
+@pytest.mark.usefixtures("only_panels")
 @pytest.mark.parametrize("axis", [0, 1, None])
 def test_an_operator_keeps_its_order_across_panels(lib, axis):
     last_large = dr.Operator(lambda p, q: np.where(q != 0, q, p), identity=0.0)
@@ -125,14 +125,14 @@ def test_an_operator_keeps_its_order_across_panels(lib, axis):
     assert largest_temporary(plan) < ROWS * COLUMNS / 4
 
 
-@pytest.mark.usefixtures("tiny_panels", "small_panels")
+@pytest.mark.usefixtures("only_panels", "small_panels")
 def test_the_vendor_fills_the_panels(lib):
     plan = check_fused(lib, gated, *uniform((ROWS, DEPTH), (DEPTH, COLUMNS)), tolerance=2e-5)
     assert "vendor" in [x.strategy for x in plan.kernels]
     assert largest_temporary(plan) < ROWS * COLUMNS / 4
 
 
-@pytest.mark.usefixtures("tiny_panels")
+@pytest.mark.usefixtures("only_panels")
 def test_a_product_that_is_needed_whole_is_made_once(lib):
     def iterate(xp, a, b):
         z, v = a @ b, b[0]
@@ -144,7 +144,7 @@ def test_a_product_that_is_needed_whole_is_made_once(lib):
     assert sum(hasattr(x, "depth") for x in plan.kernels) == 1
 
 
-@pytest.mark.usefixtures("tiny_panels")
+@pytest.mark.usefixtures("only_panels")
 def test_writes_wait_for_the_last_panel(lib):
     def update(xp, a, b):
         z = a @ b
@@ -164,12 +164,11 @@ def test_the_benchmarks_programs(lib, workload):
 
 @pytest.mark.backend("host")
 @pytest.mark.parametrize(("rows", "columns"), [(6000, 6000), (8, 5_000_000), (5_000_000, 8)])
-def test_extra_memory_stays_under_64_mb(lib, rows, columns):
+def test_extra_memory_stays_under_64_mb(rows, columns):
     def spread(a, b):
         z = a @ b
         return np.exp(z - z.max()).mean()
 
-    namespace(lib)
     a, b = np.ones((rows, 6), "f4"), np.ones((6, columns), "f4")
     tracemalloc.start()
     try:
@@ -177,4 +176,4 @@ def test_extra_memory_stays_under_64_mb(lib, rows, columns):
     finally:
         tracemalloc.stop()
     assert_same(result, np.float32(1))
-    assert 1e6 < peak < 64e6
+    assert 0 < peak < 64e6

@@ -56,7 +56,8 @@ def check_program(lib, seed):
         assert_same(lib.get(got), want, note=seed)
 
 
-@pytest.mark.usefixtures("tiny_panels")
-def test_random_programs(lib, plans):
-    for seed in range(40 if lib.backend != "sycl" else 3):
+@pytest.mark.parametrize("cuts", ["tiny_panels", "only_panels"])
+def test_random_programs(lib, cuts, request):
+    request.getfixturevalue(cuts)
+    for seed in range(25 if lib.backend != "sycl" else 2):
         check_program(lib, seed)

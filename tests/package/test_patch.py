@@ -113,12 +113,11 @@ def test_the_report_says_by_line_what_was_fused_left_and_waited_for(tmp_path):
     done = dpreduce_run("--report", script)
     assert done.stdout == "True usm_ndarray\n"
     summary, _, *rows = (" ".join(x.split()) for x in done.stderr.strip().splitlines())
-    assert summary == "dpreduce fused 5 operations, left 12 unfused, and waited 3 times."
+    assert summary == "dpreduce fused 8 operations, left 9 unfused, and waited 3 times."
     assert rows == [
         "script.py:2 1",
         "script.py:4 3",
-        "script.py:5 0 3 x matmul (no kernel fuses a product of large matrices); "
-        "3 x sort (no kernel does it)",
+        "script.py:5 3 3 x sort (no kernel does it)",
         "script.py:6 0 3 x asarray (its data come from the host); "
         "3 x getitem (no kernel indexes by an array or a list)",
         "script.py:7 1 1 x float; 1 x _array_obj (its memory is exported from here on)",
