@@ -198,8 +198,8 @@ SCAN_GROUP_SIZE = 128
 TILE_PITCH_BYTES = 1024 + 64
 MOST_STATE_BYTES, MOST_PLANES, TILE_STATE_BYTES, MOST_NUMBERS = 136, 17, 32 << 10, 128
 STEPS = (
-    *("clear", "absorb", "stream", "merge", "move", "collapse", "write", "spread", "advance"),
-    *("store", "blank", "slide", "turn", "scatter"),
+    *("clear", "absorb", "stream", "sweep", "merge", "move", "collapse", "write", "spread"),
+    *("advance", "store", "blank", "slide", "turn", "scatter"),
 )
 HELD_BYTES_PER_LANE = 4  # times the size of a sub-group, is what an item holds of a slice
 CONSTANTS = {

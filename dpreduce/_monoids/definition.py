@@ -25,6 +25,9 @@ class Scaling(NamedTuple):
     variant: int = 0
     fields: tuple[str, ...] = ()  # that `stats` wants
     longest: float = math.inf  # the most elements behind a result
+    is_tree: bool = (
+        False  # the kernel adds them in so shallow a tree that a sum needs no compensation
+    )
 
     @property
     def real(self) -> str:

@@ -24,7 +24,15 @@ from dpreduce._monoids.moments import PAIRS, POWERS, SQUARES, Moments, Products
 from dpreduce._monoids.norms import Hypot, LogSumExp, PowerNorm
 from dpreduce._monoids.recurrences import Affine, Fading
 from dpreduce._monoids.statistics import census, summary
-from dpreduce._monoids.sums import ComplexProduct, Integer, Product, Sums, product_of, totals
+from dpreduce._monoids.sums import (
+    ComplexProduct,
+    Integer,
+    PlainSums,
+    Product,
+    Sums,
+    product_of,
+    totals,
+)
 
 FEW_TERMS = 64  # a plain sum of so many loses only a few units in the last place
 
@@ -38,10 +46,10 @@ def _sum(call: Scaling, parts: int = 1) -> Definition:
         return _one(Integer(call.value), lambda state: state[0])
 
     def finish(state: State) -> list[Number]:
-        sums = (x.value for x in totals(state))
+        sums = state if call.is_tree else (x.value for x in totals(state))
         return [Number(*(x / call.divisor_as() if call.divides else x for x in sums))]
 
-    return Definition(Sums(call.value, parts), finish)
+    return Definition((PlainSums if call.is_tree else Sums)(call.value, parts), finish)
 
 
 def _average(call: Scaling) -> Definition:

@@ -54,6 +54,21 @@ class Sums(Monoid):
         )
 
 
+@dataclass(frozen=True)
+class PlainSums(Monoid):
+    """Of each part of a sample, without compensation."""
+
+    code: str
+    count: int = 1
+
+    @property
+    def identity(self) -> State:
+        return (ex.constant(0, self.code),) * self.count
+
+    def merged(self, early: State, late: State) -> State:
+        return tuple(map(ex.add, early, late))
+
+
 def _without_exponent(x: Expression) -> tuple[Expression, Expression]:
     """For zero, inf and NaN the exponent is junk, and no scaling can change those."""
     fraction, bias = fraction_bits(x.code), exponent_bias(x.code)

@@ -27,6 +27,7 @@ _PARAMETERS = {
     "clear": ("states", "columns"),
     "absorb": ("states planes", "rows columns pitch"),
     "stream": ("states", "position down rows columns"),
+    "sweep": ("states", "position down rows length"),
     "merge": ("states later", "columns"),
     "move": ("states source", "first source_first columns"),
     "collapse": ("states", ""),
@@ -68,6 +69,7 @@ def write_operator(inputs: Inputs, generated: Generated) -> None:
         "result_parts": len(generated.result_parts),
         "is_commutative": int(generated.monoid.is_commutative),
         "streams": int("stream" in generated.steps),
+        "sweeps": int("sweep" in generated.steps),
     }
     if inputs.target == "host":
         entries = [*(f"ptr @dpreduce_{x}" for x in STEPS), *(f"i64 {x}" for x in facts.values())]
@@ -124,11 +126,54 @@ class _Step:
 
             self._save(at, self._with_rows(self._load(at), read))
 
-    def _with_rows(self, state: Values, read: Read) -> Values:
+    def sweep(self) -> None:
+        """A row's last vector overlaps the one before it, and those of its lanes do not count."""
+        module, lanes, reader = self.module, self.lanes, Reader(self.inputs, self.lanes)
+        corner, down = reader.addresses("%position"), reader.distances("%position", "%down")
+        vectors = module.index("lshr", "%length", lanes.bit_length() - 1)
+        overlap = module.index("and", module.index("sub", 0, "%length"), lanes - 1)
+        with module.loop("%rows") as row:
+            start, (sample,) = reader.moved(corner, row.index, down), self.generated.samples(1)
+
+            def read_at(sample: Sequence[Expression], place: str) -> dict[Expression, str]:
+                return self._of_words(sample, reader.parts(reader.moved(start, place, None)))
+
+            def with_last() -> Values:
+                known = read_at(sample, module.index("sub", "%length", lanes))
+                new = self._values(
+                    self.generated.absorbed(1), known | self._bound(self.early, state)
+                )
+                return self._in_first_lanes(overlap, state, new)
+
+            state = self._with_rows(
+                self._values(self.monoid.identity),
+                lambda x, vector: read_at(x, module.index("mul", vector, lanes)),
+                vectors,
+            )
+            whole = module.replaced_when(
+                module.index("icmp ne", overlap, 0), self.kinds, state, with_last
+            )
+            self._save(self._vector("%states", module.index("mul", row.index, lanes)), whole)
+        self._fold(module.index("and", module.index("add", "%rows", lanes - 1), -lanes))
+
+    def _fold(self, vectors: str) -> None:
+        """Each round makes one vector of every two, by merging the even lanes with the odd ones.
+        In the end, lane k has the merge of what was vector k."""
+        module, lanes = self.module, self.lanes
+        even, odd = (list(range(side, 2 * lanes, 2)) for side in (0, 1))
+        with module.loop(lanes.bit_length() - 1) as turn:
+            left = module.index("lshr", module.index("mul", vectors, lanes // 2), turn.index)
+            with module.loop(left, lanes) as column:
+                first = self._vector("%states", module.index("mul", column.index, 2))
+                pair = self._load(first), self._load(self._vector(first, str(lanes)))
+                merged = self._merged(*(self._shuffled(*pair, picks) for picks in (even, odd)))
+                self._save(self._vector("%states", column.index), merged)
+
+    def _with_rows(self, state: Values, read: Read, total: str = "%rows") -> Values:
         """Absorbs whole batches, and then the rest singly."""
         module, first = self.module, "0"
         for count in dict.fromkeys((min(self.monoid.batch, BATCH), 1)):
-            end = module.index("and", "%rows", -count)
+            end = module.index("and", total, -count)
             rows = module.index("sub", end, first)
             loop = functools.partial(self._batches, state, read, first, rows, count)
             state = module.replaced_when(module.index("icmp sgt", rows, 0), self.kinds, state, loop)

@@ -14,9 +14,9 @@ from dpreduce._kernels.catalogue import LOADED, Kernel, kernel_name
 from dpreduce._kernels.generated.words import GPU_WORD, word_count
 from dpreduce._kernels.loader import Source
 from dpreduce._kernels.problem import dispatch_of
-from dpreduce._plans.reduce import generating, in_order
+from dpreduce._plans.reduce import generating, in_order, streaming
 from dpreduce._plans.reduce.framing import shared_by
-from dpreduce._plans.reduce.generating import Built
+from dpreduce._plans.reduce.generating import Built, Numbers, Pass
 from dpreduce._plans.reduce.kernel import loaded_task, loader_for
 from dpreduce._plans.reduce.planner.choose import choose_plan
 from dpreduce._plans.reduce.planner.cpu import CACHED_BYTES
@@ -27,6 +27,7 @@ from dpreduce._runtime.program import OUT, Buffer, Launch, Site, bound
 
 # Of the samples that a GPU's item loads at once, for wide sub-groups and for narrow ones.
 WORDS_IN_FLIGHT, FEW_WORDS_IN_FLIGHT = 48, 4
+LONGEST_TREE = 256  # a swept row of this length puts no term through more than 19 additions
 
 
 def reducing(
@@ -45,9 +46,16 @@ def reducing(
     computed, shared = shared_by(
         members, computed or Computed.of(arrays), list(arrays), sorted(axes), longest
     )
-    built = generating.built(
-        generating.lowered(members, shared), shared, keeps_states=call.keeps_state
-    )
+
+    def built_for(shared: Pass) -> Built:
+        whole = generating.lowered(members, shared)
+        return generating.built(whole, shared, keeps_states=call.keeps_state)
+
+    is_short = call.length <= LONGEST_TREE and not call.keeps_state
+    may_be_tree = is_short and streaming.can_sweep(computed, axes, is_light=True)
+    built = built_for(shared._replace(is_tree=may_be_tree, numbers=Numbers()))
+    if may_be_tree and not _sweeps(site, device, built, computed, axes):
+        built = built_for(shared)
     return launching(site, device, typed, built, computed, axes, steps, as_structs=call.keeps_state)
 
 
@@ -84,7 +92,11 @@ def launching(
     task = loaded_task(typed.operator, Types(LOADED, word), layout, source)._replace(
         generated=state
     )
-    plan = choose_plan(task, site.backend, device, site.options)
+    sweeps = _sweeps(site, device, built, computed, axes)
+    options = site.options._replace(lines="parallel") if sweeps else site.options
+    plan = choose_plan(task, site.backend, device, options)
+    if sweeps := sweeps and plan.splits == 1:
+        plan = replace(plan, why="rows are short, so the lanes of several are merged together")
     kind = Kernel.named(plan.kernel).kind
     shown = replace(plan, kernel=name.format(kind))
     if not layout.results:
@@ -94,12 +106,24 @@ def launching(
         batch = gpu_batch(built, 1 if kind == "parallel" else columns, lanes)
         source = placed(origin).on_gpu(source, words, batch)
     else:
-        source = placed(origin).on_cpu(source, size_of(word), _cpu_steps(plan, source, word))
+        steps_used = "clear sweep write" if sweeps else _cpu_steps(plan, source, word)
+        source = placed(origin).on_cpu(source, size_of(word), steps_used)
     own = replace(plan, kernel=catalogue.generated_kernel(kind, word, words).name)
     shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
     given = loader_for(plan, source, columns if on_gpu else 0)
     unused = {"scaling": structs.SCALING.pack(), "output": structs.OUTPUT.pack()}
     return shown, bound(site, dispatch_of(own, shifts, unused, *given), (*computed.names, OUT)), ()
+
+
+def _sweeps(
+    site: Site, device: Device, built: Built, computed: Computed, axes: frozenset[int]
+) -> bool:
+    monoid = built.operator.monoid
+    is_free = monoid.is_commutative and not (site.options.lines or site.options.finish)
+    on_cpu = not uses_work_groups(site.backend, device, site.options)
+    return (
+        is_free and on_cpu and streaming.can_sweep(computed, axes, is_light=len(monoid.codes) <= 2)
+    )
 
 
 def _cpu_steps(plan: ReductionPlan, source: Source, word: str) -> str:

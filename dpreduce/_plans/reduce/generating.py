@@ -76,6 +76,7 @@ class Pass(NamedTuple):
     longest: float  # the most elements behind a result. It is infinite if the states are kept
     numbers: Numbers
     min_count: int | None = None  # of a window
+    is_tree: bool = False  # as in a Scaling
 
 
 def scaling_of(call: Settings, numbers: Numbers, longest: float) -> Scaling:
@@ -131,7 +132,7 @@ def _of_named(
 ) -> Lowered:
     typed, row, code = call.typed, OPERATORS[call.typed.operator], call.typed.value
     monoid, finish, view, counts = DEFINITIONS[typed.operator](
-        scaling_of(call, shared.numbers, shared.longest)
+        scaling_of(call, shared.numbers, shared.longest)._replace(is_tree=shared.is_tree)
     )
     is_usual = abs(typed.weight) == 1
     weight = ex.constant(typed.weight, code) if is_usual else shared.numbers(typed.weight, code)

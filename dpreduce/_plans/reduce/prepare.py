@@ -8,6 +8,7 @@ import numpy as np
 
 from dpreduce._core.codes import COMPLEX, is_inexact, size_of
 from dpreduce._core.dtypes import BYTE, code_of, dtype_of, is_swapped, on_device, rounded
+from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.fork import imported
 from dpreduce._core.layout import (
     Description,
@@ -17,7 +18,7 @@ from dpreduce._core.layout import (
     require_out_shape,
 )
 from dpreduce._kernels.operators import MIXED_OPERATOR, OPERATORS
-from dpreduce._plans.reduce import kernel, states
+from dpreduce._plans.reduce import kernel, states, streaming
 from dpreduce._plans.reduce.rules import Given, Rule, Typed, counting, on_whole_elements
 from dpreduce._plans.reduce.settings import Member, Settings, in_planes, plane_length
 from dpreduce._plans.shared.computed import Computed
@@ -116,13 +117,18 @@ class ReduceRequest(NamedTuple):
         call = Settings(
             self.rule, typed, length, self.parameter, initial, planes, self.stage == COLLECT
         )
+        as_it_lies = arrays["a"] if plain and not computed else None
+        may_stream = not (
+            as_it_lies or self.stage or uses_work_groups(site.backend, device, site.options)
+        )
+        streams = may_stream and streaming.is_quicker_generated(
+            typed, computed or Computed.of(arrays), axes
+        )
         launch: Launch | None
         scratch: tuple[Buffer, ...] = ()
         if self.stage == FINISH:
             plan, launch = states.finishing(site, call, math.prod(sizes), inputs["states"], arrays)
-        elif kernel.is_compiled(
-            site, device, typed, arrays["a"] if plain and not computed else None
-        ):
+        elif kernel.is_compiled(site, device, typed, as_it_lies) and not streams:
             plan, launch = kernel.reducing(site, device, call, arrays, axes, steps, plain, computed)
         else:
             members = [Member(call, {name: name for name in arrays})]

@@ -9,6 +9,8 @@ namespace dpreduce::generated {
 
 // The states of one tile's columns fit this.
 constexpr i64 kTileStateBytes = 32 << 10;
+// Of the states of the rows that are swept together, which should stay in the first-level cache.
+constexpr i64 kSweptBytes = 8 << 10;
 
 template <class Word, Lines Direction>
 class Reduction {
@@ -18,25 +20,21 @@ class Reduction {
  public:
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Problem& problem,
                                   const simd::Schedule& schedule, i64 job) {
-    alignas(64) char states[kTileStateBytes], spare[kTileStateBytes];
+    // A sweep has no use for the spare states, and may run on into them.
+    alignas(64) char states[2 * kTileStateBytes];
     alignas(64) Planes planes;
     const i64 split = schedule.split_of(job);
     const Dims& kept = problem.kept;
-    const Reduction own{schedule.piece_of(split, problem),
-                        {buffers.in},
-                        buffers,
-                        problem,
-                        schedule,
-                        states,
-                        spare,
-                        planes};
+    const Reduction own{
+        schedule.piece_of(split, problem), {buffers.in}, buffers, problem, schedule, states,
+        states + kTileStateBytes,          planes};
     schedule.each_tile(job, kept, buffers.table, [&](const simd::TilePlace& at) DPREDUCE_LAMBDA {
       const i64 row = split * kept.outer_count + at.row;
       const Tile tile{at.start, row * kept.inner.size + at.column, at.count};
       if (problem.finish == Finish::kSecondPass) {
         own.merge_splits(tile);
       } else if constexpr (Direction == Lines::kParallel) {
-        own.reduce_runs(tile);
+        own.steps.sweeps() ? own.sweep_rows(tile) : own.reduce_runs(tile);
       } else {
         own.reduce_columns(tile);
       }
@@ -98,6 +96,22 @@ class Reduction {
       }
       steps.collapse(states);
       deliver(states, tile, c, 1);
+    }
+  }
+
+  // Each result is one short run, which no other job shares.
+  DPREDUCE_INLINE void sweep_rows(const Tile& tile) const {
+    static_assert(kLanes * kMostVectorBytes <= 2 * kTileStateBytes);
+    const i64 vector_bytes = steps.state_bytes() * kLanes, down = problem.kept.inner.stride;
+    const i64 most = greater(divide(kSweptBytes, vector_bytes).whole & -kLanes, kLanes);
+    DPREDUCE_ROLLED
+    for (i64 first = 0; first < tile.count; first += most) {
+      const i64 rows = lesser(most, tile.count - first);
+      if (rows % kLanes) {
+        steps.clear(states + rows * vector_bytes, (steps.padded(rows) - rows) * kLanes);
+      }
+      steps.sweep(states, tile.start.input + first * down, down, rows, piece.count);
+      deliver(states, tile, first, rows);
     }
   }
 

@@ -23,6 +23,9 @@ using Planes = char[simd::kMostPlanes * kPlanePitch];
   STEP(absorb, char* states, const char* planes, i64 rows, i64 columns, i64 pitch)                 \
   /* The same from the loader's arrays, for whole vectors. It takes what the loader would. */      \
   STEP(stream, char* states, i64 position, i64 down, i64 rows, i64 columns)                        \
+  /* Each row of the loader's, of at least one vector, becomes the state of one column. On the way \
+     it takes a vector of states for each row, up to a whole number of `lanes` rows. */            \
+  STEP(sweep, char* states, i64 position, i64 down, i64 rows, i64 length)                          \
   STEP(merge, char* states, const char* later, i64 columns)                                        \
   /* Copies the states of some columns, which may start at any lanes. */                           \
   STEP(move, char* states, const char* source, i64 first, i64 source_first, i64 columns)           \
@@ -51,7 +54,8 @@ using Planes = char[simd::kMostPlanes * kPlanePitch];
 
 #define DPREDUCE_EACH_FACT(FACT) \
   FACT(lanes)                    \
-  FACT(state_bytes) FACT(sample_parts) FACT(result_parts) FACT(is_commutative) FACT(streams)
+  FACT(state_bytes)              \
+  FACT(sample_parts) FACT(result_parts) FACT(is_commutative) FACT(streams) FACT(sweeps)
 
 #if defined(__SYCL_DEVICE_ONLY__)
 
