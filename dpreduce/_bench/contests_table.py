@@ -29,6 +29,7 @@ OPTIONAL = {
     "numbagg": ("numbagg", "host"),
     "bottleneck": ("bottleneck", "host"),
     "pandas": ("pandas", "host"),
+    "xarray": ("xarray", "host"),
     "SciPy": ("scipy", "host"),
     "scikit-learn": ("sklearn.cluster", "host sycl"),
 }

@@ -25,6 +25,7 @@ from dpreduce._bench.fused import FUSED, Fused
 from dpreduce._bench.general import GENERAL, General
 from dpreduce._bench.groups import GROUPS
 from dpreduce._bench.jobs import HALF_JOBS, JOBS, Job
+from dpreduce._bench.labelled import LABELLED
 from dpreduce._bench.measure import USUAL, Record
 from dpreduce._bench.operators import OPERATORS
 from dpreduce._bench.order import ORDER
@@ -112,7 +113,7 @@ def select(tables: Collection[str], only: str = "") -> Selection:
         SCRIPTS + CONTROLS,
         [x._replace(way="run") for x in SCRIPTS + CONTROLS],
         [x._replace(way="run") for x in APPLICATIONS],
-        GROUPS,
+        GROUPS + LABELLED,
         ORDER,
         SCANS,
         HALF_JOBS,

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays import host_pool
+from dpreduce._arrays import host_pool, is_lazy
 from dpreduce._arrays.base import View, has_usm_interface
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.fork import imported
 from dpreduce._recording import composites, joins, library_calls, module_hooks, signals, trees  # noqa: F401
 from dpreduce._recording.exchange import is_plain_array
+from dpreduce._recording.labelled import Loan, is_labelled, replace_stand_ins
 from dpreduce._recording.recorded import Recorded
 from dpreduce._recording.recorder import Recorder, here
 from dpreduce._runtime import tracing
@@ -38,6 +39,7 @@ class Call(Recorder):
     dpnp_arguments: tuple[Any, ...] = ()
     hooks: module_hooks.Hooks | None = None
     containers: trees.Replacement | None = None  # among its arguments, with stand-ins in them
+    loans: tuple[Loan, ...] = ()  # of xarray's objects among its arguments
 
     def make(self, fused: Fused, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         outer, references, results = here.recorder, sys.getrefcount(self), []
@@ -67,7 +69,7 @@ class Call(Recorder):
             raise
         result = self._real(results.pop())
         # Every stand-in refers to its recorder, so the count shows whether any is left.
-        if sys.getrefcount(self) > references:
+        if self.loans or sys.getrefcount(self) > references:
             result = trees.Replacement(self._real).of(result)
         if sys.getrefcount(self) > references:
             trees.Replacement(self._real, in_objects=True).of((result, args, kwargs))
@@ -103,6 +105,13 @@ class Call(Recorder):
         kind = type(value)
         if kind is Recorded:
             return self._stand_in(value._recorder.released(value))
+        if is_labelled(value):
+            return self._lent(value)
+        if is_lazy(value):
+            raise TypeError(
+                "dpreduce.fuse takes NumPy, dpnp and CuPy arrays, and not a Dask array. Apply the "
+                "function to each chunk with `x.map_blocks(function)`"
+            )
         if kind.__module__.startswith(_REFUSED) and hasattr(kind, "__array__"):
             raise TypeError(
                 f"dpreduce.fuse takes NumPy, dpnp and CuPy arrays, and not a {kind.__module__}."
@@ -116,6 +125,12 @@ class Call(Recorder):
         elif not issubclass(kind, np.generic | np.dtype | type | ModuleType):
             self.has_objects = True
         return value
+
+    def _lent(self, obj: Any) -> Any:
+        loan = next((x for x in self.loans if x.original is obj), None)
+        if not loan:
+            self.loans += (loan := Loan(obj, self._stand_in),)
+        return loan.copy
 
     def _start(self, fused: Fused) -> None:
         self.namespace, home = fused.namespace, self.home
@@ -139,18 +154,26 @@ class Call(Recorder):
         if self.dpnp:
             self.dpnp.close()
         signals.unwatch(self)
+        for loan in self.loans:
+            loan.end(self._real, keeps_changes=not self.notes)
         if self.containers:
             self.containers.undo(self._real)
             self.containers = None
 
     def _real(self, value: Any) -> Any:
-        if type(value) is not Recorded or value._recorder is not self:
+        if type(value) is not Recorded:
+            return self._real_inside(value) if is_labelled(value) else value
+        if value._recorder is not self:
             return value
         if not value._form or value._buffer.node:  # an error has left it pending
             self.settle([value], may_write=False)
         real, like = self.real(value), value._form.home.like
         # Our own functions pass views, also of SYCL's arrays.
         return like.kind.present(like.kind.view(real)) if like.backend == "sycl" else real
+
+    def _real_inside(self, obj: Any) -> Any:
+        replace_stand_ins(obj, self._real)
+        return next((x.original for x in self.loans if x.copy is obj), obj)
 
 
 # Our own fused functions, which take any library's arrays, and use NumPy's protocols alone.

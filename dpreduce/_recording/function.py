@@ -11,6 +11,7 @@ from dpreduce._core.warnings import warn
 from dpreduce._recording import trees
 from dpreduce._recording.call import Call, Fused
 from dpreduce._recording.exchange import is_plain_array
+from dpreduce._recording.labelled import data_variables, is_labelled
 from dpreduce._recording.notes import Notes
 from dpreduce._recording.recorded import Recorded
 from dpreduce._recording.recorder import Recorder, here
@@ -31,7 +32,8 @@ def fuse(function: Callable[P, R]) -> Callable[P, R]:
     nor broadcasts are stored. What no kernel does runs in the array library, between the kernels.
 
     NumPy and CuPy arrays have to be arguments, also inside tuples, lists and dicts. dpnp arrays may
-    come from anywhere. `explain(fused, ...)` shows the kernels.
+    come from anywhere. xarray's DataArrays and Datasets of such arrays keep their labels.
+    `explain(fused, ...)` shows the kernels.
 
     Examples
     --------
@@ -70,6 +72,7 @@ def _belongs_to(outer: Recorder, arguments: Any) -> bool:
     """Whether a call inside another fused function becomes a part of that."""
     given: list[Any] = []
     trees.Replacement(lambda x: given.append(x) or x).of(arguments)  # type: ignore[func-returns-value]
+    given += [x._data for obj in given if is_labelled(obj) for x in data_variables(obj)]
     if any(type(x) is Recorded and x._recorder is outer for x in given):
         return True
     return bool(outer.dpnp) and not any(type(x) is View or is_plain_array(x) for x in given)

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import xarray as xr
+from xarray.core.dtypes import NA
 from xarray.groupers import TimeResampler
 
 import dpreduce
@@ -14,6 +15,9 @@ from dpreduce._core.names import (
     Statistics,
 )
 from dpreduce._functions.stats import NAMES, checked_names, named_tuple
+from dpreduce._runtime.arguments import degrees
+from dpreduce.xarray._coarsen import Coarsen
+from dpreduce.xarray._extremes import labels_of_extremes
 from dpreduce.xarray._groups import GroupBy
 from dpreduce.xarray._labels import (
     Dims,
@@ -24,14 +28,33 @@ from dpreduce.xarray._labels import (
     listed,
     mapped,
 )
-from dpreduce.xarray._reductions import PARAMETERS, Reduction, Reductions, described, quietly
+from dpreduce.xarray._lacking import Counterpart
+from dpreduce.xarray._pairs import paired
+from dpreduce.xarray._places import on_host
+from dpreduce.xarray._reductions import (
+    PARAMETERS,
+    RESULT,
+    Reduction,
+    Reductions,
+    described,
+    quietly,
+)
 from dpreduce.xarray._rolling import Rolling
+from dpreduce.xarray._rolling_exp import RollingExp
+from dpreduce.xarray._trend import fitted_lines
 from dpreduce.xarray._weighted import Weighted
 
 _WITH_NAN_FORM = ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax")
+_FILL_VALUE = {
+    "fill_value": "optional: The label of a slice without numbers, by default NaN or NaT."
+}
+_PAIRS = {
+    "other": "DataArray: It is aligned and broadcast with the data.",
+    "weights": "DataArray, optional: The weight of each pair. They may not hold NaN.",
+}
 
 
-class Accessor(Reductions):
+class Accessor(Reductions, Counterpart):
     """`obj.dr`: xarray's reductions of a DataArray or Dataset, computed by dpreduce.
 
     NumPy, dpnp and CuPy data stay where they are, and Dask data stay lazy. Variables that hold
@@ -40,6 +63,9 @@ class Accessor(Reductions):
 
     def __init__(self, obj: Any) -> None:
         self._obj = obj
+
+    def _original(self) -> tuple[type, str]:
+        return type(self._obj), ""
 
     def _reduce(self, reduction: Reduction, dim: Dims, keep_attrs: bool | None) -> Any:
         dims = listed(dim, self._obj.dims)
@@ -84,11 +110,125 @@ class Accessor(Reductions):
         return self._index(Reduction("argmax", {"skipna": skipna}), dim, keep_attrs)
 
     def _index(self, reduction: Reduction, dim: Any, keep_attrs: bool | None) -> Any:
+        return self._reduce(reduction, [self._one(reduction.name, dim)], keep_attrs)
+
+    def _one(self, method: str, dim: Any) -> Hashable:
         if isinstance(dim, list | set) or dim is ...:
-            raise TypeError(f"{reduction.name} takes the name of one dimension, not {dim!r}")
+            raise TypeError(f"{method} takes the name of one dimension, not {dim!r}")
         dims = listed(None if dim is None else [dim], self._obj.dims)
-        _require_one(reduction.name, dims)
-        return self._reduce(reduction, dims, keep_attrs)
+        _require_one(method, dims)
+        return dims[0]
+
+    @documented(RESULT, PARAMETERS | _FILL_VALUE)
+    def idxmin(
+        self,
+        dim: str | None = None,
+        *,
+        skipna: bool | None = None,
+        fill_value: Any = NA,
+        keep_attrs: bool | None = None,
+    ) -> Any:
+        """The coordinate of the first smallest value along one dimension.
+
+        Examples
+        --------
+        >>> xr.DataArray([1.0, np.nan, 3.0], [("depth", [5, 10, 20])]).dr.idxmin().item()
+        5.0
+        """
+        reduction, along = Reduction("argmin", {"skipna": skipna}), self._one("idxmin", dim)
+        return labels_of_extremes(self._obj, reduction, along, fill_value, keep_attrs)
+
+    @documented(RESULT, PARAMETERS | _FILL_VALUE)
+    def idxmax(
+        self,
+        dim: str | None = None,
+        *,
+        skipna: bool | None = None,
+        fill_value: Any = NA,
+        keep_attrs: bool | None = None,
+    ) -> Any:
+        """The coordinate of the first largest value along one dimension.
+
+        Examples
+        --------
+        >>> xr.DataArray([1.0, np.nan, 3.0], [("depth", [5, 10, 20])]).dr.idxmax().item()
+        20.0
+        """
+        reduction, along = Reduction("argmax", {"skipna": skipna}), self._one("idxmax", dim)
+        return labels_of_extremes(self._obj, reduction, along, fill_value, keep_attrs)
+
+    @documented(RESULT, PARAMETERS | _PAIRS)
+    def cov(self, other: Any, dim: Dims = None, ddof: float = 1, weights: Any = None) -> Any:
+        """The covariance with another array, as `xarray.cov` gives it. Pairs with NaN are left out.
+
+        Examples
+        --------
+        >>> x = xr.DataArray([1.0, np.nan, 3.0], dims="t")
+        >>> x.dr.cov(-x, "t").item()
+        -2.0
+        """
+        return paired(self._obj, other, dim, degrees(ddof, None), weights)
+
+    @documented(RESULT, PARAMETERS | _PAIRS)
+    def corr(self, other: Any, dim: Dims = None, weights: Any = None) -> Any:
+        """Pearson's correlation with another array, as `xarray.corr` gives it.
+
+        Examples
+        --------
+        >>> x = xr.DataArray([1.0, np.nan, 3.0], dims="t")
+        >>> round(x.dr.corr(-x, "t").item(), 3)
+        -1.0
+        """
+        return paired(self._obj, other, dim, None, weights)
+
+    @documented(
+        "Dataset: The slope and the intercept, as `polyfit_coefficients` along `degree`. A slope "
+        "along dates is per nanosecond.",
+        PARAMETERS
+        | {
+            "dim": "str: The coordinate to fit along. It holds numbers or times.",
+            "deg": "int: The degree, which must be 1.",
+            "keywords": "optional: xarray's `rcond`, `w`, `full` and `cov`, with their defaults.",
+        },
+    )
+    def polyfit(self, dim: Hashable, deg: int, skipna: bool | None = None, **keywords: Any) -> Any:
+        """The linear trend by least squares, as `xarray.DataArray.polyfit` gives it.
+
+        Examples
+        --------
+        >>> x = xr.DataArray([1.0, np.nan, 5.0], [("t", [0, 1, 2])])
+        >>> x.dr.polyfit("t", 1).polyfit_coefficients.values
+        array([2., 1.])
+        """
+        if unknown := keywords.keys() - {"rcond", "w", "full", "cov"}:
+            raise TypeError(f"polyfit has no arguments {sorted(unknown)}")
+        if deg != 1 or any(x is not None and x is not False for x in keywords.values()):
+            raise NotImplementedError(
+                "dpreduce fits only a line, with deg=1 and without rcond, w, full or cov. "
+                "Use xarray's own, `obj.polyfit`"
+            )
+        return fitted_lines(self._obj, dim, skipna is None or bool(skipna))
+
+    @documented("DataArray or Dataset: The same values and labels, in NumPy's arrays.")
+    def as_numpy(self) -> Any:
+        """Brings the data and the coordinates to the host, from any device or from Dask.
+
+        Examples
+        --------
+        >>> xr.DataArray([1.0, 3.0], dims="t").dr.as_numpy().values
+        array([1., 3.])
+        """
+        obj = self._obj.compute()
+
+        def fetched(x: Any) -> Any:
+            return on_host(x.data) if holds_numbers(x) else x.data
+
+        is_array = isinstance(obj, xr.DataArray)
+        data = fetched(obj) if is_array else {name: fetched(x) for name, x in obj.items()}
+        others = {name: x.variable for name, x in obj.coords.items() if name not in obj.xindexes}
+        return obj.copy(deep=False, data=data).assign_coords(
+            {name: x.copy(deep=False, data=fetched(x)) for name, x in others.items()}
+        )
 
     @described
     def cumsum(
@@ -254,6 +394,58 @@ class Accessor(Reductions):
         array([nan, 2. , 3.5])
         """
         return Rolling(self._obj, dict[Any, int](dim or {}, **windows), min_periods, center)
+
+    @documented(
+        "RollingExp: Its methods give one result for each element.",
+        {
+            "window": "mapping: One dimension, with the size of its window.",
+            "window_type": 'str: What that size is: "span", "com", "halflife" or "alpha", as in '
+            "pandas.",
+            "windows": "float: The same as a keyword, as in `time=30`.",
+        },
+    )
+    def rolling_exp(
+        self,
+        window: Mapping[Hashable, float] | None = None,
+        window_type: str = "span",
+        **windows: float,
+    ) -> RollingExp:
+        """Exponentially weighted windows, as `xarray.DataArray.rolling_exp` has them.
+
+        Examples
+        --------
+        >>> xr.DataArray([0.0, 3.0], dims="t").dr.rolling_exp(t=3).mean().values
+        array([0., 2.])
+        """
+        return RollingExp(self._obj, dict[Any, float](window or {}, **windows), window_type)
+
+    @documented(
+        "Coarsen: Its reductions give one result for each block.",
+        {
+            "dim": "mapping: The length of the blocks along each dimension.",
+            "boundary": 'str or mapping: If elements are left over, "exact" raises ValueError, '
+            '"trim" drops them, and "pad" fills their block with NaN.',
+            "side": 'str or mapping: Whether the blocks start from the "left" or the "right".',
+            "coord_func": "str, function or mapping: What reduces the coordinates.",
+            "windows": "int: The lengths as keywords, as in `lat=2`.",
+        },
+    )
+    def coarsen(
+        self,
+        dim: Mapping[Hashable, int] | None = None,
+        boundary: str | Mapping[Hashable, str] = "exact",
+        side: str | Mapping[Hashable, str] = "left",
+        coord_func: Any = "mean",
+        **windows: int,
+    ) -> Coarsen:
+        """Blocks of neighbours, as `xarray.DataArray.coarsen` has them.
+
+        Examples
+        --------
+        >>> xr.DataArray([1.0, 3.0, 4.0, np.nan], dims="t").dr.coarsen(t=2).mean().values
+        array([2., 4.])
+        """
+        return Coarsen(self._obj, dict[Any, int](dim or {}, **windows), boundary, side, coord_func)
 
     @documented(
         "Weighted: Its reductions take the weights into account.",

@@ -6,29 +6,40 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.groupers import UniqueGrouper
+from xarray.core.groupby import DataArrayGroupBy
+from xarray.core.resample import DataArrayResample
+from xarray.groupers import Resampler, UniqueGrouper
 
 import dpreduce
+from dpreduce.xarray._group_arithmetic import Operators, table_of, with_table
 from dpreduce.xarray._labels import (
+    GROUP,
     Dims,
     Names,
     by_xarray,
+    chunked_like,
     coords_without,
+    covering,
     is_numeric,
     listed,
     mapped,
 )
-from dpreduce.xarray._places import beside, on_host
+from dpreduce.xarray._lacking import Counterpart
+from dpreduce.xarray._lookup import Operation
+from dpreduce.xarray._places import beside, held_type, on_host
 from dpreduce.xarray._reductions import COUNT, Reduction, Reductions
 
-GROUP = "__group__"  # the dimension of all the groups, until they get their names
 MEMBER = "__member__"  # all the dimensions of the labels, as one
 
 
-class GroupBy(Reductions):
-    """The groups of `obj.dr.groupby(...)` or `obj.dr.resample(...)`. An empty one gives NaN."""
+class GroupBy(Reductions, Operators, Counterpart):
+    """The groups of `obj.dr.groupby(...)` or `obj.dr.resample(...)`. An empty one gives NaN.
+
+    An operator, as in `groups - groups.mean()`, pairs each element with the value for its group.
+    """
 
     def __init__(self, obj: Any, groupers: Sequence[tuple[Any, Any]]) -> None:
+        self._groupers = groupers
         keys = [_key(obj, given) for given, _ in groupers]
         encoded = [
             (grouper or UniqueGrouper()).factorize(key)
@@ -56,6 +67,39 @@ class GroupBy(Reductions):
         )
         if not self._has_members.any():
             raise ValueError("no value belongs to any group")
+
+    def __reduce__(self) -> Any:
+        """The usual way would ask `__class__`."""
+        return GroupBy, (self._whole, self._groupers)
+
+    def _original(self) -> tuple[type, str]:
+        if isinstance(self._groupers[0][1], Resampler):
+            return DataArrayResample, ".resample(...)"
+        return DataArrayGroupBy, ".groupby(...)"
+
+    def _combine(self, operation: Operation, other: Any, is_reflected: bool) -> Any:
+        if len(self._coords) > 1:
+            raise NotImplementedError(
+                f"arithmetic takes the groups of one variable, and not of {list(self._coords)}"
+            )
+        ((name, index, _),) = self._coords.values()
+        table = table_of(other, name, index, self._has_members)
+        obj, labels = self._whole, self._labels
+        if not (belongs := labels >= 0).all():
+            obj = self._members(mapped(obj, self._able_to_miss, obj.coords, keep_attrs=True))
+            labels = labels.isel(_positions(belongs))
+        # The table has no rows for empty groups. What is in no group is NaN by now, with any row.
+        rows = (np.cumsum(self._has_members) - 1).clip(0)
+        codes = xr.Variable(labels.dims, rows[labels.data])
+        return with_table(operation, obj, table, name, codes, is_reflected)
+
+    def _able_to_miss(self, variable: Any) -> Any:
+        """With the dimensions and the type that xarray's `where` would give it."""
+        whole = chunked_like(self._covering(variable), self._whole).transpose(*variable.dims, ...)
+        if not is_numeric(whole) or whole.dtype.kind in "fc":
+            return whole
+        dtype = xr.Variable((), np.zeros((), whole.dtype)).where(False).dtype
+        return whole.copy(data=whole.data.astype(held_type(dtype, whole.data)))
 
     def _reduce(self, reduction: Reduction, dim: Dims, keep_attrs: bool | None) -> Any:
         obj, grouped = self._obj, self._labels.dims
@@ -88,7 +132,7 @@ class GroupBy(Reductions):
         belongs = self._labels >= 0
         if belongs.all():
             return found
-        kept = {x: belongs.any(set(belongs.dims) - {x}).data.nonzero()[0] for x in belongs.dims}
+        kept = _positions(belongs)
         belongs = belongs.isel(kept)
 
         def compute(variable: Any) -> Any:
@@ -103,9 +147,7 @@ class GroupBy(Reductions):
         return mapped(found, compute, coords, keep_attrs=True)
 
     def _covering(self, variable: Any) -> Any:
-        """Repeated along those of the labels' dimensions that it lacks."""
-        lacking = {name: n for name, n in self._labels.sizes.items() if name not in variable.dims}
-        return variable.set_dims({**lacking, **variable.sizes}) if lacking else variable
+        return covering(variable, self._labels.sizes)
 
     def _ours(self, reduction: Reduction, variable: Any, dims: Names) -> Any:
         if reduction.name in ("median", "quantile"):
@@ -174,6 +216,11 @@ class GroupBy(Reductions):
         return found.transpose(
             *_as_in([names[0] if x in grouped else x for x in before], found.dims)
         )
+
+
+def _positions(belongs: Any) -> dict[Hashable, np.ndarray]:
+    """Along each dimension, those at which anything is in a group."""
+    return {x: belongs.any(set(belongs.dims) - {x}).data.nonzero()[0] for x in belongs.dims}
 
 
 def _as_in(order: Sequence[Hashable], dims: Sequence[Hashable]) -> list[Hashable]:

@@ -1,6 +1,6 @@
 """Puts names, coordinates and attributes around results, as xarray does."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from types import EllipsisType
 from typing import Any
 
@@ -9,6 +9,7 @@ import xarray as xr
 
 Dims = str | Iterable[Hashable] | EllipsisType | None
 Names = tuple[Hashable, ...]
+GROUP = "__group__"  # the dimension of all the groups, until they get their names
 
 
 def listed(dim: Dims, present: Collection[Hashable]) -> Names:
@@ -38,10 +39,38 @@ def coords_without(obj: Any, dims: Collection[Hashable]) -> Any:
     return coords.drop_dims([name for name in dims if name in coords.dims]).coords
 
 
+def covering(variable: Any, sizes: Mapping[Hashable, int]) -> Any:
+    """Repeated along those of the dimensions that it lacks."""
+    lacking = {name: n for name, n in sizes.items() if name not in variable.dims}
+    return variable.set_dims({**lacking, **variable.sizes}) if lacking else variable
+
+
+def chunked_like(variable: Any, obj: Any) -> Any:
+    """Along the dimensions where it is still whole, it gets any chunks of the object's data."""
+    arrays = obj.data_vars.values() if isinstance(obj, xr.Dataset) else [obj]
+    cuts = {
+        name: own
+        for x in arrays
+        for name, own in x.variable.chunksizes.items()
+        if name in variable.dims and len(variable.chunksizes.get(name, ())) < 2
+    }
+    return variable.chunk(cuts) if cuts else variable
+
+
+def variable_of(obj: Any, name: Hashable) -> Any:
+    """A DataArray's serves for any name. One that a Dataset lacks is NaN, as in an outer join."""
+    if isinstance(obj, xr.DataArray):
+        return obj.variable
+    return obj.variables[name] if name in obj.data_vars else xr.Variable((), np.nan)
+
+
+def keeps_attrs(keep_attrs: bool | None) -> bool:
+    return xr.get_options()["keep_attrs"] is not False if keep_attrs is None else keep_attrs
+
+
 def mapped(obj: Any, compute: Callable[[Any], Any], coords: Any, keep_attrs: bool | None) -> Any:
     """`compute` takes each Variable of the data, and gives the new one, or None to drop it."""
-    if keep_attrs is None:
-        keep_attrs = xr.get_options()["keep_attrs"] is not False
+    keep_attrs = keeps_attrs(keep_attrs)
 
     def result(variable: Any) -> Any:
         found = compute(variable)

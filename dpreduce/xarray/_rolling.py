@@ -5,17 +5,19 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import xarray as xr
+from xarray.computation.rolling import DataArrayRolling
 
 import dpreduce
 from dpreduce._runtime.arguments import as_integer
 from dpreduce.xarray._labels import by_xarray, is_numeric, listed, mapped
+from dpreduce.xarray._lacking import Counterpart
 from dpreduce.xarray._reductions import described
 
 # What stands in for NaN when a window is reduced one dimension after another.
 _NEUTRAL = {"sum": 0, "mean": 0, "prod": 1, "min": math.inf, "max": -math.inf}
 
 
-class Rolling:
+class Rolling(Counterpart):
     """The windows of `obj.dr.rolling(...)`. NaN is left out, and does not count."""
 
     def __init__(
@@ -40,6 +42,9 @@ class Rolling:
         size = math.prod(self._windows.values())
         if min(self._windows.values()) < 1 or not (self._least is None or 1 <= self._least <= size):
             raise ValueError("a window must be at least 1, and min_periods from 1 to its size")
+
+    def _original(self) -> tuple[type, str]:
+        return DataArrayRolling, ".rolling(...)"
 
     @described
     def sum(self, keep_attrs: bool | None = None) -> Any:

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from xarray.computation.weighted import DataArrayWeighted
 
 import dpreduce
 from dpreduce._arrays import is_lazy
 from dpreduce.xarray._labels import Dims, coords_without, is_numeric, listed, mapped
+from dpreduce.xarray._lacking import Counterpart
 from dpreduce.xarray._places import beside
 from dpreduce.xarray._reductions import described
 
@@ -24,7 +26,7 @@ def _sum(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
     return dpreduce.sum(numbers * weights, axes)
 
 
-def _average(x: Any, weights: Any, axes: tuple[int, ...], keepdims: bool = False) -> Any:
+def average(x: Any, weights: Any, axes: tuple[int, ...], keepdims: bool = False) -> Any:
     """Weights that cancel give NaN, as in xarray."""
     mean, total = dpreduce.nanaverage(x, axes, weights, returned=True, keepdims=keepdims)
     return np.where(total == 0, np.nan, mean)
@@ -37,7 +39,7 @@ def _sum_of_weights(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool
 def _mean(
     x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool, keepdims: bool = False
 ) -> Any:
-    mean = _average(x, weights, axes, keepdims)
+    mean = average(x, weights, axes, keepdims)
     if skips_nan or x.dtype.kind not in "fc":
         return mean
     # Times one, or times NaN. `average` would raise for weights that sum to zero.
@@ -49,7 +51,7 @@ def _sum_of_squares(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool
 
 
 def _var(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
-    return _average((x - _mean(x, weights, axes, skips_nan, True)) ** 2, weights, axes)
+    return average((x - _mean(x, weights, axes, skips_nan, True)) ** 2, weights, axes)
 
 
 def _std(x: Any, weights: Any, axes: tuple[int, ...], skips_nan: bool) -> Any:
@@ -72,17 +74,22 @@ def _fused(formula: Formula) -> Formula:
     return dpreduce.fuse(lambda *args: _widely(formula, *args))
 
 
-class Weighted:
+def checked_weights(weights: Any) -> Any:
+    if not isinstance(weights, xr.DataArray):
+        raise ValueError(f"weights must be a DataArray, not {type(weights).__name__}")
+    if dpreduce.stats(weights.data, ["count"]).count != weights.size:
+        raise ValueError("weights cannot hold missing values; `weights.fillna(0)` replaces them")
+    return weights
+
+
+class Weighted(Counterpart):
     """The data of `obj.dr.weighted(weights)`. Where no weight is left, a mean is NaN."""
 
     def __init__(self, obj: Any, weights: Any) -> None:
-        if not isinstance(weights, xr.DataArray):
-            raise ValueError(f"weights must be a DataArray, not {type(weights).__name__}")
-        if dpreduce.stats(weights.data, ["count"]).count != weights.size:
-            raise ValueError(
-                "weights cannot hold missing values; `weights.fillna(0)` replaces them"
-            )
-        self._obj, self._weights = xr.align(obj, weights, join="inner", copy=False)
+        self._obj, self._weights = xr.align(obj, checked_weights(weights), join="inner", copy=False)
+
+    def _original(self) -> tuple[type, str]:
+        return DataArrayWeighted, ".weighted(...)"
 
     @described
     def mean(

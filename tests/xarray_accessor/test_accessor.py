@@ -1,72 +1,17 @@
 """`obj.dr` against xarray's own methods: values, types, coordinates and attributes."""
 
-import warnings
+import gc
+import weakref
 
 import numpy as np
 import pytest
+from labelled_fields import OBJECTS, agree, dataset, field, on_device, on_the_host, xr
+from xarray.groupers import BinGrouper, SeasonGrouper, UniqueGrouper
 
-xr = pytest.importorskip("xarray")
-
-from xarray.groupers import BinGrouper, SeasonGrouper, UniqueGrouper  # noqa: E402
-
-import dpreduce.xarray  # noqa: E402, F401
-
-on_the_host = pytest.mark.backend("host")
 SKIPPING = ["sum", "prod", "mean", "var", "std", "min", "max", "median"]
 REDUCTIONS = [*SKIPPING, "count", "any", "all"]
 WINDOWED = ["sum", "prod", "mean", "var", "std", "min", "max", "count"]
 WEIGHTED = ["mean", "sum", "sum_of_weights", "sum_of_squares", "var", "std"]
-
-
-def field(dtype="f8"):
-    rng = np.random.default_rng(0)
-    values = rng.normal(1, 0.5, (4, 40, 3))
-    values[rng.random(values.shape) < 0.2] = values[1, :, 2] = np.nan
-    # No day lies in March.
-    days = xr.date_range("2001-01-05", periods=60, freq="3D")
-    time = days[days.month != 3][:40]
-    coords = {
-        "time": ("time", time, {"axis": "T"}),
-        "lat": ("lat", [-60.0, -20, 20, 60], {"units": "degrees"}),
-        "height": 2,
-        "phase": ("time", np.where(np.arange(40) % 7, np.arange(40) % 3, np.nan), {"kind": "code"}),
-        "region": (("lat", "lon"), np.array(list("abcabbccabca")).reshape(4, 3)),
-    }
-    dims = "lat", "time", "lon"
-    return xr.DataArray(values.astype(dtype), coords, dims, "warmth", {"units": "K"})
-
-
-def dataset():
-    x = field()
-    others = {
-        "whole": (x.fillna(0) * 9).astype("i4").isel(lon=0, drop=True).T.variable,
-        "flag": (x > 1).variable,
-        "still": x.isel(time=0, drop=True).variable,
-        "number": ((), 3.0, {"a": 1}),
-    }
-    return xr.Dataset({"warmth": x, **others}, attrs={"title": "a test"})
-
-
-OBJECTS = {"array": field, "dataset": dataset}
-
-
-def agree(obj, call, place=lambda x: x, fetch=np.asarray):
-    """`call` takes the object, or its accessor. xarray's accelerators vary in their corners."""
-    plain = {"use_flox": False, "use_bottleneck": False, "use_numbagg": False}
-    with warnings.catch_warnings(), xr.set_options(**plain):
-        warnings.simplefilter("ignore")
-        wanted = call(obj)
-    got = call(place(obj).dr)
-    got = got.copy(data=fetch(got.data)) if isinstance(got, xr.DataArray) else got.compute()
-    single = isinstance(obj, xr.DataArray) and obj.dtype == "f4"
-    xr.testing.assert_allclose(
-        got, wanted, rtol=2e-5 if single else 1e-11, atol=1e-6 * single + 1e-13
-    )
-    xr.testing.assert_identical(xr.zeros_like(got), xr.zeros_like(wanted))
-    if isinstance(obj, xr.Dataset):
-        assert dict(got.dtypes) == dict(wanted.dtypes)
-    else:
-        assert got.dtype == wanted.dtype or single
 
 
 @on_the_host
@@ -339,3 +284,43 @@ def test_positions_in_no_group_are_dropped_by_another_dimensions_reduction(name)
     # xarray's own result for a DataArray has coordinates that are longer than its data.
     alone, within = (getattr(x.dr.groupby("phase"), name)("lon") for x in (obj.warmth, obj))
     xr.testing.assert_identical(alone, within.warmth)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda x: x.interp, r"no `obj.dr.interp`. Use xarray's own, `obj.interp`"),
+        (lambda x: x.groupby("phase").first, r"`obj.groupby\(...\).first`"),
+        (lambda x: x.resample(time="MS").ffill, r"`obj.resample\(...\).ffill`"),
+        (lambda x: x.rolling(time=2).construct, r"`obj.rolling\(...\).construct`"),
+        (lambda x: x.coarsen(time=2).reduce, r"`obj.coarsen\(...\).reduce`"),
+        (lambda x: x.weighted(WEIGHTS).maen, "has no attribute 'maen'"),
+    ],
+)
+@on_the_host
+def test_a_lacking_method_names_xarrays(call, words):
+    for obj in field(), dataset():
+        with pytest.raises(AttributeError, match=words):
+            call(obj.dr)
+
+
+def test_results_come_back_to_numpy(lib):
+    x = field("f4").assign_coords(area=WEIGHTS.astype("f4"))
+    there = on_device(lib, x).assign_coords(area=on_device(lib, x.area.variable))
+    for got, wanted in (there, x), (there.to_dataset(), x.to_dataset()):
+        xr.testing.assert_identical(got.dr.as_numpy(), wanted)
+    assert type(there.dr.as_numpy().area.data) is np.ndarray
+    assert type(there.area.data) is lib.xp.ndarray
+
+
+@on_the_host
+def test_the_accessor_keeps_no_data_alive():
+    gc.disable()
+    try:
+        x = xr.DataArray(np.ones(3), dims="t")
+        data = weakref.ref(x.data)
+        assert x.dr.sum() == 3
+        del x
+        assert data() is None
+    finally:
+        gc.enable()
