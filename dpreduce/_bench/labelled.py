@@ -14,7 +14,7 @@ DAILY_FIELD = (1461, 120, 240)  # four years
 
 
 def _months(days: int) -> np.ndarray:
-    return _dates(days).astype("M8[M]").astype("i8") % 12
+    return np.array(_dates(days).astype("M8[M]").astype("i8") % 12)
 
 
 def _dates(days: int) -> np.ndarray:
@@ -29,6 +29,19 @@ def _anomaly(xr: Any, x: Any, normals: Any, *, is_ours: bool) -> Any:
     field = _in_time(xr, x)
     climatology = xr.DataArray(normals, {"month": np.arange(1, 13)}, ["month", "lat", "lon"])
     return ((field.dr if is_ours else field).groupby("time.month") - climatology).data
+
+
+def _anomaly_from_scratch(xr: Any, x: Any, *, is_ours: bool) -> Any:
+    field = _in_time(xr, x)
+    groups = (field.dr if is_ours else field).groupby("time.month")
+    return (groups - groups.mean()).data
+
+
+def _plain_anomaly(x: np.ndarray) -> np.ndarray:
+    months, found = _months(len(x)), x.copy()
+    for month in np.unique(months):
+        found[months == month] -= np.nanmean(x[months == month], 0)
+    return found
 
 
 def _correlation(xr: Any, x: Any, series: Any, *, is_ours: bool) -> Any:
@@ -49,7 +62,7 @@ def _ours(job: Callable[..., Any], *arrays: Any) -> Any:
 
 
 def _contest(
-    name: str, job: Callable[..., Any], reference: Callable[..., Any], others: Callable[..., Any]
+    name: str, job: Callable[..., Any], reference: Callable[..., Any], others: Any = None
 ) -> Contest:
     return Contest(
         name,
@@ -72,6 +85,7 @@ _CONTESTS = (
         lambda x, normals: x - normals[SOME_COLUMNS][_months(len(x))],
         lambda rng, shape: [rng.random((12, *shape[1:]), "f4")],
     ),
+    _contest("xarray's mean, then anomaly", _anomaly_from_scratch, _plain_anomaly),
     _contest(
         "xarray's corr with a series",
         _correlation,

@@ -22,7 +22,7 @@ def labels_of_extremes(
         raise KeyError(
             f"{name} needs a coordinate along {dim!r}. `{reduction.name}` gives the position"
         )
-    labels = obj[dim].values
+    labels = np.asarray(obj[dim].data)
 
     def compute(variable: Any) -> Any:
         if dim not in variable.dims:

@@ -14,6 +14,7 @@ from dpreduce.xarray._lookup import Operation, combined, swapped
 from dpreduce.xarray._places import together
 
 Method = Callable[[Any, Any], Any]
+XARRAYS_PERIODS = "__resample_dim__"  # xarray's own arithmetic on periods insists on this name
 
 
 def _method(operation: Operation, *, is_reflected: bool = False) -> Method:
@@ -63,6 +64,8 @@ def table_of(other: Any, name: Hashable, labels: Any, is_used: np.ndarray) -> An
         raise TypeError(
             f"arithmetic on groups takes a DataArray or Dataset, not {type(other).__name__}"
         )
+    if XARRAYS_PERIODS in other.dims and name not in other.dims:
+        other = other.rename({XARRAYS_PERIODS: name})
     if name not in other.dims:
         raise ValueError(
             f"the other operand needs a value for each group along the dimension {name!r}, "

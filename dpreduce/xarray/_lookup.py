@@ -22,7 +22,7 @@ Block = dict[Hashable, slice]
 # lie side by side. Otherwise the launches, or the half-used cache lines, cost more than a copy.
 STRETCH_ELEMENTS, STRETCH_NEIGHBOURS = 1 << 15, 16
 # The most values that are looked up at a time. The host's stay in its cache.
-HOST_BLOCK, DEVICE_BLOCK = 1 << 19, 1 << 24
+HOST_BLOCK, DEVICE_BLOCK = 1 << 20, 1 << 24
 
 
 def combined(operation: Operation, x: Any, table: Any, codes: Any) -> Any:
@@ -66,6 +66,7 @@ def _fill(
         values = _looked_up(*(own.isel(block, missing_dims="ignore") for own in (table, codes)))
         key = tuple(block.get(name, slice(None)) for name in dims)
         _write(operation, *map(view_of, (out[key], x[key], values.set_dims(dims).data)))
+        del values  # so that the next block gets this memory
 
 
 def _stretches_that_pay(codes: Any, sizes: Mapping[Hashable, int]) -> list[tuple[slice, slice]]:

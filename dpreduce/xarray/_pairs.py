@@ -43,6 +43,8 @@ def paired(obj: Any, other: Any, dim: Dims, ddof: float | None, weights: Any) ->
 def _of_variables(variables: list[Any], dims: Names, ddof: float | None) -> Any:
     """They are the two operands, and any weights."""
     sizes: dict[Hashable, int] = {name: n for x in variables for name, n in x.sizes.items()}
+    if others := [x.dtype for x in variables if x.dtype.kind in "MSUT"]:
+        raise TypeError(f"cov and corr take numbers, and not values of type {others[0]}")
     if not all(map(is_numeric, variables)):
         x, y, *weights = map(xr.DataArray, variables)
         keywords = {"dim": [x for x in dims if x in sizes], "weights": next(iter(weights), None)}

@@ -126,7 +126,10 @@ class RollingExp(Counterpart):
 
         coords = self._obj.coords.to_dataset()
         coords = coords if keeps_attrs(keep_attrs) else coords.drop_attrs()
-        return mapped(self._obj, compute, coords.coords, keep_attrs).transpose(*self._obj.dims)
+        obj, found = self._obj, mapped(self._obj, compute, coords.coords, keep_attrs)
+        if isinstance(obj, xr.Dataset):  # the variables that stay also keep their attributes
+            found = found.assign({k: x.variable for k, x in obj.items() if self._dim not in x.dims})
+        return found.transpose(*obj.dims)
 
     def _with(self, other: Any, *, correlates: bool) -> Any:
         if not isinstance(other, xr.DataArray | xr.Dataset):

@@ -8,7 +8,7 @@ import xarray as xr
 
 import dpreduce
 from dpreduce._arrays import is_lazy
-from dpreduce.xarray._labels import is_numeric
+from dpreduce.xarray._labels import holds_numbers, is_numeric
 from dpreduce.xarray._places import beside, held_type
 
 NANOSECOND = np.timedelta64(1, "ns")
@@ -31,7 +31,11 @@ def fitted_lines(obj: Any, name: Hashable, skips_nan: bool) -> Any:
     while degree in obj.dims:
         degree = f"_{degree}"
 
-    def coefficients(variable: Any) -> Any:
+    def coefficients(key: Hashable, variable: Any) -> Any:
+        if not holds_numbers(variable) and variable.dtype != object:
+            raise TypeError(
+                f"a fit takes numbers, and {key!r} holds {variable.dtype}. Drop that variable first"
+            )
         if not is_numeric(variable) or variable.dtype.kind == "c":
             alone = xr.DataArray(variable, {name: coord.variable})
             found = alone.polyfit(name, 1, skipna=None if skips_nan else False)
@@ -43,15 +47,18 @@ def fitted_lines(obj: Any, name: Hashable, skips_nan: bool) -> Any:
             data = run(t, y, axis, skips_nan, origin + middle, scale)
         return xr.Variable([degree, *(x for x in variable.dims if x not in coord.dims)], data)
 
-    arrays = {None: obj} if isinstance(obj, xr.DataArray) else obj.data_vars
+    is_dataset = isinstance(obj, xr.Dataset)
+    arrays = obj.data_vars if is_dataset else {obj.name: obj}
     results = {
-        f"{key}_" * isinstance(key, str) + "polyfit_coefficients": coefficients(x.variable)
+        f"{key}_" * (is_dataset and isinstance(key, str)) + "polyfit_coefficients": coefficients(
+            key, x.variable
+        )
         for key, x in arrays.items()
         if coord.dims[0] in x.dims
     }
     kept = {dim for x in results.values() for dim in x.dims}
     coords = {degree: [1, 0]} | {x: obj[x].variable for x in obj.coords if x in kept}
-    return xr.Dataset(results, coords, obj.attrs if isinstance(obj, xr.Dataset) else None)
+    return xr.Dataset(results, coords, obj.attrs if is_dataset else None)
 
 
 def _as_numbers(coord: Any) -> tuple[float, np.ndarray]:
@@ -61,7 +68,8 @@ def _as_numbers(coord: Any) -> tuple[float, np.ndarray]:
         raise ValueError(
             f"the coordinate {coord.name!r} has missing values. Drop those positions before the fit"
         )
-    values = coord.values
+    has_zone = getattr(coord.dtype, "tz", None)
+    values = coord.to_index().tz_convert(None).values if has_zone else coord.values
     first = values[0]
     if values.dtype.kind in "biufm":
         numbers = values.astype("f8")

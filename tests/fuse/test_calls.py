@@ -259,6 +259,16 @@ def test_it_is_an_ordinary_function():
 
 
 @host_only
+def test_asking_for_a_result_type_computes_nothing():
+    def function(x):
+        doubled = x * 2
+        return doubled.astype(np.result_type(doubled, np.complex64, 1)).real.max(0)
+
+    assert_same(dr.fuse(function)(X), function(X))
+    assert len(dr.explain(dr.fuse(function), X).steps) == 1
+
+
+@host_only
 def test_bad_input():
     with pytest.raises(TypeError, match="takes a function"):
         dr.fuse(X)

@@ -49,7 +49,7 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "fuse": 5,
         "programs": 8,
         "scripts": 13,
-        "groups": 7 if find_spec("xarray") else 5,
+        "groups": 8 if find_spec("xarray") else 5,
         "order": 8,
         "scans": 5,
     }

@@ -115,6 +115,24 @@ def test_a_lazy_table():
 
 
 @on_the_host
+def test_periods():
+    x = field()[:, :15]
+    monthly = plainly(lambda x: x.resample(time="MS").mean(), x)
+    renamed = monthly.rename(time="__resample_dim__")  # as xarray needs it
+    wanted = plainly(lambda x, y: y / x.resample(time="MS"), x, renamed)
+    for other in monthly, renamed:
+        same(other / x.dr.resample(time="MS"), wanted.drop_vars("__resample_dim__"))
+
+
+@on_the_host
+def test_positions_in_no_group_that_cannot_be_dropped_are_nan():
+    zones = np.array([[np.nan] * 3, [1, np.nan, 2], [2, 1, 1], [1, 1, 2]])
+    x = field().assign_coords(zone=(("lat", "lon"), zones))
+    got = x.dr.groupby("zone") * xr.DataArray([10, 20], {"zone": [1, 2]})
+    np.testing.assert_array_equal(got, (x * (x.zone * 10))[1:])
+
+
+@on_the_host
 def test_periods_and_bins_may_be_empty():
     """xarray raises for both, so the groups get plain labels for it."""
     x = field().drop_vars("height")

@@ -98,6 +98,7 @@ def test_float32_around_an_offset_on_each_device(lib, name, has_weights):
     ("call", "error", "words"),
     [
         (lambda x: x.corr(index().data, "time"), TypeError, "must be a DataArray"),
+        (lambda x: x.corr(index().time), TypeError, "take numbers"),
         (lambda x: x.corr(index(), "tiem"), ValueError, "not among"),
         (lambda x: x.cov(index(), ddof=None), TypeError, "ddof"),
         (lambda x: x.cov(index(), weights=index()), ValueError, "missing values"),

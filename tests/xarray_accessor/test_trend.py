@@ -48,6 +48,13 @@ def test_other_calendars(calendar):
 
 
 @on_the_host
+def test_dates_with_a_time_zone():
+    x = field()
+    zoned = x.assign_coords(time=x.indexes["time"].tz_localize("UTC").tz_convert("Asia/Tokyo"))
+    same(zoned.dr.polyfit("time", 1), x.dr.polyfit("time", 1), atol=0)
+
+
+@on_the_host
 def test_a_line_needs_two_places_and_with_skipna_false_no_gap():
     x = xr.DataArray([[1, 3, 5], [1, np.nan, 5], [np.nan, 2, np.nan]], dims=["row", "t"])
     nothing = [np.nan] * 2
@@ -74,6 +81,7 @@ def test_a_small_trend_of_float32_on_each_device(lib):
         (lambda x: x.dr.polyfit("time", 1, full=True), NotImplementedError, "obj.polyfit"),
         (lambda x: x.dr.polyfit("time", 1, weights=1), TypeError, "weights"),
         (lambda x: x.dr.polyfit("tiem", 1), ValueError, "neither a coordinate"),
+        (lambda x: x.to_dataset().assign(t=x.time).dr.polyfit("time", 1), TypeError, "'t' holds"),
         (lambda x: x.dr.polyfit("region", 1), ValueError, "one dimension"),
         (lambda x: x.dr.polyfit("phase", 1), ValueError, "missing values"),
         (lambda x: x.assign_coords(lon=list("uvw")).dr.polyfit("lon", 1), TypeError, "numbers or"),
