@@ -19,6 +19,9 @@ from dpreduce._plans.shared.framed import aligned
 from dpreduce._runtime.program import Buffer, Operand, Program, Site
 
 PACKED, PACKED_BYTES = "small buffers", 1 << 16
+# malloc keeps one block of up to this size for the next call. Several it would give back to the
+# system, and their page faults can take longer than the kernels.
+HOST_BLOCK_BYTES = 31 << 20
 
 
 def program_for(
@@ -43,7 +46,8 @@ def program_for(
     launcher = Launcher(Binder(site, device, inputs), kernels, homes)
     notes = _notes(launcher, kernels, schedule.buffers, names)
     sizes = {name: schedule.buffers[name].size for name in homes.values()} | launcher.scratch
-    places = _packed(sizes)
+    is_one_block = site.backend == "host" and sum(sizes.values()) <= HOST_BLOCK_BYTES
+    places = _packed(sizes, HOST_BLOCK_BYTES if is_one_block else PACKED_BYTES)
     nodes = *graph.results, *(graph.held[k] for k in scheduler.kept)
     program = Program(
         FusedPlan(tuple(notes)),  # type: ignore[arg-type]
@@ -54,11 +58,11 @@ def program_for(
     return program, scheduler.kept
 
 
-def _packed(sizes: dict[str, int]) -> dict[str, Operand]:
+def _packed(sizes: dict[str, int], largest: int) -> dict[str, Operand]:
     """Moves the small buffers into one, since to allocate takes as long as to launch. Returns their
     places."""
     places, end = {}, 0
-    for name in [name for name, size in sizes.items() if size <= PACKED_BYTES]:
+    for name in [name for name, size in sizes.items() if size <= largest]:
         places[name], end = (PACKED, end), end + aligned(max(sizes.pop(name), 1))
     sizes |= {PACKED: end} if places else {}
     return places
