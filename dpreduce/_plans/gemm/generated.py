@@ -34,8 +34,11 @@ def launch_of(
         why="dpreduce's own kernel hands each tile straight to a generated epilogue",
     )
     names, shifts = zip(*arrays, strict=True)
-    buffers = framed.Buffers(OUT, "first factor", "second factor")
-    factors = {x: (y.buffer, y.offset) for x, y in zip(buffers[1:3], (task.a, task.b), strict=True)}
+    factors = {
+        "first factor": (task.a.buffer, task.a.offset),
+        "second factor": (task.b.buffer, task.b.offset),
+    }
+    buffers = framed.Buffers(OUT, *factors)
     launch = framed.framed_launch(site, chosen, source, names, buffers, shifts)
     plan = framed.plan_of(site, device, chosen, task.results, task.length)
     shown = GemmPlan(**vars(plan), depth=task.sizes[DEPTH], vendor=None, panels=1)
