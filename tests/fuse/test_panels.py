@@ -10,6 +10,7 @@ from fusing import assert_same, check_fused, check_writes, uniform
 import dpreduce as dr
 from dpreduce._bench.products import PRODUCTS
 from dpreduce._graph import launches
+from dpreduce._plans.gemm.planner import vendor
 
 ROWS, COLUMNS, DEPTH = 201, 131, 12
 
@@ -130,6 +131,32 @@ def test_the_vendor_fills_the_panels(lib):
     plan = check_fused(lib, gated, *uniform((ROWS, DEPTH), (DEPTH, COLUMNS)), tolerance=2e-5)
     assert "vendor" in [x.strategy for x in plan.kernels]
     assert largest_temporary(plan) < ROWS * COLUMNS / 4
+
+
+@pytest.mark.backend("sycl")
+@pytest.mark.usefixtures("only_panels", "small_panels")
+def test_dpnp_does_not_copy_a_sliced_factor_for_each_of_many_panels(lib, monkeypatch):
+    monkeypatch.setattr(vendor, "SLICE_COPY_BYTES", 2 * 4 * DEPTH * COLUMNS)
+    a, b = uniform((ROWS, DEPTH), (DEPTH, COLUMNS + 1))
+    plan = check_fused(lib, lambda xp, a, b: (a @ b[:, 1:]).max(1), a, b)
+    assert "vendor" not in [x.strategy for x in plan.kernels]
+
+
+def two_products(xp, a, b):
+    return ((a @ b) * (a @ b[::-1])).sum(0)
+
+
+def costly(xp, a, b):
+    z = xp.tanh(xp.sin(a @ b))
+    return z.sum(0), z.max(1), z.var()
+
+
+@pytest.mark.backend("host")
+@pytest.mark.usefixtures("tiny_panels")
+@pytest.mark.parametrize("program", [two_products, costly])
+def test_an_epilogue_leaves_no_other_large_array_whole(lib, program):
+    plan = check_fused(lib, program, *uniform((ROWS, DEPTH), (DEPTH, COLUMNS)), tolerance=2e-5)
+    assert largest_temporary(plan) < ROWS * COLUMNS / 4, plan
 
 
 @pytest.mark.usefixtures("only_panels")

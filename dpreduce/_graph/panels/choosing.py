@@ -60,11 +60,20 @@ def cut(schedule: Schedule, kept: Collection[str], machine: Machine, level: int 
         can_feed = kernel.product and machine.has_epilogues
         return epilogues.feeding_of(kernel, kernels, machine.fp64) if can_feed else None
 
+    def needs_panels(first: Loop) -> bool:
+        """An epilogue is not enough if its kernel reads or writes another large temporary."""
+        if not (fed := feeding_of(first)):
+            return True
+        reader, names = fed[0], buffers_read(fed[0])
+        large = [x for x in kernels if x.product and x is not first and x.written()[0] in names]
+        large += [] if reader.reduction or reader.is_factor else [reader]  # those lead themselves
+        return any(may_go(x) and bytes_written(x) > machine.cache_bytes for x in large)
+
     for first in sorted(kernels, key=lambda x: not x.product):
         if may_go(first) and _may_lead(first, machine):
             if first.product:
                 reshaping.follow_reader(first, kernels)
-            if not feeding_of(first):
+            if needs_panels(first):
                 found = _Attempt(schedule, first, needed, machine, level).replacing(kernels)
                 kernels = list(sequence.levels(found, needed))
     # A small product keeps its ready-made kernel, which takes no time to build.

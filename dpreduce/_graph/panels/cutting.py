@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from dpreduce._core.codes import size_of
 from dpreduce._core.layout import broadcast_strides
+from dpreduce._core.plan import ceil_div
 from dpreduce._graph import values
-from dpreduce._graph.kernels import Alias, Loop, Schedule, Temporary, planes_of
+from dpreduce._graph.kernels import Alias, Loop, Product, Schedule, Temporary, planes_of
 from dpreduce._graph.node import Shape, outermost_first
 from dpreduce._graph.panels.grouping import Members, source_of
 from dpreduce._graph.values import POSITIONS, Read, Value
@@ -43,6 +44,8 @@ class Cutter:
         for kernel, axis in self.members.items():
             shape = tuple(height if d == axis else n for d, n in enumerate(kernel.shape))
             cut = self._reading(kernel, shape, twins)
+            if cut.product:
+                cut.product = _repeated(cut.product, ceil_div(kernel.shape[axis], self.step))
             if kernel in self.local or self._needs_a_copy(kernel):
                 self._write_locally(own, cut)
                 twins[cut.written()[0]] = kernel, cut
@@ -124,6 +127,14 @@ class Cutter:
             cut.retarget(whole._replace(buffer=self._alias(whole.buffer, self.state_bytes[kernel])))
         else:
             cut.retarget(self._part_of(whole, self.members[kernel], cut.shape))
+
+
+def _repeated(product: Product, panels: int) -> Product:
+    """A vendor that copies operands does so for every panel, and may hold all those copies."""
+    if not (vendor := product.contraction.vendor) or not vendor.copies_slices:
+        return product
+    vendor = vendor._replace(repeats=vendor.repeats * panels)
+    return product._replace(contraction=product.contraction._replace(vendor=vendor))
 
 
 def _in_twin(read: Read, reader: Loop, shape: Shape, whole: Loop, cut: Loop) -> Read:

@@ -12,6 +12,7 @@ from dpreduce._plans.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Op
 class Vendor(NamedTuple):
     name: str
     copies_slices: bool = False  # it copies any operand that is not contiguous
+    repeats: int = 1  # how often the whole product runs, if it is one panel of a larger one
 
 
 class Speeds(NamedTuple):
@@ -49,7 +50,7 @@ def vendor_can_serve(task: GemmTask, vendor: Vendor, panel: Sizes) -> bool:
         if vendor.copies_slices and not x.is_packed(sizes, side, DEPTH):
             copied += sizes[side] * sizes[DEPTH] * x.dtype.itemsize
     # Calls are queued faster than they run, so all the copies can be alive at once.
-    return all(task.sizes) and copied * _panels(task, panel) <= SLICE_COPY_BYTES
+    return all(task.sizes) and copied * _panels(task, panel) * vendor.repeats <= SLICE_COPY_BYTES
 
 
 def plain_nanoseconds(task: GemmTask, device: Device, work: float) -> float:
