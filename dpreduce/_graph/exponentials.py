@@ -31,7 +31,7 @@ def in_one_pass(total: Node) -> Node | None:
         code
     } or x.step.form.shape != shape:
         return None
-    if any(sizes[d] != 1 for d in axes) or not _is_reduced(shift) or not _follows_a_product(x):
+    if any(sizes[d] != 1 for d in axes) or not _is_a_maximum(shift) or not _follows_a_product(x):
         return None
     kept = dense_form(form.home, code, tuple(1 if d in axes else n for d, n in enumerate(shape)))
     request = request._replace(rule=rules.EXPONENTIALS, dtype=None)
@@ -49,10 +49,11 @@ def in_one_pass(total: Node) -> Node | None:
     )
 
 
-def _is_reduced(node: Node) -> bool:
+def _is_a_maximum(node: Node) -> bool:
+    """A minimum or a mean may be minus infinity beside finite terms, which has to give NaN."""
     while node.step.operation in (VIEW, CAST):
         (node,) = node.operands
-    return node.step.operation == REDUCE
+    return node.step.operation == REDUCE and node.step.detail.request.rule is rules.MAX
 
 
 def _follows_a_product(node: Node) -> bool:

@@ -88,3 +88,14 @@ def test_a_softmax_in_one_pass_keeps_its_special_values(lib):
     shift[0], shift[1, 7], shift[2, 100], shift[3, 1:] = -np.inf, np.inf, np.nan, -np.inf
     shift[4], shift[5] = 1e6, -3e38
     check_fused(lib, total, a, b, shift)
+
+
+@pytest.mark.backend("host")
+def test_a_shift_by_a_minimum_of_minus_infinity_gives_nan(lib):
+    def total(xp, a, b, shift):
+        z = a @ b + shift
+        return xp.exp(z - z.min(1)[:, None]).sum(1)
+
+    a, b, shift = *whole((37, 12), (12, 205)), np.zeros((37, 205), "f4")
+    shift[1, 7] = -np.inf
+    check_fused(lib, total, a, b, shift)
