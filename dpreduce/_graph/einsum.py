@@ -27,6 +27,8 @@ from dpreduce._kernels.casts import HALVES
 from dpreduce._plans.reduce import rules
 from dpreduce._plans.reduce.prepare import ReduceRequest
 
+STORING = 32  # multiplications that take about as long as to store an element and read it
+
 
 class Factor(NamedTuple):
     node: Node
@@ -58,7 +60,7 @@ def in_steps(node: Node) -> Node | None:
     if node.step.operation != EINSUM:
         return None
     form, contraction = node.step.form, node.step.detail
-    wanted, sizes = tuple(range(len(form.shape))), (*form.shape, *contraction.depths)
+    wanted = tuple(range(len(form.shape)))
     given = map(Factor, node.operands, contraction.labels)
     left = [x.spread(tuple(x.sizes)) for x in given]
 
@@ -66,6 +68,13 @@ def in_steps(node: Node) -> Node | None:
         """Their labels that the result or another factor has too."""
         others = {label for x in left if not any(x is y for y in own) for label in x.labels}
         return tuple(sorted({label for x in own for label in x.labels} & {*wanted, *others}))
+
+    def expense(pair: Sequence[Factor]) -> tuple[bool, int]:
+        """An outer product is cheap to make, and would make every later step dear."""
+        kept, own = needed(*pair), _sizes_of(pair)
+        size = math.prod(own[x] for x in kept)
+        is_outer = len(kept) == len(own) and all(size > x.node.step.form.size for x in pair)
+        return is_outer, math.prod(own.values()) + STORING * size
 
     # Halves are rounded only once, at the end.
     wide = "f4" if form.code in HALVES else form.code
@@ -75,8 +84,7 @@ def in_steps(node: Node) -> Node | None:
         is_alone_somewhere = len(kept := needed(x)) < len(x.labels)
         left[k] = _summed([x], kept, wide) if is_alone_somewhere else x
     while len(left) > 1:
-        pairs = itertools.combinations(left, 2)
-        pair = min(pairs, key=lambda own: math.prod(sizes[x] for x in needed(*own)))
+        pair = min(itertools.combinations(left, 2), key=expense)
         kept = needed(*pair)
         found = _product(node.step, pair, kept, code) or _summed(pair, kept, wide)
         left = [*(x for x in left if not any(x is y for y in pair)), found]

@@ -23,8 +23,9 @@ PACKED, PACKED_BYTES = "small buffers", 1 << 16
 
 def program_for(
     graph: Graph, site: Site, inputs: Mapping[str, Description]
-) -> tuple[Program, list[int]]:
-    """The program, and the places in `graph.held` of the further results that it stores."""
+) -> tuple[Program, list[int], list[int]]:
+    """The program, and two lists of places in `graph.held`: of the further results that it stores,
+    and of the huge values that it leaves to be made again."""
     device, options = site.device(tuned=True), site.options
     work_groups = uses_work_groups(site.backend, device, options)
     scheduler = Scheduler(graph, inputs, device.fp64)
@@ -51,7 +52,7 @@ def program_for(
         results=tuple(map(_result, names, nodes)),
         scratch=tuple(Buffer(name, (size,), BYTE) for name, size in sizes.items()),
     )
-    return program, scheduler.kept
+    return program, scheduler.kept, scheduler.remade
 
 
 def _packed(sizes: dict[str, int]) -> dict[str, Operand]:

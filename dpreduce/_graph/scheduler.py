@@ -43,6 +43,8 @@ MANY_USES, LONG_CHAIN = 5, 4
 CHAIN_COST = MOST_COST * 2 // 3
 # To make such a product again takes about as long as to store it and read it.
 HUGE_BYTES, SHORT_SUM = 1 << 26, 64
+# It has to dwarf its factors, or each turn of `x = x @ m` would make all the earlier ones again.
+TIMES_ITS_FACTORS = 8
 TOO_LARGE = "one kernel cannot hold the whole expression"
 OVERWRITTEN = "a write would change what it is made of"
 
@@ -66,7 +68,10 @@ class Scheduler:
         self.scanned: dict[Node, Value] = {}
         self.factors = {_whole_of(x) for node in self.nodes for x in _factors_of(node)}
         self._run()
-        self.kept = [k for k, node in enumerate(graph.held) if self._is_worth_keeping(node)]
+        # A rewrite may have done without a held value, as a product does without its terms.
+        held = {node: k for k, node in enumerate(graph.held) if node in self.known}
+        self.kept = [k for k, x in enumerate(graph.held) if x in held and self._is_worth_keeping(x)]
+        self.remade = [held[x] for x in self._last_remade(roots, held)]
         self.results = list(
             map(self._result, (*graph.results, *(graph.held[k] for k in self.kept)))
         )
@@ -189,9 +194,20 @@ class Scheduler:
         """Whether it is huge, and comes straight from products whose sums are short."""
         names = {x.buffer for x in contents([self.known[node].number]).reads}
         return node.step.form.nbytes >= HUGE_BYTES and any(
-            x.product and x.product.target.buffer in names and x.shape[-1] <= SHORT_SUM
+            x.product and x.product.target.buffer in names and _is_quickly_made(x)
             for x in self.schedule.kernels
         )
+
+    def _last_remade(self, roots: Sequence[Node], held: Mapping[Node, int]) -> set[Node]:
+        """The held values that are cheaper made again, less those that only such values need."""
+        remade = {
+            x for x, k in held.items() if k not in self.kept and self._is_cheaper_made_again(x)
+        }
+        needed = set(roots)
+        for node in reversed(self.nodes) if remade else ():
+            if node in needed and node not in remade:
+                needed.update(node.operands)
+        return remade & needed
 
     def _store_if_spread(self, node: Node, size: int) -> Value:
         times = size // max(node.step.form.size, 1)
@@ -344,6 +360,12 @@ class Scheduler:
     def _copy(self, read: Read, shape: Shape) -> Number:
         own = tuple(n if stride else 1 for n, stride in zip(shape, read.strides, strict=True))
         return self.schedule.store(values.stored_value(read, own, read.buffer), OVERWRITTEN).number
+
+
+def _is_quickly_made(product: Loop) -> bool:
+    elements = sum(x.elements(product.shape) for x in products.factors_of(product))
+    is_spread = TIMES_ITS_FACTORS * elements <= math.prod(product.output_shape)
+    return is_spread and product.shape[-1] <= SHORT_SUM
 
 
 def _factors_of(node: Node) -> Sequence[Node]:

@@ -77,6 +77,7 @@ class Prepared(NamedTuple):
     results: list[tuple[int, Form, Allocator]]  # each with the number of its node
     graph: Graph
     steps: list[Step]  # the key has their addresses, so they have to stay alive
+    remade: list[int]  # the numbers of the huge nodes that it computes and does not keep
 
 
 _prepared: dict[tuple[Any, ...], Prepared] = {}
@@ -153,13 +154,14 @@ class Work:
             described[input_name(place)] = Description(*layout, address % alignment)
         site, count = Site(like.backend, like.place, self.options), len(graph.results)
         try:
-            program, kept = program_for(graph, site, described)
+            program, kept, remade = program_for(graph, site, described)
             executable = Executable(program, list(described), like)
         except KernelUnavailable:
-            executable, kept = None, []
+            executable, kept, remade = None, [], []
         stored = *candidates[:count], *(candidates[count + k] for k in kept)
         results = [(self.nodes.index(x), *allocator_for(x.step.form)) for x in stored]
-        return Prepared(executable, results, graph, [x.step for x in self.nodes])
+        numbers = [self.nodes.index(candidates[count + k]) for k in remade]
+        return Prepared(executable, results, graph, [x.step for x in self.nodes], numbers)
 
     def allocate(self) -> list[tuple[Node, Memory]]:
         """Each node that will be stored, with its memory."""

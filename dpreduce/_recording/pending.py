@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
-from weakref import ref
+from weakref import WeakKeyDictionary, ref
 
 from dpreduce._core.layout import broadcast_strides
 from dpreduce._core.options import Options
@@ -28,6 +28,9 @@ MOST_OPERATIONS, MOST_STORES = 256, 32
 DEAD_ARRAYS, DEAD_BYTES = 2, 1 << 20
 # A value of so many bytes, and so many times its inputs, is stored only if it is asked for.
 SPREAD_BYTES, SPREAD_TIMES = 1 << 26, 8
+# A huge product that so many runs have made without keeping it is stored by the next, as a loop
+# seems to read it. A larger one than this may not fit in memory, and is always made again.
+MOST_REMAKES, MOST_REMADE_BYTES = 4, 1 << 30
 MOST_UNREAD = 64
 MOST_EXPORTS = 64  # beyond this, all memory between them counts as exported
 Region = tuple[Form, int]  # with the address of its first element
@@ -50,6 +53,7 @@ class Pending:
     runs = 0
     runs_waited_for: Mapping[Any, int] = {}  # by other threads, on each queue
     countdown, new_bytes = MOST_OPERATIONS, 0
+    remakes: WeakKeyDictionary[Buffer, int] | None = None
     _cut_place: Any = None
 
     def __init__(self, options: Options) -> None:
@@ -201,6 +205,8 @@ class Pending:
         copies: dict[Node, list[Node]],
     ) -> None:
         work = Work(results, stores, live, self.options)
+        if work.prepared.remade and (due := self._remade_too_often(work, live)):
+            work = Work([*results, *due], stores, live, self.options)
         self.runs += 1
         made = work.allocate()
         if self.notes:
@@ -229,6 +235,14 @@ class Pending:
                     same.step, same.operands, same.data = step, (), data
                 if self.unread:
                     self.unread.pop(node, None)
+
+    def _remade_too_often(self, work: Work, live: Mapping[Node, Buffer]) -> list[Node]:
+        counts = self.remakes = self.remakes or WeakKeyDictionary()
+        nodes = [work.nodes[number] for number in work.prepared.remade]
+        for node in nodes:
+            counts[live[node]] = counts.get(live[node], 0) + 1
+        due = (x for x in nodes if counts[live[x]] > MOST_REMAKES)
+        return [x for x in due if x.step.form.nbytes <= MOST_REMADE_BYTES]
 
     def free_dead_memory(self) -> None:
         """Runs the work that keeps too much memory alive after its arrays have died."""

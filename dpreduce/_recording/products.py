@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from dpreduce._core.codes import COMPLEX, is_float
 from dpreduce._core.dtypes import on_device, promoted
-from dpreduce._graph.contractions import LEAST_WORK, Sizes
+from dpreduce._graph.contractions import LEAST_DEPTH, LEAST_WORK, Sizes
 from dpreduce._graph.node import (
     EINSUM,
     KEPT_FORMS,
@@ -68,11 +68,20 @@ def _step(labelling: Labelling, forms: Sequence[Form], how: Sequence[Any]) -> tu
     shape, depths = (tuple(map(sizes.__getitem__, x)) for x in (wanted, every[len(wanted) :]))
     contraction = Contraction(tuple(tuple(map(every.index, x)) for x in labels), depths)
     work = np.prod([*shape, *depths], dtype=float)
-    is_wide = len(forms) == 2 and Sizes.of(forms, contraction, shape).favour_a_product()
-    if not is_float(code) and work > MOST_OTHER_WORK and (is_wide or len(forms) > 2):
+    if not is_float(code) and work > MOST_OTHER_WORK and _is_wide(forms, contraction, shape, code):
         raise Unfused("no kernel multiplies large matrices of this type")
     result = dense_form(home, code, shape, order, home.module is np and not shape)
     return step_of(EINSUM, result, contraction), is_float(code) and bool(work >= LEAST_WORK)
+
+
+def _is_wide(forms: Sequence[Form], contraction: Contraction, shape: Shape, code: str) -> bool:
+    """Whether it may be far slower as a sum of elementwise products than in the library."""
+    if len(forms) != 2:
+        return len(forms) > 2
+    sizes = Sizes.of(forms, contraction, shape)
+    if code in COMPLEX and sizes.depth > 1:  # a short sum of these is not written out
+        sizes = sizes._replace(depth=max(sizes.depth, LEAST_DEPTH))
+    return sizes.favour_a_product()
 
 
 def _of_matmul(a: Form, b: Form) -> tuple[Sequence[Labels], Labels, Shape | None]:

@@ -28,7 +28,7 @@ def test_the_vendor_runs_while_other_work_is_pending(patched, monkeypatch):
 @pytest.mark.usefixtures("tiny_panels")
 def test_a_huge_product_that_was_not_kept_is_right_after_its_factor_changes(patched, monkeypatch):
     monkeypatch.setattr(scheduler, "HUGE_BYTES", 1 << 10)
-    a, b = uniform((70, 12), (12, 205))
+    a, b = uniform((170, 6), (6, 205))
     x, y = patched.asarray(a), patched.asarray(b)
     scores = x @ y
     assert float(scores.max()) == pytest.approx((a @ b).max())

@@ -5,6 +5,7 @@ import pytest
 from fusing import allocated, check_fused, check_writes, library_calls, namespace, uniform
 
 import dpreduce as dr
+from dpreduce._graph import scheduler
 
 SPELLINGS = {
     "matmul": (lambda xp, a, b: a @ b, (70, 60), (60, 80)),
@@ -102,6 +103,67 @@ def test_squared_differences_are_not_expanded(lib):
 
     points, centres = (x + 4000 for x in uniform((600, 16), (40, 16)))
     assert products_in(check_fused(lib, inertia, points, centres))
+
+
+def held_terms(xp, a, b):
+    terms = a[:, :, None] * b
+    return float(terms.sum(1).max()) + terms.max()
+
+
+def held_exponentials(xp, a, b):
+    z = a @ b
+    terms = xp.exp(z - z.max(1, keepdims=True))
+    return float(terms.sum(1).max()) + terms.min()
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize("program", [held_terms, held_exponentials])
+def test_a_variable_may_hold_the_terms_that_a_sum_did_without(lib, program):
+    check_fused(lib, program, *uniform((201, 12), (12, 131)))
+
+
+@pytest.mark.backend("host")
+@pytest.mark.parametrize(
+    ("subscripts", "shapes", "most"),
+    [
+        ("pi,qj,ijkl,rk,sl->pqrs", [(9, 10), (9, 10), (10,) * 4, (9, 10), (9, 10)], 4 * 10**5),
+        ("ij,jk,k->i", [(20, 900), (900, 20), (20,)], 0),
+    ],
+)
+def test_einsum_takes_cheap_steps(lib, subscripts, shapes, most):
+    def contract(xp, *operands):
+        return xp.einsum(subscripts, *operands, optimize=True)
+
+    plan = check_fused(lib, contract, *uniform(*shapes), tolerance=1e-5)
+    assert sum(x.results * x.depth for x in products_in(plan)) <= most
+
+
+@pytest.mark.backend("host")
+def test_the_library_multiplies_large_complex_matrices_with_short_sums(lib):
+    a, b = uniform((300, 4), (4, 300), dtype="c8")
+    assert library_calls(check_fused(lib, lambda xp, a, b: a @ b, a, b))
+
+
+@pytest.mark.backend("host")
+def test_a_loop_does_not_make_a_huge_product_again_and_again(lib, monkeypatch):
+    def chain(xp, x, m):
+        for _ in range(6):
+            x = x @ m
+            total = float(x.sum())
+        return total
+
+    def scaling(xp, a, b):
+        z, v = xp.exp(-(a @ b)), b[0]
+        for _ in range(9):
+            v = 1 / ((1 / (z @ v)) @ z)
+            total = float(v.sum())
+        return total
+
+    monkeypatch.setattr(scheduler, "HUGE_BYTES", 1 << 10)
+    plan = check_fused(lib, chain, *uniform((301, 12), (12, 12)), tolerance=1e-5)
+    assert len(products_in(plan)) == 6
+    plan = check_fused(lib, scaling, *uniform((301, 6), (6, 203)), tolerance=1e-5)
+    assert len(products_in(plan)) == 5
 
 
 def test_a_factor_that_is_used_twice_is_stored_once(lib):
