@@ -70,8 +70,6 @@ class Report(NamedTuple):
 
 def is_main(module: Module, gpu: Gpu) -> bool:
     """Whether the kernel must keep everything in registers."""
-    if module.kind.partition("@")[0] in RUNNING and not gpu.wide:
-        return False  # an item holds a run of elements, and the addresses to move it
     if module.operator == "gemm" and (module.element, module.kind, gpu.name) == (
         "f8",
         "teams4",
@@ -83,6 +81,8 @@ def is_main(module: Module, gpu: Gpu) -> bool:
     if module.operator.startswith(GENERATED):
         # Two numbers, as below. Its state is counted in words, and the older GPUs get floats.
         return int(module.operator.removeprefix(GENERATED)) <= (4 if gpu.wide else 2)
+    if module.kind.partition("@")[0] in RUNNING:
+        return True  # also in float64, which the other kernels with loaders have no room for
     if module.operator == MAP or module.operator not in (*OPERATORS, *NORMALISERS, "gemm"):
         return gpu.wide or not module.may_use_fp64
     if module.operator in OPERATORS and OPERATORS[module.operator].columns < 4:

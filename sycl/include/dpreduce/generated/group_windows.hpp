@@ -45,6 +45,24 @@ class GroupWindows {
     return Around::of(own, Own::of_none(), team);
   }
 
+  // The total of the team's earlier members, or of its later ones. Around would hold both.
+  template <bool Earlier>
+  static DPREDUCE_INLINE Own of_others(const Opaque (&samples)[Span], u32 team) {
+    if constexpr (!kFewRegisters) {
+      return Earlier ? around(samples, team).before : around(samples, team).after;
+    }
+    Own found = Own::of_none(), total = Own::of_none();
+    total.absorb(samples);
+    DPREDUCE_ROLLED
+    for (u32 mask = 1; mask < team; mask *= 2) {
+      const Own other = exchange(total, mask);
+      const bool is_earlier = target::lane() & mask;
+      if (is_earlier == Earlier) found = scan::joined(found, other, Earlier);
+      total = scan::joined(total, other, is_earlier);
+    }
+    return found;
+  }
+
   // Of a team's `left` elements, which are at most a few pieces.
   static DPREDUCE_INLINE Own total_of(const Work& work, const Item& item, i64 first, i32 left) {
     const i32 offset = (target::lane() & (item.team - 1)) * Span, piece = work.piece;
@@ -66,9 +84,9 @@ class GroupWindows {
                     Op::neutral());
     auto &suffixes = runs[0], &entering = runs[1];
     if (item.team > 1) {
-      Own after = around(suffixes, item.team).after;
+      Own after = of_others<false>(suffixes, item.team);
       after.merge(shared);
-      after.merge(around(entering, item.team).before);
+      after.merge(of_others<true>(entering, item.team));
       shared = after;
     }
     DPREDUCE_UNROLL

@@ -84,6 +84,7 @@ class Mover {
         format_(settled<Op>(work).output.format),
         down_(is_dense(work) ? 1 : work.inner),
         step_(is_dense(work) ? kDenseStep : work.step),
+        zero_(work.team_log2 / kTileLanes),
         frame_(frame),
         runs_(tiles.runs[target::sub_group()]),
         tile_(tiles.words[target::sub_group()][0]) {}
@@ -104,7 +105,7 @@ class Mover {
       for (int n = 0; n < Count; ++n) fetch_checked(elements[n], runs[n], absent);
     }
     DPREDUCE_UNROLL
-    for (int n = 0; n < Count; ++n) transpose<true>(elements[n]);
+    for (int n = 0; n < Count; ++n) transpose<true>(elements[n], runs[n]);
   }
 
   // For a team that only adds up its runs. If it is the whole sub-group, its members may keep what
@@ -118,13 +119,13 @@ class Mover {
     } else {
       fetch_checked(elements, own, absent);
     }
-    transpose<true>(elements);
+    transpose<true>(elements, own);
     return count - i32(target::lane() & (team - 1)) * Span;
   }
 
   // It leaves junk in the results.
   DPREDUCE_INLINE void store(Result (&results)[Span], Run own) const {
-    transpose<false>(results);
+    transpose<false>(results, own);
     if (is_regular(own, is_whole(own), step_)) {
       const i64 first = first_moved(own, step_);
       DPREDUCE_UNROLL
@@ -135,7 +136,8 @@ class Mover {
     DPREDUCE_UNROLL
     for (int k = 0; k < Span; ++k) {
       const Run run = run_in(k, own);
-      if (run.has(place(k).j)) send(run.start, place(k).j * step_, results[k]);
+      const u32 j = place(k, lane_for(own)).j;
+      if (run.has(j)) send(run.start, j * step_, results[k]);
     }
   }
 
@@ -149,17 +151,25 @@ class Mover {
     return variant == Variant::kDenseAlong || variant == Variant::kTotalDense;
   }
 
+  // The item's lane. Intel's compiler finds each address that depends only on the lane once, and
+  // holds all of them from the first move to the last, in half of an item's registers. So this adds
+  // a zero that the compiler cannot foresee, and which is a new one for each run and each `use`.
+  DPREDUCE_INLINE u32 lane_for(Run own, u32 use = 0) const {
+    if constexpr (!kFewRegisters) return target::lane();
+    return (target::lane() + ((u32(own.start >> 32) + use) & zero_)) % kTileLanes;
+  }
+
   // Which element an item moves in this turn.
-  DPREDUCE_INLINE Place place(u32 turn) const {
-    if (!along_) return {turn, target::lane()};
-    return {target::lane() % Span, turn * (kTileLanes / Span) + target::lane() / Span};
+  DPREDUCE_INLINE Place place(u32 turn, u32 lane) const {
+    if (!along_) return {turn, lane};
+    return {lane % Span, turn * (kTileLanes / Span) + lane / Span};
   }
 
   static DPREDUCE_INLINE bool is_whole(Run run) { return (run.first == 0) & (run.end == Span); }
 
   // Where lane 0's run starts, if the runs are regular.
-  static DPREDUCE_INLINE i64 origin(Run own, i64 step) {
-    return own.start - target::lane() * Span * step;
+  DPREDUCE_INLINE i64 origin(Run own, i64 step) const {
+    return own.start - lane_for(own) * Span * step;
   }
 
   DPREDUCE_INLINE bool is_regular(Run own, bool whole, i64 step) const {
@@ -171,7 +181,7 @@ class Mover {
   }
 
   DPREDUCE_INLINE i64 first_moved(Run own, i64 step) const {
-    return along_ ? origin(own, step) + target::lane() * step : own.start;
+    return along_ ? origin(own, step) + lane_for(own) * step : own.start;
   }
 
   DPREDUCE_INLINE i64 between_turns(i64 step) const { return along_ ? kTileLanes * step : step; }
@@ -190,7 +200,7 @@ class Mover {
     DPREDUCE_UNROLL
     for (int k = 0; k < Span; ++k) {
       const Run run = run_in(k, own);
-      const u32 j = place(k).j;
+      const u32 j = place(k, lane_for(own)).j;
       // Behind a branch, whatever the loader computes would make each load wait for the last.
       const X found = sample_at<X>(frame_, run.has(j) ? run.start + j * down_ : 0);
       loaded[k] = either(run.has(j), found, absent);
@@ -199,8 +209,9 @@ class Mover {
 
   // From the items that moved the elements to those that own them, or back.
   template <bool ToOwners, class X>
-  DPREDUCE_INLINE void transpose(X (&elements)[Span]) const {
+  DPREDUCE_INLINE void transpose(X (&elements)[Span], Run own) const {
     if (!along_) return;
+    const u32 lane = lane_for(own, 1);
     Words<X> packed[Span];
     DPREDUCE_UNROLL
     for (int k = 0; k < Span; ++k) packed[k] = Words<X>::of(elements[k]);
@@ -211,22 +222,22 @@ class Mover {
       }
       target::sub_group_barrier();
       DPREDUCE_UNROLL
-      for (u32 k = 0; k < Span; ++k) word(k, ToOwners) = packed[k].words[w];
+      for (u32 k = 0; k < Span; ++k) word(k, lane, ToOwners) = packed[k].words[w];
       target::sub_group_barrier();
       DPREDUCE_UNROLL
-      for (u32 k = 0; k < Span; ++k) packed[k].words[w] = word(k, !ToOwners);
+      for (u32 k = 0; k < Span; ++k) packed[k].words[w] = word(k, lane, !ToOwners);
     }
     DPREDUCE_UNROLL
     for (int k = 0; k < Span; ++k) elements[k] = packed[k].state();
   }
 
-  DPREDUCE_INLINE u32& word(u32 k, bool is_moved) const {
-    const auto [j, owner] = is_moved ? place(k) : Place{k, target::lane()};
+  DPREDUCE_INLINE u32& word(u32 k, u32 lane, bool is_moved) const {
+    const auto [j, owner] = is_moved ? place(k, lane) : Place{k, lane};
     return tile_[j * (kTileLanes + 2) + owner];
   }
 
   DPREDUCE_INLINE Run run_in(u32 turn, Run own) const {
-    return along_ ? runs_[place(turn).owner] : own;
+    return along_ ? runs_[place(turn, lane_for(own)).owner] : own;
   }
 
   DPREDUCE_INLINE void send(i64 start, i64 distance, const Result& result) const {
@@ -241,13 +252,14 @@ class Mover {
   DPREDUCE_INLINE void publish(Run own) const {
     if (!along_) return;
     target::sub_group_barrier();
-    runs_[target::lane()] = own;
+    runs_[lane_for(own)] = own;
     target::sub_group_barrier();
   }
 
   const bool along_;
   const Format format_;
   const i64 down_, step_;
+  const u32 zero_;  // as no team is larger than a sub-group, which the compiler cannot know
   const Frame frame_;
   Run* const runs_;
   u32* const tile_;

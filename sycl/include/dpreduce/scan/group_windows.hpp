@@ -4,6 +4,7 @@
 // the gap, itself.
 #pragma once
 
+#include <dpreduce/registers.hpp>
 #include <dpreduce/scan/group_pieces.hpp>
 #include <dpreduce/scan/window.hpp>
 
@@ -18,6 +19,9 @@ class GroupWindows {
   using Kept = typename Own::Kept;
   using Item = WindowItem<Op, Span>;
   static constexpr i64 kTooMany = 2 * Span * kTileLanes;  // for the two pieces of a team
+  // Xe-LPG divides doubles in a long routine, which has no room beside both runs. A loop that
+  // stays rolled makes the compiler combine the runs first.
+  static constexpr bool kFinishesInTurn = kFewRegisters && std::is_same_v<Op, Sum<double>>;
 
  public:
   using Work = scan::Work;
@@ -32,7 +36,8 @@ class GroupWindows {
     const Item item = Item::of(frame, work, memory);
     const bool finds_total = work.stage() == Stage::kTotal;
     Kept before = Kept::of(Tally::of_none()), rest = before;
-    if (work.linked && item.count && !finds_total) {
+    // Where there is room to hold the links, they arrive while the gap is read.
+    if (!kFewRegisters && work.linked && item.count && !finds_total) {
       before = earlier[item.job];
       if (item.at.block) rest = totals[item.job - work.pieces * item.at.pitch];
     }
@@ -40,6 +45,10 @@ class GroupWindows {
     if (finds_total) {
       if (item.leads) totals[item.job] = Kept::of(between);
       return;
+    }
+    if (kFewRegisters && work.linked && item.count) {
+      before = earlier[item.job];
+      if (item.at.block) rest = totals[item.job - work.pieces * item.at.pitch];
     }
     if (work.linked) between.merge(before), between.merge(rest);
     slide(work, item, between);
@@ -87,6 +96,26 @@ class GroupWindows {
     return total;
   }
 
+  // Adds the runs of the team's earlier members, or of its later ones. Both runs of a window are in
+  // registers by then, which leaves room to exchange only one number at a time.
+  template <bool Earlier>
+  static DPREDUCE_INLINE Element with_others(const Work& work, Element shared,
+                                             const Element (&run)[Span], u32 team) {
+    if (team == 1) return shared;
+    const auto add = [=](T found, T total, auto combine) DPREDUCE_LAMBDA {
+      DPREDUCE_ROLLED
+      for (u32 mask = 1; mask < team; mask *= 2) {
+        const T other = exchange(total, mask);
+        if (bool(target::lane() & mask) == Earlier) found = combine(found, other);
+        total = combine(total, other);
+      }
+      return found;
+    };
+    const Element own = fold(work, run).all;
+    return {add(shared.sample, own.sample, Folding<Op>{}),
+            add(shared.present, own.present, Folding<Sum<T>>{})};
+  }
+
   // A run holds several blocks of a window that is shorter than it. The last may be cut off, and
   // its suffixes then end in elements of the entering run.
   static DPREDUCE_INLINE void slide(const Work& work, const Item& item, const Tally& between) {
@@ -97,7 +126,10 @@ class GroupWindows {
                     absent(work));
     auto &suffixes = runs[0], &entering = runs[1];
     Element shared{Fold<Op>::sample(between.state), 0};
-    if (team > 1) {
+    if constexpr (kFewRegisters) {
+      shared = with_others<false>(work, shared, suffixes, team);
+      shared = with_others<true>(work, shared, entering, team);
+    } else if (team > 1) {
       const Folded none{absent(work)};
       const Folded after = Around<Folded>::of(fold(work, suffixes), none, team).after;
       const Folded before = Around<Folded>::of(fold(work, entering), none, team).before;
@@ -117,8 +149,20 @@ class GroupWindows {
     for (int j = 0; j < Span; ++j) {
       running = either(starts(j), entering[j], folded(running, entering[j]));
       const Element all = folded(suffixes[j], running);
-      results[j] = Own::finished(Fold<Op>::state(all.sample), all.present + T(u32(between.count)),
-                                 all.present >= missing, work, settled<Op>(work));
+      if constexpr (kFinishesInTurn) {
+        suffixes[j] = all;
+      } else {
+        results[j] = Own::finished(Fold<Op>::state(all.sample), all.present + T(u32(between.count)),
+                                   all.present >= missing, work, settled<Op>(work));
+      }
+    }
+    if constexpr (kFinishesInTurn) {
+      each_in_turn(suffixes, [&](Element& all, int) DPREDUCE_LAMBDA {
+        all.sample = Own::finished(Fold<Op>::state(all.sample), all.present + T(u32(between.count)),
+                                   all.present >= missing, work, settled<Op>(work));
+      });
+      DPREDUCE_UNROLL
+      for (int j = 0; j < Span; ++j) results[j] = suffixes[j].sample;
     }
     item.mover.store(results, item.results(work));
   }
