@@ -24,7 +24,8 @@ from dpreduce._arrays.torch_arrays import (
 from dpreduce._core.errors import LostGradient
 from dpreduce._core.layout import reduced_axes
 from dpreduce._functions.normalisations import NORMALISATIONS, refuse_shape
-from dpreduce._functions.products import checked_reducers, cooperative_reduce, gemm, is_written
+from dpreduce._functions.product_arguments import checked_reducers
+from dpreduce._functions.products import cooperative_reduce, gemm, is_written
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._functions.stats import checked_names, stats, tuple_class
 from dpreduce._runtime.arguments import core_axes

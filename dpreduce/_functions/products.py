@@ -1,8 +1,7 @@
-"""The public functions, and the checks of their scalar arguments."""
+"""`gemm` and `cooperative_reduce`."""
 
 import functools
-import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -12,7 +11,7 @@ from dpreduce._arrays.conversion import require_one_unit, unit_of
 from dpreduce._core.dtypes import BFLOAT16, to_bfloat16
 from dpreduce._core.fork import imported
 from dpreduce._core.help import array_function
-from dpreduce._core.layout import Axis, as_axis, require_one_axis
+from dpreduce._core.layout import Axis
 from dpreduce._core.names import (
     Activation,
     Combiner,
@@ -22,19 +21,25 @@ from dpreduce._core.names import (
 )
 from dpreduce._core.options import current
 from dpreduce._functions.formula import Recordable, rule_of
+from dpreduce._functions.product_arguments import (
+    as_real,
+    checked_arguments,
+    checked_top,
+    require_known,
+)
 from dpreduce._functions.stats import named_tuple
 from dpreduce._kernels.dispatch import pack_words
 from dpreduce._plans.gemm.checks import FLOAT_TYPES, Arguments
 from dpreduce._plans.gemm.first_use import distrusts_matrix_unit
-from dpreduce._plans.gemm.planner.task import ACTIVATIONS, ALIGNMENT, COMBINERS, REDUCERS
+from dpreduce._plans.gemm.planner.task import ALIGNMENT, COMBINERS
 from dpreduce._plans.gemm.planner.vendor import Vendor
 from dpreduce._plans.gemm.prepare import GemmRequest
 from dpreduce._plans.gemm.problem import pack_scalars
-from dpreduce._plans.gemm.top import MOST_K, TopKRequest
+from dpreduce._plans.gemm.top import TopKRequest
 from dpreduce._plans.gemm.vendor import find_vendor
-from dpreduce._plans.shared.top_plan import TopK, is_largest
+from dpreduce._plans.shared.top_plan import TopK
 from dpreduce._runtime import engine, tracing
-from dpreduce._runtime.arguments import as_count, as_integer, beside, view_of
+from dpreduce._runtime.arguments import as_integer, beside, view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import traceable
 
@@ -109,15 +114,15 @@ def gemm(
     >>> dr.gemm(a, b, activation=lambda x: np.minimum(x, 6) ** 2, reduce="sum", axis=1)
     array([26., 72.])
     """
-    alpha, beta = _real("alpha", alpha), _real("beta", beta)
+    alpha, beta = as_real("alpha", alpha), as_real("beta", beta)
     if beta and c is None:
         raise ValueError(f"beta={beta} scales c, but no c was given")
     split_k, top = None if split_k is None else as_integer("split_k", split_k), None
     if isinstance(reduce, str) and reduce == "top_k":
-        top, reduce, axis = _top(axis, k, mode, keepdims, out), None, None
+        top, reduce, axis = checked_top(axis, k, mode, keepdims, out), None, None
     elif k is not None or mode is not None:
         raise ValueError("k= and mode= belong to reduce='top_k', which cannot be part of a list")
-    arguments = _arguments(None, alpha, beta, activation, reduce, axis, keepdims, split_k)
+    arguments = checked_arguments(None, alpha, beta, activation, reduce, axis, keepdims, split_k)
     epilogue = Epilogue(arguments, activation, reduce, alpha, beta, top)
     return _run(epilogue, {"a": a, "b": b}, {"c": c, "bias": bias}, out)
 
@@ -145,9 +150,9 @@ def cooperative_reduce(
     >>> dr.cooperative_reduce(tiles, "sum", activation="relu")
     array([[4., 0.]])
     """
-    _require_known("op", op, COMBINERS)
-    alpha = _real("alpha", alpha)
-    arguments = _arguments(op, alpha, 0, activation, reduce, axis, keepdims, None)
+    require_known("op", op, COMBINERS)
+    alpha = as_real("alpha", alpha)
+    arguments = checked_arguments(op, alpha, 0, activation, reduce, axis, keepdims, None)
     epilogue = Epilogue(arguments, activation, reduce, alpha, 0)
     return _run(epilogue, {"tiles": tiles}, {"bias": bias}, out)
 
@@ -229,17 +234,6 @@ def _means(a: View) -> tuple[Vendor | None, bool]:
     return find_vendor(a), distrusts_matrix_unit(a, current.get())
 
 
-def _top(axis: Any, k: Any, mode: Any, keepdims: bool, out: Any) -> tuple[int, int, bool]:
-    """The rest of a TopKRequest."""
-    if k is None or keepdims or out is not None:
-        raise ValueError("reduce='top_k' needs k=, and takes neither keepdims= nor out=")
-    if (k := as_count("k", k)) > MOST_K:
-        raise ValueError(f"reduce='top_k' keeps at most {MOST_K} values, not k={k}")
-    axis = -1 if axis is None else as_axis(axis)
-    require_one_axis("top_k", axis)
-    return axis, k, is_largest("largest" if mode is None else mode)
-
-
 def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
     (first_name, array), *others = arrays.items()
     first = view_of(array)
@@ -252,57 +246,3 @@ def _views(arrays: Mapping[str, Any]) -> dict[str, View]:
             other = first.kind.from_host(typed, first).array
         views[name] = beside(name, other, first_name, first)
     return views
-
-
-def _arguments(
-    combiner: str | None,
-    alpha: float,
-    beta: float,
-    activation: Any,
-    reduce: Any,
-    axis: Any,
-    keepdims: bool,
-    split_k: int | None,
-) -> Arguments:
-    activation = None if callable(activation) else activation
-    reduce = "sum" if isinstance(reduce, Recordable) else reduce  # which takes the same axes
-    if activation is not None:
-        _require_known("activation", activation, ACTIVATIONS)
-    reducer = None if reduce is None else checked_reducers(reduce)
-    if reducer is None and axis is not None:
-        raise ValueError(f"axis={axis} says what reduce= runs over, but no reduce= was given")
-    axis = None if axis is None else as_axis(axis)
-    return Arguments(
-        combiner,
-        alpha != 1,
-        alpha != 0,
-        beta != 0,
-        activation,
-        reducer,
-        axis,
-        bool(keepdims),
-        split_k,
-    )
-
-
-def checked_reducers(reduce: str | Sequence[str]) -> str | tuple[str, ...]:
-    if isinstance(reduce, str) or not isinstance(reduce, Sequence):
-        _require_known("reduce", reduce, REDUCERS)
-        return reduce
-    for name in reduce:
-        _require_known("reduce", name, REDUCERS)
-    if not reduce or len(set(reduce)) < len(reduce):
-        raise ValueError(f"reduce={reduce!r} must name at least one reduction, and each only once")
-    return tuple(reduce)
-
-
-def _real(name: str, value: object) -> float:
-    number = value.item() if isinstance(value, np.generic) and value.dtype.kind == "V" else value
-    if not isinstance(number, numbers.Real):  # as a bfloat16 itself is not
-        raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
-    return float(number)
-
-
-def _require_known(name: str, value: object, known: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in known:
-        raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(known)}")

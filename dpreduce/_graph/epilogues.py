@@ -2,7 +2,7 @@
 tile as it is multiplied, and the product is never stored."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dpreduce._core.codes import size_of
@@ -41,21 +41,12 @@ def feeding_of(product: Loop, kernels: Sequence[Loop], fp64: bool) -> tuple[Loop
         return None
     found = contents(reader.numbers())
     own, *again = (x for x in found.reads if x.buffer == name)
-    axes = {
-        d: axis for axis, d in matching_axes(own, reader, product).items() if reader.shape[d] > 1
-    }
+    matches = matching_axes(own, reader, product)
+    axes = {d: axis for axis, d in matches.items() if reader.shape[d] > 1}
     is_one_to_one = len(axes) == len(product.order) == len(reader.order)
     if again or not is_one_to_one or found.seam_positions or not fits(found, FRAME_BUFFERS + 2):
         return None
-    factors = [
-        x._replace(
-            strides=(
-                *(x.strides[axes[d]] if d in axes else 0 for d in range(len(reader.shape))),
-                x.strides[-1],
-            )
-        )
-        for x in products.factors_of(product)
-    ]
+    factors = [_along(axes, len(reader.shape), x) for x in products.factors_of(product)]
     arrays = [*(x for x in found.reads if x != own), *(x for x, _ in reader.stores)]
     stretches = _stretches(reader, factors, arrays)
     if not (sides := _sides(reader, factors, stretches)):
@@ -68,9 +59,8 @@ def feeding_of(product: Loop, kernels: Sequence[Loop], fp64: bool) -> tuple[Loop
     sizes = (*(_size(x, reader.shape) for x in groups), depth)
     tiling = tile_for_cpu(sizes, computed_as(own.code), 1)
     parts = tiling.jobs(sizes)[1] if reader.reduction else sizes[-2]
-    results = [
-        parts if d == down[-1] else 1 if d in down else n for d, n in enumerate(reader.shape)
-    ]
+    results = [1 if d in down else n for d, n in enumerate(reader.shape)]
+    results[down[-1]] = parts
     feeding = Feeding(
         contraction,
         (lanes_factor, other_factor),
@@ -83,6 +73,13 @@ def feeding_of(product: Loop, kernels: Sequence[Loop], fp64: bool) -> tuple[Loop
     if _needs_a_merge(reader, feeding) and not stages.can_keep(reader, math.prod(results), fp64):
         return None
     return reader, feeding
+
+
+def _along(axes: Mapping[int, int], rank: int, factor: Read) -> Read:
+    """The factor with a stride for each axis of the reader, and a last one for the sum. `axes`
+    gives the product's axis for each of the reader's."""
+    strides = (factor.strides[axes[d]] if d in axes else 0 for d in range(rank))
+    return factor._replace(strides=(*strides, factor.strides[-1]))
 
 
 def _size(stretch: Stretch, shape: Shape) -> int:
@@ -150,9 +147,8 @@ def attach(
     (own,) = (x for x in contents(reader.numbers()).reads if x.buffer in product.written())
     value, strides = computed_as(own.code), [0] * len(reader.shape)
     for stretch, step in (across, size_of(value)), (down, TILE_PITCH_BYTES):
-        for d, stride in zip(
-            stretch, contiguous_strides([reader.shape[d] for d in stretch], step), strict=True
-        ):
+        steps = contiguous_strides([reader.shape[d] for d in stretch], step)
+        for d, stride in zip(stretch, steps, strict=True):
             strides[d] = stride
     tile = values.read_as_number(Read(TILE, value, 0, tuple(strides)))
     fed.replace_reads({own: tile if value == own.code else converted(tile, own.code)})

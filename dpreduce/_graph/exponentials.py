@@ -1,5 +1,7 @@
 """The sum in a softmax of a product need not wait for the maximum that its terms are shifted by."""
 
+from collections.abc import Sequence
+
 from dpreduce._graph.node import (
     PRODUCT,
     REDUCE,
@@ -26,12 +28,11 @@ def in_one_pass(total: Node) -> Node | None:
     if shifted.step.operation != "subtract" or code not in ("f4", "f8") or 0 in shape:
         return None
     x, shift = shifted.operands
-    sizes = (*[1] * len(shape), *shift.step.form.shape)[-len(shape) :]
-    if {y.step.form.code for y in (terms, shifted, x, shift)} != {
-        code
-    } or x.step.form.shape != shape:
+    if x.step.form.shape != shape or any(
+        y.step.form.code != code for y in (terms, shifted, x, shift)
+    ):
         return None
-    if any(sizes[d] != 1 for d in axes) or not _is_a_maximum(shift) or not _follows_a_product(x):
+    if not _is_the_maximum(shift, x, axes) or not _follows_a_product(x):
         return None
     kept = dense_form(form.home, code, tuple(1 if d in axes else n for d, n in enumerate(shape)))
     request = request._replace(rule=rules.EXPONENTIALS, dtype=None)
@@ -49,11 +50,17 @@ def in_one_pass(total: Node) -> Node | None:
     )
 
 
-def _is_a_maximum(node: Node) -> bool:
-    """A minimum or a mean may be minus infinity beside finite terms, which has to give NaN."""
-    while node.step.operation in (VIEW, CAST):
-        (node,) = node.operands
-    return node.step.operation == REDUCE and node.step.detail.request.rule is rules.MAX
+def _is_the_maximum(shift: Node, x: Node, axes: Sequence[int]) -> bool:
+    """Whether the shift is a maximum of x, and the same for all the terms of a sum. Any other
+    shift may be minus infinity beside finite terms, which has to give NaN."""
+    rank = len(x.step.form.shape)
+    sizes = (*[1] * rank, *shift.step.form.shape)[-rank:]
+    while shift.step.operation in (VIEW, CAST):
+        (shift,) = shift.operands
+    if shift.step.operation != REDUCE or shift.operands != (x,):
+        return False
+    request, _, own_axes, _ = shift.step.detail
+    return request.rule is rules.MAX and all(sizes[d] == 1 and d in own_axes for d in axes)
 
 
 def _follows_a_product(node: Node) -> bool:
