@@ -71,6 +71,7 @@ if _typing.TYPE_CHECKING:
     )
     from dpreduce._functions.groups import group_reduce, segment_reduce
     from dpreduce._functions.histograms import bincount, histogram
+    from dpreduce._functions.joint_histograms import histogram2d, histogramdd
     from dpreduce._functions.normalisations import layer_norm, log_softmax, rms_norm, softmax
     from dpreduce._functions.order import top_k
     from dpreduce._functions.products import cooperative_reduce, gemm
@@ -98,6 +99,7 @@ else:
             "_functions.products": ("cooperative_reduce", "gemm"),
             "_functions.groups": ("group_reduce", "segment_reduce"),
             "_functions.histograms": ("bincount", "histogram"),
+            "_functions.joint_histograms": ("histogram2d", "histogramdd"),
             "_functions.quantiles": (
                 *("median", "percentile", "quantile"),
                 *("nanmedian", "nanpercentile", "nanquantile"),
@@ -154,6 +156,8 @@ __all__ = [
     "get_include",
     "group_reduce",
     "histogram",
+    "histogram2d",
+    "histogramdd",
     "kurtosis",
     "layer_norm",
     "linalg",

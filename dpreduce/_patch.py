@@ -15,6 +15,7 @@ from dpreduce._core.warnings import warn
 from dpreduce._covariance import corrcoef, cov
 from dpreduce._functions.cumulative import CUMULATIVE
 from dpreduce._functions.histograms import bincount, histogram
+from dpreduce._functions.joint_histograms import histogram2d, histogramdd
 from dpreduce._functions.masked import signature_of
 from dpreduce._functions.nan import nanmax, nanmin, warn_of_all_nan
 from dpreduce._functions.public import REDUCTIONS
@@ -31,6 +32,8 @@ _ARRAYS: dict[Callable[..., Any], str] = {
     corrcoef: "x y",
     cov: "m y fweights aweights",
     histogram: "a weights",
+    histogram2d: "x y weights",
+    histogramdd: "sample weights",
     trapezoid: "y x",
 }
 _lock = threading.Lock()
@@ -175,8 +178,8 @@ def _as_dpnps(
     """dpnp's functions take only its own arrays, and always give a dpnp array."""
 
     def wrapped(result: Any) -> Any:
-        if isinstance(result, tuple):
-            return tuple(map(wrapped, result))
+        if isinstance(result, tuple | list):
+            return (list if isinstance(result, list) else tuple)(map(wrapped, result))
         if isinstance(result, dpnp.ndarray):
             return result
         return dpnp.ndarray._create_from_usm_ndarray(result)

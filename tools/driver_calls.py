@@ -14,7 +14,7 @@ import dpreduce as dr
 from dpreduce._core import dpctl_api
 from dpreduce._core.options import BARRIERS, FINISHES, STRATEGIES
 from dpreduce._functions.call import Call as ReduceCall
-from dpreduce._functions.groups import Grouping, reduced
+from dpreduce._functions.grouping import Grouping, reduced
 from dpreduce._functions.named import Calls
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
 from dpreduce._nearest.tiled import tiled

@@ -9,6 +9,7 @@ from dpreduce._bench.contests import FIELD, SOME_COLUMNS, VECTOR, Contest, alike
 
 MONTHS, SEGMENT_LENGTH = 12, 32
 CENTRES, ITERATIONS = 64, 10
+SHORT_VECTOR = (1 << 22,)
 
 
 def _sum_by(groups: int) -> Contest:
@@ -27,6 +28,41 @@ def _sum_by(groups: int) -> Contest:
         },
         lambda rng, shape: [rng.integers(0, groups, shape, "i4")],
     )
+
+
+def _median_by(groups: int) -> Contest:
+    def by_sorting(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        ordered, sizes = x[np.lexsort((x, labels))], np.bincount(labels, minlength=groups)
+        starts = sizes.cumsum() - sizes
+        middle = [ordered.take(starts + (sizes - k) // 2, mode="clip") for k in (0, 1)]
+        return np.where(sizes, np.mean(middle, 0), np.nan)
+
+    def in_pandas(pandas: Any, x: np.ndarray, labels: np.ndarray) -> Any:
+        keys = pandas.Categorical.from_codes(labels, range(groups))
+        return pandas.Series(x).groupby(keys, observed=False).median().to_numpy()
+
+    return Contest(
+        f"median by {groups:,} labels",
+        SHORT_VECTOR,
+        lambda x, labels: dpreduce.group_reduce(x, labels, "median", size=groups),
+        by_sorting,
+        {"pandas": in_pandas},
+        lambda rng, shape: [rng.integers(0, groups, shape, "i4")],
+    )
+
+
+def _monthly_medians(xp: Any, x: Any, labels: Any) -> Any:
+    return np.stack(
+        [xp.nanmedian(x[month::MONTHS], axis=0) for month in range(min(MONTHS, len(x)))]
+    )
+
+
+def _plane(xp: Any, x: Any, y: Any) -> Any:
+    return xp.histogram2d(x, y, 100, [(0, 1), (0, 1)])[0]
+
+
+def _space(xp: Any, points: Any) -> Any:
+    return xp.histogramdd(points, 16, [(0, 1)] * 3)[0]
 
 
 def _monthly(xp: Any, x: Any, labels: Any) -> Any:
@@ -88,6 +124,32 @@ GROUPS = (
             "PyTorch": lambda xp, x, offsets: xp.segment_reduce(x, "sum", offsets=offsets),
         },
         _offsets,
+    ),
+    _median_by(16),
+    _median_by(100_000),
+    Contest(
+        f"nanmedian by {MONTHS} labels, axis 0",
+        (360, 64, 256),
+        lambda x, labels: dpreduce.group_reduce(x, labels, "nanmedian", size=min(MONTHS, len(x))),
+        lambda x, labels: _monthly_medians(np, x, labels),
+        alike(_monthly_medians, "NumPy bottleneck numbagg"),
+        lambda rng, shape: [np.arange(shape[0]) % MONTHS],
+        SOME_COLUMNS,
+    ),
+    Contest(
+        "histogram2d",
+        SHORT_VECTOR,
+        lambda x, y: _plane(dpreduce, x, y),
+        lambda x, y: _plane(np, x, y),
+        alike(_plane),
+        lambda rng, shape: [rng.random(shape, np.float32)],
+    ),
+    Contest(
+        "histogramdd",
+        (1 << 21, 3),
+        lambda points: _space(dpreduce, points),
+        lambda points: _space(np, points),
+        alike(_space),
     ),
     Contest(
         f"{ITERATIONS} steps of k-means",

@@ -26,6 +26,21 @@ def _median(name: str, shape: tuple[int, ...], axis: int | None, **others: Any) 
     )
 
 
+def _weighted(shape: tuple[int, ...], axis: int, **others: Any) -> Contest:
+    def median(xp: Any, x: Any, weights: Any) -> Any:
+        return xp.quantile(x, 0.5, axis, method="inverted_cdf", weights=weights)
+
+    return Contest(
+        f"weighted median, axis {axis}",
+        shape,
+        lambda x, weights: median(dpreduce, x, weights),
+        lambda x, weights: median(np, x, weights),
+        alike(median, "NumPy"),
+        lambda rng, shape: [rng.random(shape[axis], np.float32)],
+        **others,
+    )
+
+
 def _points(rng: np.random.Generator, shape: tuple[int, ...]) -> list[np.ndarray]:
     points = rng.random((POINTS, shape[1]), np.float32)
     return [points.T, (points**2).sum(1)]
@@ -62,6 +77,8 @@ ORDER = (
     _median("median", (1 << 22,), None, gpu_factor=8),
     _median("median", (1024, 4096), 1, checked=SOME_ROWS, gpu_factor=8),
     _median("nanmedian", (128, 64, 512), 0, checked=SOME_COLUMNS),
+    _weighted((1 << 22,), 0),
+    _weighted((1024, 4096), 1, checked=SOME_ROWS),
     Contest(
         f"{NEIGHBOURS} nearest of {POINTS} points",
         (4096, 64),

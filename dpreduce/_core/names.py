@@ -22,6 +22,9 @@ ReductionName = Literal[
     "logsumexp", "reduce_hypot", "vector_norm", "linalg.vector_norm",
     "covariance", "correlation", "nancovariance", "nancorrelation",
 ]  # fmt: skip
+OrderStatistic = Literal[
+    "median", "quantile", "percentile", "nanmedian", "nanquantile", "nanpercentile",
+]  # fmt: skip
 QuantileMethod = Literal[
     "linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf", "hazen", "weibull",
     "median_unbiased", "normal_unbiased", "inverted_cdf", "closest_observation", "lower", "higher",

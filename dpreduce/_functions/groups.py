@@ -1,20 +1,19 @@
 """group_reduce and segment_reduce."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from dpreduce._arrays import is_lazy
-from dpreduce._arrays.base import View
 from dpreduce._core.fork import imported
 from dpreduce._core.help import ARRAYS, array_function
 from dpreduce._core.layout import Axis, as_axis, listed_axes, require_one_axis
-from dpreduce._core.options import current
-from dpreduce._functions.call import bound
+from dpreduce._core.names import OrderStatistic
+from dpreduce._functions import group_quantiles
+from dpreduce._functions.grouping import Grouping, reduced
 from dpreduce._functions.named import (
-    Calls,
     Reduction,
     calls_of,
     fixed,
@@ -25,8 +24,7 @@ from dpreduce._functions.named import (
 from dpreduce._functions.operands import has_lazy, lazy_arrays, views_of
 from dpreduce._functions.wrappers import require_clear_meaning
 from dpreduce._plans.groups import indices
-from dpreduce._plans.groups.prepare import INDICES, GroupRequest
-from dpreduce._plans.reduce.prepare import Initial
+from dpreduce._plans.order import steps
 from dpreduce._runtime import engine
 from dpreduce._runtime.arguments import as_array, as_count, companion, view_of
 from dpreduce._runtime.repeat import repeatable
@@ -35,6 +33,9 @@ from dpreduce._streaming.partial import FURTHER
 
 _RESULT = "array or named tuple: It lies beside the input. The groups take the place of `axis`."
 _TEXTS = ARRAYS | {
+    "reduction": "str, function, Operator or list of str: A reduction of dpreduce, its name, or an "
+    "operator of your own. A list of the names that `stats` takes gives a named tuple. Medians "
+    "serve too, as do quantiles and percentiles with `q=`, whose axes then come first.",
     "labels": "array_like of int: The group of each position, in any order. They have the shape "
     "of the axis, or of the axes. A negative one leaves its element out.",
     "offsets": "array_like of int: Where each segment starts, and then where the last one ends. "
@@ -48,21 +49,13 @@ _TEXTS = ARRAYS | {
 }
 
 
-class Grouping(NamedTuple):
-    indices: View  # labels or offsets
-    axes: tuple[int, ...]
-    groups: int
-    by_segments: bool = False
-    is_checked: bool = True  # no label is too large
-
-
 @array_function(_RESULT, _TEXTS)  # type: ignore[arg-type]
 @untraceable
 @recording_operator
 def group_reduce(
     x: Any,
     labels: Any,
-    reduction: Reduction,
+    reduction: Reduction | OrderStatistic,
     *,
     axis: Axis = 0,
     size: SupportsIndex | None = None,
@@ -79,10 +72,15 @@ def group_reduce(
     array([2., 0., 4.])
     >>> dr.group_reduce([1.0, 2.0, 3.0, 4.0], [2, 0, 2, -1], "argmax")
     array([ 1, -1,  2])
+    >>> dr.group_reduce([1.0, 2.0, 9.0, 4.0], [0, 0, 0, 1], "quantile", q=0.75)
+    array([5.5, 4. ])
     """
     size = None if size is None else as_count("size", size)
-    if has_lazy(inputs_of(reduction, x)):
+    if has_lazy(_inputs(reduction, x)):
         return _lazily(group_reduce, x, labels, reduction, axis, size, fill_value, keywords)
+    if name := group_quantiles.name_in(reduction):
+        steps.require_no_plan("the quantiles of groups")
+        return engine.aside(_quantiles_by_labels, x, labels, name, axis, size, fill_value, keywords)
     if size is not None:
         return _by_labels(x, labels, reduction, axis, size, False, fill_value, **keywords)
     labels = indices.integers("labels", labels)
@@ -90,11 +88,36 @@ def group_reduce(
     return _by_labels(x, labels, reduction, axis, groups, True, fill_value, **keywords)
 
 
+def _inputs(reduction: Any, x: Any) -> tuple[Any, ...]:
+    return (x,) if group_quantiles.name_in(reduction) else inputs_of(reduction, x)
+
+
+def _quantiles_by_labels(
+    x: Any,
+    labels: Any,
+    name: str,
+    axis: Axis,
+    size: int | None,
+    fill_value: Any,
+    keywords: dict[str, Any],
+) -> Any:
+    require_clear_meaning(x, name, {"fill_value": fill_value})
+    wanted, source = group_quantiles.wanted_by(name, keywords), view_of(x)
+    labels = indices.integers("labels", labels)
+    axes, own = listed_axes(axis, len(source.shape)), companion("labels", labels, source)
+    require_label_shape(own.shape, source.shape, axes)
+    groups = indices.groups_in(labels)
+    if size is not None and groups > size:
+        raise indices.too_large(labels, size)
+    groups = groups if size is None else size
+    return group_quantiles.by_labels(source, own, axes, groups, wanted, fill_value)
+
+
 @repeatable
 def _by_labels(
     x: Any,
     labels: Any,
-    reduction: Reduction,
+    reduction: Any,
     axis: Axis,
     groups: int,
     is_checked: bool,
@@ -122,7 +145,7 @@ def _by_labels(
 def segment_reduce(
     x: Any,
     offsets: Any,
-    reduction: Reduction,
+    reduction: Reduction | OrderStatistic,
     *,
     axis: SupportsIndex = 0,
     fill_value: complex | None = None,
@@ -140,22 +163,26 @@ def segment_reduce(
     if axis is None:
         raise TypeError("segment_reduce takes one integer axis, not None")
     require_one_axis("segment_reduce", as_axis(axis))
-    if has_lazy(inputs_of(reduction, x)):
+    if has_lazy(_inputs(reduction, x)):
         return _lazily(segment_reduce, x, offsets, reduction, axis, None, fill_value, keywords)
     require_clear_meaning(x, reduction, keywords | {"fill_value": fill_value})
-    arrays = inputs_of(reduction, x)
+    arrays = _inputs(reduction, x)
     x, source = as_array(x) if arrays[0] is x else (x, views_of(arrays)[0])
     (own_axis,), offsets = (
         listed_axes(axis, len(source.shape)),
         indices.integers("offsets", offsets),
     )
     indices.require_ordered(offsets, source.shape[own_axis])
+    if name := group_quantiles.name_in(reduction):
+        steps.require_no_plan("the quantiles of segments")
+        wanted, ends = group_quantiles.wanted_by(name, keywords), view_of(offsets)
+        return engine.aside(group_quantiles.by_segments, source, ends, own_axis, wanted, fill_value)
     return _by_segments(x, offsets, reduction, own_axis, fill_value, **keywords)
 
 
 @repeatable
 def _by_segments(
-    x: Any, offsets: Any, reduction: Reduction, axis: int, fill_value: Any, /, **keywords: Any
+    x: Any, offsets: Any, reduction: Any, axis: int, fill_value: Any, /, **keywords: Any
 ) -> Any:
     """The offsets have been checked."""
     views = views_of(inputs_of(reduction, x))
@@ -174,32 +201,6 @@ def require_label_shape(own: tuple[int, ...], shape: tuple[int, ...], axes: Sequ
         )
 
 
-def reduced(calls: Calls, grouping: Grouping, fill_value: Any = None) -> Any:
-    """The return value, or the first call's plan if that is all that is wanted."""
-    fill, found = None if fill_value is None else Initial.of(fill_value, "fill_value"), []
-    for call in calls.calls:
-        reduction, inputs = bound(call._replace(axis=None), view_of(call.array), None)[0]
-        request = GroupRequest(reduction, *grouping[1:4], fill, not grouping.is_checked)
-        # Only an Operator's call gives several results.
-        gather = None if calls.gives_one or len(calls.calls) > 1 else calls.gather
-        ending: engine.Ending | None = gather and engine.Gathered(gather)
-        if not grouping.is_checked:
-            ending = functools.partial(_require_room, grouping.groups, ending)
-        found.append(engine.call(request, inputs | {INDICES: grouping.indices}, ending=ending))
-        if current.get().explain or gather:
-            return found[0]
-    return calls.gather(*found)
-
-
-def _require_room(
-    size: int, then: engine.Ending | None, results: list[View], inputs: Mapping[str, View]
-) -> Any:
-    """The kernel's last result is a flag, which it raises for a label that is too large."""
-    if results[-1].kind.item(results[-1]):
-        raise indices.too_large(inputs[INDICES], size)
-    return then and then(results[:-1], inputs)
-
-
 def _on_chunk(function: Callable[..., Any], reduction: Any, first: Any, /, **keywords: Any) -> Any:
     x, keywords = packed(reduction, first, keywords)
     return function(x, reduction=reduction, **keywords)
@@ -209,14 +210,14 @@ def _lazily(
     function: Callable[..., Any],
     x: Any,
     given: Any,
-    reduction: Reduction,
+    reduction: Any,
     axis: Axis,
     size: int | None,
     fill_value: Any,
     keywords: dict[str, Any],
 ) -> Any:
     """The labels or offsets are computed and checked now, and every chunk gets all of them."""
-    arrays = inputs_of(reduction, x)
+    arrays = _inputs(reduction, x)
     x, *others = lazy_arrays(arrays) if len(arrays) > 1 else arrays
     axes, keywords = listed_axes(axis, x.ndim), keywords | dict(zip(FURTHER, others, strict=False))
     whole_axes = imported("dpreduce._streaming.whole_axes")
@@ -240,5 +241,8 @@ def _lazily(
         groups = groups if size is None else size
         example = functools.partial(on_chunk, labels=np.zeros((1,) * len(axes), int))
         own = functools.partial(on_chunk, labels=labels, size=groups)
-    shown = [d if d not in axes else (groups,) for d in range(x.ndim) if d not in sorted(axes)[1:]]
+    shown: list[int | tuple[int]] = []
+    if name := group_quantiles.name_in(reduction):
+        shown += [(count,) for count in group_quantiles.wanted_by(name, keywords).q.shape]
+    shown += [d if d not in axes else (groups,) for d in range(x.ndim) if d not in sorted(axes)[1:]]
     return whole_axes.mapped(own, example, x, axes, shown, keywords)

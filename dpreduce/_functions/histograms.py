@@ -16,7 +16,7 @@ from dpreduce._core.fork import imported
 from dpreduce._core.help import array_function, documented
 from dpreduce._core.options import current
 from dpreduce._functions.call import Call
-from dpreduce._functions.groups import Grouping, reduced
+from dpreduce._functions.grouping import Grouping, reduced
 from dpreduce._functions.named import Calls
 from dpreduce._functions.stats import stats
 from dpreduce._plans.groups.bins import LABEL, MOST_BINS, BinRequest
@@ -65,7 +65,7 @@ def bincount(x: Any, weights: Any = None, minlength: SupportsIndex = 0) -> Any:
         raise ValueError(f"object {depth} for desired array: bincount takes a vector")
     if source.dtype.kind not in "biu":
         raise TypeError(f"x must be an integer array, not one of {name_of(source.dtype)}")
-    low, high = _extremes(x, source) or (0, -1)
+    low, high = extremes(x, source) or (0, -1)
     if low < 0:
         raise ValueError(f"x argument must have no negative arguments, and it holds {low}")
     size = max(int(high) + 1, minlength)
@@ -79,10 +79,10 @@ def bincount(x: Any, weights: Any = None, minlength: SupportsIndex = 0) -> Any:
 def _counted(x: Any, weights: Any, size: int) -> Any:
     """No number is negative, or as large as `size`."""
     source = view_of(x)
-    own = None if weights is None else _weights(weights, source)
+    own = None if weights is None else weights_of(weights, source)
     if own and own.dtype.kind == "c":
         raise ValueError("function 'bincount' does not support complex weights")
-    return _totals(source, size, own, own and "f8")
+    return totals_of(source, size, own, own and "f8")
 
 
 @documented("tuple of two arrays: The total of each bin, and the edges of the bins.", _TEXTS)
@@ -109,27 +109,34 @@ def histogram(
         chunks = imported("dpreduce._streaming.whole_axes")
         count = functools.partial(_total_of_chunk, bins=edges, widens=bool(density))
         totals = chunks.added(count, a, weights)
-        return totals / _widths(edges) / totals.sum() if density else totals, edges
+        return totals / widths_of(edges) / totals.sum() if density else totals, edges
     kind, fp64 = source.kind, Site(source.backend, source.place, current.get()).device().fp64
-    weights = None if weights is None else _weights(weights, source)
+    weights = None if weights is None else weights_of(weights, source)
     if len(getattr(bins, "shape", ())) and type(bins) is not np.ndarray:
         bins = companion("bins", bins, source)
     edges = _edges(a, source, element, bins, range, fp64)
-    common = on_device(promoted(element, code_of(edges.dtype, "")), fp64)
-    compared = {"f8": "f8", "u8": "u8"}.get(common, "f4" if is_float(common) else "i8")
-    inputs = {"a": source, "edges": kind.from_host(edges.astype(compared), source)}
-    _, found = engine.run(BinRequest(), current.get(), inputs)
-    labels = found[0] if found else kind.empty(source.shape, LABEL, source)  # for the plan
+    labels = bins_of(source, edges)
     dtype = weights and (_wide(weights, fp64) if density else weights.dtype.newbyteorder("="))
-    totals = _totals(labels, len(edges) - 1, weights, dtype)
+    totals = totals_of(labels, len(edges) - 1, weights, dtype)
     if current.get().explain:
         return totals
     view = view_of(totals)  # its kind of memory follows the weights too
     if density:
-        counts, widths = view.kind.to_host(view), _widths(edges)
+        counts, widths = view.kind.to_host(view), widths_of(edges)
         with np.errstate(invalid="ignore", divide="ignore"):
             totals = kind.present(kind.from_host(counts / widths / counts.sum(), view))
     return totals, kind.present(kind.from_host(edges, view))
+
+
+def bins_of(source: View, edges: np.ndarray) -> View:
+    """The number of each element's bin, or -1."""
+    kind, element = source.kind, code_of(source.dtype, "")
+    fp64 = Site(source.backend, source.place, current.get()).device().fp64
+    common = on_device(promoted(element, code_of(edges.dtype, "")), fp64)
+    compared = {"f8": "f8", "u8": "u8"}.get(common, "f4" if is_float(common) else "i8")
+    inputs = {"a": source, "edges": kind.from_host(edges.astype(compared), source)}
+    _, found = engine.run(BinRequest(), current.get(), inputs)
+    return found[0] if found else kind.empty(source.shape, LABEL, source)  # for the plan
 
 
 def _total_of_chunk(a: Any, weights: Any, bins: np.ndarray, widens: bool) -> Any:
@@ -145,12 +152,12 @@ def _wide(weights: View, fp64: bool) -> np.dtype:
     return np.dtype(on_device("c16" if weights.dtype.kind == "c" else "f8", fp64))
 
 
-def _widths(edges: np.ndarray) -> np.ndarray:
+def widths_of(edges: np.ndarray) -> np.ndarray:
     """Edges never fall, so uint64 holds the difference of any two integers."""
     return np.diff(edges.astype("u8" if edges.dtype.kind in "iu" else "f8")).astype("f8")
 
 
-def _weights(weights: Any, source: View) -> View:
+def weights_of(weights: Any, source: View) -> View:
     view = companion("weights", weights, source)
     if view.shape != source.shape:
         raise ValueError(
@@ -159,7 +166,7 @@ def _weights(weights: Any, source: View) -> View:
     return view
 
 
-def _totals(labels: View, size: int, weights: View | None, dtype: Any) -> Any:
+def totals_of(labels: View, size: int, weights: View | None, dtype: Any) -> Any:
     if not labels.shape:
         labels, weights = labels.part(0, (1,), (0,)), weights and weights.part(0, (1,), (0,))
     call = Call(
@@ -173,7 +180,7 @@ def _with_view(value: Any) -> tuple[Any, Any]:
     return (value, value) if is_lazy(value) else as_array(value)
 
 
-def _extremes(array: Any, source: Any) -> tuple[Any, Any] | None:
+def extremes(array: Any, source: Any) -> tuple[Any, Any] | None:
     """None if it is empty."""
     if 0 in source.shape:
         return None
@@ -190,9 +197,7 @@ def _edges(array: Any, source: Any, element: str, bins: Any, outer: Any, fp64: b
     if type(bins) is View or np.ndim(bins):
         view = view_of(bins)
         edges = view.kind.to_host(view)
-        return _checked_edges(
-            edges.astype(on_device(code_of(view.dtype, "unsupported bins"), fp64))
-        )
+        return checked_edges(edges.astype(on_device(code_of(view.dtype, "unsupported bins"), fp64)))
     try:
         count = operator.index(bins)
     except TypeError:
@@ -201,7 +206,7 @@ def _edges(array: Any, source: Any, element: str, bins: Any, outer: Any, fp64: b
         raise ValueError(f"a histogram has at most {MOST_BINS:,} bins, not {count:,}")
     # NumPy places the edges, from the two elements that decide them.
     ends = np.array(
-        (outer is None and _extremes(array, source)) or (),
+        (outer is None and extremes(array, source)) or (),
         {BFLOAT: "f4", "b1": "u1"}.get(element, element),
     )
     if outer is not None:
@@ -210,7 +215,7 @@ def _edges(array: Any, source: Any, element: str, bins: Any, outer: Any, fp64: b
     return edges.astype(on_device(code_of(edges.dtype, ""), fp64))
 
 
-def _checked_edges(edges: np.ndarray) -> np.ndarray:
+def checked_edges(edges: np.ndarray) -> np.ndarray:
     if edges.dtype.kind == "c":
         raise ComplexBins("`bins` must be real numbers")
     if edges.ndim != 1 or not edges.size:

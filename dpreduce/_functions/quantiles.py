@@ -17,8 +17,9 @@ from dpreduce._core.names import (
     QuantileMethod,
 )
 from dpreduce._core.options import current
+from dpreduce._functions import weighted_quantiles
 from dpreduce._functions.nan import warn_of_all_nan
-from dpreduce._plans.order import ranks
+from dpreduce._plans.order import ranks, steps
 from dpreduce._plans.order.between import is_rounded
 from dpreduce._plans.order.prepare import SelectRequest, real_for
 from dpreduce._plans.order.slices import Slices
@@ -26,7 +27,7 @@ from dpreduce._plans.reduce import rules
 from dpreduce._plans.reduce.prepare import ReduceRequest
 from dpreduce._plans.shared import keys
 from dpreduce._runtime import engine
-from dpreduce._runtime.arguments import view_of
+from dpreduce._runtime.arguments import companion, view_of
 from dpreduce._runtime.program import Site
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
@@ -37,7 +38,8 @@ _TEXTS = {
     "q": "float or array_like: Shares from 0 to 1. Ask for all of them in one call.",
     "overwrite_input": "bool: It has no effect, as the input is never written to.",
     "method": "str: Any of NumPy's methods, which say what lies between two elements.",
-    "weights": "None: Weights are not supported.",
+    "weights": "array_like, optional: How much each element counts. They have the shape of `a` or "
+    'of its reduced axes, are not negative, and need method="inverted_cdf".',
 }
 _PERCENT = {"q": "float or array_like: Percentages from 0 to 100. Ask for all in one call."}
 
@@ -48,6 +50,7 @@ class Wanted(NamedTuple):
     method: str
     code: str | None  # of the user's q; None for a Python number, which has no precision
     skips_nan: bool
+    warns: bool = True  # of a slice of NaN alone
 
 
 @array_function(REDUCED, _TEXTS)
@@ -69,7 +72,7 @@ def median(
     >>> dr.median([[1, 9, 2], [7, 3, 5]], axis=1)
     array([2., 5.])
     """
-    return _select(a, Wanted("median", np.array(0.5), "linear", None, False), axis, out, keepdims)
+    return selected(a, Wanted("median", np.array(0.5), "linear", None, False), axis, out, keepdims)
 
 
 @array_function(REDUCED, _TEXTS)
@@ -91,7 +94,9 @@ def nanmedian(
     >>> dr.nanmedian([[1.0, np.nan], [3.0, 4.0]], axis=1)
     array([1. , 3.5])
     """
-    return _select(a, Wanted("nanmedian", np.array(0.5), "linear", None, True), axis, out, keepdims)
+    return selected(
+        a, Wanted("nanmedian", np.array(0.5), "linear", None, True), axis, out, keepdims
+    )
 
 
 @array_function(_QUANTILES, _TEXTS)
@@ -106,7 +111,7 @@ def quantile(
     method: QuantileMethod = "linear",
     keepdims: bool = False,
     *,
-    weights: None = None,
+    weights: Any = None,
 ) -> Any:
     """The value below which the share `q` of the elements lies, over the given axes.
 
@@ -116,8 +121,10 @@ def quantile(
     --------
     >>> dr.quantile([0, 10, 20, 30, 40], [0.25, 0.875])
     array([10., 35.])
+    >>> dr.quantile([0, 10, 20], [0.25, 0.5], method="inverted_cdf", weights=[1, 1, 4])
+    array([10, 20])
     """
-    return _select(a, _wanted("quantile", q, method, weights), axis, out, keepdims)
+    return selected(a, wanted_by("quantile", q, method), axis, out, keepdims, weights)
 
 
 @array_function(_QUANTILES, _TEXTS)
@@ -132,7 +139,7 @@ def nanquantile(
     method: QuantileMethod = "linear",
     keepdims: bool = False,
     *,
-    weights: None = None,
+    weights: Any = None,
 ) -> Any:
     """The quantiles over the given axes, with NaN left out.
 
@@ -143,7 +150,7 @@ def nanquantile(
     >>> dr.nanquantile([1.0, np.nan, 3.0], [0.0, 0.75])
     array([1. , 2.5])
     """
-    return _select(a, _wanted("nanquantile", q, method, weights), axis, out, keepdims)
+    return selected(a, wanted_by("nanquantile", q, method), axis, out, keepdims, weights)
 
 
 @array_function(_QUANTILES, _TEXTS | _PERCENT)
@@ -158,7 +165,7 @@ def percentile(
     method: QuantileMethod = "linear",
     keepdims: bool = False,
     *,
-    weights: None = None,
+    weights: Any = None,
 ) -> Any:
     """The value below which `q` percent of the elements lie, over the given axes.
 
@@ -169,7 +176,7 @@ def percentile(
     >>> dr.percentile([0, 10, 20, 30, 40], [30, 90], method="lower")
     array([10, 30])
     """
-    return _select(a, _wanted("percentile", q, method, weights), axis, out, keepdims)
+    return selected(a, wanted_by("percentile", q, method), axis, out, keepdims, weights)
 
 
 @array_function(_QUANTILES, _TEXTS | _PERCENT)
@@ -184,7 +191,7 @@ def nanpercentile(
     method: QuantileMethod = "linear",
     keepdims: bool = False,
     *,
-    weights: None = None,
+    weights: Any = None,
 ) -> Any:
     """The percentiles over the given axes, with NaN left out.
 
@@ -195,12 +202,10 @@ def nanpercentile(
     >>> dr.nanpercentile([1.0, np.nan, 3.0], [0, 75])
     array([1. , 2.5])
     """
-    return _select(a, _wanted("nanpercentile", q, method, weights), axis, out, keepdims)
+    return selected(a, wanted_by("nanpercentile", q, method), axis, out, keepdims, weights)
 
 
-def _wanted(name: str, q: Any, method: str, weights: Any) -> Wanted:
-    if weights is not None:
-        raise NotImplementedError(f"{name} takes no weights=")
+def wanted_by(name: str, q: Any, method: str) -> Wanted:
     if not isinstance(method, str) or method not in ranks.METHODS:
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(ranks.METHODS)}")
     view, whole = view_of(q), 100 if name.endswith("percentile") else 1
@@ -222,7 +227,7 @@ def _wanted(name: str, q: Any, method: str, weights: Any) -> Wanted:
     )
 
 
-def _result_type(element: str, wanted: Wanted) -> tuple[str, bool]:
+def result_type(element: str, wanted: Wanted) -> tuple[str, bool]:
     """With it comes whether a result can lie between two elements."""
     at_ends = wanted.method == "linear" and wanted.code and not is_float(wanted.code)
     if wanted.method in ranks.PICKING or at_ends:
@@ -232,22 +237,35 @@ def _result_type(element: str, wanted: Wanted) -> tuple[str, bool]:
     return element if is_float(element) else "f8", True
 
 
-def _select(a: Any, wanted: Wanted, axis: Axis, out: Any, keepdims: bool) -> Any:
+def selected(
+    a: Any, wanted: Wanted, axis: Axis, out: Any, keepdims: bool, weights: Any = None
+) -> Any:
+    if weights is not None and wanted.method != "inverted_cdf":
+        raise ValueError(f"only method='inverted_cdf' supports weights, and not {wanted.method!r}")
     if is_lazy(a):
-        return _lazily(a, wanted, axis, out, keepdims)
+        return _lazily(a, wanted, axis, out, keepdims, weights)
     require_one_unit(a=a, out=out)
     source, options = view_of(a), current.get()
     kind, element = source.kind, keys.ordered_code(wanted.name, source.described())
     axes = listed_axes(axis, len(source.shape))
-    result, interpolates = _result_type(element, wanted)
+    result, interpolates = result_type(element, wanted)
     if result == "f8":
         result = on_device(result, Site(source.backend, source.place, options).device().fp64)
     target = None if out is None else kind.view_out(out, source)
+    dims = [(d in axes, size) for d, size in enumerate(source.shape)]
+    shape = *wanted.q.shape, *(1 if gone else size for gone, size in dims if keepdims or not gone)
     if target:
-        dims = [(d in axes, size) for d, size in enumerate(source.shape)]
-        kept = [1 if gone else size for gone, size in dims if keepdims or not gone]
-        require_out_shape(target.described(), (*wanted.q.shape, *kept))
+        require_out_shape(target.described(), shape)
     slices, skips = Slices.of(source.described(), axes), wanted.skips_nan and is_float(element)
+    # A warning is not worth waiting for a device.
+    ending = _warn_of_all_nan if skips and wanted.warns and source.backend == "host" else None
+    if weights is not None:
+        own = companion("weights", weights, source)
+        own = weighted_quantiles.spread(own, source.shape, None if axis is None else axes)
+        if wanted.q.size and 0 not in source.shape:
+            steps.require_no_plan("weighted quantiles")
+            found = engine.aside(weighted_quantiles.picked, source, own, axes, wanted.q, skips)
+            return engine.returned([steps.reshaped(found, *shape)], {}, target, out, ending)
     rank_row, counts = (
         _counts(source, axes, slices, wanted.q.size) if skips else ("first", slices.length)
     )
@@ -256,8 +274,6 @@ def _select(a: Any, wanted: Wanted, axis: Axis, out: Any, keepdims: bool) -> Any
     if interpolates and is_rounded(element, real):
         tables["both_ends"] = ranks.both_ends(tables["ranks"])
     request = SelectRequest(axes, bool(keepdims), wanted.q.shape, result, interpolates, rank_row)
-    # A warning is not worth waiting for a device.
-    ending = _warn_of_all_nan if skips and source.backend == "host" else None
     return engine.call(request, {"a": source}, target, out, ending=ending, constants=tables)
 
 
@@ -278,11 +294,12 @@ def _counts(source: View, axes: tuple[int, ...], slices: Slices, wanted: int) ->
     return "by_slice", source.kind.to_host(results[0])
 
 
-def _lazily(a: Any, wanted: Wanted, axis: Axis, out: Any, keepdims: bool) -> Any:
+def _lazily(a: Any, wanted: Wanted, axis: Axis, out: Any, keepdims: bool, weights: Any) -> Any:
     if out is not None:
         raise TypeError("the result for a Dask array is lazy, so there is no out=")
     axes = listed_axes(axis, a.ndim)
     shown: list[int | tuple[int]] = [(size,) for size in wanted.q.shape]
     shown += [(1,) if d in axes else d for d in range(a.ndim) if keepdims or d not in axes]
-    own = functools.partial(_select, wanted=wanted, axis=axes, out=None, keepdims=keepdims)
-    return imported("dpreduce._streaming.whole_axes").mapped(own, own, a, axes, shown, {})
+    own = functools.partial(selected, wanted=wanted, axis=axes, out=None, keepdims=keepdims)
+    keywords = {"weights": weights}
+    return imported("dpreduce._streaming.whole_axes").mapped(own, own, a, axes, shown, keywords)

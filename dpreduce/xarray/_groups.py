@@ -150,8 +150,6 @@ class GroupBy(Reductions, Operators, Counterpart):
         return covering(variable, self._labels.sizes)
 
     def _ours(self, reduction: Reduction, variable: Any, dims: Names) -> Any:
-        if reduction.name in ("median", "quantile"):
-            return self._one_by_one(reduction, variable, dims)
         labels = self._labels.set_dims({name: variable.sizes[name] for name in dims}).data
         axes = variable.get_axis_num(dims)
         data = dpreduce.group_reduce(
@@ -162,26 +160,11 @@ class GroupBy(Reductions, Operators, Counterpart):
             size=self._size,
             **reduction.own_keywords,
         )
-        found = xr.Variable(
-            [GROUP if x == dims[0] else x for x in variable.dims if x not in dims[1:]], data
-        )
+        kept = [GROUP if x == dims[0] else x for x in variable.dims if x not in dims[1:]]
+        found = xr.Variable(["quantile"] * (data.ndim - len(kept)) + kept, data)
         if least := reduction.least_count(variable):
             return found.where(self._ours(COUNT, variable, dims) >= least)
         return self._without_empty(found)
-
-    def _one_by_one(self, reduction: Reduction, variable: Any, dims: Names) -> Any:
-        """Order statistics have no grouped kernel, so each group is gathered in turn."""
-        labels = self._labels
-        if labels.ndim > 1:
-            variable = variable.stack({MEMBER: labels.dims})
-        along = MEMBER if labels.ndim > 1 else labels.dims[0]
-        reduced = (along, *(name for name in dims if name not in labels.dims))
-        order = np.argsort(labels.data, axis=None, kind="stable")
-        bounds = np.searchsorted(labels.data.ravel()[order], np.arange(self._size + 1))
-        # An empty group borrows an element, and is masked afterwards.
-        members = [x if x.size else order[:1] for x in np.split(order, bounds)[1:-1]]
-        found = [reduction.along(_taken(variable, along, x), reduced) for x in members]
-        return self._without_empty(xr.Variable.concat(found, GROUP))
 
     def _without_empty(self, found: Any) -> Any:
         if self._has_members.all():

@@ -1,7 +1,7 @@
 """weighted. Products and deviations are fused, and so never stored."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from xarray.computation.weighted import DataArrayWeighted
 
 import dpreduce
 from dpreduce._arrays import is_lazy
-from dpreduce.xarray._labels import Dims, coords_without, is_numeric, listed, mapped
+from dpreduce.xarray._labels import Dims, coords_without, is_numeric, keeps_attrs, listed, mapped
 from dpreduce.xarray._lacking import Counterpart
 from dpreduce.xarray._places import beside
 from dpreduce.xarray._reductions import described
+from dpreduce.xarray._weighted_quantiles import checked_shares, quantiles
 
 # Takes the data, weights that broadcast to them, the axes, and whether to leave NaN out. It has
 # the name of xarray's method.
@@ -172,6 +173,41 @@ class Weighted(Counterpart):
         2.0
         """
         return self._reduce(_std, dim, skipna, keep_attrs)
+
+    @described
+    def quantile(
+        self,
+        q: float | Sequence[float],
+        *,
+        dim: Dims = None,
+        keep_attrs: bool | None = None,
+        skipna: bool | None = True,
+    ) -> Any:
+        """Weighted quantiles, with `q` as the coordinate "quantile".
+
+        Equal weights give the linear method's results.
+
+        Examples
+        --------
+        >>> x, w = (xr.DataArray(v, dims="t") for v in ([0.0, 4.0, 9.0], [1, 1, 0]))
+        >>> x.dr.weighted(w).quantile([0.25, 1]).values
+        array([1., 4.])
+        """
+        obj, weights, shares = self._obj, self._weights.variable, checked_shares(q)
+        own_dims = dict.fromkeys((*obj.dims, *weights.dims))
+        dims = None if dim is None else listed(dim, own_dims)
+
+        def compute(variable: Any) -> Any:
+            own = variable.dims if dims is None else dims
+            if missing := [x for x in own if x not in (*variable.dims, *weights.dims)]:
+                raise ValueError(f"a variable along {variable.dims} lacks the dimensions {missing}")
+            return quantiles(variable, weights, own, shares, skipna is None or bool(skipna))
+
+        gone = tuple(obj.dims) if dims is None else dims
+        coords = coords_without(obj, gone).merge(coords_without(self._weights, gone))
+        found = mapped(obj, compute, coords.assign_coords(quantile=shares).coords, keep_attrs)
+        # As in xarray, every dimension of one element goes, and not only that of a single q.
+        return (found if keeps_attrs(keep_attrs) else found.drop_attrs()).squeeze()
 
     def _reduce(
         self, formula: Formula, dim: Dims, skipna: bool | None, keep_attrs: bool | None

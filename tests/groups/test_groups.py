@@ -233,7 +233,7 @@ def test_bad_offsets(lib, offsets, error, message):
     [
         ({"labels": [0, 1]}, ValueError, "labels has shape"),
         ({"labels": [0.0, 1, 2]}, TypeError, "numpy.unique"),
-        ({"reduction": "median"}, ValueError, "unknown reduction"),
+        ({"reduction": "mode"}, ValueError, "unknown reduction"),
         ({"reduction": np.sum}, TypeError, "unknown reduction"),
         ({"reduction": ["sum", "sum"]}, ValueError, "twice"),
         ({"reduction": ["max"], "where": [True] * 3}, ValueError, "no identity"),

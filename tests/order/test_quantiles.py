@@ -191,7 +191,7 @@ def test_scratch_stays_under_a_quarter(lib, plans, shape):
         (lambda: dr.percentile([1], np.nan), ValueError, "Percentiles must"),
         (lambda: dr.quantile([1], 1j), TypeError, "real numbers"),
         (lambda: dr.quantile([1], 1, method="best"), ValueError, "unknown method"),
-        (lambda: dr.quantile([1], 1, weights=[1]), NotImplementedError, "weights"),
+        (lambda: dr.quantile([1], 1, weights=[1]), ValueError, "inverted_cdf"),
         (lambda: dr.quantile(np.ones(0, int), 1), ValueError, "is empty"),
         (lambda: dr.median([1j]), TypeError, "no order"),
         (lambda: dr.median([1], (0, 0)), ValueError, "repeated axis"),

@@ -16,9 +16,6 @@ EXCEPTIONS = {
     r"test_(statistics|nanfunctions).py::Test(Nan)?Median::test_overwrite_input": (
         "it demands that overwrite_input=True disorders the input, which dpreduce leaves alone"
     ),
-    r"test_histogram.py::TestHistogram2d::test_histogram2d": (
-        "it demands NumPy's float16 edges of histogram2d. Unpatched dpnp fails it too"
-    ),
     r"test_product.py::(TestMatmul::test_strided1\[-2-float32|TestMatvec::test_axes)": (
         "it demands of oneMKL's product the rounding of NumPy's. Unpatched dpnp fails it too"
     ),

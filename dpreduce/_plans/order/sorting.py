@@ -65,17 +65,45 @@ def sorted_ends(
     return plan, [copying, sorting], scratch
 
 
+def sorted_rows(matrix: View, device: Device) -> View:
+    """Of a C-ordered matrix of keys, which it may overwrite."""
+    kind = matrix.kind
+    if matrix.backend == "host":
+        _sort_in_threads(_as_array(matrix, NUMPY), device.compute_units)
+    elif device.architecture == "cpu":
+        copy = kind.to_host(matrix)
+        _sort_in_threads(copy, device.compute_units)
+        return kind.from_host(copy, matrix)
+    else:
+        _sort_on_gpu(_as_array(matrix, kind), kind)
+    return matrix
+
+
+def _sort_in_threads(rows: np.ndarray, threads: int) -> None:
+    threads = min(threads, rows.size // KEYS_PER_THREAD)
+    if threads < 2:
+        rows.sort()
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        parts = np.array_split(rows, min(threads, len(rows)))
+        # A few long rows are cut at their medians, until every thread has a part.
+        while 2 * len(parts) <= threads:
+            parts = [half for halves in pool.map(_halves, parts) for half in halves]
+        list(pool.map(np.ndarray.sort, parts))
+
+
+def _halves(rows: np.ndarray) -> list[np.ndarray]:
+    middle = rows.shape[1] // 2
+    rows.partition(middle)
+    return [rows[:, :middle], rows[:, middle:]]
+
+
 def _with_numpy(threads: int, *views: View) -> None:
     """Also for a SYCL CPU device, on copies: dpnp's sort takes 20 to 50 times as long there."""
     kind, on_host = views[0].kind, views[0].backend == "host"
     arrays = [_as_array(x, NUMPY if on_host else kind) for x in views]
     own = arrays if on_host else [kind.to_host(kind.view(x)) for x in arrays]
-    ordered = own[1]
-    if (parts := min(threads, len(ordered), ordered.size // KEYS_PER_THREAD)) > 1:
-        with ThreadPoolExecutor(parts) as pool:
-            list(pool.map(np.ndarray.sort, np.array_split(ordered, parts)))
-    else:
-        ordered.sort()
+    _sort_in_threads(own[1], threads)
     _pick(np, *own)
     for array, found in () if on_host else zip(arrays[2:], own[2:], strict=True):
         target = kind.view(array)
@@ -83,18 +111,28 @@ def _with_numpy(threads: int, *views: View) -> None:
 
 
 def _on_gpu(*views: View) -> None:
-    arrays = [_as_array(x, x.kind) for x in views]
-    ordered, name = arrays[1], {"CuPy": "cupy", "PyTorch": "torch"}.get(views[0].kind.library)
-    xp = imported(name) if name else imported("dpreduce._core.dpctl_api").tensors()[0]
+    arrays, kind = [_as_array(x, x.kind) for x in views], views[0].kind
+    _sort_on_gpu(arrays[1], kind)
+    with arrays[1].device if kind.library == "CuPy" else nullcontext():
+        _pick(_module_of(kind), *arrays)
+
+
+def _module_of(kind: Kind) -> Any:
+    name = {"CuPy": "cupy", "PyTorch": "torch"}.get(kind.library)
+    return imported(name) if name else imported("dpreduce._core.dpctl_api").tensors()[0]
+
+
+def _sort_on_gpu(ordered: Any, kind: Kind) -> None:
     step = max(BLOCK_KEYS // ordered.shape[1], 1)
-    with ordered.device if name == "cupy" else nullcontext():
+    with ordered.device if kind.library == "CuPy" else nullcontext():
         for start in range(0, ordered.shape[0], step):
             rows = ordered[start : start + step]
-            if name == "cupy":
+            if kind.library == "CuPy":
                 (rows[0] if len(rows) == 1 else rows).sort()  # one vector has a quicker sort
+            elif kind.library == "PyTorch":
+                rows[...] = rows.sort().values
             else:
-                rows[...] = rows.sort().values if name else xp.sort(rows)
-        _pick(xp, *arrays)
+                rows[...] = _module_of(kind).sort(rows)
 
 
 def _pick(
