@@ -49,8 +49,8 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "fuse": 5,
         "programs": 8,
         "scripts": 13,
-        "groups": 8 if find_spec("xarray") else 5,
-        "order": 8,
+        "groups": 13 if find_spec("xarray") else 10,
+        "order": 10,
         "scans": 5,
     }
     ceiling = device["ceiling"]["gigabytes_per_second"]
