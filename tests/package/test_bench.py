@@ -48,6 +48,7 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "general": 4,
         "fuse": 5,
         "programs": 8,
+        "products": 6,
         "scripts": 13,
         "groups": 13 if find_spec("xarray") else 10,
         "order": 10,
