@@ -15,7 +15,7 @@ from dpreduce._bench.measure import OURS, YARDSTICKS, Record, lead, rivals
 from dpreduce._bench.sweep_table import CLIFF
 
 ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
+PAGES = (ROOT / "README.md", ROOT / "docs/performance.md", ROOT / "docs/measurements/README.md")
 BACKENDS = {"sycl": "SYCL CPU device", "host": "Host", "cuda": "NVIDIA GPU"}
 HEADLINES = {
     "deferred": "Unchanged scripts with loops and writes",
@@ -30,7 +30,7 @@ HEADLINES = {
     "order": "Medians",
     "scans": "Scans, and on the host moving windows",
 }
-CHARTS = ("rows", "sweep", "small", "threads")
+CHARTS = ("deferred", "rows", "sweep", "small", "threads")
 IN_MICROSECONDS = ("families", "keywords", "recording")  # their jobs are the same on every back end
 WITH_A_MEAN = (
     "fuse",

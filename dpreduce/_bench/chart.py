@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from dpreduce._bench.measure import OURS, Record, lead
+from dpreduce._bench.measure import OURS, Record, lead, rivals
 from dpreduce._bench.sweep import FUNCTIONS
 
 _MARKERS = "os^D"
@@ -20,6 +20,7 @@ _GUIDE: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 1}
 _BAR = "lightsteelblue"
 _SWEEP_COLUMNS = 3
 _TITLES = {
+    "deferred": "Unchanged scripts",
     "rows": "Single reductions",
     "sweep": "Shapes, views and types",
     "small": "Small calls",
@@ -81,10 +82,12 @@ def _speeds(part: Any, records: list[Record], section: Record) -> None:
 
 
 def _leads(part: Any, records: list[Record], section: Record) -> None:
-    axes, leads = _with_rows(part, records, "speed over the best peer's"), list(map(lead, records))
+    peers = {name for record in records for name in rivals(record)}
+    peer = peers.pop() if len(peers) == 1 else "the best peer"
+    axes, leads = _with_rows(part, records, f"speed over {peer}'s"), list(map(lead, records))
     bars = axes.barh(range(len(records)), [x or 0 for x in leads], color=_BAR, label=OURS)
     axes.bar_label(bars, [f"{x:.2f}x" if x else "no peer" for x in leads], padding=2)
-    axes.axvline(1, label="the best peer", **_GUIDE)
+    axes.axvline(1, label=peer, **_GUIDE)
     _finish(axes)
 
 
