@@ -20,7 +20,6 @@ from dpreduce._graph.node import (
     Shape,
     Step,
     dense_form,
-    is_contiguous,
     outermost_first,
     step_of,
 )
@@ -118,13 +117,31 @@ def _of_einsum(*given: Any) -> tuple[Sequence[Labels], Labels, Shape | None]:
     every = list(dict.fromkeys([*wanted, *(x for own in labels for x in own)]))
     if len(forms) == 1 and len(every) == len(wanted):
         raise Unfused("it gives a view")
-    order = None
-    if (home := forms[0].home).module is np:
-        spread = [_spread(x, own, every) for x, own in zip(forms, labels, strict=True)]
-        order = order_of_result(home, np.broadcast_shapes(*(x.shape for x in spread)), spread)
-    elif all(is_contiguous(x, "F") and not is_contiguous(x, "C") for x in forms):
-        order = tuple(reversed(range(len(every))))
+    home = forms[0].home
+    if home.module is not np and (stepwise := _order_of_last_step(forms, labels, wanted)):
+        return labels, wanted, stepwise
+    spread = [_spread(x, own, every) for x, own in zip(forms, labels, strict=True)]
+    order = order_of_result(home, np.broadcast_shapes(*(x.shape for x in spread)), spread)
     return labels, wanted, order and tuple(d for d in order if d < len(wanted))
+
+
+def _order_of_last_step(
+    forms: Sequence[Form], labels: Sequence[subscripts.Labels], wanted: subscripts.Labels
+) -> Shape | None:
+    """dpnp and CuPy return a transposed view of their last step, which joins the first operand to
+    all the others. None if that step sums nothing, and so is elementwise."""
+    first, *others = (
+        [label for label, size in zip(own, x.shape, strict=True) if size > 1]
+        for x, own in zip(forms, labels, strict=True)
+    )
+    rest = {label for own in others for label in own}
+    if not others:
+        steps = first
+    elif rest.intersection(first) - set(wanted):
+        steps = sorted(rest.union(first), key=lambda x: (x not in rest, x not in first, x))
+    else:
+        return None
+    return tuple(wanted.index(x) for x in dict.fromkeys([*steps, *wanted]) if x in wanted)
 
 
 def _spread(form: Form, labels: Labels, every: Sequence[Hashable]) -> Form:

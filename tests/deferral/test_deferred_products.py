@@ -35,3 +35,13 @@ def test_a_huge_product_that_was_not_kept_is_right_after_its_factor_changes(patc
     x[...] = 0
     assert_same(scores.asnumpy(), a @ b, 1e-6)
     assert not np.any(x.asnumpy())
+
+
+@pytest.mark.parametrize("subscripts", ["ij,jk->ik", "bft,mf->bmt", "bij,bjk->bik", "ijk->ki"])
+def test_einsum_gives_the_strides_of_dpnp(patched, launches, subscripts):
+    operands = [patched.ones((3,) * len(x)) for x in subscripts.split("->")[0].split(",")]
+    strides = patched.einsum(subscripts, *operands).strides
+    assert not launches
+    assert (
+        strides == patched.einsum(subscripts, *operands, order="K").strides
+    )  # dpnp makes this one
