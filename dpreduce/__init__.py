@@ -72,6 +72,7 @@ if _typing.TYPE_CHECKING:
     from dpreduce._functions.groups import group_reduce, segment_reduce
     from dpreduce._functions.histograms import bincount, histogram
     from dpreduce._functions.joint_histograms import histogram2d, histogramdd
+    from dpreduce._functions.moving import moving
     from dpreduce._functions.normalisations import layer_norm, log_softmax, rms_norm, softmax
     from dpreduce._functions.order import top_k
     from dpreduce._functions.products import cooperative_reduce, gemm
@@ -84,7 +85,7 @@ if _typing.TYPE_CHECKING:
         quantile,
     )
     from dpreduce._functions.recurrences import ewm, recurrence
-    from dpreduce._functions.scans import moving, scan
+    from dpreduce._functions.scans import scan
     from dpreduce._functions.written import reduce
     from dpreduce._introspection import explain, get_include
     from dpreduce._nearest.function import nearest
@@ -109,7 +110,8 @@ else:
                 *("cumprod", "cumsum", "nancumprod", "nancumsum"),
                 *("cumlogsumexp", "cumulative_prod", "cumulative_sum"),
             ),
-            "_functions.scans": ("moving", "scan"),
+            "_functions.moving": ("moving",),
+            "_functions.scans": ("scan",),
             "_functions.recurrences": ("ewm", "recurrence"),
             "_functions.written": ("reduce",),
             "_written_operator": ("Operator",),

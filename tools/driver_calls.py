@@ -197,6 +197,10 @@ def _scans(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         yield _call(f"a running {name}", dr.scan, long, name, reverse=True)
         for window, axis in (3, 1), (500, 0):
             yield _call(f"a moving {name} of {window}", dr.moving, x, window, name, axis=axis)
+    for code in "f4", "i8":
+        for window in 5, 500:
+            own = empty(SHAPE, code)
+            yield _call(f"a moving median of {window} {code}", dr.moving, own, window, "median")
 
 
 def _operators(gpu: Gpu, empty: Empty) -> Iterator[Call]:

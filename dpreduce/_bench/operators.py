@@ -131,7 +131,7 @@ class _Columns:
         return np.moveaxis(self.table.to_numpy(), 0, self.axis)
 
 
-def _in_pandas(method: Callable[..., Any], axis: int) -> Prepared:
+def in_pandas(method: Callable[..., Any], axis: int) -> Prepared:
     """It gets a Series, or a frame with each slice in a contiguous column."""
 
     def prepare(pandas: Any, *arrays: np.ndarray) -> Call:
@@ -176,7 +176,7 @@ def _ewm(shape: Shape, axis: int, checked: Any) -> Contest:
         lambda x: dpreduce.ewm(x, "mean", alpha=ALPHA, axis=axis),
         plainly,
         {
-            "pandas": _in_pandas(lambda x: x.ewm(alpha=ALPHA).mean(), axis),
+            "pandas": in_pandas(lambda x: x.ewm(alpha=ALPHA).mean(), axis),
             "numbagg": lambda xp, x: xp.move_exp_nanmean(x, alpha=np.float32(ALPHA), axis=axis),
             "SciPy": _filtered("scipy", axis),
             "CuPy": _filtered("cupyx.scipy", axis),
@@ -216,7 +216,7 @@ def _correlation(shape: Shape, axis: int, checked: Any) -> Contest:
         lambda x, y: dpreduce.moving((x, y), _window(x, axis), "correlation", axis=axis),
         lambda x, y: _by_running_sums(np, x, y[checked], axis),
         {
-            "pandas": _in_pandas(lambda x, y: x.rolling(_window(x, 0)).corr(y), axis),
+            "pandas": in_pandas(lambda x, y: x.rolling(_window(x, 0)).corr(y), axis),
             "numbagg": lambda xp, x, y: xp.move_corr(x, y, window=_window(x, axis), axis=axis),
             **alike(lambda xp, x, y: _by_running_sums(xp, x, y, axis), "dpnp CuPy"),
         },

@@ -6,6 +6,7 @@ import numpy as np
 
 import dpreduce
 from dpreduce._bench.contests import FIELD, MATRIX, SOME_COLUMNS, SOME_ROWS, VECTOR, Contest, alike
+from dpreduce._bench.operators import in_pandas
 
 WINDOW = 30
 CHECKED_ELEMENTS = 1 << 14  # of a vector's windows
@@ -62,12 +63,24 @@ def _of_the_field(name: str, peers: str) -> Contest:
     )
 
 
+def _moving_median(shape: tuple[int, ...], window: int, checked: Any) -> Contest:
+    """numbagg has none, and NumPy would copy every window."""
+    peers = {
+        "bottleneck": lambda xp, x: xp.move_median(x, min(window, len(x)), min_count=1, axis=0),
+        "pandas": in_pandas(lambda x: x.rolling(window, min_periods=1).median(), 0),
+    }
+    return _moving("median", shape, window, 0, checked, peers=peers)
+
+
 SCANS = (
     _cumsum(VECTOR, 0, ...),
     _cumsum(MATRIX, 1, SOME_ROWS),
     _cumsum(MATRIX, 0, SOME_COLUMNS),
     _of_the_field("mean", "numbagg bottleneck"),
     _of_the_field("max", "bottleneck"),
+    _moving_median((1 << 22,), WINDOW, np.s_[:CHECKED_ELEMENTS]),
+    _moving_median((1 << 22,), 3000, np.s_[:CHECKED_ELEMENTS]),
+    _moving_median((4096, 1024), WINDOW, SOME_COLUMNS),
 )
 # Against a copy alone.
 WINDOWS = tuple(

@@ -47,6 +47,12 @@ def order(target: Target) -> Cases:
         for k in 10, 100:
             call = functools.partial(_top_indices, array, k, axis)
             yield f"top {k} of {shape} axis={axis}", call, ranked.take(range(k), axis)
+    x = _numbers(2003, 3)
+    for window in 6, 451:
+        whole = np.lib.stride_tricks.sliding_window_view(x, window, 0)
+        wanted = np.insert(np.median(whole, -1), [0] * (window - 1), np.nan, 0)
+        call = functools.partial(dpreduce.moving, target.put(x), window, "median", axis=0)
+        yield f"moving median of {window} in {x.shape} axis=0", call, wanted
 
 
 def operators(target: Target) -> Cases:

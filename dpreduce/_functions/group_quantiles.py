@@ -48,15 +48,15 @@ def name_in(reduction: Any) -> str | None:
     return next((name for name in _NAMES if given is getattr(quantiles, name)), None)
 
 
-def wanted_by(name: str, keywords: Mapping[str, Any]) -> Wanted:
+def wanted_by(name: str, keywords: Mapping[str, Any], of: str = "groups") -> Wanted:
     is_median = name.endswith("median")
     if others := keywords.keys() - (() if is_median else ("q", "method")):
         takes = "no keywords" if is_median else "q= and method="
-        raise TypeError(f"{name} of groups takes {takes}, and not {min(others)}=")
+        raise TypeError(f"{name} of {of} takes {takes}, and not {min(others)}=")
     if is_median:
         return Wanted(name, np.array(0.5), "linear", None, name != "median", warns=False)
     if "q" not in keywords:
-        raise TypeError(f"{name} of groups needs q=")
+        raise TypeError(f"{name} of {of} needs q=")
     wanted = quantiles.wanted_by(name, keywords["q"], keywords.get("method", "linear"))
     return wanted._replace(warns=False)
 

@@ -1,4 +1,4 @@
-"""scan and moving."""
+"""scan, and the steps that a moving window shares with it."""
 
 import functools
 import itertools
@@ -26,7 +26,7 @@ from dpreduce._functions.wrappers import require_clear_meaning
 from dpreduce._plans.scan.prepare import CARRIED, Part, ScanRequest
 from dpreduce._plans.scan.window_plan import Window
 from dpreduce._runtime import engine
-from dpreduce._runtime.arguments import as_integer, view_of
+from dpreduce._runtime.arguments import view_of
 from dpreduce._runtime.repeat import repeatable
 from dpreduce._runtime.tracing import untraceable
 from dpreduce._streaming.partial import FURTHER
@@ -35,14 +35,6 @@ _REVERSE = (
     "bool: Whether each result is that of the elements from its own to the end. They keep their "
     "order, and an index still counts from the start."
 )
-_WINDOW_TEXTS = ARRAYS | {
-    "window": "int: How many elements a window holds.",
-    "axis": "int: The axis that the window moves along.",
-    "min_count": "int, optional: A window with fewer elements gives NaN. The default is `window`. "
-    "Elements that `where` leaves out do not count, and nor does NaN in a nan-reduction.",
-    "center": "bool: Whether the window lies around its element. An even one then has one more "
-    "element before it than after it.",
-}
 
 
 @array_function(SAME_SHAPE, ARRAYS | ONE_AXIS | {"reverse": _REVERSE})  # type: ignore[arg-type]
@@ -70,49 +62,6 @@ def scan(
     array([1, 1, 3, 3, 4])
     """
     return run(x, reduction, axis, out, keywords, reverse=bool(reverse))
-
-
-@array_function(SAME_SHAPE, _WINDOW_TEXTS)  # type: ignore[arg-type]
-@untraceable
-@recording_operator
-@repeatable
-def moving(
-    x: Any,
-    window: SupportsIndex,
-    reduction: Reduction,
-    *,
-    axis: SupportsIndex = -1,
-    min_count: SupportsIndex | None = None,
-    center: bool = False,
-    out: Any = None,
-    **keywords: Any,
-) -> Any:
-    """Any reduction of the window that ends at each element.
-
-    The cost does not grow with the window. The result has a float type, even for an index, which
-    counts along the whole axis. An Operator's fields keep their types, and one that cannot be NaN
-    has the identity where the elements are too few.
-
-    Examples
-    --------
-    >>> dr.moving([1, 3, 5, 10], 2, "mean")
-    array([nan, 2. , 4. , 7.5])
-    >>> dr.moving([1, 3, 5, 10], 3, "max", min_count=1, center=True)
-    array([ 3.,  5., 10., 10.])
-    """
-    if axis is None:
-        raise TypeError("moving takes one integer axis, not None")
-    return run(x, reduction, axis, out, keywords, window=window_of(window, min_count, center))
-
-
-def window_of(window: Any, min_count: Any, center: Any) -> Window:
-    if (size := as_integer("window", window)) < 1:
-        raise ValueError(f"window must be at least 1, not {size}")
-    least = size if min_count is None else as_integer("min_count", min_count)
-    if not 1 <= least <= size:
-        raise ValueError(f"min_count must be from 1 to the window's {size}, not {least}")
-    after = (size - 1) // 2 if center else 0
-    return Window(size - 1 - after, after, least)
 
 
 def one_axis(axis: Any, rank: int) -> int | None:

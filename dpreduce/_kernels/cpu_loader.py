@@ -9,6 +9,7 @@ from dpreduce._kernels.expression import in_order, scalar
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, literal, type_of
 from dpreduce._kernels.loader import BROADCAST, DENSE, REPEATED, REVERSED, SPIRV_LANES, Loader
+from dpreduce._kernels.routine import write_routine
 from dpreduce._kernels.structs import PLANE_PITCH
 
 NAME = "dpreduce_load_rows"
@@ -27,7 +28,11 @@ def write_loader(module: Module, loader: Loader, target: str) -> None:
         f"{generic} noalias %planes, i64 %pitch, i64 %ahead"
     )
     with module.function(f"{convention} void @{NAME}({arguments}) noinline nounwind"):
-        _Rows(module, loader, Inputs(module, loader, target)).write()
+        inputs = Inputs(module, loader, target)
+        if loader.routine:  # a job has one position
+            write_routine(inputs, loader.routine, inputs.samples_in("%position"))
+        else:
+            _Rows(module, loader, inputs).write()
         module.do("ret void")
 
 

@@ -6,6 +6,7 @@ from dpreduce._kernels.expression import row_total
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
 from dpreduce._kernels.loader import BROADCAST, Loader
+from dpreduce._kernels.routine import write_routine
 from dpreduce._kernels.structs import MAP_BATCH, MOST_PHASES
 
 
@@ -30,6 +31,11 @@ def write_loader(module: Module, loader: Loader, target: str) -> None:
 
 def _write_phase(inputs: Inputs, phase: int, count: int) -> None:
     module, loader, width = inputs.module, inputs.loader, min(inputs.loader.width, count)
+    if loader.routine:
+        # An item has one position, and lines of one sample leave no rest for the single steps.
+        if count == MAP_BATCH:
+            write_routine(inputs, loader.routine, "%index")
+        return
     lines = _line_starts(inputs, count // width)
     evaluations = gpu_loader.read_lines(inputs, lines, width)
     for number, earlier in enumerate(loader.phases[:phase]):

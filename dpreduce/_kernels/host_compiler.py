@@ -64,7 +64,7 @@ def _object_code(loader: Loader, features: str) -> bytes:
     """The code depends on the processor only through the triple and these features."""
     is_x86 = _TRIPLE.startswith("x86_64")
     code = ir.Module(ir.HOST._replace(converts_halves=bool(features) or not is_x86))
-    if loader.parts or loader.stores:
+    if loader.has_body:
         cpu_loader.write_loader(code, loader, "host")
     if loader.operator:
         cpu.write_operator(Inputs(code, loader, "host"), loader.operator)
@@ -87,6 +87,6 @@ def _loaded(object_code: bytes, loader: Loader) -> MachineCode:
     """An engine that compiles for itself keeps 800 KB of LLVM's tables, so this one only loads."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", _EMPTY_MODULES), _new_machine(""))
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
-    address = engine.get_function_address(cpu_loader.NAME) if loader.parts or loader.stores else 0
+    address = engine.get_function_address(cpu_loader.NAME) if loader.has_body else 0
     steps = engine.get_global_value_address(cpu.TABLE) if loader.operator else 0
     return MachineCode(address, steps, engine, _ENGINE_BYTES + 2 * len(object_code))

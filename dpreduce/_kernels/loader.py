@@ -17,6 +17,7 @@ from dpreduce._kernels.structs import FRAME_BUFFERS, MAP_BATCH, MAP_UNIT, MOST_A
 
 if TYPE_CHECKING:
     from dpreduce._kernels.generated.monoid import Generated
+    from dpreduce._kernels.routine import Routine
 
 LINE_BYTES, VECTOR_BYTES = 16, 64  # of a GPU's load, and of a CPU's
 SPIRV_LANES = 16
@@ -94,10 +95,16 @@ class Loader(NamedTuple):
     seams: tuple[Seam, ...] = ()
     in_place: bool = False  # a CPU's map may store to the elements that it reads
     operator: "Generated | None" = None
+    routine: "Routine | None" = None  # a map runs it for each position, in place of any stores
 
     @property
     def unit(self) -> int:
         return _unit(self.parts)
+
+    @property
+    def has_body(self) -> bool:
+        """Otherwise there are only an operator's steps."""
+        return bool(self.parts or self.stores or self.routine)
 
     @property
     def reads(self) -> int:

@@ -12,9 +12,10 @@ import numpy as np
 from dpreduce._arrays.base import Kind, Operand
 from dpreduce._core.codes import COMPLEX, is_float
 from dpreduce._core.options import current
-from dpreduce._functions import basic, cumulative, scans, written
+from dpreduce._functions import basic, cumulative, group_quantiles, scans, written
 from dpreduce._functions.call import run
 from dpreduce._functions.masked import signature_of
+from dpreduce._functions.moving import moving
 from dpreduce._functions.public import REDUCTIONS
 from dpreduce._recording import selections
 from dpreduce._recording.callers import DPNP, FORWARDER, OURS, PATCH, first_beyond, side_of
@@ -66,6 +67,8 @@ def _called(
 
     bound = signature_of(function).bind(*args, **kwargs)
     given = {name: x for name, x in bound.arguments.items() if x is not _NUMPYS_DEFAULT}
+    if group_quantiles.name_in(given.get("reduction")):
+        raise Unfused  # a moving quantile reads its array from memory
     if type(given.get("out")) is tuple:
         (given["out"],) = given["out"]
     bound.arguments.clear()
@@ -130,8 +133,8 @@ _UFUNCS = {
     **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"},
     **{"logical_and": "all", "logical_or": "any"},
 }
-_TAKING_TUPLES = written.reduce, scans.scan, scans.moving
-_SCANS = *cumulative.CUMULATIVE, scans.scan, scans.moving
+_TAKING_TUPLES = written.reduce, scans.scan, moving
+_SCANS = *cumulative.CUMULATIVE, scans.scan, moving
 _function: Any
 for _function in cumulative.CUMULATIVE:
     records(_function.__name__, f".{_function.__name__}")(_handler(_function, AS_THE_LIBRARY))

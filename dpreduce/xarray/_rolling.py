@@ -124,6 +124,17 @@ class Rolling(Counterpart):
         return self._reduce("max", keep_attrs)
 
     @described
+    def median(self, keep_attrs: bool | None = None) -> Any:
+        """The median of each window, which must lie along one dimension.
+
+        Examples
+        --------
+        >>> xr.DataArray([1.0, 9.0, 2.0, 4.0], dims="t").dr.rolling(t=3).median().values
+        array([nan, nan,  2.,  4.])
+        """
+        return self._reduce("median", keep_attrs)
+
+    @described
     def count(self, keep_attrs: bool | None = None) -> Any:
         """How many values of each window are not NaN.
 

@@ -52,7 +52,7 @@ def test_the_usual_tables_go_to_the_screen_a_json_file_and_a_chart(capsys, folde
         "scripts": 13,
         "groups": 13 if find_spec("xarray") else 10,
         "order": 10,
-        "scans": 5,
+        "scans": 8,
     }
     ceiling = device["ceiling"]["gigabytes_per_second"]
     assert f"read ceiling {ceiling:.1f} GB/s" in printed

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import TYPE_CHECKING
 
 from dpreduce._core.devices import Device
 from dpreduce._core.forced import uses_work_groups
@@ -9,10 +10,13 @@ from dpreduce._core.plan import Plan, Workspace, ceil_div, log2, power_above
 from dpreduce._kernels import catalogue, loader, structs
 from dpreduce._kernels.dispatch import Dispatch, Pass, in_launches
 from dpreduce._kernels.expression import in_order
-from dpreduce._kernels.loader import STRIDED, VECTOR_BYTES, Loader, Phase
+from dpreduce._kernels.loader import STRIDED, VECTOR_BYTES, Access, Loader, Phase
 from dpreduce._kernels.structs import MAP_BATCH, MAP_UNIT
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime.program import Site
+
+if TYPE_CHECKING:
+    from dpreduce._kernels.routine import Routine
 
 # A CPU's job is worth a thread's waking if it takes about so many operations on single elements.
 CPU_JOB_OPERATIONS = 1 << 19
@@ -31,6 +35,25 @@ def _cpu_piece(own: Loader, positions: int, threads: int) -> int:
     jobs = min(max(positions * cost // CPU_JOB_OPERATIONS, 1), enough)
     jobs -= jobs % threads if jobs > threads else 0
     return ceil_div(positions, jobs * VECTOR_BYTES) * VECTOR_BYTES
+
+
+def routine_dispatch(
+    routine: "Routine",
+    arrays: tuple[Access, ...],
+    parameters: tuple[int, ...],
+    jobs: int,
+    group_size: int | None,
+) -> Dispatch:
+    """Each of a GPU's items takes one job. A CPU has no `group_size`."""
+    own, team = Loader((), arrays, 1, len(parameters), routine=routine), group_size or 1
+    groups = ceil_div(jobs, team)
+    work = structs.MAP_WORK.pack(
+        first_job=0, rows=1, length=jobs, piece=team, pieces=groups, team_log2=log2(team)
+    )
+    # A routine finds its own addresses, so the words of a layout are zeros.
+    words = *parameters, *[0] * (own.word_count - len(parameters))
+    name, shifts = catalogue.map_kernel().name, (0,) * (len(arrays) + 1)
+    return Dispatch(name, shifts, (Pass(work, groups),), group_size, Workspace(), b"", own, words)
 
 
 def plan_map(

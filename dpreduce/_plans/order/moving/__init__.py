@@ -1,0 +1,1 @@
+"""The quantiles of a moving window."""
