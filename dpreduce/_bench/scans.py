@@ -78,8 +78,8 @@ SCANS = (
     _cumsum(MATRIX, 0, SOME_COLUMNS),
     _of_the_field("mean", "numbagg bottleneck"),
     _of_the_field("max", "bottleneck"),
-    _moving_median((1 << 22,), WINDOW, np.s_[:CHECKED_ELEMENTS]),
-    _moving_median((1 << 22,), 3000, np.s_[:CHECKED_ELEMENTS]),
+    _moving_median((1 << 22,), WINDOW, np.s_[:4000]),
+    _moving_median((1 << 22,), 3000, np.s_[:4000]),
     _moving_median((4096, 1024), WINDOW, SOME_COLUMNS),
 )
 # Against a copy alone.

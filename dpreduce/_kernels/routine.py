@@ -4,7 +4,7 @@ A loader computes each position by itself. A routine is called once for each job
 keep a state in memory as it goes.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
@@ -17,8 +17,8 @@ from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import literal, type_of
 
 
-class Routine(Protocol):
-    """It is part of a loader, and so is hashable."""
+class Routine(Hashable, Protocol):
+    """It is part of a loader."""
 
     @property
     def lanes(self) -> int: ...

@@ -6,6 +6,7 @@ the quantile end, and seldom moves more than one node. So only the sort's time g
 window. The method is that of Suomela, "Median filtering is equivalent to sorting" (2014).
 """
 
+import itertools
 from collections.abc import Sequence
 
 from dpreduce._kernels import expression as ex
@@ -15,12 +16,18 @@ from dpreduce._plans.order.moving.stretches import CELLS, Stretch
 
 WHY = "each window is the end of one sorted block and the start of the next, as linked lists"
 PLANES = 4  # of a block
+FIRST_RUN = 8  # keys at most, which are sorted without merging
 HEAD = 0  # the node before a list's first. The keys' nodes count from 1, and the tail follows them
 
 
 def cells(window: int) -> int:
     """Two blocks, and a spare plane for the sort."""
     return (2 * PLANES + 1) * (window + 2)
+
+
+def levels(window: int) -> int:
+    """Of merges. There is at least one, as a long window exceeds FIRST_RUN."""
+    return ((window - 1) // FIRST_RUN).bit_length()
 
 
 class _Plane:
@@ -93,9 +100,10 @@ class _Block:
             return [_Plane(stretch, ex.select(is_home, a.start, b.start)) for a, b in pairs]
 
         keys, places = planes(sizes.levels)
-        with code.loop(sizes.window) as each:
-            keys[each.index + 1] = stretch.key_at(first_step + each.index)
-            places[each.index + 1] = each.index
+        with code.loop(index(1) << sizes.levels) as run:
+            start, end = (code.let((run.index + k) * sizes.window >> sizes.levels) for k in (0, 1))
+            _first_run(stretch, keys, places, first_step, start, end)
+        self.keys[HEAD] = ~stretch.last_key
         with code.loop(sizes.levels) as level:
             left = code.let(sizes.levels - level.index)
             source, target = planes(left), planes(left - 1)
@@ -105,6 +113,25 @@ class _Block:
                     code.let(((pair.index * 2 + k) * sizes.window >> left) + 1) for k in range(3)
                 ]
                 _merge(stretch, source, target, *cuts)
+
+
+def _first_run(
+    stretch: Stretch, keys: _Plane, places: _Plane, first_step: Expression, *ends: Expression
+) -> None:
+    """Each key's place is the count of those before it. What lies beyond the run goes to HEAD."""
+    code, (start, end) = stretch.code, ends
+    inside = [start + k < end for k in range(FIRST_RUN)]
+    own = [
+        code.let(ex.select(inside[k], stretch.key_at(first_step + start + k), stretch.last_key))
+        for k in range(FIRST_RUN)
+    ]
+    nodes = [start + (k + 1) for k in range(FIRST_RUN)]
+    for i, j in itertools.combinations(range(FIRST_RUN), 2):
+        swaps = code.let(index(own[j] < own[i]))
+        nodes[i], nodes[j] = nodes[i] + swaps, nodes[j] - swaps
+    for k, key in enumerate(own):
+        node = code.let(ex.select(inside[k], nodes[k], HEAD))
+        keys[node], places[node] = key, start + k
 
 
 def _merge(
@@ -122,17 +149,12 @@ def _merge(
         target[1][to] = places[ex.select(takes_a, a, b)]
         return code.let(index(takes_a))
 
-    def from_both_ends() -> Sequence[Expression]:
-        with code.loop(half, start, middle, middle - 1, end - 1) as turn:
-            left, right, last_left, last_right = turn.carried
-            front = move(start + turn.index, left, right, lesser=True)
-            back = move(end - 1 - turn.index, last_right, last_left, lesser=False)
-            turn.carried = left + front, right + 1 - front, last_left - 1 + back, last_right - back
-        return turn.carried[:3]
-
-    left, right, last_left = code.replaced_when(
-        half > 0, (start, middle, middle - 1), from_both_ends
-    )
+    with code.loop(half, start, middle, middle - 1, end - 1) as turn:
+        left, right, last_left, last_right = turn.carried
+        front = move(start + turn.index, left, right, lesser=True)
+        back = move(end - 1 - turn.index, last_right, last_left, lesser=False)
+        turn.carried = left + front, right + 1 - front, last_left - 1 + back, last_right - back
+    left, right, last_left, _ = turn.carried
     with code.when(ex.differ(end - start & 1, 0)):
         remaining = code.let(ex.select(left <= last_left, left, right))
         for old, new in zip(source, target, strict=True):

@@ -83,7 +83,7 @@ class MovingRequest(NamedTuple):
             window=self.window,
             before=self.before,
             min_count=self.min_count,
-            levels=(self.window - 1).bit_length(),
+            levels=linked_blocks.levels(self.window),
             source_step=array.strides[self.axis],
             result_step=target.strides[len(self.q_shape) + self.axis],
         )

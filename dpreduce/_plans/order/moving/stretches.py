@@ -34,7 +34,7 @@ class Sizes(NamedTuple, Generic[T]):
     window: T
     before: T
     min_count: T
-    levels: T  # of a merge sort of one window
+    levels: T  # of merges in the sort of one window
     source_step: T
     result_step: T
 
@@ -140,7 +140,8 @@ class Stretch:
         fraction: Expression,
     ) -> None:
         routine, sizes = self.routine, self.sizes
-        value = between(*(keys.element_of(x, routine.element) for x in (low, high)), fraction)
+        low, high = (keys.element_of(x, routine.element) for x in (low, high))
+        value = between(low, high, fraction)
         is_number = numbers >= ex.cast(sizes.min_count, self.key)
         if is_float(routine.element) and not routine.skips_nan:
             is_number &= ex.equal(numbers, self._elements(step))
