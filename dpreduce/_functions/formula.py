@@ -167,8 +167,8 @@ def _lowered(formula: Formula, held: Sequence[Sequence[str]]) -> tuple[ex.Expres
 
 def _check_identity(rule: Rule, formula: Formula, identity: Sequence[Any]) -> bool:
     """Merges the identity with samples on either side, by the compiled formula itself. One sample
-    has to stay as it is, since the operator need not be defined for them all. Returns whether the
-    identity also stays as it is beside itself."""
+    has to stay as it is, since the operator need not be defined for them all. Returns whether all
+    the usual ones do, and the identity too. If not, kernels have to keep it out of the formula."""
     assert rule.written
     codes = rule.written[0].codes
     is_flag = [x == BOOL for x in formula.codes for _ in range(1 + (x in COMPLEX))]
@@ -203,7 +203,8 @@ def _check_identity(rule: Rule, formula: Formula, identity: Sequence[Any]) -> bo
             f"the identity ({', '.join(formula.identity)}) must leave a state as it is, on either "
             f"side, but merge makes ({found}) of it and ({sample})"
         )
-    return np.array_equal(np.array(merged[-1], float), np.array(identity, float), equal_nan=True)
+    twice = np.array(merged[-1], float)
+    return kept == usual and np.array_equal(twice, np.array(identity, float), equal_nan=True)
 
 
 def _merged(rule: Rule, early: Sequence[Any], late: Sequence[Any]) -> list[tuple[Any, ...]]:

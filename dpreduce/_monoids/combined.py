@@ -76,7 +76,7 @@ class Written(Monoid):
     start: State
     merge: State  # over the EARLY and LATE leaves
     commutes: bool
-    # A formula may divide by a count of zero where both sides are empty, as kernels' often are.
+    # Kernels merge many empty states, and a formula may divide by their count of zero or infinity.
     skips_empty: bool = False
 
     @property
@@ -98,8 +98,11 @@ class Written(Monoid):
         found = ex.substituted(self.merge, dict(zip(names, (*early, *late), strict=True)))
         if not self.skips_empty:
             return found
-        same = (ex.equal(ex.bits(x), ex.bits(y)) for x, y in zip(late, self.start, strict=True))
-        return chosen(functools.reduce(ex.bit_and, same), early, found)
+        return chosen(self._is_empty(late), early, chosen(self._is_empty(early), late, found))
+
+    def _is_empty(self, state: State) -> ex.Expression:
+        same = (ex.equal(ex.bits(x), ex.bits(y)) for x, y in zip(state, self.start, strict=True))
+        return functools.reduce(ex.bit_and, same)
 
 
 @dataclass(frozen=True)

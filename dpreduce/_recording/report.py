@@ -48,7 +48,9 @@ class Report:
     def add_call(self, name: str, result: Any, *, is_ours: bool = False) -> None:
         """For a call that could have been recorded, of dpnp or of one of dpreduce's functions."""
         if type(result) is Declined:
-            self._line().left[f"{name} ({'it runs at once' if is_ours else result.reason})"] += 1
+            self._line().left[
+                f"{name} ({'dpreduce runs it alone' if is_ours else result.reason})"
+            ] += 1
             if not is_ours and (call := use_at(sys._getframe(2))[0]):
                 call.f_locals[_COUNTED] = True
         elif name == "bool":

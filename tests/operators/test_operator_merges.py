@@ -163,6 +163,19 @@ def test_a_wrong_identity_is_refused(merge, identity, x):
 
 
 @on_the_host
+def test_an_identity_that_only_some_states_survive_is_never_merged():
+    def drawdown(p, q):
+        fall = np.maximum(np.maximum(p[2], q[2]), 1 - q[1] / p[0])  # at least 1 after -inf
+        return np.maximum(p[0], q[0]), np.minimum(p[1], q[1]), fall
+
+    operator = dr.Operator(drawdown, (-math.inf, math.inf, 0.0))
+    prices = np.random.default_rng(0).uniform(50, 100, 1000)
+    worst = np.maximum.accumulate(1 - prices / np.maximum.accumulate(prices))
+    assert dr.reduce((prices, prices, 0.0), operator)[2] == worst[-1]
+    np.testing.assert_array_equal(dr.scan((prices, prices, 0.0), operator)[2], worst)
+
+
+@on_the_host
 def test_other_bad_arguments():
     with pytest.raises(TypeError, match="merge must be a function"):
         dr.Operator("sum", 0)
