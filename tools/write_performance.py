@@ -8,6 +8,7 @@ import json
 import re
 import statistics
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -135,17 +136,20 @@ def comparison(record: Record, digits: int = 1) -> str:
 
 
 def times(found: Sections, name: str) -> str:
-    """A job's label ends with its shape, which is larger on a GPU. The first one is shown."""
+    """A job's label holds its shape, which is larger on a GPU. So jobs are matched by their words
+    and their order, and the first label is shown."""
     tables = with_table(found, name)
     if not tables:
         return "The saved measurements do not include this table."
     unit, factor = ("µs", 1e6) if name in IN_MICROSECONDS else ("ms", 1e3)
-    lines: dict[str, dict[str, Record]] = {}
+    lines: dict[tuple[str, int], dict[str, Record]] = {}
     digits = 2 if name == "operators" else 1
     for backend, records in tables.items():
-        for number, record in enumerate(records):
-            by_label = name in (*IN_MICROSECONDS, "operators")
-            lines.setdefault(record["label"] if by_label else str(number), {})[backend] = record
+        seen = Counter[str]()
+        for record in records:
+            job = re.sub(r" [\dx^]+(?= |$)", "", record["label"])
+            seen[job] += 1
+            lines.setdefault((job, seen[job]), {})[backend] = record
     compared = [x for x, records in tables.items() if any(map(comparison, records))]
     heads = [head for x in tables for head in [f"{x}, {unit}", *["Ratio"] * (x in compared)]]
     rows = []
