@@ -73,6 +73,12 @@ def device_count() -> int:
     return int(_check(driver.cuDeviceGetCount()))
 
 
+def driver_version() -> str:
+    """The newest CUDA that the driver supports."""
+    major, rest = divmod(int(_check(driver.cuDriverGetVersion())), 1000)
+    return f"{major}.{rest // 10}"
+
+
 def _attribute(number: int, name: str) -> int:
     key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
     return int(_check(driver.cuDeviceGetAttribute(key, _check(driver.cuDeviceGet(number)))))

@@ -24,7 +24,10 @@ from dpreduce._bench.targets import (
 )
 from dpreduce._cli import cache, gpu_cures
 
-PACKAGES = ("numpy", "llvmlite", "dpnp", "dpctl", "intel-opencl-rt", "cuda-bindings", "torch")
+PACKAGES = (
+    *("numpy", "llvmlite", "dpnp", "dpctl", "intel-opencl-rt", "cuda-bindings", "torch"),
+    *("cupy", "cupy-cuda12x", "cupy-cuda13x"),
+)
 DEVICE_SETTINGS = (*_opencl.USER_SETTINGS, "ONEAPI_DEVICE_SELECTOR")
 
 
@@ -86,7 +89,8 @@ def _examine_sycl() -> bool:
     healthy = True
     for device in devices:
         fp64 = "" if device.has_aspect_fp64 else ", no float64"
-        text = f"{device.name.strip()} ({device.filter_string}{fp64})"
+        driver = f"driver {device.driver_version}"
+        text = f"{device.name.strip()} ({device.filter_string}{fp64}), {driver}"
         cure = [gpu_cures.for_broken_gpu] if device.is_gpu else []
         healthy &= _try("sycl", text, functools.partial(dpnp.asarray, device=device), *cure)
     if not any(device.is_cpu for device in devices):
@@ -115,7 +119,10 @@ def _cpu_cure() -> str:
 
 def _examine_cuda() -> bool:
     first, *others = cuda_devices()
-    healthy = _try("cuda", first, find_target("cuda").put)
+    from dpreduce._backends import cuda
+
+    text = f"{first}, driver for CUDA {cuda.driver_version()}"
+    healthy = _try("cuda", text, find_target("cuda").put)
     for name in others:
         _report("cuda", "found", name)
     return healthy

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from dpreduce import __version__
 from dpreduce._bench.targets import BACKENDS, Unavailable
-from dpreduce._cli import bench, cache, compile, demo, doctor, run, selftest
+from dpreduce._cli import bench, cache, compile, demo, doctor, report, run, selftest
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,6 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     selftest_parser.add_argument(
         "--timeout", type=float, default=300, metavar="SECONDS", help="for each group of checks"
     )
+    selftest_parser.add_argument(
+        "--every-fault", action="store_true", help="list each failed check, not a group's first few"
+    )
     bench_parser = commands.add_parser("bench", help="time dpreduce beside the installed peers")
     for command, backends, part in (
         (selftest_parser, selftest.TARGETS, "groups"),
@@ -56,6 +59,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             "--only", default="", metavar="TEXT", help=f"only {part} whose label holds TEXT"
         )
     bench.add_arguments(bench_parser)
+    report_parser = commands.add_parser(
+        "report", help="run the self-test and a short benchmark, and write a report to send"
+    )
+    report.add_arguments(report_parser)
     words = sys.argv[1:] if argv is None else list(argv)
     arguments = parser.parse_args(words)
 
@@ -74,7 +81,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "selftest":
             if not arguments.timeout > 0:
                 selftest_parser.error("--timeout must be positive")
-            return selftest.run(arguments.backend, arguments.only, arguments.timeout)
+            return selftest.run(
+                arguments.backend,
+                arguments.only,
+                arguments.timeout,
+                every_fault=arguments.every_fault,
+            )
+        if arguments.command == "report":
+            return report.main(report_parser, arguments)
         if arguments.command == "demo":
             return demo.run(arguments.backend)
         return bench.main(bench_parser, arguments, words)

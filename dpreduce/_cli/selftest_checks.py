@@ -327,7 +327,7 @@ def main(backend: str, group: str | None = None) -> None:
     place, device = _device_of(target)
     groups = _groups(backend, device)
     if group is None:
-        return _say(device=_facts(place, device), groups=list(groups))
+        return _say(device=_facts(place, device), is_gpu=target.is_gpu, groups=list(groups))
 
     checks, options = groups[group]
     types = ["float16", "float32", "int32"] + ["float64"] * device.fp64
