@@ -97,7 +97,7 @@ def test_short_rows(request, lib, kernel):
 def test_the_cases_reach_every_compiled_kernel():
     # test_stats.py runs the operators of `stats`, and the tests of scans and operators the rest.
     others = ("summary", "census", "census32", "powers", "pairs", "affine", "fading", "maskedrange")
-    others += WRITTEN, MIXED_OPERATOR
+    others += WRITTEN, MIXED_OPERATOR, "exponentials"  # the last is in fuse/test_epilogues.py
     rows = {name: row for name, row in OPERATORS.items() if not name.endswith(others)}
     compiled = {(name, *types) for name in rows for types in ready_types(name, "portable")}
     # Samples of several parts come only from a loader, and a digest's loader has its element.
