@@ -11,8 +11,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from debian_packages import NotInstallable, announce_skip
 from intel_gpus import GPUS, Gpu, gpu_named
-from intel_packages import NotInstallable, announce_skip
 from no_card import Driver, driver
 
 from dpreduce import _native

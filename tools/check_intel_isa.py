@@ -10,10 +10,10 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from debian_packages import CommandFailed, NotInstallable, announce_skip
 from example_loaders import bypass_disk_cache, example_image, module_names
 from intel_gpus import GPUS, Gpu
 from intel_isa import Module, Report, division_faults, is_main, read_report, violations
-from intel_packages import CommandFailed, NotInstallable, announce_skip
 from ocloc import Ocloc, find_ocloc
 
 from dpreduce import _native

@@ -15,8 +15,9 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 
+from debian_packages import CommandFailed, NotInstallable, announce_skip, run
 from example_loaders import bypass_disk_cache, example_image, module_names
-from intel_packages import CommandFailed, NotInstallable, announce_skip, run, unpacked
+from intel_packages import unpacked
 
 from dpreduce import _native
 from dpreduce._kernels.catalogue import Kernel

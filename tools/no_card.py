@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from debian_packages import NotInstallable, run
 from intel_gpus import GPUS, Gpu
-from intel_packages import NotInstallable, Unpacked, run, unpacked
+from intel_packages import Unpacked, unpacked
 
 CAPTURE = {
     "NEOReadDebugKeys": "1",

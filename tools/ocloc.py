@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from intel_packages import CommandFailed, NotInstallable, run, unpacked
+from debian_packages import CommandFailed, NotInstallable, run
+from intel_packages import unpacked
 
 
 class Compiled(NamedTuple):

@@ -4,7 +4,7 @@ import struct
 
 import check_intel_driver
 import check_intel_isa as check
-import intel_packages
+import debian_packages
 import ocloc
 import pytest
 from intel_gpus import GPUS
@@ -151,7 +151,7 @@ class FakeOcloc:
 
     def compile(self, module, device, flags):
         if self.output is None:
-            raise intel_packages.CommandFailed("a crash")
+            raise debian_packages.CommandFailed("a crash")
         return self.output
 
 
@@ -177,14 +177,13 @@ def test_the_exit_status(monkeypatch, capsys, names, only, output, status, text)
 
 @pytest.mark.parametrize("tool", [check, check_intel_driver], ids=["ISA", "driver"])
 def test_a_failed_fetch_skips_loudly_and_leaves_nothing(monkeypatch, capsys, tmp_path, tool):
-    def download(mirror, folder):
-        (folder / "root").mkdir(parents=True)
-        raise intel_packages.CommandFailed("the mirror is down")
+    def unpack(packages, root, *source):
+        (root / "usr").mkdir()
+        raise debian_packages.CommandFailed("the mirror is down")
 
     monkeypatch.delenv("DPREDUCE_OCLOC", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(intel_packages, "_debian_mirror", lambda: "unused")
-    monkeypatch.setattr(intel_packages, "_download", download)
+    monkeypatch.setattr(debian_packages, "unpack", unpack)
     assert tool.main([]) == 0
     printed = capsys.readouterr().out
     assert "SKIPPED" in printed and "the mirror is down" in printed
