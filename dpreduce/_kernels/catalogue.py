@@ -132,7 +132,7 @@ def generated_kernel(kind: str, word: str = "u4", words: int = 0) -> Kernel:
 
 def words_of(kernel: Kernel) -> int:
     """Of a generated kernel's state, or zero if it is a CPU's."""
-    return int(kernel.operator.removeprefix(GENERATED) or 0)
+    return int(kernel.operator.removeprefix(GENERATED) or 0) if kernel.is_generated else 0
 
 
 def generated_columns(words: int, sub_group_size: int) -> int:
