@@ -58,7 +58,8 @@ def run(backends: Sequence[str] | None, only: str, seconds: float, *, every_faul
 
 
 def find_device(backend: str, seconds: float) -> Outcome:
-    """Its last message describes the device and its groups, or says why it is missing."""
+    """Looks for the back end's device in a child process. The child's last message describes the
+    device and its groups of checks, or says why it is missing."""
     return _run_child([backend], seconds)
 
 

@@ -83,7 +83,7 @@ def by_segments(source: View, offsets: View, axis: int, wanted: Wanted, fill_val
 
 
 def _counts(source: View, labels: View, size: int) -> np.ndarray:
-    """Of each group's elements that are not NaN."""
+    """How many of each group's elements are not NaN."""
     axes = tuple(range(len(labels.shape)))
     counts = reduced(calls_of("count", [source], axes, {}), Grouping(labels, axes, size))
     return steps.on_host(view_of(counts))

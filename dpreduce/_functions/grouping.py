@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 from dpreduce._arrays.base import View
 from dpreduce._core.options import current
 from dpreduce._functions.call import bound
-from dpreduce._functions.named import (
-    Calls,
-)
+from dpreduce._functions.named import Calls
 from dpreduce._plans.groups import indices
 from dpreduce._plans.groups.prepare import INDICES, GroupRequest
 from dpreduce._plans.reduce.prepare import Initial

@@ -194,7 +194,7 @@ def _edges(k: int, column: Any, bins: Any, outer: Any, element: str) -> np.ndarr
 
 
 def _outer_edges(k: int, column: Any, outer: Any, element: str) -> tuple[Any, Any]:
-    """Their type decides that of the edges."""
+    """The lowest and the highest edge of dimension k. The other edges get the type of these two."""
     low: Any
     high: Any
     if outer is not None:

@@ -65,7 +65,7 @@ def in_steps(node: Node) -> Node | None:
     left = [x.spread(tuple(x.sizes)) for x in given]
 
     def needed(*own: Factor) -> Shape:
-        """Their labels that the result or another factor has too."""
+        """The labels of these factors that the result or another factor has too."""
         others = {label for x in left if not any(x is y for y in own) for label in x.labels}
         return tuple(sorted({label for x in own for label in x.labels} & {*wanted, *others}))
 
@@ -113,7 +113,7 @@ def _product(whole: Step, pair: Sequence[Factor], wanted: Shape, code: str) -> F
 
 
 def _summed(factors: Sequence[Factor], wanted: Shape, code: str) -> Factor:
-    """Of one factor or two."""
+    """One factor, or the elementwise product of two, summed over the labels not wanted."""
     sizes, largest = _sizes_of(factors), max(factors, key=lambda x: x.node.step.form.size)
     form = largest.node.step.form
     # The kernel then runs through the largest factor as that lies in memory.

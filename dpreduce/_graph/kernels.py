@@ -41,7 +41,7 @@ class Scan(NamedTuple):
 
 
 class Product(NamedTuple):
-    """Its kernel's last axis is summed, and its two operands are plain reads."""
+    """A matrix product of two plain reads, which sums over its kernel's last axis."""
 
     contraction: Contraction
     operands: Mapping[str, Value]

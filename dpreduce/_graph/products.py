@@ -105,7 +105,7 @@ def sides(kernel: Loop) -> tuple[list[int], list[int]]:
 
 
 def program_of(kernel: Loop, site: Site, device: Device, described: Describe) -> Program:
-    """Its launches call the factors "a" and "b", and the target OUT."""
+    """The program of a product, whose launches call the factors "a" and "b", and the target OUT."""
     assert kernel.product
     contraction, _, target, _ = kernel.product
     (a, b), (rows, columns), depth = factors_of(kernel), sides(kernel), [len(kernel.shape) - 1]

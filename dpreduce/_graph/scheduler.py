@@ -163,7 +163,8 @@ class Scheduler:
         return cost and cost + READ_COST * (len(from_memory) - 1)
 
     def _store_if_factor(self, node: Node) -> None:
-        """It is stored before its views are taken, so that both factors of `x.T @ x` share it."""
+        """Stores a product's factor before views of it are taken, so that both sides of `x.T @ x`
+        share one copy."""
         if node in self.factors and not self.known[node].plain_read:
             order = outermost_first(node.step.form.strides) if node in self.may_be_results else None
             self.known[node] = products.store_factor(self.schedule, self.known[node], order)

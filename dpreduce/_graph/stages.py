@@ -16,7 +16,8 @@ MOST_BYTES = 8 << 20  # of the states of all parts
 
 
 def staged(kernel: Loop, fp64: bool) -> tuple[Reducing, Staged]:
-    """Its reduction, in a form that can run on a part of the elements, and that one's request."""
+    """The kernel's reduction in a form that can run on a part of the elements, and the request
+    of that form."""
     reduction = kernel.reduction
     assert reduction
     if isinstance(reduction.request, Staged):

@@ -18,7 +18,7 @@ from dpreduce._kernels.ir import literal, type_of
 
 
 class Routine(Hashable, Protocol):
-    """It is part of a loader."""
+    """Generated code with its own loops and addresses, which a map's loader runs for each job."""
 
     @property
     def lanes(self) -> int: ...
@@ -28,7 +28,7 @@ class Routine(Hashable, Protocol):
 
 @dataclass
 class Turn:
-    """Of a loop. The body replaces `carried`, and after the loop that holds the last values."""
+    """One turn of a loop. The body replaces `carried`, which after the loop has the last values."""
 
     index: Expression
     carried: Sequence[Expression]
@@ -115,7 +115,7 @@ class Writer:
 
     @contextmanager
     def loop(self, count: Expression, *carried: Expression) -> Iterator[Turn]:
-        """It takes at least one turn."""
+        """Writes a loop of `count` turns, whose body runs once even if `count` is zero."""
         with self._loop(self._name(count, 1), carried, None) as turn:
             yield turn
 
@@ -136,7 +136,7 @@ class Writer:
         usual: Sequence[Expression],
         special: Callable[[], Sequence[Expression]],
     ) -> list[Expression]:
-        """Of values without lanes."""
+        """The usual values, or the special ones if the test holds. None of them may have lanes."""
         names = self._module.replaced_when(
             self._name(test, 1),
             [type_of(x.code) for x in usual],

@@ -23,7 +23,7 @@ TALL = 256  # rows that make full use of a product's other factor
 
 
 class Machine(NamedTuple):
-    """Its costs are in multiplications of a matrix product."""
+    """What panels cost on a kind of device. The unit is one multiplication in a matrix product."""
 
     cache_bytes: int
     launch: int

@@ -9,7 +9,8 @@ from dpreduce._graph.values import Read, contents
 
 
 def follow_reader(product: Loop, kernels: Sequence[Loop]) -> None:
-    """It follows the first kernel that reads all of it. The memory stays as it is."""
+    """Gives a product the shape in which the first kernel that reads all of it sees it. The
+    product's memory stays as it is."""
     assert product.product
     target, size = product.product.target, math.prod(product.output_shape)
     for reader in kernels:
