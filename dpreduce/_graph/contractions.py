@@ -2,8 +2,8 @@
 as a sum over a broadcast."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from dpreduce._graph.node import (
     PRODUCT,
@@ -53,14 +53,29 @@ class Sizes(NamedTuple):
         return is_wide and self.depth >= LEAST_DEPTH and math.prod(self) >= least_work
 
 
+def numbered(
+    labels: Iterable[Sequence[Hashable]], wanted: Sequence[Hashable], sizes: Mapping[Any, int]
+) -> tuple[Contraction, Shape]:
+    """The contraction of operands with these labels, and the shape of its result, whose axes have
+    the `wanted` ones. Those get the first numbers, and the labels that are summed follow."""
+    every = list(dict.fromkeys([*wanted, *sizes]))
+    shape, depths = (tuple(map(sizes.__getitem__, x)) for x in (wanted, every[len(wanted) :]))
+    return Contraction(tuple(tuple(map(every.index, x)) for x in labels), depths), shape
+
+
+def is_plain_sum(node: Node) -> bool:
+    """Whether the node is a float32 or float64 sum with no mask and no initial value."""
+    if node.step.operation != REDUCE or len(node.operands) > 1:
+        return False
+    request = node.step.detail.request
+    return request.rule is rules.SUM and not request.initial and node.step.form.code in ("f4", "f8")
+
+
 def as_product(reduction: Node) -> Node | None:
     """A node with the same value and form, or None unless this is a sum that gains from one."""
-    if reduction.step.operation != REDUCE or len(reduction.operands) > 1:
+    if not is_plain_sum(reduction):
         return None
-    (request, _, axes, _), form = reduction.step.detail, reduction.step.form
-    (terms,) = reduction.operands
-    if request.rule is not rules.SUM or request.initial or form.code not in ("f4", "f8"):
-        return None
+    axes, form, (terms,) = reduction.step.detail.axes, reduction.step.form, reduction.operands
     differences = _squared(terms)
     pair, shape = differences or terms, terms.step.form.shape
     wanted = "subtract" if differences else "multiply"

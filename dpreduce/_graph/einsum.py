@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dpreduce._core.codes import is_float
 from dpreduce._graph import short_axes
-from dpreduce._graph.contractions import Sizes
+from dpreduce._graph.contractions import Sizes, numbered
 from dpreduce._graph.node import (
     EINSUM,
     PRODUCT,
@@ -99,11 +99,9 @@ def _sizes_of(factors: Sequence[Factor]) -> dict[int, int]:
 
 
 def _product(whole: Step, pair: Sequence[Factor], wanted: Shape, code: str) -> Factor | None:
-    sizes, forms = _sizes_of(pair), [x.node.step.form for x in pair]
-    every = list(dict.fromkeys([*wanted, *sizes]))
-    shape, depths = (tuple(map(sizes.__getitem__, x)) for x in (wanted, every[len(wanted) :]))
-    labels = tuple(tuple(map(every.index, x.labels)) for x in pair)
-    contraction = whole.detail._replace(labels=labels, depths=depths)
+    own, shape = numbered((x.labels for x in pair), wanted, _sizes_of(pair))
+    contraction = whole.detail._replace(labels=own.labels, depths=own.depths)
+    forms = [x.node.step.form for x in pair]
     if not is_float(code) or not Sizes.of(forms, contraction, shape).favour_a_product():
         return None
     has_the_results_axes = wanted == tuple(range(len(whole.form.shape)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dpreduce._graph.contractions import is_plain_sum
 from dpreduce._graph.node import (
     PRODUCT,
     REDUCE,
@@ -19,13 +20,13 @@ from dpreduce._plans.reduce import rules
 def in_one_pass(total: Node) -> Node | None:
     """For `sum(exp(x - shift))`, a node with the same value and form. It sums the terms around a
     level that it finds as it goes, and moves that sum to the shift afterwards."""
-    if total.step.operation != REDUCE or len(total.operands) > 1:
+    if not is_plain_sum(total):
         return None
     (request, roles, axes, _), form, (terms,) = total.step.detail, total.step.form, total.operands
-    if request.rule is not rules.SUM or request.initial or terms.step.operation != "exp":
+    if terms.step.operation != "exp":
         return None
     (shifted,), shape, code = terms.operands, terms.step.form.shape, form.code
-    if shifted.step.operation != "subtract" or code not in ("f4", "f8") or 0 in shape:
+    if shifted.step.operation != "subtract" or 0 in shape:
         return None
     x, shift = shifted.operands
     if x.step.form.shape != shape or any(

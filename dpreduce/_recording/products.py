@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from dpreduce._core.codes import COMPLEX, is_float
 from dpreduce._core.dtypes import on_device, promoted
-from dpreduce._graph.contractions import LEAST_DEPTH, LEAST_WORK, Sizes
+from dpreduce._graph.contractions import LEAST_DEPTH, LEAST_WORK, Sizes, numbered
 from dpreduce._graph.node import (
     EINSUM,
     KEPT_FORMS,
@@ -63,10 +63,8 @@ def _step(labelling: Labelling, forms: Sequence[Form], how: Sequence[Any]) -> tu
     for own, form in zip(labels, forms, strict=True):
         for label, size in zip(own, form.shape, strict=True):
             (sizes[label],) = np.broadcast_shapes(sizes.get(label, 1), size)
-    every = list(dict.fromkeys([*wanted, *sizes]))
-    shape, depths = (tuple(map(sizes.__getitem__, x)) for x in (wanted, every[len(wanted) :]))
-    contraction = Contraction(tuple(tuple(map(every.index, x)) for x in labels), depths)
-    work = np.prod([*shape, *depths], dtype=float)
+    contraction, shape = numbered(labels, wanted, sizes)
+    work = np.prod([*shape, *contraction.depths], dtype=float)
     if not is_float(code) and work > MOST_OTHER_WORK and _is_wide(forms, contraction, shape, code):
         raise Unfused("no kernel multiplies large matrices of this type")
     result = dense_form(home, code, shape, order, home.module is np and not shape)

@@ -48,7 +48,7 @@ class Choice(NamedTuple):
 def cut(schedule: Schedule, kept: Collection[str], machine: Machine, level: int = 0) -> None:
     """Gives large products their epilogues, or else replaces kernels by loops over panels. `kept`
     names the buffers that are needed whole."""
-    needed = {*kept, *(name for x in schedule.writes for name in buffers_read(x))}
+    needed = {*kept, *_all_read(schedule.writes)}
     if not level and not any(_may_lead(x, machine) for x in schedule.kernels):
         return
     kernels = list(sequence.levels(schedule.kernels, needed))
@@ -109,7 +109,7 @@ class _Attempt:
         if bytes_written(first) <= MOST_BYTES:
             affordable = math.prod(first.output_shape) * self.machine.far
         for done in range(MOST_PASSES if first.product else 1):
-            needed = {*self.kept, *(name for x in loops for name in buffers_read(x))}
+            needed = {*self.kept, *_all_read(loops)}
             grouping = Grouping(rest, needed, self.machine.cache_bytes // 2, self.machine.fp64)
             choices = sorted(self._choices(grouping, is_first=not done), key=lambda x: x.cost)
             tried = ((x, self._loops(grouping, x)) for x in choices if x.cost < affordable)
@@ -200,7 +200,7 @@ class _Attempt:
             bodies[0],
             bodies[-1],
             cutter.aliases,
-            frozenset(name for x in members for name in buffers_read(x)) - _all_written(members),
+            frozenset(_all_read(members) - _all_written(members)),
             tuple(dict.fromkeys(x.written()[0] for x in members if x not in local)),
         )
         return [Loop((), (), panels=panels), *merges]
@@ -210,6 +210,10 @@ class _Attempt:
         cut(panel, kept, self.machine, self.level + 1)
         kernels = sequence.in_sequence(panel, sorted(kept), frozenset())
         return Body(kernels, panel.buffers, sequence.shared_scratch(panel, kernels, kept))
+
+
+def _all_read(kernels: Collection[Loop]) -> set[str]:
+    return {name for x in kernels for name in buffers_read(x)}
 
 
 def _all_written(kernels: Collection[Loop]) -> set[str]:
