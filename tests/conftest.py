@@ -15,6 +15,7 @@ from dpreduce._bench.targets import Unavailable, cuda_devices
 from dpreduce._core.devices import Device
 from dpreduce._core.files import cache_home
 from dpreduce._core.options import override
+from dpreduce._graph.epilogues import Feeder
 from dpreduce._graph.panels import choosing
 from dpreduce._kernels import disk_cache
 from dpreduce._plans.gemm.planner import panels as gemm_panels
@@ -189,6 +190,5 @@ def tiny_panels(monkeypatch):
 
 @pytest.fixture
 def only_panels(tiny_panels, monkeypatch):
-    """As on a GPU, no product has a generated epilogue in its own kernel."""
-    for name in "HOST", "SYCL_CPU":
-        monkeypatch.setattr(choosing, name, getattr(choosing, name)._replace(has_epilogues=False))
+    """As with a long K, no product has a generated epilogue in its own kernel."""
+    monkeypatch.setattr(Feeder, "feeding_of", lambda *_: None)

@@ -8,6 +8,8 @@ from dpreduce import _native
 from dpreduce._bench.gemm_reference import GemmReference
 
 WITHOUT_DPAS = INTEL_GPUS["arc_b580"]._replace(matrix_unit=None)
+# The share of random calls that have an activation. Each builds a kernel of its own.
+ACTIVATED = {"host": 0.15, "sycl": 0.02, "cuda": 0.15}
 
 
 def normal(shape, dtype="f4", seed=0):
@@ -64,6 +66,23 @@ def check_tiles(lib, tiles, op, **keywords):
     )
 
 
+def check_best(lib, a, b, k, mode, axis=-1, **terms):
+    """For exact products, whose best values are to stay in the epilogue. Returns the plan."""
+    keywords = {"reduce": "top_k", "k": k, "mode": mode, "axis": axis, **on_device(lib, terms)}
+    plan = dr.explain(dr.gemm, lib.put(a), lib.put(b), **keywords)
+    assert "as the tiles pass" in plan.why
+    x = terms.get("alpha", 1) * (a.astype("f8") @ b.astype("f8")) + terms.get("bias", 0)
+    x += terms.get("beta", 0) * terms.get("c", 0)
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+    best = np.argsort(-ranks if mode == "largest" else ranks, axis, "stable").take(range(k), axis)
+    values, indices = map(lib.get, dr.gemm(lib.put(a), lib.put(b), **keywords))
+    np.testing.assert_array_equal(indices, best, strict=True)
+    np.testing.assert_array_equal(
+        values, np.take_along_axis(x, best, axis).astype(a.dtype), strict=True
+    )
+    return plan
+
+
 def random_view(rng, shape, dtype):
     """Permuted, padded, stepped or reversed."""
     order = rng.permutation(len(shape)) if rng.random() < 0.6 else np.arange(len(shape))
@@ -77,7 +96,7 @@ def random_view(rng, shape, dtype):
     return view[tuple(slice(None, None, step) for step in steps)]
 
 
-def random_epilogue(rng, shape, make, with_c=True):
+def random_epilogue(rng, lib, shape, make, with_c=True):
     def broadcastable():
         return make(
             [size if rng.random() < 0.6 else 1 for size in shape[rng.integers(len(shape)) :]]
@@ -90,7 +109,7 @@ def random_epilogue(rng, shape, make, with_c=True):
         keywords.update(beta=-0.5, c=broadcastable())
     if rng.random() < 0.5:
         keywords["bias"] = broadcastable()
-    if rng.random() < 0.4:
+    if rng.random() < ACTIVATED[lib.backend]:
         keywords["activation"] = str(rng.choice(["relu", "gelu", "sigmoid", "tanh", "silu"]))
     if rng.random() < 0.7:
         reduce = str(rng.choice(["sum", "mean", "max", "min", "argmax", "argmin", "logsumexp"]))
@@ -113,8 +132,5 @@ def random_product(rng, lib, dtype, sizes, plain=False):
     b = make(
         [size if rng.random() < 0.7 else 1 for size in batch[rng.integers(2) :]] + [depth, columns]
     )
-    return (
-        a,
-        b,
-        random_epilogue(rng, (a[..., :0].astype("f4") @ b[..., :0, :].astype("f4")).shape, make),
-    )
+    shape = (a[..., :0].astype("f4") @ b[..., :0, :].astype("f4")).shape
+    return a, b, random_epilogue(rng, lib, shape, make)

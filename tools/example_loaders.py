@@ -2,10 +2,13 @@
 
 import math
 import os
+import re
 
 from dpreduce._core.codes import size_of
 from dpreduce._core.layout import Dim, as_one_array, in_memory_order
+from dpreduce._core.plan import ceil_div
 from dpreduce._kernels import expression, framed_catalogue, loader
+from dpreduce._kernels.casts import computed_as
 from dpreduce._kernels.catalogue import (
     MAP,
     SUB_GROUP_SIZES,
@@ -19,15 +22,18 @@ from dpreduce._kernels.expression import Number
 from dpreduce._kernels.framed_catalogue import GROUPED
 from dpreduce._kernels.generated.monoid import EARLY, LATE, leaves
 from dpreduce._kernels.images import kernel_image
-from dpreduce._kernels.loader import POSITION, Frame, Input, Loader, Phase, Seam, Source
+from dpreduce._kernels.loader import POSITION, Frame, Input, Loader, Phase, Seam, Source, Tile
 from dpreduce._kernels.maths.error_function import erf, erfc
 from dpreduce._kernels.maths.exponential import exp
 from dpreduce._kernels.maths.trigonometry import sin
 from dpreduce._kernels.operators import OPERATORS, Traits
-from dpreduce._kernels.structs import STEPS, member
+from dpreduce._kernels.structs import EPILOGUE_WORDS, STEPS, TEAM_DEPTH, member
 from dpreduce._monoids.combined import Written
 from dpreduce._plans.reduce import generating, terms
 from dpreduce._plans.reduce.generated_kernel import gpu_batch
+from dpreduce._plans.shared.top_plan import TopTask
+
+KEPT = 10  # of each row of a product
 
 
 def rolled(source: Source) -> Source:
@@ -81,6 +87,8 @@ def generated(source: Source, kernel: Kernel, built: generating.Built, batch: in
 def _element_of(kernel: Kernel) -> str:
     """A kernel of wide words must not need float64."""
     code = framed_catalogue.sample_code(kernel)
+    if framed_catalogue.is_product(kernel):
+        return computed_as(code)
     return {"u4": "f4", "u8": "i8"}[code] if kernel.is_generated else code
 
 
@@ -146,7 +154,14 @@ def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = 
     size, parts = size_of(code), expression.element(0, code).parts
     dims = Dim(64, size * (1 + 2 * awkward), 0, (1,)), Dim(32, 1000 * size, 0, (64,))
     source = Source(parts, (0,), (Input(code, False, awkward), Input("b1", False, 0)), dims)
-    if variant == "stores":
+    is_gpus_product = framed_catalogue.is_product(kernel) and target != "simd"
+    if is_gpus_product:  # its first array is the product, which no layout can make awkward
+        source = source._replace(inputs=(Input(code, False, 0), source.inputs[1]))
+    if variant == "keeps_least":
+        source = source._replace(parts=(TopTask(code, code, 1, 1, 1, False).key,))
+    elif variant == "reduces" and is_gpus_product:
+        source = example_operator(kernel, code).on_gpu(source, EPILOGUE_WORDS)
+    elif variant == "stores":
         source = source._replace(
             parts=(), stores=(parts,), inputs=(*source.inputs, source.inputs[0])
         )
@@ -159,6 +174,11 @@ def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = 
             source = source._replace(parts=(*source.parts, expression.cast(present, code)))
     work, variants, _ = framed_catalogue.work_of(kernel)
     frame = Frame(member(variants, variant) if variants else 0, work.size)
+    if is_gpus_product:
+        lanes = SUB_GROUP_SIZES["ptx" if target == "ptx" else "spirv"]
+        width, sharers = framed_catalogue.seating_of(kernel.kind, lanes)
+        tile = Tile(awkward, TEAM_DEPTH, ceil_div(KEPT, sharers))
+        return loader.for_gpu_tiles(source, 64, width, tile)[0]._replace(frame=frame)
     make = loader.for_cpu if target == "simd" else loader.for_gpu_samples
     return make(rolled(source) if awkward else source)[0]._replace(frame=frame)
 
@@ -166,7 +186,7 @@ def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = 
 def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
     name, _, variant = name.partition("@")
     kernel, own = Kernel.named(name), None
-    if kernel.kind in framed_catalogue.KINDS:
+    if framed_catalogue.is_framed(kernel):
         own = example_frame(target, kernel, variant, awkward=awkward)
     elif variant == "update":
         own = example_update(target, kernel, awkward=awkward)
@@ -187,8 +207,9 @@ def variants_of(target: str, kernel: Kernel) -> list[str]:
     on_cpu = target == "simd"
     if kernel.operator == MAP:
         return ["softmax", "update"]
-    if kernel.kind == framed_catalogue.TILES:
-        return ["stores", "reduces"]
+    if framed_catalogue.is_product(kernel):
+        has_one_team = not on_cpu and not kernel.kind.endswith(("teams2", "teams4", "matrix2"))
+        return ["stores", "reduces", *["keeps_least"] * has_one_team]
     if kernel.kind == framed_catalogue.RANKS:
         return ["held", "radix", *["held_across"] * on_cpu]
     if kernel.kind == framed_catalogue.LISTS:
@@ -216,13 +237,11 @@ def _running_variants(kernel: Kernel, on_cpu: bool) -> list[str]:
 
 
 def module_names(shipped: list[str]) -> list[str]:
-    """As TARGET/KERNEL, or TARGET/KERNEL@VARIANT. A cooperative kernel serves "xe" as well."""
-    named = [
-        x.replace("spirv/", "xe/")
-        for x in shipped
-        if x.startswith("spirv/") and x.endswith("_cooperative")
-    ]
-    for name in shipped:
+    """As TARGET/KERNEL, or TARGET/KERNEL@VARIANT. The bitcode of a kernel with several teams serves
+    "xe" as well."""
+    named, cooperating = [], ("_cooperative", "_teams2", "_teams4")
+    shared = (x for x in shipped if re.match("spirv/.*_loaded_", x) and x.endswith(cooperating))
+    for name in *shipped, *(x.replace("spirv/", "xe/") for x in shared):
         target, kernel = name.split("/")
         named += [f"{name}@{x}" for x in variants_of(target, Kernel.named(kernel))] or [name]
     return sorted(set(named))

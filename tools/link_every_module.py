@@ -26,6 +26,7 @@ from dpreduce._kernels.operators import uses_fp64
 
 OP_TYPE_FLOAT, OP_TYPE_POINTER, OP_VARIABLE, OP_DECORATE, OP_ASM = 22, 32, 59, 71, 5610
 FUNCTION_STORAGE, LINKAGE, IMPORT = 7, 41, 1
+IMPORTS = {"simd": ["llvm.prefetch"], "xe": ["_Z38intel_sub_group_f16", "_Z40intel_sub_group_bf16"]}
 
 
 def instructions(spirv: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
@@ -44,7 +45,8 @@ def spirv_faults(target: str, kernel: Kernel, spirv: bytes) -> Iterator[str]:
     listed = list(instructions(spirv))
     if declares_fp64(spirv) != uses_fp64(kernel.operator, kernel.types.value):
         yield "is wrong about float64"
-    if any(opcode == OP_ASM for opcode, _ in listed) != (target == "xe"):
+    has_teams = not kernel.kind.endswith("matrix1")
+    if any(opcode == OP_ASM for opcode, _ in listed) != (target == "xe" and has_teams):
         yield "is wrong about the code of named barriers"
     # No kernel keeps a lone pointer in memory. The back end has mistaken a struct for one.
     pointees = {own[0]: own[2] for opcode, own in listed if opcode == OP_TYPE_POINTER}
@@ -56,7 +58,7 @@ def spirv_faults(target: str, kernel: Kernel, spirv: bytes) -> Iterator[str]:
     for opcode, own in listed:
         if opcode == OP_DECORATE and own[1] == LINKAGE and own[-1] == IMPORT:
             name = struct.pack(f"<{len(own) - 3}I", *own[2:-1]).rstrip(b"\0").decode()
-            if not name.startswith(("__spirv_BuiltIn", *["llvm.prefetch"] * (target == "simd"))):
+            if not name.startswith(("__spirv_BuiltIn", *IMPORTS.get(target, ()))):
                 yield f"imports {name}"
 
 

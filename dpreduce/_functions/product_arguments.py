@@ -36,9 +36,8 @@ def checked_arguments(
     keepdims: bool,
     split_k: int | None,
 ) -> Arguments:
-    activation = None if callable(activation) else activation
     reduce = "sum" if isinstance(reduce, Recordable) else reduce  # which takes the same axes
-    if activation is not None:
+    if activation is not None and not callable(activation):
         require_known("activation", activation, ACTIVATIONS)
     reducer = None if reduce is None else checked_reducers(reduce)
     if reducer is None and axis is not None:
@@ -49,7 +48,6 @@ def checked_arguments(
         alpha != 1,
         alpha != 0,
         beta != 0,
-        activation,
         reducer,
         axis,
         bool(keepdims),

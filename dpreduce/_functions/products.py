@@ -158,7 +158,7 @@ def cooperative_reduce(
 
 
 def is_written(activation: Any, reduce: Any) -> bool:
-    """Whether the user has written a part of the epilogue, so that it has to be generated."""
+    """Whether the user has written a part of the epilogue."""
     return callable(activation) or isinstance(reduce, Recordable)
 
 
@@ -180,14 +180,13 @@ def _run(
     vendor, distrusts = means = (None, False) if arguments.combiner else _means(first)
     scalars = pack_scalars("f8" if first.dtype.itemsize == 8 else "f4", alpha, beta)
     gather: Any = TopK if top else listed and functools.partial(named_tuple, listed)
-    updated: tuple[str, ...] = ()
-    if is_written(activation, reduce):
+    # Each value of these is read just before that of the result is written.
+    updated = () if arguments.reducer else ("c", "bias")
+    if activation is not None or isinstance(reduce, Recordable):
         request, words = _generated(epilogue, first, means, has_out=out is not None)
         scalars += pack_words(words)
         gather = _as_tuple if getattr(reduce, "is_tuple", False) else gather
     else:
-        # Each value of these is read just before that of the result is written.
-        updated = () if arguments.reducer else ("c", "bias")
         updates = bool(target and any(target.is_same(arrays[x]) for x in updated if x in arrays))
         request = GemmRequest(arguments, vendor, updates, distrusts)
     return engine.call(
@@ -207,7 +206,8 @@ def _generated(
     epilogue: Epilogue, first: View, means: tuple[Vendor | None, bool], *, has_out: bool
 ) -> tuple[Any, tuple[int, ...]]:
     """The request, and the bits of the activation's numbers."""
-    engine.note_look_at_data()  # a repeated call has to record again what the functions read
+    if written := is_written(epilogue.activation, epilogue.reduce):
+        engine.note_look_at_data()  # a repeated call has to record again what the functions read
     operator = epilogue.reduce if isinstance(epilogue.reduce, Recordable) else None
     value = "f8" if first.dtype.itemsize == 8 else "f4"
     found = tracing.load_activations().recorded(epilogue.activation, value)
@@ -219,8 +219,9 @@ def _generated(
     if is_tuple and has_out:
         raise ValueError("out= takes one result, and this Operator gives a tuple")
     rule = operator and rule_of(operator.recorded(found.codes))
+    shows_product = bool(epilogue.top) or not written
     request = imported("dpreduce._graph.gemm_call").EpilogueRequest(
-        epilogue.arguments, found.steps, found.outputs, rule, *means, bool(epilogue.top)
+        epilogue.arguments, found.steps, found.outputs, rule, *means, shows_product
     )
     return request, found.words
 

@@ -1,5 +1,8 @@
-"""On a CPU, the one kernel that reads a product becomes that product's epilogue. It then gets each
-tile as it is multiplied, and the product is never stored."""
+"""The one kernel that reads a product becomes that product's epilogue. It then gets each tile as it
+is multiplied, and the product is never stored.
+
+The product's kernel reduces along what it calls columns. A CPU's lanes run across its rows, and a
+GPU's lines along the columns."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,72 +10,115 @@ from dataclasses import replace
 
 from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
-from dpreduce._core.dtypes import code_of
-from dpreduce._core.layout import contiguous_strides
+from dpreduce._core.dtypes import dtype_of
+from dpreduce._core.layout import Description, contiguous_strides
 from dpreduce._graph import products, stages, values
 from dpreduce._graph.kernels import Feeding, Loop, Schedule, fits, planes_of
-from dpreduce._graph.node import Shape
+from dpreduce._graph.node import Contraction, Shape
 from dpreduce._graph.panels.grouping import matching_axes
 from dpreduce._graph.sequence import buffers_read
 from dpreduce._graph.values import TILE, Read, contents
 from dpreduce._kernels.casts import computed_as, converted
-from dpreduce._kernels.structs import FRAME_BUFFERS, MAP_UNIT, TILE_PITCH_BYTES
+from dpreduce._kernels.structs import EPILOGUE_WORDS, FRAME_BUFFERS, MAP_UNIT, TILE_PITCH_BYTES
 from dpreduce._plans.gemm import generated
-from dpreduce._plans.gemm.planner.task import GemmTask, Operand
-from dpreduce._plans.gemm.planner.tiles import tile_for_cpu
+from dpreduce._plans.gemm.generated import Way
+from dpreduce._plans.gemm.planner.route import takes_work_groups
+from dpreduce._plans.gemm.planner.task import ALIGNMENT, COLUMNS, GemmTask, Operand
 from dpreduce._plans.reduce.staged import Staged
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._runtime.program import OUT, Program, Site
 
-LANES = 16  # of a generated loop, at most
-# Beside a longer sum the epilogue hardly counts, and the vendor's product may be quicker.
-LONGEST_SUM = 512
-# A large array is gathered if it lies across the lanes, which pays only while its rows are short.
+LANES = 16  # of a CPU's generated loop, at most
+# A large array is gathered if it lies across those, which pays only while its rows are short.
 GATHERED_ROW_BYTES = 256
 Stretch = list[int]  # axes that follow each other, and so are as good as one
+Side = tuple[Stretch, Read]  # with the factor that moves along it
 
 
-def feeding_of(product: Loop, kernels: Sequence[Loop], fp64: bool) -> tuple[Loop, Feeding] | None:
-    """The product's only reader, and how the product can feed it. None if it cannot."""
-    assert product.product
-    contraction, name, depth = product.product.contraction, product.written()[0], product.shape[-1]
-    reader, *others = (x for x in kernels if name in buffers_read(x))
-    if others or reader.is_closed or contraction.split_k or depth > LONGEST_SUM:
-        return None
-    found = contents(reader.numbers())
-    own, *again = (x for x in found.reads if x.buffer == name)
-    matches = matching_axes(own, reader, product)
-    axes = {d: axis for axis, d in matches.items() if reader.shape[d] > 1}
-    is_one_to_one = len(axes) == len(product.order) == len(reader.order)
-    if again or not is_one_to_one or found.seam_positions or not fits(found, FRAME_BUFFERS + 2):
-        return None
-    factors = [_along(axes, len(reader.shape), x) for x in products.factors_of(product)]
-    arrays = [*(x for x in found.reads if x != own), *(x for x, _ in reader.stores)]
-    stretches = _stretches(reader, factors, arrays)
-    if not (sides := _sides(reader, factors, stretches)):
-        return None
-    (across, lanes_factor), (down, other_factor) = sides
-    batches = [x for x in stretches if x not in (across, down)]
-    if len(batches) > 2 or any(_is_slow_to_gather(x, across, down) for x in arrays):
-        return None
-    groups = (*[[]] * (2 - len(batches)), *batches, across, down)
-    sizes = (*(_size(x, reader.shape) for x in groups), depth)
-    tiling = tile_for_cpu(sizes, computed_as(own.code), 1)
-    parts = tiling.jobs(sizes)[1] if reader.reduction else sizes[-2]
-    results = [1 if d in down else n for d, n in enumerate(reader.shape)]
-    results[down[-1]] = parts
-    feeding = Feeding(
-        contraction,
-        (lanes_factor, other_factor),
-        groups,
-        sizes,
-        tiling,
-        tuple(results),
-        f"{name} = {product.product.text}",
+class Feeder:
+    def __init__(self, site: Site, device: Device, inputs: Mapping[str, Description]) -> None:
+        self.site, self.device = site, device
+        # A GPU's kernel reads its factors as they lie, and a panel's do not say whose they are.
+        self.are_plain = all(x.aligned and x.dtype.isnative for x in inputs.values())
+
+    def feeding_of(self, product: Loop, kernels: Sequence[Loop]) -> tuple[Loop, Feeding] | None:
+        """The product's only reader, and how the product can feed it. None if it cannot."""
+        assert product.product
+        contraction, name = product.product.contraction, product.written()[0]
+        reader, *others = (x for x in kernels if name in buffers_read(x))
+        if others or reader.is_closed or reader.phases:
+            return None
+        found = contents(reader.numbers())
+        own, *again = (x for x in found.reads if x.buffer == name)
+        matches = matching_axes(own, reader, product)
+        axes = {d: axis for axis, d in matches.items() if reader.shape[d] > 1}
+        is_one_to_one = len(axes) == len(product.order) == len(reader.order)
+        if again or not is_one_to_one or found.seam_positions or not fits(found, FRAME_BUFFERS + 2):
+            return None
+        factors = [_along(axes, len(reader.shape), x) for x in products.factors_of(product)]
+        arrays = [*(x for x in found.reads if x != own), *(x for x, _ in reader.stores)]
+        stretches = _stretches(reader, factors, arrays)
+        on_gpu = self._takes_work_groups(contraction)
+        sides = _sides(reader, factors, stretches)
+        if not sides or not (turned := (_for_gpu if on_gpu else _for_cpu)(reader, sides, arrays)):
+            return None
+        (rows, first), (columns, second) = turned
+        batches = [x for x in stretches if x not in (rows, columns)]
+        groups = (*[[]] * (2 - len(batches)), *batches, rows, columns)
+        sizes = (*(_size(x, reader.shape) for x in groups), product.shape[-1])
+        task = _task_of(sizes, groups, (first, second), contraction)
+        if len(batches) > 2 or not (way := self._way(task, reader, contraction, on_gpu)):
+            return None
+        results = [1 if d in columns else n for d, n in enumerate(reader.shape)]
+        results[columns[-1]] = way.tiling.jobs(sizes)[1] if reader.reduction else sizes[COLUMNS]
+        text = f"{name} = {product.product.text}"
+        feeding = Feeding(contraction, (first, second), groups, sizes, way, tuple(results), text)
+        has_room = not _needs_a_merge(reader, feeding) or stages.can_keep(
+            reader, math.prod(results), self.device.fp64
+        )
+        return (reader, feeding) if has_room else None
+
+    def _takes_work_groups(self, contraction: Contraction) -> bool:
+        backend, _, options = self.site
+        return takes_work_groups(backend, self.device, options, contraction.split_k)
+
+    def _way(
+        self, task: GemmTask, reader: Loop, contraction: Contraction, on_gpu: bool
+    ) -> Way | None:
+        device, options = self.device, self.site.options
+        if not on_gpu:
+            is_forced = options.finish or options.matrix_unit
+            return None if is_forced else generated.way_on_cpu(task, contraction.split_k)
+        if reader.reduction:
+            staged, request = stages.staged(reader, device.fp64)
+            built = request.built({role: x.number for role, x in staged.operands.items()})
+            is_too_large = built.words(with_results=False) > EPILOGUE_WORDS
+            # An item's columns lie apart, so it cannot keep the elements in their order.
+            if is_too_large or not built.operator.monoid.is_commutative:
+                return None
+        if contraction.distrusts_matrix_unit:
+            device = device._replace(matrix_unit=None)
+        way = generated.way_on_gpu(self.site, device, task, contraction.split_k, contraction.vendor)
+        return way if self.are_plain else None
+
+
+def _task_of(
+    sizes: Shape, groups: Sequence[Sequence[int]], factors: Sequence[Read], contraction: Contraction
+) -> GemmTask:
+    """The bare product, with stand-ins for its output and its numbering."""
+    a, b = (
+        Operand(x.buffer, dtype_of(x.code), _by_group(groups, x.strides, x.strides[-1]), x.offset)
+        for x in factors
     )
-    if _needs_a_merge(reader, feeding) and not stages.can_keep(reader, math.prod(results), fp64):
-        return None
-    return reader, feeding
+    value = computed_as(factors[0].code)
+    nowhere = Operand(OUT, dtype_of(value), (0,) * len(sizes))
+    return GemmTask(
+        sizes, a, b, None, None, nowhere, nowhere, value, differences=contraction.differences
+    )
+
+
+def _by_group(groups: Sequence[Sequence[int]], strides: Sequence[int], depth: int = 0) -> Shape:
+    return *(strides[x[-1]] if x else 0 for x in groups), depth
 
 
 def _along(axes: Mapping[int, int], rank: int, factor: Read) -> Read:
@@ -98,34 +144,55 @@ def _stretches(reader: Loop, factors: Sequence[Read], arrays: Sequence[Read]) ->
     return found
 
 
-def _sides(
-    reader: Loop, factors: Sequence[Read], stretches: Sequence[Stretch]
-) -> Sequence[tuple[Stretch, Read]] | None:
-    """The axes that the lanes run across, and those that each lane goes down. With each comes the
-    factor that moves along it."""
-    sides: list[tuple[Stretch, Read]] = []
+def _sides(reader: Loop, factors: Sequence[Read], stretches: Sequence[Stretch]) -> list[Side]:
+    """One for each factor, or none at all."""
+    sides: list[Side] = []
     for moving, still in factors, factors[::-1]:
         own = (x for x in stretches if moving.strides[x[-1]] and not still.strides[x[-1]])
         if not (longest := max(own, key=lambda x: _size(x, reader.shape), default=None)):
-            return None
+            return []
         sides.append((longest, moving))
+    return sides
+
+
+def _for_cpu(reader: Loop, sides: list[Side], arrays: Sequence[Read]) -> list[Side] | None:
+    """The sides as rows and columns."""
     reduced = [d for d in sorted(reader.order) if d in reader.reduced_axes]
 
-    def can_serve(across: Stretch, down: Stretch) -> bool:
-        if _size(across, reader.shape) < LANES:
+    def can_serve(rows: Stretch, columns: Stretch) -> bool:
+        if _size(rows, reader.shape) < LANES:
             return False
         if not reader.reduction:
             target = reader.stores[0][0]
-            return target.strides[across[-1]] == size_of(target.code)
-        return down[-1] in (reduced[-1:] if reader.reduction.request.rule.keeps_order else reduced)
+            return target.strides[rows[-1]] == size_of(target.code)
+        return columns[-1] in (
+            reduced[-1:] if reader.reduction.request.rule.keeps_order else reduced
+        )
 
-    return next((x for x in (sides, sides[::-1]) if can_serve(x[0][0], x[1][0])), None)
+    found = next((x for x in (sides, sides[::-1]) if can_serve(x[0][0], x[1][0])), None)
+    is_slow = found and any(_is_slow_to_gather(x, found[0][0], found[1][0]) for x in arrays)
+    return None if is_slow else found
 
 
-def _is_slow_to_gather(read: Read, across: Stretch, down: Stretch) -> bool:
-    step = abs(read.strides[across[-1]])
-    is_large = read.is_strided and read.strides[down[-1]] != 0
+def _is_slow_to_gather(read: Read, rows: Stretch, columns: Stretch) -> bool:
+    step = abs(read.strides[rows[-1]])
+    is_large = read.is_strided and read.strides[columns[-1]] != 0
     return is_large and step > GATHERED_ROW_BYTES
+
+
+def _for_gpu(reader: Loop, sides: list[Side], arrays: Sequence[Read]) -> list[Side] | None:
+    """The sides as rows and columns. Large arrays should lie along the columns. Otherwise the
+    longer side goes there, which leaves fewer states to merge."""
+
+    def merit(turned: list[Side]) -> tuple[int, int]:
+        (rows, _), (columns, _) = turned
+        along = sum(0 < abs(x.strides[columns[-1]]) < abs(x.strides[rows[-1]]) for x in arrays)
+        return along, _size(columns, reader.shape)
+
+    reducible = reader.reduced_axes or reader.order
+    return max(
+        (x for x in (sides, sides[::-1]) if x[1][0][-1] in reducible), key=merit, default=None
+    )
 
 
 def _needs_a_merge(reader: Loop, feeding: Feeding) -> bool:
@@ -136,8 +203,9 @@ def attach(
     schedule: Schedule, product: Loop, reader: Loop, feeding: Feeding, fp64: bool
 ) -> list[Loop]:
     """The kernels that replace these two."""
-    *batches, across, down = feeding.groups
-    order = tuple(d for stretch in (*batches, down, across) for d in stretch)
+    *batches, rows, columns = feeding.groups
+    inner = (rows, columns) if feeding.way.work_groups else (columns, rows)
+    order = tuple(d for stretch in (*batches, *inner) for d in stretch)
     fed, merges = replace(reader, order=order, feeding=feeding), []
     if _needs_a_merge(reader, feeding):
         fed.reduction, _, merge = stages.in_two_stages(schedule, reader, feeding.results, fp64)
@@ -145,8 +213,9 @@ def attach(
     elif reader.reduction:
         fed.reduction = stages.staged(reader, fp64)[0]
     (own,) = (x for x in contents(reader.numbers()).reads if x.buffer in product.written())
+    # The strides are those of a CPU's tile. A GPU's lies in registers.
     value, strides = computed_as(own.code), [0] * len(reader.shape)
-    for stretch, step in (across, size_of(value)), (down, TILE_PITCH_BYTES):
+    for stretch, step in (rows, size_of(value)), (columns, TILE_PITCH_BYTES):
         steps = contiguous_strides([reader.shape[d] for d in stretch], step)
         for d, stride in zip(stretch, steps, strict=True):
             strides[d] = stride
@@ -162,37 +231,42 @@ def program_of(
     assert kernel.feeding
     feeding, reduction = kernel.feeding, kernel.reduction
     _, source = computed.walked(frozenset(range(len(kernel.shape))), (), 1, indexed=False)
-    unit, places = MAP_UNIT, (0,) * len(kernel.shape)
+    on_gpu = feeding.way.work_groups  # whose positions count samples, and not bytes
+    unit, places = 1 if on_gpu else MAP_UNIT, (0,) * len(kernel.shape)
     if reduction:
         assert isinstance(reduction.request, Staged)
         built = reduction.request.built(
             dict(zip(reduction.operands, computed.operands, strict=True))
         )
         built = built.in_planes(reduction.typed, math.prod(feeding.results))
-        unit = built.unit(with_results=False)
-        source = built.on_cpu(source, unit, "clear absorb stream write")
+        if on_gpu:
+            source = built.on_gpu(source, EPILOGUE_WORDS)
+        else:
+            unit = built.unit(with_results=False)
+            source = built.on_cpu(source, unit, "clear absorb stream write")
         first = planes_of(OUT, reduction.typed, feeding.results)[0][0]
         scale = size_of(first.code) if reduction.typed.fields else 1
         places = tuple(stride // scale for stride in first.strides)
 
-    def operand(strides: Sequence[int], depth: int = 0) -> Operand:
-        own = (strides[x[-1]] if x else 0 for x in feeding.groups)
-        return Operand(OUT, tile.dtype, (*own, depth))
+    def as_it_lies(factor: Operand, read: Read) -> Operand:
+        found = describe(read, (*kernel.shape, 1))
+        # A product can use an alignment of 32 bytes, but the graph knows of only 16.
+        start = (found.misalignment or 16) - read.offset
+        return factor._replace(dtype=found.dtype, misalignment=start % ALIGNMENT)
 
-    tile = computed.arrays[0]
-    a, b = (
-        operand(x.strides, x.strides[-1])._replace(
-            buffer=x.buffer, offset=x.offset, dtype=describe(x, (*kernel.shape, 1)).dtype
-        )
-        for x in feeding.factors
-    )
-    positions = operand(values.laid_out(kernel.shape, kernel.order, unit))
-    task = GemmTask(
-        *(feeding.sizes, a, b, operand(tile.strides), None, operand(places), positions),
-        value=code_of(tile.dtype, ""),
+    def placed(strides: Sequence[int]) -> Operand:
+        return task.out._replace(strides=_by_group(feeding.groups, strides))
+
+    task = _task_of(feeding.sizes, feeding.groups, feeding.factors, feeding.contraction)
+    assert task.b
+    task = task._replace(
+        a=as_it_lies(task.a, feeding.factors[0]),
+        b=as_it_lies(task.b, feeding.factors[1]),
+        c=placed(computed.arrays[0].strides),
+        out=placed(places),
+        numbering=placed(values.laid_out(kernel.shape, kernel.order, unit)),
         reducer="sum" if reduction else None,
-        differences=feeding.contraction.differences,
     )
     arrays = list(zip(computed.names, computed.shifts, strict=True))
-    plan, launch = generated.launch_of(site, device, task, feeding.tiling, source, arrays)
+    plan, launch = generated.launch_of(site, device, task, feeding.way, source, arrays)
     return Program(plan, (launch,))

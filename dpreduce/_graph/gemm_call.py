@@ -1,14 +1,21 @@
-"""A call of `gemm` or `cooperative_reduce` whose activation or reduction the user has written. It
+"""A call of `gemm` or `cooperative_reduce` that has an activation or an Operator. It
 becomes a graph, as the same work in a fused function would."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 from typing import cast as as_type
 
 from dpreduce._core.codes import COMPLEX
 from dpreduce._core.dtypes import code_of, dtype_of, name_of
-from dpreduce._core.layout import Description, contiguous_strides, reduced_axes, require_out_shape
-from dpreduce._core.plan import GemmPlan
+from dpreduce._core.layout import (
+    Description,
+    broadcast_strides,
+    contiguous_strides,
+    reduced_axes,
+    require_out_shape,
+)
+from dpreduce._core.plan import GemmPlan, Plan
 from dpreduce._graph.node import (
     NUMBER,
     PRODUCT,
@@ -27,13 +34,16 @@ from dpreduce._graph.node import (
 )
 from dpreduce._graph.plan import FusedPlan
 from dpreduce._graph.prepare import program_for
+from dpreduce._graph.values import Read
 from dpreduce._plans.gemm.checks import Arguments, check, full_shape
+from dpreduce._plans.gemm.planner.task import DEPTH, GemmTask
 from dpreduce._plans.gemm.planner.vendor import Vendor
 from dpreduce._plans.reduce import rules
 from dpreduce._plans.reduce.prepare import ReduceRequest
 from dpreduce._runtime.program import OUT, Program, Site
 
 ALPHA, BETA, FIRST_WORD = range(3)  # of the call's scalars. The activation's numbers come last
+TARGET = "target"  # what the graph calls out=
 _NOWHERE = as_type(Home, None)  # only a recorder asks where a form lies
 _RULES = {
     x.name: x
@@ -54,7 +64,7 @@ class EpilogueRequest(NamedTuple):
     operator: rules.Rule | None
     vendor: Vendor | None
     distrusts_matrix_unit: bool
-    is_part: bool = False  # of a call that reports the product's plan as its own
+    shows_product: bool = False  # its plan is the product's, and not that of every kernel
 
     def prepare(
         self, site: Site, inputs: Mapping[str, Description], out: Description | None, overlaps: bool
@@ -63,25 +73,30 @@ class EpilogueRequest(NamedTuple):
         task, shape, *_ = check(self.arguments, checked, overlaps)
         value, narrow = task.value, code_of(task.a.dtype, "")
         inputs = {name: x._replace(misalignment=x.misalignment % 16) for name, x in inputs.items()}
-        fields = self._activated(self._affine(inputs, value))
+        parts = self._activated(self._affine(inputs, value))
         if self.operator:
-            results = self._reduced(self.operator, fields, shape, site)
+            results = self._reduced(self.operator, parts, shape, site)
         else:
-            results = self._by_names(fields[0], value, shape, site)
+            results = self._by_names(parts[0], value, shape, site)
         wanted = code_of(out.dtype, "unsupported out= of type") if out else narrow
         results = [
             _as(x, wanted) if x.step.form.code == value and wanted in (value, narrow) else x
             for x in results
         ]
+        target = None
         if out:
             _require_fitting(out, results[0].step.form)
-        program = program_for(Graph(results), site, inputs)[0]
-        if self.is_part:
-            plans = as_type(FusedPlan, program.plan).kernels
-            program = program._replace(plan=next(x for x in plans if isinstance(x, GemmPlan)))
-        if not out or overlaps or not _is_like_new(out):
+        if out and not overlaps:
+            inputs[TARGET] = out._replace(misalignment=out.misalignment % 16)
+            strides = broadcast_strides(out.shape, out.strides, len(out.shape))
+            target = Read(TARGET, results[0].step.form.code, 0, strides)
+        program = program_for(Graph(results), site, inputs, target)[0]
+        if self.shows_product:
+            program = program._replace(plan=_product_plan(program, task, site))
+        written = program.results[0].name if program.results else TARGET
+        if not out or overlaps or not (written == TARGET or _is_like_new(out)):
             return program
-        launches = (x.moved({program.results[0].name: (OUT, 0)}) for x in program.launches)
+        launches = (x.moved({written: (OUT, 0)}) for x in program.launches)
         return program._replace(launches=tuple(launches), results=())
 
     def _affine(self, inputs: Mapping[str, Description], value: str) -> Node:
@@ -136,22 +151,34 @@ class EpilogueRequest(NamedTuple):
         return [x for (x,) in found] or [source]
 
     def _reduced(
-        self, rule: rules.Rule, fields: Sequence[Node], shape: Shape, site: Site
+        self, rule: rules.Rule, parts: Sequence[Node], shape: Shape, site: Site
     ) -> list[Node]:
-        full, axis = fields[0].step.form.shape, self.arguments.axis
+        full, axis = parts[0].step.form.shape, self.arguments.axis
         axes = reduced_axes(axis, len(full))
         request = ReduceRequest(rule, axis if rule.one_axis else tuple(sorted(axes)), True)
-        roles = tuple(f"other{k}" if k else "a" for k in range(len(fields)))
+        roles = tuple(f"other{k}" if k else "a" for k in range(len(parts)))
         described = {
             role: Description(x.step.form.dtype, full, x.step.form.strides, 0)
-            for role, x in zip(roles, fields, strict=True)
+            for role, x in zip(roles, parts, strict=True)
         }
         codes = request.checked(described, None, site.device().fp64)[0].results
         forms = (dense_form(_NOWHERE, code, shape) for code in codes)
         return [
-            Node(step_of(REDUCE, form, Reduction(request, roles, axes, k)), tuple(fields))
+            Node(step_of(REDUCE, form, Reduction(request, roles, axes, k)), tuple(parts))
             for k, form in enumerate(forms)
         ]
+
+
+def _product_plan(program: Program, task: GemmTask, site: Site) -> GemmPlan:
+    """That of the kernel that does most of the work, with the sizes of the whole call."""
+    plans = as_type(FusedPlan, program.plan).kernels
+    found = next((x for x in plans if isinstance(x, GemmPlan)), None)
+    if not found:
+        first = plans[0] if plans else _idle(site)
+        shared = {x.name: getattr(first, x.name) for x in fields(Plan)}
+        found = GemmPlan(**shared, depth=task.sizes[DEPTH], vendor=None, panels=1)
+    scratch_bytes = sum(x.nbytes for x in program.scratch)
+    return replace(found, results=task.results, length=task.length, scratch_bytes=scratch_bytes)
 
 
 def _combined(arguments: Arguments, tiles: Description, count: int, form: Form) -> Node:
@@ -160,6 +187,11 @@ def _combined(arguments: Arguments, tiles: Description, count: int, form: Form) 
     source = _as(_input("tiles", tiles._replace(shape=(count, *tiles.shape[1:]))), form.code)
     reduction = Reduction(ReduceRequest(rule, (0,), True), ("a",), frozenset([0]))
     return Node(step_of(REDUCE, form, reduction), (source,))
+
+
+def _idle(site: Site) -> Plan:
+    work = "none", "item", "none", "parallel", 0, 0, 1, 0, 1, 0
+    return Plan(site.backend, site.device().name, *work, "the result has no elements")
 
 
 def _input(name: str, x: Description) -> Node:

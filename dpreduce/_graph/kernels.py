@@ -13,7 +13,7 @@ from dpreduce._graph.values import POSITIONS, Contents, Read, Value
 from dpreduce._kernels.expression import Number
 from dpreduce._kernels.loader import Phase
 from dpreduce._kernels.structs import MOST_ARRAYS
-from dpreduce._plans.gemm.planner.tiles import Tiling
+from dpreduce._plans.gemm.generated import Way
 from dpreduce._plans.reduce.prepare import ReduceRequest
 from dpreduce._plans.reduce.rules import Typed
 from dpreduce._plans.reduce.settings import plane_starts
@@ -53,11 +53,11 @@ class Feeding(NamedTuple):
     """The product that a kernel is the epilogue of. It has the kernel's axes."""
 
     contraction: Contraction
-    # With one more axis, which is summed. The first moves across the lanes.
+    # With one more axis, which is summed. The first moves from row to row.
     factors: tuple[Read, Read]
-    groups: Sequence[Sequence[int]]  # the axes of two batch dimensions, the lanes, and the rest
+    groups: Sequence[Sequence[int]]  # the axes of two batch dimensions, the rows and the columns
     sizes: Shape  # of those, and of the sum
-    tiling: Tiling
+    way: Way
     results: Shape  # of what a reduction writes, with a place for each job that shares a result
     text: str
 

@@ -1,19 +1,23 @@
 """Makes a program of a graph, for the layouts of its inputs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from dpreduce._core.dtypes import BYTE, dtype_of
 from dpreduce._core.forced import uses_work_groups
 from dpreduce._core.layout import Description
+from dpreduce._core.plan import GemmPlan
 from dpreduce._graph import broadcasts, rows, sequence
 from dpreduce._graph.binding import Binder
-from dpreduce._graph.kernels import Loop, Temporary
+from dpreduce._graph.epilogues import Feeder
+from dpreduce._graph.kernels import Loop, Schedule, Temporary, memory_order
 from dpreduce._graph.launches import Launcher
 from dpreduce._graph.node import Graph, Node, outermost_first
 from dpreduce._graph.panels import choosing
 from dpreduce._graph.panels.cutting import whole_name
 from dpreduce._graph.plan import FusedPlan, FusedStep, Stored
 from dpreduce._graph.scheduler import Scheduler
+from dpreduce._graph.values import Read
 from dpreduce._graph.wording import bare
 from dpreduce._plans.shared.framed import aligned
 from dpreduce._runtime.program import Buffer, Operand, Program, Site
@@ -25,23 +29,23 @@ HOST_BLOCK_BYTES = 31 << 20
 
 
 def program_for(
-    graph: Graph, site: Site, inputs: Mapping[str, Description]
+    graph: Graph, site: Site, inputs: Mapping[str, Description], target: Read | None = None
 ) -> tuple[Program, list[int], list[int]]:
     """The program, and two lists of places in `graph.held`: of the further results that it stores,
-    and of the huge values that it leaves to be made again."""
+    and of the huge values that it leaves to be made again. If a map stores the only result, it
+    writes the `target` in place of a new array. That is an input, which it may also read."""
     device, options = site.device(tuned=True), site.options
     work_groups = uses_work_groups(site.backend, device, options)
     scheduler = Scheduler(graph, inputs, device.fp64)
     schedule, names = scheduler.schedule, scheduler.results
+    if target and _redirect(schedule, names[0], target):
+        names = [target.buffer]
     if work_groups and not (options.strategy or options.finish or options.barrier):
         rows.add_phases(schedule, device)
     broadcasts.arrange(schedule, work_groups)
     on_cpu = choosing.HOST if site.backend == "host" else choosing.SYCL_CPU
     machine = on_cpu if device.architecture == "cpu" else choosing.GPU
-    machine = machine._replace(fp64=device.fp64)
-    if work_groups or options.finish or options.matrix_unit:
-        machine = machine._replace(has_epilogues=False)
-    choosing.cut(schedule, names, machine)
+    choosing.cut(schedule, names, machine, Feeder(site, device, inputs))
     kernels = sequence.in_sequence(schedule, names, graph.overlaps)
     homes = sequence.shared_scratch(schedule, kernels, names)
     launcher = Launcher(Binder(site, device, inputs), kernels, homes)
@@ -53,10 +57,18 @@ def program_for(
     program = Program(
         FusedPlan(tuple(notes)),  # type: ignore[arg-type]
         launches=tuple(x.moved(places) for x in launcher.listed()),
-        results=tuple(map(_result, names, nodes)),
+        results=tuple(x for x in map(_result, names, nodes) if x.name not in inputs),
         scratch=tuple(Buffer(name, (size,), BYTE) for name, size in sizes.items()),
     )
     return program, scheduler.kept, scheduler.remade
+
+
+def _redirect(schedule: Schedule, result: str, target: Read) -> bool:
+    (kernel,) = (x for x in schedule.kernels if result in x.written())
+    if kernel.stores:
+        kernel.retarget(target)
+        kernel.order, kernel.in_place = memory_order(kernel.shape, [target]), True
+    return bool(kernel.stores)
 
 
 def _packed(sizes: dict[str, int], largest: int) -> dict[str, Operand]:
@@ -87,6 +99,8 @@ def _notes(
             body, count = kernel.panels.usual, panels * kernel.panels.count
             yield from _notes(launcher, body.kernels, {**buffers, **body.buffers}, results, count)
         elif plan := launcher.first_of(kernel).plan:
+            if isinstance(plan, GemmPlan):
+                plan = replace(plan, panels=plan.panels * panels)
             names = [whole_name(name) for name in kernel.written()]
             work = kernel.reduction or kernel.scan or kernel.product
             texts = [*([work.text] if work else []), *(bare(x.text) for _, x in kernel.stores)]

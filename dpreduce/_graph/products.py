@@ -121,18 +121,7 @@ def program_of(kernel: Loop, site: Site, device: Device, described: Describe) ->
 
     inputs = {"a": matrices(a, rows, depth), "b": matrices(b, depth, columns)}
     out = matrices(target, rows, columns)
-    arguments = Arguments(
-        None,
-        False,
-        True,
-        False,
-        None,
-        None,
-        None,
-        False,
-        contraction.split_k,
-        contraction.differences,
-    )
+    arguments = Arguments(split_k=contraction.split_k, differences=contraction.differences)
     request = GemmRequest(
         arguments, contraction.vendor, False, contraction.distrusts_matrix_unit, must_write_out=True
     )

@@ -1,11 +1,13 @@
-"""The framed kernels (frame.hpp): those of groups, quantiles, top-k, scans and windows, and a
-CPU's product with a generated epilogue."""
+"""The framed kernels (frame.hpp): those of groups, quantiles, top-k, scans and windows, and
+the products with a generated epilogue."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from dpreduce._core.codes import Types, size_of
-from dpreduce._kernels import structs
+from dpreduce._core.codes import BFLOAT, Types, size_of
+from dpreduce._kernels import matrix_shapes, structs
 from dpreduce._kernels.catalogue import (
+    GEMM_TEAMS,
     GENERATED_WORDS,
     LOADED,
     SUB_GROUP_SIZES,
@@ -19,7 +21,7 @@ from dpreduce._kernels.operators import FLOATS, INTEGERS, OPERATORS, WIDE_SUMS
 GROUPS, LABELS, RANKS, LISTS = "groups", "labels", "ranks", "lists"
 TILES = "tiles"  # a CPU's product with a generated epilogue
 RUNNING = SCANS, WINDOWS = "scans", "windows"
-KINDS = (GROUPS, LABELS, RANKS, LISTS, TILES, *RUNNING)
+_KINDS = (GROUPS, LABELS, RANKS, LISTS, *RUNNING)
 GROUPED = OPERATORS | WIDE_SUMS
 # The operators that are compiled, with their values. All others are generated. In the first ones,
 # absorbing one combination of samples is absorbing them all; see ops/fold.hpp.
@@ -57,8 +59,40 @@ def topping(key: str) -> Kernel:
     return _linked("top", key, LISTS)
 
 
-def multiplying(value: str) -> Kernel:
-    return _linked("gemm", value, TILES)
+def multiplying(element: str, kind: str = TILES) -> Kernel:
+    """A GPU's kinds are those of its ready-made products. A CPU's element is the type that it
+    computes in."""
+    return _linked("gemm", element, kind)
+
+
+def is_product(kernel: Kernel) -> bool:
+    return kernel.operator == "gemm" and kernel.is_linked
+
+
+def is_framed(kernel: Kernel) -> bool:
+    return kernel.kind in _KINDS or is_product(kernel)
+
+
+def product_kernels(target: str) -> Iterator[Kernel]:
+    if is_cpu(target):
+        yield from map(multiplying, FLOATS)
+    elif target != "xe":
+        yield from (multiplying(x, f"teams{n}") for x in ("f2", *FLOATS) for n in GEMM_TEAMS)
+    for shape in matrix_shapes.BY_TARGET.get(target, ()):
+        yield from (multiplying(x, shape.kind) for x in ("f2", BFLOAT))
+
+
+class Seating(NamedTuple):
+    """How the items of a GPU's product hold a row of its tile. The build checks it."""
+
+    width: int  # the neighbours that one item has
+    sharers: int
+
+
+def seating_of(kind: str, sub_group_size: int) -> Seating:
+    if kind not in matrix_shapes.KINDS:
+        return Seating(4, 16 if kind == "teams1" else 8)
+    return Seating(2, 4) if sub_group_size > 16 else Seating(4, 1)
 
 
 def running(operator: str, value: str, kind: str) -> Kernel:
@@ -119,11 +153,12 @@ def work_of(kernel: Kernel) -> tuple[structs.Struct, str | None, str | None]:
     """Its Work, and the enums of its variants and its stages."""
     if kernel == SORT:
         return structs.SORT_WORK, None, "groups::SortStage"
+    if is_product(kernel):
+        return structs.GENERATED_GEMM_WORK, "gemm::Ending", None
     if kernel.kind in RUNNING:
         return structs.SCAN_WORK, "scan::Variant", "scan::Stage"
     return {
         GROUPS: (structs.GROUP_WORK, "groups::Variant", "groups::Stage"),
-        TILES: (structs.GENERATED_GEMM_WORK, "gemm::Ending", None),
         LABELS: (structs.BIN_WORK, None, None),
         RANKS: (structs.SELECT_WORK, "order::Selection", "order::SelectStage"),
         LISTS: (structs.TOP_WORK, "order::TopVariant", "order::TopStage"),

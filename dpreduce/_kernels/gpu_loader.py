@@ -83,11 +83,14 @@ def _line_starts(inputs: Inputs, array: int, lines: int) -> list[str]:
     return starts
 
 
-def read_lines(inputs: Inputs, lines: Sequence[Sequence[str]], width: int) -> list[Evaluation]:
+def read_lines(
+    inputs: Inputs, lines: Sequence[Sequence[str]], width: int, given: Sequence[str] = ()
+) -> list[Evaluation]:
     """One for each sample, given where each array's lines start. All loads come first, so that they
-    are in flight together, and so that a map can store to what it reads."""
-    loader, stored = inputs.loader, []
-    for array in range(loader.reads):
+    are in flight together, and so that a map can store to what it reads. The first array is not
+    read if its elements are `given`."""
+    loader, stored = inputs.loader, [[[x] for x in given]] if given else []
+    for array in range(len(stored), loader.reads):
         needed = array, *(seam.positions for seam in loader.seams_of(array))
         starts = list(zip(*(lines[k] for k in needed), strict=True))
         loaded = {

@@ -37,7 +37,8 @@ def kernel_image(
     target: str, name: str, loader: Loader | None = None, constants: "Constants" = ()
 ) -> bytes:
     """PTX or SPIR-V, ready for a driver. Only a CPU device's kernels take constants."""
-    home = "spirv" if loader and target == "xe" else target
+    # Bitcode with named barriers serves both targets, and only that for DPAS is Xe's own.
+    home = "spirv" if target == "xe" and loader and not _native.image(f"xe/{name}") else target
     module, assembly = functools.cache(functools.partial(shipped, home, name)), b""
     tools = [fingerprints.of_own_build()]
     if loader:

@@ -16,7 +16,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from dpreduce._kernels import cpu_loader, gpu_loader, gpu_map_loader, ir
+from dpreduce._kernels import cpu_loader, gpu_loader, gpu_map_loader, gpu_tile_loader, ir
 from dpreduce._kernels.fingerprints import llvmlite_folder
 from dpreduce._kernels.generated import cpu, gpu
 from dpreduce._kernels.inputs import Inputs, write_entry
@@ -33,11 +33,13 @@ class LinkFailed(Exception):
 def assembly_for(
     target: str, name: str, bitcode: Callable[[], bytes], loader: Loader, constants: Constants = ()
 ) -> bytes:
-    """The loader and the entry point of a kernel of this name. Only a GPU's reduction unpacks its
-    bitcode here, to see which loads it makes."""
+    """The loader and the entry point of a kernel of this name. A GPU's reduction or product
+    unpacks its bitcode here, to see which loads it makes."""
     code = ir.Module(ir.PTX if target == "ptx" else ir.SPIRV)
     if target == "simd":
         cpu_loader.write_loader(code, loader, target)
+    elif loader.tile:
+        gpu_tile_loader.write_loader(code, loader, target, _counts(b"take", bitcode(), loader))
     elif not loader.parts:
         gpu_map_loader.write_loader(code, loader, target)
     else:

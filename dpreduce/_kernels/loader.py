@@ -78,6 +78,14 @@ class Frame(NamedTuple):
     work_bytes: int
 
 
+class Tile(NamedTuple):
+    """What a GPU's product is linked for, beside its epilogue."""
+
+    differences: bool  # it adds (a - b)² in place of a b
+    steps: int  # of a stage, which are fewer if the whole depth is less
+    slots: int = 0  # that each item has of a row's least keys
+
+
 class Loader(NamedTuple):
     parts: tuple[Expression, ...]  # of a sample. A map has none
     arrays: tuple[Access, ...]
@@ -96,6 +104,7 @@ class Loader(NamedTuple):
     in_place: bool = False  # a CPU's map may store to the elements that it reads
     operator: "Generated | None" = None
     routine: "Routine | None" = None  # a map runs it for each position, in place of any stores
+    tile: Tile | None = None  # the first array is then a product, which the kernel hands over
 
     @property
     def unit(self) -> int:
@@ -168,6 +177,7 @@ class Source(NamedTuple):
     scalars: int = 0
     seams: tuple[Seam, ...] = ()
     operator: "Generated | None" = None
+    in_place: bool = False
 
     @property
     def in_memory(self) -> list[int]:
@@ -275,6 +285,24 @@ def for_gpu_samples(source: Source) -> tuple[Loader, tuple[int, ...]]:
     return _with_words(source, _accesses(source, line, ()), line, line)
 
 
+def for_gpu_tiles(
+    source: Source, columns: int, width: int, tile: Tile
+) -> tuple[Loader, tuple[int, ...]]:
+    """Its positions go along a product's rows. An item's lines start at multiples of `width`."""
+    line = source.dims[0].strides
+    down = source.strides_along(Dim(1, columns * _unit(source.parts), 0))
+
+    def has_whole_lines(k: int) -> bool:
+        size, others = size_of(source.inputs[k].code), (x.strides[k] for x in source.dims[1:])
+        starts = math.gcd(source.inputs[k].misalignment, down[k], *others)
+        return line[k] == size and not starts % min(width * size, LINE_BYTES)
+
+    accesses = _accesses(source, line, list(filter(has_whole_lines, source.in_memory)))
+    arrays = [x._replace(down=_step(source.inputs[k], down[k])) for k, x in enumerate(accesses)]
+    loader, words = _with_words(source, arrays, line, down)
+    return loader._replace(width=width, tile=tile), words
+
+
 def _accesses(source: Source, line: Sequence[int], whole: Sequence[int]) -> list[Access]:
     found = []
     for k, x in enumerate(source.inputs):
@@ -298,7 +326,7 @@ def _with_words(
 ) -> tuple[Loader, tuple[int, ...]]:
     loader = Loader(source.parts, tuple(arrays), len(source.dims), len(source.parameters))
     loader = loader._replace(stores=source.stores, scalars=source.scalars, seams=source.seams)
-    loader = loader._replace(operator=source.operator)
+    loader = loader._replace(operator=source.operator, in_place=source.in_place)
     dims = (word for dim in source.dims for word in (dim.size, *dim.strides))
     starts = (x.start for x in source.inputs if x.code == POSITION)
     return loader, (*source.parameters, *line, *run, *dims, *starts)

@@ -11,6 +11,7 @@ _NEGATION = re.compile(rb"\bneg\.s32\s+([^,]+), ([^;]+);")
 _COMPARED_OR_COPIED = re.compile(rb"\b(?:max|min|mov)\.[bsu]32\s+[^,]+,([^;]+);")
 _EXTREME_OR_NAN = re.compile(rb"\b(max|min)\.NaN\.f32 ([^,]+), ([^,]+), ([^;]+);")
 _LOCAL_MEMORY = re.compile(rb"\.weak (\.shared \.align \d+ \.b8 \w+_memory)\[(\d+)\];")
+_ANY_LOCAL_MEMORY = re.compile(rb"\.shared \.align \d+ \.b8 [\w$]+\[(\d+)\];")
 _MOST_STATIC_BYTES = 48 << 10
 
 
@@ -32,7 +33,7 @@ def for_capability(ptx: bytes, capability: int) -> bytes:
 def with_large_memory_at_launch(ptx: bytes) -> tuple[bytes, int]:
     """Local memory beyond what a kernel may declare, and the bytes that its launch must ask for."""
     found = _LOCAL_MEMORY.search(ptx)
-    if not found or int(found[2]) <= _MOST_STATIC_BYTES:
+    if not found or sum(map(int, _ANY_LOCAL_MEMORY.findall(ptx))) <= _MOST_STATIC_BYTES:
         return ptx, 0
     return ptx.replace(found[0], b".extern %s[];" % found[1]), int(found[2])
 

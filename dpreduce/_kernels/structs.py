@@ -112,7 +112,8 @@ GEMM_PROBLEM = Struct(
     **_each("q", "row_jobs column_jobs depth_jobs first_job jobs index_origin"),
     index=GEMM_STRIDES,
     scaling=SCALING,
-    **_each("I", "activation reducer negated whole writes named_barriers differences neighbours"),
+    **_each("I", "reducer negated whole writes named_barriers differences"),
+    neighbours="q",
 )
 GEMM_CALL = Struct(
     "gemm::Call", **_each("q", "a b c bias out"), **_each(_BITS, "alpha_bits beta_bits")
@@ -143,11 +144,10 @@ SELECT_WORK = Struct(
     **_each("I", "shift bits round team_log2 spacing_log2 keys rank_row interpolates"),
     format=FORMAT,
 )
-GENERATED_GEMM_WORK = Struct("gemm::GeneratedWork", **_PASS, problem=GEMM_PROBLEM, unit="q")
 TOP_WORK = Struct(
     "order::TopWork",
     **_PASS,
-    **_each("q", "slices length k capacity piece pieces per_job level"),
+    **_each("q", "slices length k capacity pitch piece pieces per_job level"),
     **_each("I", "resumes finishes keeps inverted keys"),
     format=FORMAT,
 )
@@ -161,6 +161,9 @@ SCAN_WORK = Struct(
     neutral_bits=_BITS,
     **_each("I", "averages resumes carries linked reduces team_log2 share starts cut_off"),
 )
+GENERATED_GEMM_WORK = Struct(
+    "gemm::GeneratedWork", **_PASS, problem=GEMM_PROBLEM, unit="q", top=TOP_WORK
+)
 (PASS,) = _PASS.values()
 
 # Each member's name, less its "k", in order.
@@ -169,9 +172,8 @@ ENUMS = {
     "Finish": "None FirstPass SecondPass LastGroup Atomic Apply",
     "Field": "Sum Mean Var Std Min Max Ptp ArgMin ArgMax CountNonzero "
     "NanSum NanMean NanVar NanStd NanMin NanMax NanArgMin NanArgMax Count",
-    "gemm::Activation": "None Relu Gelu Sigmoid Tanh Silu",
     "gemm::Reducer": "None Sum Max ArgMax LogSumExp",
-    "gemm::Ending": "Stores Reduces",
+    "gemm::Ending": "Stores Reduces KeepsLeast",
     "gemm::Writes": "Results States MergedStates",
     "groups::Variant": "Tables Segments ColumnTables ColumnSegments Sorted Atomics",
     "groups::Stage": "Read Join Finish Clear",
@@ -194,8 +196,9 @@ EXACT_WORDS, ATOMIC_BATCH = 34, 4
 MOST_DIGIT_BITS, SPARE_COUNTS, TARGET_BYTES = 11, 24, 24
 ENTRY_BYTES, LISTS_IN_MERGE, TOP_GROUP_SIZE, SHORT_LIST = 16, 64, 128, 128
 SCAN_GROUP_SIZE = 128
+# Of a product with a generated epilogue.
+TILE_PITCH_BYTES, TEAM_DEPTH, EPILOGUE_WORDS, MOST_KEPT, MOST_SLOTS = 1024 + 64, 8, 12, 32, 16
 # Of a generated operator. The steps are in the order of generated/steps.hpp.
-TILE_PITCH_BYTES = 1024 + 64
 MOST_STATE_BYTES, MOST_PLANES, TILE_STATE_BYTES, MOST_NUMBERS = 136, 17, 32 << 10, 128
 STEPS = (
     *("clear", "absorb", "stream", "sweep", "merge", "move", "collapse", "write", "spread"),
@@ -224,6 +227,12 @@ CONSTANTS = {
 # By the name of the source file that can check them.
 GPU_CONSTANTS = {
     "generated": {"kMostNumbers": MOST_NUMBERS},
+    "epilogue": {
+        "gemm::kTeamDepth": TEAM_DEPTH,
+        "gemm::kEpilogueWords": EPILOGUE_WORDS,
+        "gemm::kMostKept": MOST_KEPT,
+        "gemm::kMostSlots": MOST_SLOTS,
+    },
     "map": {"map::kBatch": MAP_BATCH, "map::kMostPhases": MOST_PHASES},
     "groups": {
         "groups::kTableWords": TABLE_WORDS,

@@ -1,5 +1,6 @@
 """Records the activation of a product's epilogue."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +37,15 @@ NAMED: dict[str | None, Callable[[Any], Any]] = {
 
 def recorded(activation: str | Callable[[Any], Any] | None, code: str) -> Activated:
     """For values of this type."""
-    function = activation if callable(activation) else NAMED[activation]
+    return _recorded(activation, code) if callable(activation) else _named(activation, code)
+
+
+@functools.cache
+def _named(name: str | None, code: str) -> Activated:
+    return _recorded(NAMED[name], code)
+
+
+def _recorded(function: Callable[[Any], Any], code: str) -> Activated:
     is_tuple = False
 
     def applied(arrays: tuple[Recorded, ...]) -> tuple[Any, ...]:

@@ -21,7 +21,7 @@ if __name__ == "__main__":
 from dpreduce._core.codes import Types
 from dpreduce._kernels import catalogue, framed_catalogue, matrix_shapes, structs
 from dpreduce._kernels.catalogue import DEVICE_TARGETS, LINES, Kernel, is_cpu
-from dpreduce._kernels.operators import FLOATS, NORMALISERS, OPERATORS
+from dpreduce._kernels.operators import NORMALISERS, OPERATORS
 
 CPP_TYPES = {
     "b1": "Bool",
@@ -177,23 +177,39 @@ def gemm_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
         yield f"DPREDUCE_GEMM_KERNEL({kernel.name}, gemm::{template})"
 
 
-def generated_gemm_lines(target: str) -> Iterator[str]:
-    yield f'#include "gemm_{"generated" if target == "simd" else "loops"}.hpp"'
-    yield "using namespace dpreduce;"
-    for value in FLOATS:
-        name = built_name(framed_catalogue.multiplying(value), target)
-        yield f"DPREDUCE_GENERATED_GEMM_KERNEL({name}, gemm::SimdGenerated<{cpp_type(value)}>)"
+def matrix_tiles(kind: str, element: str, target: str) -> str:
+    (shape,) = (x for x in matrix_shapes.BY_TARGET[target] if x.kind == kind)
+    sizes = f"{shape.columns}, {shape.teams}, {shape.stages}"
+    return f"gemm::MatrixTiles<{cpp_type(element)}, matrix::{shape.unit}, {sizes}>"
 
 
 def matrix_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
     yield '#include "gemm_matrix.hpp"\nusing namespace dpreduce;'
-    shapes = {shape.kind: shape for shape in matrix_shapes.BY_TARGET[target]}
+    rows = {shape.kind: shape.rows for shape in matrix_shapes.BY_TARGET[target]}
     for kernel in kernels:
-        _, unit, rows, columns, teams, stages, _ = shapes[kernel.kind]
-        element = cpp_type(kernel.types.element)
-        product = f"gemm::MatrixProduct<{element}, matrix::{unit}, {columns}, {teams}, {stages}>"
-        yield f"static_assert({product}::kRows == {rows});"
-        yield f"DPREDUCE_GEMM_KERNEL({kernel.name}, {product})"
+        tiles = matrix_tiles(kernel.kind, kernel.types.element, target)
+        yield f"static_assert({tiles}::kRows == {rows[kernel.kind]});"
+        yield f"DPREDUCE_GEMM_KERNEL({kernel.name}, gemm::MatrixProduct<{tiles}>)"
+
+
+def epilogue_lines(target: str) -> Iterator[str]:
+    """The products whose epilogue is generated."""
+    header = f"epilogue_{way_of(target)}" if target in DEVICE_TARGETS else "gemm_loops"
+    yield f'#include "{header}.hpp"\nusing namespace dpreduce;'
+    for kernel in framed_catalogue.product_kernels(target):
+        element, kind, macro = kernel.types.value, kernel.kind, "GEMM"
+        if is_cpu(target):
+            product = f"SimdGenerated<{cpp_type(element)}>"
+        elif kind in matrix_shapes.KINDS:
+            product, macro = f"MatrixGenerated<{matrix_tiles(kind, element, target)}>", "MATRIX"
+        else:
+            types = f"{cpp_type(element)}, {cpp_type('f8' if element == 'f8' else 'f4')}"
+            product = f"GroupGenerated<{types}, {kind.removeprefix('teams')}>"
+        if not is_cpu(target):
+            lanes = catalogue.SUB_GROUP_SIZES["ptx" if target == "ptx" else "spirv"]
+            for name, value in framed_catalogue.seating_of(kind, lanes)._asdict().items():
+                yield f"static_assert(gemm::{product}::k{name.title()} == {value});"
+        yield f"DPREDUCE_GENERATED_{macro}_KERNEL({built_name(kernel, target)}, gemm::{product})"
 
 
 def map_lines(kernels: Sequence[Kernel], target: str) -> Iterator[str]:
@@ -295,9 +311,9 @@ def framed_files(target: str) -> dict[str, list[Kernel]]:
 def sources(target: str) -> Iterator[tuple[str, Iterator[str]]]:
     products = gemm_lines(list(catalogue.gemm_kernels(target)), target)
     if target in catalogue.HOST_TARGETS:  # in one file, they share the product's loops
-        products = chain(products, generated_gemm_lines(target))
-    elif target == "simd":
-        yield "generated_gemm", generated_gemm_lines(target)
+        products = chain(products, epilogue_lines(target))
+    else:
+        yield "epilogue", epilogue_lines(target)
     yield "gemm", products
     if kernels := list(catalogue.normaliser_kernels(target)):
         yield "normalise", normaliser_lines(kernels, target)

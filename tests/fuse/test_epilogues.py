@@ -1,16 +1,16 @@
-"""On a CPU, the work that follows a product runs in the product's own kernel."""
+"""The work that follows a product runs in the product's own kernel."""
 
 import math
 
 import numpy as np
 import pytest
-from fusing import check_fused, namespace, uniform
+from fusing import check_fused, uniform
 
 import dpreduce as dr
 from dpreduce import _native
 from dpreduce._core.options import override
 
-pytestmark = [pytest.mark.backend("host", "sycl"), pytest.mark.usefixtures("tiny_panels")]
+pytestmark = pytest.mark.usefixtures("tiny_panels")
 LATEST = dr.Operator(lambda p, q: np.where(q != 0, q, p), identity=0.0)
 
 
@@ -47,19 +47,21 @@ def whole(*shapes, dtype="f4"):
 
 def check_one_kernel(lib, program, a, b):
     """It multiplies once, and nothing of the product's size is stored."""
-    if lib.backend == "sycl" and not namespace(lib).empty(1).sycl_device.is_cpu:
-        pytest.skip("a GPU runs panels")
     plan = check_fused(lib, program, a, b, tolerance=1e-5)
-    assert [x.kernel[-5:] for x in plan.kernels if hasattr(x, "depth")] == ["tiles"], plan
+    (product,) = (x for x in plan.kernels if hasattr(x, "depth"))
+    assert "generated epilogue" in product.why and product.panels == 1, plan
     assert all(math.prod(x.shape) < (a @ b).size / 8 for x in plan.temporaries), plan
+    return product
 
 
 @pytest.mark.parametrize("program", [rows, columns, everything, in_order, stored, logsumexp])
-def test_each_kind_of_epilogue(lib, program):
+def test_each_kind_of_epilogue(lib, plans, program):
+    if plans == "gpu" and program is in_order:
+        pytest.skip("a GPU's items cannot keep the order, so it runs panels")
     check_one_kernel(lib, program, *whole((2, 37, 12), (2, 12, 205)))
 
 
-@pytest.mark.backend("host")
+@pytest.mark.backend("host", "cuda")
 @pytest.mark.parametrize("program", [rows, everything, stored])
 @pytest.mark.parametrize("size", [16, 272, 1000])
 def test_sizes_that_leave_parts_of_vectors_tiles_and_jobs(lib, program, size):
@@ -70,6 +72,15 @@ def test_sizes_that_leave_parts_of_vectors_tiles_and_jobs(lib, program, size):
 def test_other_types(lib, dtype):
     a, b = whole((37, 40), (40, 205), dtype=dtype)
     check_one_kernel(lib, lambda xp, a, b: (a @ b).max(1), 33 * a + 1, b)
+
+
+@pytest.mark.backend("host", "cuda")
+def test_squared_distances_in_few_and_many_dimensions(lib):
+    def closest(xp, p, q):
+        return ((p[:, None] - q.T) ** 2).sum(2).min(1)
+
+    for dimensions in 5, 70:
+        check_one_kernel(lib, closest, *whole((700, dimensions), (dimensions, 300)))
 
 
 @pytest.mark.backend("host")

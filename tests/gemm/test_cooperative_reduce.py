@@ -34,7 +34,7 @@ def test_random_calls(lib, dtype):
     for _ in range(80):
         batch = rng.integers(1, 4, rng.choice([0, 0, 1, 3]))
         shape = [*batch, *rng.choice([1, 4, 33, 64] if len(batch) else [1, 7, 64, 200], 2)]
-        keywords = random_epilogue(rng, shape, make, with_c=False)
+        keywords = random_epilogue(rng, lib, shape, make, with_c=False)
         with override(**rng.choice(kernel_settings(lib))):
             check_tiles(lib, make([rng.choice([1, 2, 5, 18]), *shape]), "sum", **keywords)
 

@@ -17,7 +17,7 @@ from subprocesses import run_python
 import dpreduce as dr
 from dpreduce._core.codes import FLOATS
 from dpreduce._core.options import override
-from dpreduce._plans.gemm.planner.task import ACTIVATIONS, REDUCERS
+from dpreduce._plans.gemm.planner.task import REDUCERS
 
 
 @pytest.mark.parametrize("split_k", [None, 1, 2, 4, 3, 12, 68])
@@ -35,16 +35,14 @@ def test_every_kernel_and_reducer(lib, dtype, split_k):
                     check_gemm(lib, a, b, bias=bias, reduce=reduce, axis=axis, split_k=split_k)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_the_whole_epilogue(lib, dtype, activation):
+def test_the_whole_epilogue(lib, dtype):
     a, b, c = normal((140, 9), dtype), normal((9, 132), dtype), normal((140, 132), dtype)
     for setting in kernel_settings(lib):
         with override(**setting):
             for bias in normal((132,), dtype), normal((140, 1), dtype):
-                keywords = dict(alpha=0.5, beta=-2, c=c, bias=bias, activation=activation)
-                check_gemm(lib, a, b, **keywords)
-                check_gemm(lib, a, b, **keywords, reduce="min", axis=1)
+                check_gemm(lib, a, b, alpha=0.5, beta=-2, c=c, bias=bias)
+                check_gemm(lib, a, b, alpha=0.5, beta=-2, c=c, bias=bias, reduce="min", axis=1)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

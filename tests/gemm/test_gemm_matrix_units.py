@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from calls import GPUS, unaligned
 from oracle import BFLOAT16
-from products import check_gemm, normal, random_product, whole_numbers
+from products import check_best, check_gemm, normal, random_product, whole_numbers
 
 import dpreduce as dr
 from dpreduce._backends import load_backend
@@ -17,7 +17,7 @@ from dpreduce._kernels import ptx
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._plans.gemm import first_use
 from dpreduce._plans.gemm.planner import matrix
-from dpreduce._plans.gemm.planner.task import ACTIVATIONS, REDUCERS
+from dpreduce._plans.gemm.planner.task import REDUCERS
 from dpreduce._runtime.arguments import view_of
 from dpreduce._runtime.repeat import forget_plans
 
@@ -84,9 +84,29 @@ def test_the_whole_epilogue(lib, dtype, one_kernel):
     biases = normal((267,), dtype), normal((140, 1), dtype)
     for reduce, axis in zip(REDUCERS, [1, 0, None] * 3, strict=False):
         check_gemm(lib, a, b, alpha=-2, bias=biases[0], reduce=reduce, axis=axis)
-    for activation, bias in itertools.product(ACTIVATIONS, biases):
-        check_gemm(lib, a, b, bias=bias, activation=activation, reduce="min", axis=1)
-        check_gemm(lib, a, b, alpha=0.5, beta=-2, c=c, bias=bias, activation=activation)
+    for bias in biases:
+        check_gemm(lib, a, b, beta=1, c=c, bias=bias, reduce="min", axis=1)
+        check_gemm(lib, a, b, alpha=0.5, beta=-2, c=c, bias=bias)
+
+
+@on_devices
+@halves
+def test_a_generated_epilogue(lib, dtype, one_kernel):
+    a, b, c = normal((140, 72), dtype), normal((72, 267), dtype), normal((140, 267), dtype)
+    keywords = {"alpha": 0.5, "beta": -2, "c": c, "bias": normal((267,), dtype)}
+    for ending in {}, {"reduce": ["argmin", "sum"], "axis": 1}:
+        plan = check_gemm(lib, a, b, activation="silu", **keywords, **ending)
+        assert "generated epilogue" in plan.why
+        assert plan.kernel.endswith(one_kernel.shape.kind) and plan.unit == one_kernel.unit
+
+
+@on_devices
+@pytest.mark.parametrize("k", [1, 10])
+def test_the_best_k_stay_in_the_epilogue(lib, one_kernel, k):
+    if one_kernel.shape.teams > 1:
+        pytest.skip("one team keeps the lists")
+    a, b = whole_numbers((140, 24), "f2"), whole_numbers((24, 1000), "f2")
+    assert check_best(lib, a, b, k, "smallest").unit == one_kernel.unit
 
 
 @on_devices

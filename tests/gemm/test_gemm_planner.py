@@ -26,7 +26,7 @@ def route_of(device, rows, columns, depth, reducer="sum", vendor=CUBLAS, split_k
         name: Description(dtype, shape, contiguous_strides(shape, dtype.itemsize), 0)
         for name, shape in (("a", (rows, depth)), ("b", (depth, columns)))
     }
-    arguments = Arguments(None, False, True, False, None, reducer, reducer and 1, False, split_k)
+    arguments = Arguments(reducer=reducer, axis=reducer and 1, split_k=split_k)
     task = check(arguments, arrays, False).task
     return choose_route(task, "sycl", device, Options(), split_k, vendor)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dpreduce._core.plan import ceil_div
 from dpreduce._graph import epilogues, products, sequence, stages
+from dpreduce._graph.epilogues import Feeder
 from dpreduce._graph.kernels import Body, Feeding, Loop, Panels, Schedule
 from dpreduce._graph.panels import reshaping
 from dpreduce._graph.panels.cutting import Cutter
@@ -29,14 +30,12 @@ class Machine(NamedTuple):
     launch: int
     far: int  # of writing an element to memory and reading it back, in place of the cache
     packing: int  # of getting an element of a factor ready
-    has_epilogues: bool = True  # that are generated, and run in the product's kernel
-    fp64: bool = True
 
 
 # The CPUs' were measured on a Zen 3. The GPU's follow from an H100's data sheet.
 HOST = Machine(4 << 20, 1 << 20, 24, 16)
 SYCL_CPU = HOST._replace(launch=1 << 23)
-GPU = Machine(24 << 20, 1 << 26, 64, 64, has_epilogues=False)
+GPU = Machine(24 << 20, 1 << 26, 64, 64)
 
 
 class Choice(NamedTuple):
@@ -45,11 +44,13 @@ class Choice(NamedTuple):
     step: int
 
 
-def cut(schedule: Schedule, kept: Collection[str], machine: Machine, level: int = 0) -> None:
+def cut(
+    schedule: Schedule, kept: Collection[str], machine: Machine, feeder: Feeder, level: int = 0
+) -> None:
     """Gives large products their epilogues, or else replaces kernels by loops over panels. `kept`
     names the buffers that are needed whole."""
     needed = {*kept, *_all_read(schedule.writes)}
-    if not level and not any(_may_lead(x, machine) for x in schedule.kernels):
+    if not level and not any(_may_lead(x, machine) or _is_asked_for(x) for x in schedule.kernels):
         return
     kernels = list(sequence.levels(schedule.kernels, needed))
 
@@ -57,8 +58,7 @@ def cut(schedule: Schedule, kept: Collection[str], machine: Machine, level: int 
         return kernel in kernels and needed.isdisjoint(kernel.written())
 
     def feeding_of(kernel: Loop) -> tuple[Loop, Feeding] | None:
-        can_feed = kernel.product and machine.has_epilogues
-        return epilogues.feeding_of(kernel, kernels, machine.fp64) if can_feed else None
+        return feeder.feeding_of(kernel, kernels) if kernel.product else None
 
     def needs_panels(first: Loop) -> bool:
         """An epilogue is not enough if its kernel reads or writes another large temporary."""
@@ -74,14 +74,19 @@ def cut(schedule: Schedule, kept: Collection[str], machine: Machine, level: int 
             if first.product:
                 reshaping.follow_reader(first, kernels)
             if needs_panels(first):
-                found = _Attempt(schedule, first, needed, machine, level).replacing(kernels)
+                found = _Attempt(schedule, first, needed, machine, feeder, level).replacing(kernels)
                 kernels = list(sequence.levels(found, needed))
     # A small product keeps its ready-made kernel, which takes no time to build.
-    for product in [x for x in kernels if level or _may_lead(x, machine)]:
+    for product in [x for x in kernels if level or _may_lead(x, machine) or _is_asked_for(x)]:
         if may_go(product) and (fed := feeding_of(product)):
             kernels = [x for x in kernels if x not in (product, fed[0])]
-            kernels += epilogues.attach(schedule, product, *fed, machine.fp64)
+            kernels += epilogues.attach(schedule, product, *fed, feeder.device.fp64)
     schedule.kernels = kernels
+
+
+def _is_asked_for(kernel: Loop) -> bool:
+    """Whether it is a call of `gemm`, which promises an epilogue at any size."""
+    return bool(kernel.product and kernel.product.contraction.is_asked_for)
 
 
 def _may_lead(kernel: Loop, machine: Machine) -> bool:
@@ -95,10 +100,21 @@ class _Attempt:
     """Tries to do without the whole result of the `first` kernel."""
 
     def __init__(
-        self, schedule: Schedule, first: Loop, kept: Collection[str], machine: Machine, level: int
+        self,
+        schedule: Schedule,
+        first: Loop,
+        kept: Collection[str],
+        machine: Machine,
+        feeder: Feeder,
+        level: int,
     ) -> None:
         self.schedule, self.first, self.kept = schedule, first, kept
-        self.machine, self.level = machine, level
+        self.machine, self.feeder, self.level, self.fp64 = (
+            machine,
+            feeder,
+            level,
+            feeder.device.fp64,
+        )
         (self.name,) = first.written()
 
     def replacing(self, kernels: Sequence[Loop]) -> Sequence[Loop]:
@@ -110,7 +126,7 @@ class _Attempt:
             affordable = math.prod(first.output_shape) * self.machine.far
         for done in range(MOST_PASSES if first.product else 1):
             needed = {*self.kept, *_all_read(loops)}
-            grouping = Grouping(rest, needed, self.machine.cache_bytes // 2, self.machine.fp64)
+            grouping = Grouping(rest, needed, self.machine.cache_bytes // 2, self.fp64)
             choices = sorted(self._choices(grouping, is_first=not done), key=lambda x: x.cost)
             tried = ((x, self._loops(grouping, x)) for x in choices if x.cost < affordable)
             if not (found := next(((x, own) for x, own in tried if own), None)):
@@ -183,7 +199,7 @@ class _Attempt:
         for kernel, axis in choice.members.items():
             own = kernel
             if axis in kernel.reduced_axes:
-                along, fp64 = (axis, ceil_div(size, step)), self.machine.fp64
+                along, fp64 = (axis, ceil_div(size, step)), self.fp64
                 leaving, distance, merge = stages.in_two_stages(
                     self.schedule, kernel, kernel.output_shape, fp64, along
                 )
@@ -207,7 +223,7 @@ class _Attempt:
 
     def _body(self, panel: Schedule) -> Body:
         kept = _all_written(panel.kernels) - panel.buffers.keys()
-        cut(panel, kept, self.machine, self.level + 1)
+        cut(panel, kept, self.machine, self.feeder, self.level + 1)
         kernels = sequence.in_sequence(panel, sorted(kept), frozenset())
         return Body(kernels, panel.buffers, sequence.shared_scratch(panel, kernels, kept))
 

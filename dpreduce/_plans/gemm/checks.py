@@ -26,17 +26,16 @@ SPLIT_BYTES = 56 << 20  # the parts of even one value have to be stored
 
 
 class Arguments(NamedTuple):
-    """Those of a call that are neither arrays nor scalars."""
+    """Those of a call that are neither arrays, scalars nor the activation."""
 
-    combiner: str | None  # None for a product
-    scaled: bool
-    reads_operands: bool
-    reads_c: bool
-    activation: str | None
-    reducer: str | tuple[str, ...] | None
-    axis: int | tuple[int, ...] | None
-    keepdims: bool
-    split_k: int | None
+    combiner: str | None = None  # None for a product
+    scaled: bool = False
+    reads_operands: bool = True
+    reads_c: bool = False
+    reducer: str | tuple[str, ...] | None = None
+    axis: int | tuple[int, ...] | None = None
+    keepdims: bool = False
+    split_k: int | None = None
     differences: bool = False  # the sums are of (a - b)², and so are squared distances
 
     @property
@@ -116,7 +115,6 @@ def check(
         value=value,
         combiner=arguments.combiner if arguments.combiner and arguments.reads_operands else "sum",
         scaled=arguments.scaled,
-        activation=arguments.activation,
         reducer=reducer,
         over_rows=len(axes) > 1,
         over_batches=len(axes) > 2,

@@ -51,7 +51,7 @@ def agrees_with_plain_kernel(like: View) -> bool:
         operands[name] = like.kind.from_host(typed, like)
 
     def product(split_k: int, *, matrix_unit: bool) -> np.ndarray:
-        arguments = Arguments(None, False, True, False, None, None, None, False, split_k)
+        arguments = Arguments(split_k=split_k)
         _, results = engine.run(
             GemmRequest(arguments, None),
             Options(matrix_unit=matrix_unit),

@@ -19,9 +19,20 @@ from dpreduce._runtime.program import Launch, LibraryKernel, Site, bound
 _RULES = {"sum": rules.SUM, "prod": rules.PROD, "max": rules.MAX, "min": rules.MIN}
 
 
+def element_of(block: GemmTask, kind: str) -> str:
+    """Apart from those for matrix units, a kernel for float16 serves bfloat16 too."""
+    return block.a.code if kind in matrix_shapes.KINDS else f"f{block.a.dtype.itemsize}"
+
+
+def items_per_unit(tiling: Tiling) -> int:
+    """That a product's registers must leave room for, on an NVIDIA GPU."""
+    if tiling.matrix:
+        return tiling.matrix.groups_per_unit * MAX_GROUP_SIZE
+    return ARCHITECTURES["nvidia"].heavy_items_per_unit
+
+
 def kernel_for(site: Site, work_groups: bool, block: GemmTask, kind: str) -> str:
-    # Apart from those for matrix units, a kernel for float16 serves bfloat16 too.
-    element = block.a.code if kind in matrix_shapes.KINDS else f"f{block.a.dtype.itemsize}"
+    element = element_of(block, kind)
     if kind == "merge":
         element = block.value
     elif not work_groups or not block.plain(site.backend):
@@ -42,8 +53,6 @@ def kernel_launch(
     unit: str | None = None,
 ) -> Launch:
     named = barrier == "named"
-    items = ARCHITECTURES["nvidia"].heavy_items_per_unit
-    items = tiling.matrix.groups_per_unit * MAX_GROUP_SIZE if tiling.matrix else items
     # A kernel's every pointer must be valid, so the output stands in for an absent operand.
     operands = [x or block.out for x in (block.a, block.b, block.c, block.bias, block.out)]
     dispatch = Dispatch(
@@ -52,7 +61,7 @@ def kernel_launch(
         pack(block, tiling, length=length, writes=writes, named=named, work_groups=work_groups),
         MAX_GROUP_SIZE if work_groups else None,
         named_barriers=named,
-        items_per_unit=items if block.b else None,
+        items_per_unit=items_per_unit(tiling) if block.b else None,
         matrix_unit=unit,
     )
     unscaled = None if block.scaled or block.c else pack_scalars(block.value, 1, 0)

@@ -10,7 +10,9 @@ from dpreduce._core.layout import Description
 from dpreduce._core.plan import GemmPlan, ceil_div
 from dpreduce._kernels import expression as ex
 from dpreduce._kernels.catalogue import NEAREST
+from dpreduce._plans.gemm import kept_best
 from dpreduce._plans.gemm.checks import INDEX, Arguments, check
+from dpreduce._plans.gemm.kept_best import INDICES
 from dpreduce._plans.gemm.launches import kernel_for, kernel_launch
 from dpreduce._plans.gemm.planner.task import ROWS, GemmTask, Operand
 from dpreduce._plans.gemm.planner.tiles import (
@@ -22,11 +24,12 @@ from dpreduce._plans.gemm.planner.tiles import (
     cpu_work,
 )
 from dpreduce._plans.gemm.prepare import GemmRequest
-from dpreduce._plans.gemm.top import INDICES, TopKRequest
+from dpreduce._plans.gemm.top import TopKRequest
 from dpreduce._plans.shared import framed
+from dpreduce._plans.shared.top_plan import TopTask
 from dpreduce._runtime.program import OUT, Buffer, Program, Site
 
-SQUARES = Arguments(None, False, True, False, None, None, None, False, None, differences=True)
+SQUARES = Arguments(differences=True)
 MOST_LISTED = 32  # SimdNearest::kMostNeighbours
 MOST_COLUMNS = 1 << 31  # as its lanes count them
 FEWEST_JOB_ROWS, JOBS_PER_THREAD = 32, 4
@@ -50,14 +53,24 @@ class NearestRequest(NamedTuple):
             if tiling:
                 return _in_lists(site, device, task, tiling, self.k)
         if self.k == 1 and not (on_cpu and _wastes_lanes(task)):
-            return _by_argmin(site, inputs)
+            return _with_roots(site, _least_squares(site, inputs, task))
         in_panels = TopKRequest(GemmRequest(SQUARES, None), 1, self.k, largest=False, roots=True)
         return in_panels.prepare(site, inputs, None, False)
 
 
-def _by_argmin(site: Site, inputs: Mapping[str, Description]) -> Program:
-    least = SQUARES._replace(reducer=("min", "argmin"), axis=1, keepdims=True)
-    program = GemmRequest(least, None).prepare(site, inputs, None, False)
+def _least_squares(site: Site, inputs: Mapping[str, Description], task: GemmTask) -> Program:
+    rows, columns, _ = task.sizes[ROWS:]
+    wanted = TopTask(task.value, task.value, rows, columns, 1, largest=False, squares=True)
+    if not (kept := kept_best.program_of(site, GemmRequest(SQUARES, None), inputs, 1, wanted)):
+        least = SQUARES._replace(reducer=("min", "argmin"), axis=1, keepdims=True)
+        return GemmRequest(least, None).prepare(site, inputs, None, False)
+    return kept._replace(
+        launches=tuple(x.moved({OUT: ("squares", 0)}) for x in kept.launches),
+        results=(Buffer("squares", (rows, 1), task.a.dtype), Buffer(INDICES, (rows, 1), INDEX)),
+    )
+
+
+def _with_roots(site: Site, program: Program) -> Program:
     squares, indices = program.results
     dtype, count = squares.dtype, squares.shape[0]
     source = squares.name, Description(dtype, (count,), (dtype.itemsize,), 0)

@@ -65,7 +65,6 @@ def pack(
             index_origin=block.numbering.offset,
             index=_pack_strides(block.numbering, ROWS, COLUMNS),
             scaling=structs.SCALING.pack(divisor_bits=divisor, divide=block.reducer == "mean"),
-            activation=structs.member("gemm::Activation", block.activation or "none"),
             reducer=structs.member(
                 "gemm::Reducer", _REDUCERS.get(block.reducer, str(block.reducer))
             ),

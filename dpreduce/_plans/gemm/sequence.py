@@ -195,9 +195,8 @@ class LaunchSequence:
         return Operand(name, dtype, strides)
 
     def _kernel(self, block: GemmTask, tiling: Tiling, writes: Writes = Writes.RESULTS) -> Launch:
-        kind = f"teams{tiling.teams}" if block.b else "epilogue"
+        kind = tiling.kind if block.b else "epilogue"
         kind = DIFFERENCES if block.b and block.differences and self.route.work_groups else kind
-        kind = tiling.matrix.kind if tiling.matrix else kind
         barrier = self.route.barrier if block.b else "none"
         self.kernel = self.kernel or kernel_for(self.site, self.route.work_groups, block, kind)
         return kernel_launch(

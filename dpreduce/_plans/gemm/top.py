@@ -1,5 +1,5 @@
-"""reduce="top_k". The product is made in panels that stay in the cache, and each row keeps a list
-of its best values from one panel to the next."""
+"""reduce="top_k". Unless a GPU's epilogue can keep the best values, the product is made in panels
+that stay in the cache, and each row keeps a list of them from one panel to the next."""
 
 import functools
 import itertools
@@ -15,20 +15,23 @@ from dpreduce._core.codes import size_of
 from dpreduce._core.dtypes import BYTE, code_of, dtype_of
 from dpreduce._core.layout import Description, broadcast_strides, contiguous_strides, listed_axes
 from dpreduce._core.plan import GemmPlan, ceil_div
+from dpreduce._kernels.structs import MOST_KEPT
+from dpreduce._plans.gemm import kept_best
 from dpreduce._plans.gemm.checks import INDEX, Arguments, check
+from dpreduce._plans.gemm.kept_best import INDICES, LISTS, MOST_LIST_BYTES
 from dpreduce._plans.gemm.planner.task import ALIGNMENT, Sizes
+from dpreduce._plans.gemm.prepare import GemmRequest
 from dpreduce._plans.gemm.sequence import LISTED_PANELS
 from dpreduce._plans.shared import framed, top_plan
 from dpreduce._plans.shared.framed import Buffers, aligned
 from dpreduce._plans.shared.top_plan import TopTask
 from dpreduce._runtime.program import OUT, Buffer, Launch, Program, Request, Site, repeated
 
-MOST_K = 32
+MOST_K = MOST_KEPT
 # A panel's bytes, and the rows that it should have before it gets more columns.
 CPU_PANEL, GPU_PANEL = (8 << 20, 512), (24 << 20, 4096)
-MOST_LIST_BYTES = 16 << 20
 WHOLE_TILES = 256  # of rows or columns, in a panel that is not the last
-PANEL, LISTS, INDICES = "distances", "lists", "indices"
+PANEL = "distances"
 
 
 class ProductRequest(Request, Protocol):
@@ -52,12 +55,20 @@ class TopKRequest(NamedTuple):
             raise ValueError(f"axis={self.axis} is not possible in {full}; choose -1 or -2")
         top_plan.require_enough(self.k, full[axis])
         order = [*range(rank - 2), 2 * rank - 3 - axis, axis]
-        panels = _Panels(
-            self, site, inputs, tuple(full[d] for d in order), axis < rank - 1, task.value
+        sizes, written = tuple(full[d] for d in order), code_of(inputs["a"].dtype, "")
+        wanted = TopTask(
+            *(task.value, written, math.prod(sizes[:-1]), sizes[-1], max(self.k, 1), self.largest),
+            squares=task.differences,
+            roots=self.roots,
         )
         shown = {d: self.k if d == axis else full[d] for d in order}
-        types = {OUT: dtype_of(panels.written), INDICES: INDEX}
+        types = {OUT: dtype_of(written), INDICES: INDEX}
         results = tuple(framed.laid_out(name, dtype, shown) for name, dtype in types.items())
+        if self.k and isinstance(self.product, GemmRequest):
+            kept = kept_best.program_of(site, self.product, inputs, axis, wanted)
+            if kept:
+                return kept._replace(results=results)
+        panels = _Panels(self, site, inputs, sizes, axis < rank - 1, wanted)
         launches: tuple[Launch, ...] = ()
         if math.prod(shown.values()):
             names = *inputs, *types, *panels.scratch
@@ -90,11 +101,11 @@ class _Panels:
         inputs: Mapping[str, Description],
         sizes: Sizes,
         transposed: bool,
-        value: str,
+        wanted: TopTask,
     ) -> None:
-        self.request, self.site, self.value, self.device = request, site, value, site.device()
+        self.request, self.site, self.wanted, self.device = request, site, wanted, site.device()
         self.sizes = tuple(max(size, 1) for size in sizes)
-        self.written, self.k = code_of(inputs["a"].dtype, ""), max(request.k, 1)
+        self.value, self.written, self.k = wanted.element, wanted.written, wanted.k
         self.operands = _operands(inputs, self.sizes, transposed)
         self.on_gpu = self.device.architecture != "cpu"
         self.panel = self._panel()
@@ -172,9 +183,7 @@ class _Panels:
 
     def _new_search(self, rows: int, columns: int, first: bool, last: bool) -> Launch:
         value, widest = self.value, self.panel[-1]
-        in_parts = widest < self.sizes[-1]
-        largest, roots = self.request.largest, self.request.roots
-        task = TopTask(value, self.written, rows, widest, self.k, largest, False, in_parts, roots)
+        task = self.wanted._replace(slices=rows, length=widest, in_parts=widest < self.sizes[-1])
         chosen = top_plan.plan_top(task, self.device, self.on_gpu)
         self._need(LISTS, max(chosen.scratch_bytes, 1), BYTE)
         panel = Description(dtype_of(value), (rows * columns,), (size_of(value),), 0)

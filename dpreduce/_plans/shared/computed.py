@@ -102,4 +102,5 @@ class Computed(NamedTuple):
         )
         own = (Dim(dim.size, dim.others[0], 0, dim.others[1:]) for dim in dims)
         source = Source((), (), inputs, tuple(own), stores, self.scalars, self.seams)
+        source = source._replace(in_place=self.in_place)
         return packed._replace(shifts=Shifts(self.shifts, 0)), source

@@ -1,7 +1,7 @@
 """What the families with framed kernels share: from a planner's choice to a launch and a Plan."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from dpreduce._kernels import expression, framed_catalogue, loader, structs
 from dpreduce._kernels.catalogue import Kernel
 from dpreduce._kernels.dispatch import Dispatch, Pass, in_launches
 from dpreduce._kernels.expression import Expression, Number
-from dpreduce._kernels.loader import Frame, Source
+from dpreduce._kernels.loader import Frame, Loader, Source
 from dpreduce._plans.shared.computed import Computed
 from dpreduce._plans.shared.map_plan import plan_map
 from dpreduce._runtime.program import Buffer, Launch, Site, bound
@@ -50,6 +50,8 @@ class Framed(NamedTuple):
     across: bool = False  # neighbours in memory belong to different results
     carried_bytes: int = 0  # of the states that a scan hands on
     items_per_unit: int | None = None  # that the plan counts on, if not the usual number
+    named_barriers: bool = False
+    matrix_unit: str | None = None
 
 
 class Buffers(NamedTuple):
@@ -121,6 +123,7 @@ def framed_launch(
     arrays: Sequence[str],
     buffers: Buffers,
     shifts: Sequence[int] = (),
+    for_gpu: Callable[[Source], tuple[Loader, tuple[int, ...]]] = loader.for_gpu_samples,
 ) -> Launch:
     """`shifts` are the bytes from each array's address to its first position."""
     work, variants, stages = framed_catalogue.work_of(chosen.kernel)
@@ -140,7 +143,7 @@ def framed_launch(
             passes += in_launches(functools.partial(packed, stage), groups)
         elif stage.jobs:
             passes.append(Pass(packed(stage, 0), stage.jobs))
-    own, words = (loader.for_gpu_samples if chosen.group_size else loader.for_cpu)(source)
+    own, words = (for_gpu if chosen.group_size else loader.for_cpu)(source)
     names = (*(name or buffers.out for name in buffers[1:]), *arrays, buffers.out)
     dispatch = Dispatch(
         chosen.kernel.name,
@@ -150,8 +153,10 @@ def framed_launch(
         Workspace(),
         loader=own._replace(frame=Frame(variant, work.size)),
         words=words,
+        named_barriers=chosen.named_barriers,
         items_per_unit=chosen.items_per_unit,
-        may_start_early=True,
+        may_start_early=not chosen.matrix_unit,
+        matrix_unit=chosen.matrix_unit,
     )
     return bound(site, dispatch, names)
 

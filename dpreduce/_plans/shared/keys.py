@@ -42,13 +42,26 @@ def element_of(key: Expression, element: str) -> Expression:
     return ex.cast(key ^ ~last, element) if element in ("u4", "u8") else key
 
 
-def key_of(element: str, *, one_zero: bool = False) -> Expression:
-    """Of the first array's element. With `one_zero`, 0.0 and -0.0 tie."""
+def key_of(element: str) -> Expression:
+    """Of the first array's element."""
     x, code = ex.element(0, element).re, key_code(element)
-    last = last_key(code)
-    if not is_float(element):
-        return ex.cast(x, code) ^ ~last if element in ("u4", "u8") else ex.cast(x, code)
+    if is_float(element):
+        return key_of_float(x)
+    return ex.cast(x, code) ^ ~last_key(code) if element in ("u4", "u8") else ex.cast(x, code)
+
+
+def key_of_float(x: Expression, *, one_zero: bool = False, nan: int | None = None) -> Expression:
+    """With `one_zero`, 0.0 and -0.0 tie. `nan` is the key of NaN, if that is not to be the last."""
+    last = last_key(code := key_code(x.code))
+
+    def flipped(bits: Expression) -> Expression:
+        return bits ^ (bits >> 8 * size_of(code) - 1 & last)
+
     bits = ex.reinterpret(x, code)
-    if one_zero:
-        bits = ex.select(ex.equal(bits, ~last), 0, bits)
-    return ex.select(ex.equal(x, x), ex.select(bits < 0, bits ^ last, bits), last)
+    bits = ex.select(ex.equal(bits, ~last), 0, bits) if one_zero else bits
+    key = ex.select(ex.equal(x, x), flipped(bits), nan or last)
+    if not one_zero or code != "i4":
+        return key
+    # On an NVIDIA GPU a sum keeps subnormal numbers, and its NaN has the bits of the last key.
+    quick = flipped(ex.reinterpret(x + 0.0, code))
+    return ex.on_nvidia(ex.at_most(quick, ex.constant(nan, code)) if nan else quick, key)

@@ -76,7 +76,6 @@ def plan_map(
         why += ", and first reduces its row, which stays in the cache" * bool(phases)
     else:
         (own, words), length = loader.for_cpu(source), positions
-        own = own._replace(in_place=computed.in_place)
         piece = _cpu_piece(own, positions, device.compute_units)
     rows, pieces = positions // length, ceil_div(length, piece)
 

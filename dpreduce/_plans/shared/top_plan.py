@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from dpreduce._core.codes import is_float
 from dpreduce._core.devices import Device
 from dpreduce._core.pickling import result_type
 from dpreduce._core.plan import ceil_div, power_above
@@ -40,15 +41,24 @@ class TopTask(NamedTuple):
     largest: bool
     across: bool = False  # neighbours in memory belong to different slices
     in_parts: bool = False  # more launches follow, each with more of every slice
-    roots: bool = False  # the elements are sums of squares, and it ranks and writes their roots
+    squares: bool = False  # the elements are sums of squares, and so are never negative
+    roots: bool = False  # it ranks and writes their roots
 
     @property
     def key(self) -> Expression:
-        if self.roots:
-            root, code = ex.square_root(ex.element(0, self.element).re), keys.key_code(self.element)
-            key = ex.select(ex.equal(root, root), ex.reinterpret(root, code), keys.last_key(code))
+        """Of the first array's element."""
+        if is_float(self.element):
+            return self.key_of(ex.element(0, self.element).re)
+        return ~keys.key_of(self.element) if self.largest else keys.key_of(self.element)
+
+    def key_of(self, x: Expression, nan: int | None = None) -> Expression:
+        """Of a float. `nan` is the key of NaN, if that is not to be the last."""
+        code = keys.key_code(x.code)
+        if self.squares:
+            x = ex.square_root(x) if self.roots else x
+            key = ex.select(ex.equal(x, x), ex.reinterpret(x, code), nan or keys.last_key(code))
         else:
-            key = keys.key_of(self.element, one_zero=True)
+            key = keys.key_of_float(x, one_zero=True, nan=nan)
         return ~key if self.largest else key
 
 
@@ -65,7 +75,8 @@ def require_enough(k: int, length: int) -> None:
         raise ValueError(f"k must be at most {MOST_K:,}, not {k:,}")
 
 
-def plan_top(task: TopTask, device: Device, on_gpu: bool) -> Framed:
+def plan_top(task: TopTask, device: Device, on_gpu: bool, pieces: int | None = None) -> Framed:
+    """`pieces` is given if another kernel does the first stage, and leaves so many lists."""
     slices, length, k, lanes = task.slices, task.length, task.k, device.kernels.sub_group_size
     if on_gpu:
         capacity, size = power_above(k + max(k, lanes)), structs.TOP_GROUP_SIZE
@@ -77,7 +88,7 @@ def plan_top(task: TopTask, device: Device, on_gpu: bool) -> Framed:
         variant, step = ("across", MOST_LANES) if task.across else ("along", 1)
         least = CPU_JOB_ELEMENTS // step
     shortest = max(least, ELEMENTS_PER_ENTRY * capacity)
-    pieces = max(min(length // shortest, workers // ceil_div(slices, step)), 1)
+    pieces = pieces or max(min(length // shortest, workers // ceil_div(slices, step)), 1)
     piece, keeps = ceil_div(length, pieces), pieces > 1 or task.in_parts
     per_job = 1 if on_gpu else ceil_div(CPU_JOB_ELEMENTS, piece)
     if not keeps and not is_short:  # a job reuses its list
@@ -91,10 +102,12 @@ def plan_top(task: TopTask, device: Device, on_gpu: bool) -> Framed:
         stages.append(Stage("merge", slices * blocks, per_group, own))
         level *= structs.LISTS_IN_MERGE
     lists = slices * pieces if keeps else 0 if is_short else jobs * step
+    pitch = 1 + (k if is_short else capacity)
     fields: dict[str, int | bytes] = {
-        "slices": slices, "length": length, "k": k, "capacity": capacity, "piece": piece,
-        "pieces": pieces, "per_job": per_job, "keeps": keeps, "inverted": task.largest,
-        "keys": keys.kind_of_keys(task.element), "format": structs.pack_format(task.written),
+        "slices": slices, "length": length, "k": k, "capacity": capacity, "pitch": pitch,
+        "piece": piece, "pieces": pieces, "per_job": per_job, "keeps": keeps,
+        "inverted": task.largest, "keys": keys.kind_of_keys(task.element),
+        "format": structs.pack_format(task.written),
     }  # fmt: skip
     return Framed(
         topping(keys.key_code(task.element)),
@@ -102,7 +115,7 @@ def plan_top(task: TopTask, device: Device, on_gpu: bool) -> Framed:
         stages,
         fields,
         size,
-        lists * (capacity + 1) * structs.ENTRY_BYTES,
+        lists * pitch * structs.ENTRY_BYTES,
         "sub_group" if on_gpu else "item",
         pieces,
         "each piece keeps its best elements so far, and lets in only those that beat the worst",

@@ -1,5 +1,5 @@
-// exp, log and the normal distribution's tail, for scalars and vectors of float or double. PTX has
-// no math library here and the host none for vectors, so one set serves every target.
+// exp and log, for scalars and vectors of float or double. PTX has no math library here and the
+// host none for vectors, so one set serves every target.
 #pragma once
 
 #include <dpreduce/floats.hpp>
@@ -110,13 +110,6 @@ DPREDUCE_INLINE V exponential_term(V x) {
   }
 }
 
-// e^x - 1 for x <= 0, accurate near zero.
-template <class V>
-DPREDUCE_INLINE V exponential_minus_one(V x) {
-  const auto [scale, excess] = detail::split_exp(x);
-  return scale * excess + (scale - 1);
-}
-
 // For zero, infinity, NaN and positive normal numbers.
 template <class V>
 DPREDUCE_INLINE V logarithm(V x) {
@@ -133,29 +126,6 @@ DPREDUCE_INLINE V logarithm(V x) {
   const V of_m = 2 * s * detail::atanh_series<1, F::kSingle ? 9 : 21>(s * s);
   const V finite = n * F::kLn2High + (n * F::kLn2Low + of_m);
   return x == 0 ? splat<V>(-kInfinity) : x < kInfinity ? finite : x;
-}
-
-// The chance that a standard normal variable exceeds a finite a >= 0. The polynomials are Chebyshev
-// fits of (a + 4) e^(a^2 / 2) times that chance, as far as the result is a normal number.
-template <class V>
-DPREDUCE_INLINE V normal_tail(V a) {
-  const V inverse = 1 / (a + 4), u = (a - 4) * inverse;
-  V fit;
-  if constexpr (sizeof(Lane<V>) == 4) {
-    fit = detail::polynomial(u, -1.20184401e-4f, 2.0126173e-4f, 1.57231788e-3f, -3.5261837e-3f,
-                             -7.5292507e-3f, 6.04066887e-2f, -1.86522685e-1f, 3.87136684e-1f,
-                             -6.07896618e-1f, 7.55285138e-1f);
-  } else {
-    fit = detail::polynomial(u, -9.6534254202285047e-10, 7.2695454790266895e-11,
-                             1.392402399350171e-8, 1.457859334703646e-8, -7.6380820534904503e-8,
-                             -1.5426320536771074e-7, 2.6368248576407625e-7, 1.0198048518135173e-6,
-                             -6.2513210404786802e-7, -5.9188927317632364e-6, 7.1500559592160987e-7,
-                             3.5144181157760973e-5, -1.9078665316613574e-6, -2.3109481831937621e-4,
-                             1.3334425401904912e-4, 1.6308184418903596e-3, -3.4796923622425333e-3,
-                             -7.540188965593059e-3, 6.0396574890699464e-2, -1.8652185795969416e-1,
-                             3.8713740074221888e-1, -6.0789664197189176e-1, 7.5528513041575148e-1);
-  }
-  return exponential(a * a * Lane<V>(-0.5f)) * fit * inverse;
 }
 
 }  // namespace dpreduce

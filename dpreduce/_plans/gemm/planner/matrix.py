@@ -6,7 +6,6 @@ from typing import NamedTuple
 from dpreduce._core.devices import (
     DPAS,
     EMULATED_DPAS,
-    MAX_GROUP_SIZE,
     MMA_SYNC,
     WGMMA,
     Device,
@@ -17,11 +16,13 @@ from dpreduce._kernels import matrix_shapes
 from dpreduce._kernels.matrix_shapes import MatrixShape
 from dpreduce._plans.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand
 from dpreduce._plans.gemm.planner.tiles import (
+    LARGEST_JOB,
     LONGEST_GROUP_SUM,
     MATRIX_CHUNK,
     MATRIX_DEPTH,
     Tiling,
     busy_jobs,
+    resident_groups,
     tiles_per_job,
 )
 
@@ -54,7 +55,6 @@ GATHERED_SLOWDOWN = 4  # for an operand that cannot be copied in chunks
 CACHE_LINE_BYTES, STRADDLING_COST = 128, 0.6
 SPLIT_NANOSECONDS = 10_000  # the launches after a split
 LEAST_SPLIT_DEPTH = 4 * MATRIX_DEPTH
-LARGEST_JOB = 1 << 30  # the kernel counts a job's columns in 32 bits
 # If the rows that are at work do not fit the cache, so many jobs share each strip of them.
 CACHED_BYTES, JOBS_SHARING_ROWS = 16 << 20, 8
 
@@ -96,7 +96,7 @@ def tile_matrix_product(
     assert task.b
     (rows, columns, depth), shape = task.sizes[ROWS:], kernel.shape
     strips = math.prod(task.sizes[:ROWS]) * ceil_div(rows, shape.rows)
-    across, resident = ceil_div(columns, shape.columns), _resident_groups(device, shape)
+    across, resident = ceil_div(columns, shape.columns), resident_groups(device, shape)
     in_chunks = task.a.is_dense(ROWS, DEPTH, MATRIX_CHUNK)
     in_chunks &= task.b.is_dense(COLUMNS, DEPTH, MATRIX_CHUNK)
     speed = kernel.speed * device.compute_units / resident / (1 if in_chunks else GATHERED_SLOWDOWN)
@@ -121,9 +121,3 @@ def tile_matrix_product(
 
 def _straddles(operand: Operand, side: int) -> bool:
     return not operand.is_dense(side, DEPTH, CACHE_LINE_BYTES // operand.dtype.itemsize)
-
-
-def _resident_groups(device: Device, shape: MatrixShape) -> int:
-    if device.architecture == "nvidia":
-        return device.compute_units * shape.groups_per_unit
-    return max(device.compute_units * device.kernels.heavy_items_per_unit // MAX_GROUP_SIZE, 1)

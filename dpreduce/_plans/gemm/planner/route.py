@@ -73,10 +73,11 @@ def choose_route(
     options: Options,
     split_k: int | None,
     vendor: Vendor | None,
+    *,
+    is_generated: bool = False,
 ) -> Route:
-    work_groups = uses_work_groups(
-        backend, device, options, _demand(task, backend, options, split_k)
-    )
+    """`is_generated` speaks of the epilogue."""
+    work_groups = takes_work_groups(backend, device, options, split_k, is_product=bool(task.b))
     if work_groups and device.group_size < MAX_GROUP_SIZE:
         raise ValueError(f"gemm needs work-groups of {MAX_GROUP_SIZE}, which {device.name} lacks")
     task = _oriented(task, work_groups)
@@ -85,7 +86,7 @@ def choose_route(
         route = _route_for_tiles(task, work_groups, forced)
     else:
         _require_servable(options, work_groups, device)
-        own = _own_product(task, backend, device, options, split_k, work_groups)
+        own = _own_product(task, backend, device, options, split_k, work_groups, is_generated)
         # A CPU's BLAS has threads of its own, and does not share a long K among them.
         on_cpu = device.architecture == "cpu" and (options.threads or own.tiling.depth_jobs > 1)
         stays = forced or on_cpu or task.differences or options.matrix_unit is not None
@@ -96,13 +97,14 @@ def choose_route(
     return route._replace(panel=with_room_for_states(task, route.panel, column_jobs))
 
 
-def _demand(task: GemmTask, backend: str, options: Options, split_k: int | None) -> str:
-    """What asks a SYCL CPU device for work-groups."""
-    if backend == "host" or options.strategy == "item":
-        return ""
-    if options.matrix_unit and task.b:
-        return "matrix_unit=True"
-    return f"split_k={split_k}" if split_k else ""
+def takes_work_groups(
+    backend: str, device: Device, options: Options, split_k: int | None, *, is_product: bool = True
+) -> bool:
+    """A SYCL CPU device does if it is asked for a split or for its stand-in of a matrix unit."""
+    demand = f"split_k={split_k}" if split_k else ""
+    demand = "matrix_unit=True" if options.matrix_unit and is_product else demand
+    stays = backend == "host" or options.strategy == "item"
+    return uses_work_groups(backend, device, options, "" if stays else demand)
 
 
 def _own_product(
@@ -112,6 +114,7 @@ def _own_product(
     options: Options,
     split_k: int | None,
     work_groups: bool,
+    is_generated: bool,
 ) -> OwnProduct:
     split = _forced_split(options, split_k)
     if task.differences:
@@ -134,9 +137,13 @@ def _own_product(
         ]
         return min(products)
     if work_groups:
+        # The ready-made kernel for distances has one team, whatever is forced.
+        has_one = task.differences and not is_generated
         work, tiling = min(
             tile_group_product(task.sizes, device, task.value, teams, depth_jobs(teams))
-            for teams in _team_choices(task, backend, options, split_k, GEMM_TEAMS)
+            for teams in (
+                [1] if has_one else _team_choices(task, backend, options, split_k, GEMM_TEAMS)
+            )
         )
     else:
         work, tiling = cpu_work(task.sizes, task.value), tile_for_cpu(task.sizes, task.value, split)
@@ -229,8 +236,6 @@ def _forced_split(options: Options, split_k: int | None) -> int | None:
 def _team_choices(
     task: GemmTask, backend: str, options: Options, split_k: int | None, built: tuple[int, ...]
 ) -> list[int]:
-    if task.differences:  # their kernel has one team, whatever is forced
-        return [1]
     possible = list(built) if task.plain(backend) else [1]
     obstacle = "an operand is unaligned"
     if split_k:

@@ -77,7 +77,6 @@ class GemmTask(NamedTuple):
     value: str  # the type to compute in
     combiner: str = "sum"
     scaled: bool = False
-    activation: str | None = None
     reducer: str | None = None
     over_rows: bool = False
     over_batches: bool = False
@@ -96,7 +95,7 @@ class GemmTask(NamedTuple):
 
     @property
     def has_epilogue(self) -> bool:
-        return bool(self.scaled or self.c or self.bias or self.activation or self.reducer)
+        return bool(self.scaled or self.c or self.bias or self.reducer)
 
     @property
     def batches(self) -> int:

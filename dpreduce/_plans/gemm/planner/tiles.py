@@ -7,17 +7,18 @@ from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.plan import ceil_div
 from dpreduce._kernels.matrix_shapes import MatrixShape
+from dpreduce._kernels.structs import TEAM_DEPTH
 from dpreduce._plans.gemm.planner.task import ROWS, Sizes
 from dpreduce._plans.reduce.planner.cpu import MAX_PIECE
 
 # Limits of the kernels.
-TEAM_DEPTH = 8  # GroupProduct::kTeamDepth
 STAGE_DEPTH = 4 * TEAM_DEPTH
 MATRIX_DEPTH, MATRIX_CHUNK = 64, 8  # matrix::kBlockSide and kChunk
 STORED_TILE = 64  # GroupStoredTiles' side
 CPU_ROW_BYTES = 1024  # SimdEpilogue::kRows
 CPU_COLUMNS = 96  # SimdProduct::kColumns
 CPU_STRIP_BYTES = 64  # kStrip, with AVX2
+LARGEST_JOB = 1 << 29  # a GPU's kernels count a job's columns in 30 bits
 
 # An unforced plan splits a longer K for accuracy. A CPU adds in blocks, so it can go further.
 LONGEST_GROUP_SUM = 1 << 14
@@ -46,6 +47,11 @@ class Tiling(NamedTuple):
     teams: int = 1
     matrix: MatrixShape | None = None
 
+    @property
+    def kind(self) -> str:
+        """Of the product's kernel."""
+        return self.matrix.kind if self.matrix else f"teams{self.teams}"
+
     def jobs(self, sizes: Sizes) -> tuple[int, int]:
         """Along the rows and the columns. Rows without columns still have results."""
         rows, columns, _ = sizes[ROWS:]
@@ -67,12 +73,14 @@ def busy_jobs(depth: int, most: int, stage: int = STAGE_DEPTH) -> int:
 
 
 def group_tile(device: Device, value: str, teams: int) -> tuple[int, int]:
-    """The rows and columns of GroupProduct's tile."""
+    """The rows and columns of GroupTiles' tile."""
     side = 8 if device.kernels.sub_group_size == 32 and value == "f4" else 4
     return side * (16 if teams < 4 else 8), side * (16 if teams < 2 else 8)
 
 
-def resident_groups(device: Device) -> int:
+def resident_groups(device: Device, matrix: MatrixShape | None = None) -> int:
+    if matrix and device.architecture == "nvidia":
+        return device.compute_units * matrix.groups_per_unit
     return max(device.compute_units * device.kernels.heavy_items_per_unit // device.group_size, 1)
 
 
@@ -87,7 +95,7 @@ def tile_group_product(
     filling = min(resident // (strips * across), depth // (teams * SPLIT_OVERHEAD))
 
     def estimate(splits: int) -> tuple[float, Tiling]:
-        run = tiles_per_job(strips * splits, across, resident)
+        run = min(tiles_per_job(strips * splits, across, resident), LARGEST_JOB // tile_columns)
         waves = ceil_div(strips * splits * ceil_div(across, run), resident)
         steps = ceil_div(depth, splits * teams * TEAM_DEPTH) * TEAM_DEPTH + TILE_OVERHEAD
         time = waves * run * steps * SLOWDOWN_FOR_TEAMS[teams] + SPLIT_OVERHEAD * (splits > 1)
@@ -107,11 +115,12 @@ def tile_group_stored(sizes: Sizes, device: Device) -> Tiling:
     return Tiling(STORED_TILE, run * STORED_TILE)
 
 
-def tiles_per_job(strips: int, across: int, resident: int) -> int:
-    """The longest run of tiles along the columns that leaves the last wave of jobs well filled."""
+def tiles_per_job(strips: int, across: int, resident: int, start: float = 0.25) -> int:
+    """The longest run of tiles along the columns that leaves the last wave of jobs well filled. To
+    `start` a job takes as long as so many tiles."""
 
     def time(run: int) -> float:
-        return ceil_div(strips * ceil_div(across, run), resident) * (run + 0.25)
+        return ceil_div(strips * ceil_div(across, run), resident) * (run + start)
 
     jobs_across = [max(waves * resident // strips, 1) for waves in range(1, 17)]
     return min((ceil_div(across, jobs) for jobs in (1, *jobs_across)), key=time)

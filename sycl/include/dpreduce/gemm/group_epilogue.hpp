@@ -2,23 +2,41 @@
 #pragma once
 
 #include <dpreduce/gemm/job_memory.hpp>
+#include <dpreduce/gemm/reducers.hpp>
 #include <dpreduce/gemm/row_reduction.hpp>
 #include <dpreduce/registers.hpp>
+#include <dpreduce/work_group.hpp>
 
 namespace dpreduce::gemm {
 
-// Each of the Teams teams takes its share of every four rows of an item. Make one for each use, so
-// that nothing of it stays in registers in between.
+template <class T>
+struct EpilogueMemory : JobMemory<T> {
+  PerReducer<T, LocalStates> states;
+
+  // Every item must call it.
+  template <bool Product>
+  DPREDUCE_INLINE void start(const Call& call, const Problem& problem) {
+    if (target::item() == 0) {
+      this->hold(find_job<T, Product>(call, problem, problem.first_job + target::group()));
+    }
+    with_reducer(problem.reducer, states, [](auto op, auto& held) DPREDUCE_LAMBDA {
+      held.put(target::item(), identity_of<decltype(op)>());
+    });
+    target::barrier();
+  }
+};
+
+// Make one for each use, so that nothing of it stays in registers in between.
 template <class Element, class T, class Grid, u32 Teams>
 class GroupEpilogue {
-  static constexpr u32 kSide = Grid::kSide, kPerFour = 4 / Teams;
+  static constexpr u32 kSide = Grid::kSide;
 
  public:
   static constexpr u32 kRows = kSide / Teams;
   using ItemRow = Row<T, kSide>;
 
   DPREDUCE_INLINE GroupEpilogue(const Buffers& buffers, const Problem& problem,
-                                JobMemory<T>& memory)
+                                EpilogueMemory<T>& memory)
       : buffers_(buffers), problem_(problem), memory_(memory), grid_{memory.fresh_item()} {}
 
   // Takes the tile that starts at this column of the job.
@@ -30,13 +48,14 @@ class GroupEpilogue {
     const bool stores = problem_.reducer == Reducer::kNone;
     scale(rows, span, bias_by_column);
 
-    // Unrolled for every row, these would make the kernel several times larger.
-    if (stores || bias_by_row || problem_.c.present() || problem_.activation > Activation::kRelu) {
+    // Unrolled for every row, these would make the kernel several times larger. If the negation
+    // followed both ways, ptxas would spill in the product's loop.
+    if (stores || bias_by_row || problem_.c.present()) {
       each_in_turn(rows, [&](ItemRow& row, int i) DPREDUCE_LAMBDA {
         GroupEpilogue(buffers_, problem_, memory_).take_row(row, i, span, bias_by_row);
       });
-    } else if (problem_.activation == Activation::kRelu) {
-      each_value(rows, [](T& value, u32) DPREDUCE_LAMBDA { value = relu(value); });
+    } else if (problem_.negated) {
+      each_value(rows, [](T& value, u32) DPREDUCE_LAMBDA { value = -value; });
     }
     if (!stores) reduce(rows, span);
   }
@@ -64,10 +83,7 @@ class GroupEpilogue {
     u32 count;
   };
 
-  DPREDUCE_INLINE u32 row_of(u32 i) const {
-    const u32 team = Teams == 1 ? 0 : grid_.team();
-    return grid_.row(i / kPerFour * 4 + team * kPerFour + i % kPerFour);
-  }
+  DPREDUCE_INLINE u32 row_of(u32 i) const { return grid_.template shared_row<Teams>(i); }
 
   DPREDUCE_INLINE void take_row(ItemRow& row, u32 i, Span span, bool with_bias) const {
     const Job<T>& job = memory_.job;
@@ -75,8 +91,8 @@ class GroupEpilogue {
     if (number >= job.rows) return;
     if (problem_.c.present()) add(row, job.beta, buffers_.c + job.c, problem_.c, number, span);
     if (with_bias) add(row, 1, buffers_.bias + job.bias, problem_.bias, number, span);
-    activate(row);
     if (problem_.reducer == Reducer::kNone) write(row, number, span);
+    if (problem_.negated) each_column(row, [](T& value, int) DPREDUCE_LAMBDA { value = -value; });
   }
 
   template <class Body>
@@ -95,12 +111,6 @@ class GroupEpilogue {
     if (with_bias) add(bias, 1, buffers_.bias + memory_.job.bias, problem_.bias, 0, span);
     each_value(rows,
                [&](T& value, u32 c) DPREDUCE_LAMBDA { value = value * alpha + bias.values[c]; });
-  }
-
-  DPREDUCE_INLINE void activate(ItemRow& row) const {
-    with_activation<T>(problem_.activation, [&](auto function) DPREDUCE_LAMBDA {
-      each_column(row, [&](T& value, int) DPREDUCE_LAMBDA { value = function(value); });
-    });
   }
 
   template <class Body>
@@ -160,7 +170,6 @@ class GroupEpilogue {
   }
 
   DPREDUCE_INLINE void reduce(ItemRow (&rows)[kRows], Span span) const {
-    if (problem_.negated) each_value(rows, [](T& value, u32) DPREDUCE_LAMBDA { value = -value; });
     if (span.count < Grid::kColumns) {
       const T neutral = problem_.reducer == Reducer::kSum ? 0 : Order<true>::worst<T>();
       each_value(rows, [&](T& value, u32 c) DPREDUCE_LAMBDA {
@@ -179,7 +188,7 @@ class GroupEpilogue {
 
   const Buffers& buffers_;
   const Problem& problem_;
-  JobMemory<T>& memory_;
+  EpilogueMemory<T>& memory_;
   const Grid grid_;
 };
 

@@ -12,7 +12,7 @@ class GroupStoredTiles {
   using ItemRow = typename Epilogue::ItemRow;
 
  public:
-  using Memory = JobMemory<T>;
+  using Memory = EpilogueMemory<T>;
 
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   Memory& memory) {

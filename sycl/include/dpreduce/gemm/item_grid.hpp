@@ -1,6 +1,7 @@
 // How the items of a team share a tile on a GPU.
 #pragma once
 
+#include <dpreduce/elements.hpp>
 #include <dpreduce/line.hpp>
 #include <dpreduce/registers.hpp>
 
@@ -33,6 +34,10 @@ struct ItemGrid {
   DPREDUCE_INLINE u32 seat_down() const {
     return kZigzag ? (item >> 1 & 1) | item % kItems / (2 * Across) * 2 : item % kItems / Across;
   }
+  // The item that has the same rows, and the first seat.
+  DPREDUCE_INLINE u32 first_across() const {
+    return item & ~(kZigzag ? 2 * Across - 3 : Across - 1);
+  }
   // The shuffle mask that flips this bit of seat_across().
   static constexpr u32 mask_of(u32 bit) { return kZigzag && bit > 1 ? 2 * bit : bit; }
 
@@ -40,6 +45,13 @@ struct ItemGrid {
   DPREDUCE_INLINE u32 row(u32 i) const { return i / 4 * Down * 4 + seat_down() * 4 + i % 4; }
   DPREDUCE_INLINE u32 column(u32 i) const { return seat_across() * 4 + distance(i); }
   static constexpr u32 distance(u32 i) { return i / 4 * Across * 4 + i % 4; }
+
+  // After a cooperative split, each team keeps its share of every four rows of an item.
+  template <u32 Teams>
+  DPREDUCE_INLINE u32 shared_row(u32 i) const {
+    constexpr u32 kPerFour = 4 / Teams;
+    return row(i / kPerFour * 4 + (Teams == 1 ? 0 : team()) * kPerFour + i % kPerFour);
+  }
 };
 
 // An element of c, a bias or a tile. Only a Mixed kernel takes other formats than T and half.

@@ -1,8 +1,7 @@
 // What outlives a tile on a GPU. Kept in local memory, it leaves the registers to the product.
 #pragma once
 
-#include <dpreduce/gemm/item_grid.hpp>
-#include <dpreduce/gemm/reducers.hpp>
+#include <dpreduce/gemm/problem.hpp>
 #include <dpreduce/work_group.hpp>
 
 namespace dpreduce::gemm {
@@ -10,21 +9,10 @@ namespace dpreduce::gemm {
 template <class T>
 struct JobMemory {
   Job<T> job;
-  PerReducer<T, LocalStates> states;
   u32 zero;
 
-  // Every item must call it.
-  template <bool Product>
-  DPREDUCE_INLINE void start(const Call& call, const Problem& problem) {
-    if (target::item() == 0) {
-      job = find_job<T, Product>(call, problem, problem.first_job + target::group());
-      zero = 0;
-    }
-    with_reducer(problem.reducer, states, [](auto op, auto& held) DPREDUCE_LAMBDA {
-      held.put(target::item(), identity_of<decltype(op)>());
-    });
-    target::barrier();
-  }
+  // One item calls it, before a barrier.
+  DPREDUCE_INLINE void hold(const Job<T>& found) { job = found, zero = 0; }
 
   // This item's number, but not known to be the same as before. The compiler would otherwise work
   // out all that follows from it ahead of the loops, and spill it.

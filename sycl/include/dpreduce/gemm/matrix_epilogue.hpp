@@ -107,8 +107,8 @@ class MatrixEpilogue {
   struct Nothing {};
 
   static DPREDUCE_INLINE bool has_steps(const Problem& problem) {
-    return problem.reducer == Reducer::kNone || problem.activation != Activation::kNone ||
-           problem.c.present() || (problem.bias.present() && !has_bias_by_column(problem));
+    return problem.reducer == Reducer::kNone || problem.c.present() ||
+           (problem.bias.present() && !has_bias_by_column(problem));
   }
 
   // From an item's first column to that of its value j in a row.
@@ -165,10 +165,6 @@ class MatrixEpilogue {
   DPREDUCE_INLINE void take_steps(Sums (&sums)[Tiles], const Place& place) const {
     const bool bias_by_row = problem_.bias.present() && !has_bias_by_column(problem_);
     const bool stores = problem_.reducer == Reducer::kNone;
-    if (!stores && !bias_by_row && !problem_.c.present() &&
-        problem_.activation == Activation::kRelu) {
-      return each_value(sums, [](float& x, u32) DPREDUCE_LAMBDA { x = relu(x); });
-    }
     // Unrolled for every value, these would make the kernel several times larger.
     Piece pieces[Tiles / kPieceTiles];
     __builtin_memcpy(pieces, sums, sizeof sums);
@@ -177,14 +173,6 @@ class MatrixEpilogue {
       const Place own{place.row, place.column + skipped, place.columns - skipped, nullptr};
       if (problem_.c.present()) add(piece, job_.beta, buffers_.c + job_.c, problem_.c, own);
       if (bias_by_row) add(piece, 1, buffers_.bias + job_.bias, problem_.bias, own);
-      with_activation<float>(problem_.activation, [&](auto function) DPREDUCE_LAMBDA {
-        if constexpr (kFewRegisters) {
-          each_in_turn(piece.tiles[0].values,
-                       [&](float& x, int) DPREDUCE_LAMBDA { x = function(x); });
-        } else {
-          each_value(piece.tiles, [&](float& x, u32) DPREDUCE_LAMBDA { x = function(x); });
-        }
-      });
       if (stores) write(piece, own);
     });
     __builtin_memcpy(sums, pieces, sizeof sums);

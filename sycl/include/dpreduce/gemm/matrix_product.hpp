@@ -1,52 +1,25 @@
-// The product of float16 or bfloat16 on a GPU's matrix units. Stages of both operands go round a
-// ring in local memory, which is filled ahead of the multiplications, also from one tile to the
-// next. With two teams, each takes half of every stage's depth, and they meet in
-// cooperative_reduce.
+// The ready-made product on a GPU's matrix units.
 #pragma once
 
-#include <dpreduce/cooperative.hpp>
 #include <dpreduce/gemm/matrix_epilogue.hpp>
-#include <dpreduce/gemm/matrix_loader.hpp>
+#include <dpreduce/gemm/matrix_tiles.hpp>
 
 namespace dpreduce::gemm {
 
-// _kernels/matrix_shapes.py lists the instances.
-template <class Element, class Unit, u32 Columns, u32 Teams, u32 Stages>
+template <class Tiles>
 class MatrixProduct {
-  static constexpr u32 kSubGroups = kMaxGroupSize / target::kSubGroupSize / Teams;  // of a team
-  static constexpr u32 kTiles = Columns / matrix::kColumns, kDepth = matrix::kBlockSide;
-  // A stage is free once the multiplications that are still in flight are newer.
-  static constexpr u32 kAhead = Stages - 1 - Unit::kInFlight;
-
- public:
-  static constexpr u32 kRows = kSubGroups * matrix::kRows;
-
- private:
-  using Sums = matrix::Sums;
-  using LoaderOfA = BlockLoader<kRows>;
-  using LoaderOfB = BlockLoader<Columns>;
+  using Element = typename Tiles::Number;
+  static constexpr u32 kColumns = Tiles::kColumns;
   // With all of a team's sums at once, an Intel GPU's epilogue would spill.
-  static constexpr u32 kPartTiles = kFewRegisters ? 4 : kTiles / Teams;
+  static constexpr u32 kPartTiles = kFewRegisters ? 4 : Tiles::kSharedTiles;
   struct Part {
-    Sums tiles[kPartTiles];
+    matrix::Sums tiles[kPartTiles];
   };
-  using Share = Part[kTiles / Teams / kPartTiles];
   using Epilogue = MatrixEpilogue<Element, kPartTiles>;
-  // Each team gets a row of this shape, and so half of an item's columns.
-  using Shape = TileShape<Teams, kTiles / Teams * matrix::kRows * matrix::kColumns, kSubGroups>;
-  using Cooperation = cooperative_reduce<Combine<float, Plus>, Shape, Teams>;
+  using Biases = float[2][kColumns];  // for a tile and the next
 
  public:
-  struct alignas(matrix::kBlockAlignment) Memory {
-    char a[Stages * LoaderOfA::kBytes];
-    union {
-      char b[Stages * LoaderOfB::kBytes];
-      PerReducer<float, LocalStates> states;
-    };
-    u32 copies[Teams == 1 ? 4 : Cooperation::kLocalBytes / 4];
-    float bias[2][Columns];  // for a tile and the next
-    Job<float> job;
-  };
+  using Memory = typename Tiles::template Memory<PerReducer<float, LocalStates>, Biases>;
 
   static DPREDUCE_INLINE void run(const Buffers& buffers, const Call& call, const Problem& problem,
                                   Memory& memory) {
@@ -55,126 +28,39 @@ class MatrixProduct {
     }
     target::barrier();
     const Job<float>& job = memory.job;
-    const u32 team = target::sub_group() / kSubGroups;
-    const u32 row = target::sub_group() % kSubGroups * matrix::kRows;
-    Ring ring(buffers, problem, memory);
-    DPREDUCE_ROLLED
-    for (u32 stage = 0; stage < kAhead; ++stage)
-      ring.fetch(along_depth(problem.a), along_depth(problem.b));
     Epilogue epilogue(buffers, problem, job);
     u16 bias = fetch_bias(buffers, problem, job, 0);
-
-    DPREDUCE_ROLLED
-    for (i32 column = 0; column < ring.columns; column += Columns) {
-      float* const staged = memory.bias[u32(column) / Columns % 2];
-      if (target::item() < Columns) {
-        staged[target::item()] = decode<Element, float>(bias) * Epilogue::early_sign(problem);
+    const auto staged = [&](u32 column)
+                            DPREDUCE_LAMBDA { return memory.own[column / kColumns % 2]; };
+    const auto stage_bias = [&](i32 column) DPREDUCE_LAMBDA {
+      if (target::item() < kColumns) {
+        staged(column)[target::item()] =
+            decode<Element, float>(bias) * Epilogue::early_sign(problem);
       }
-      bias = fetch_bias(buffers, problem, job, column + Columns);
-      Sums sums[kTiles] = {};
-      matrix::with_directions(along_depth(problem.a), along_depth(problem.b),
-                              [&](auto a, auto b)
-                                  DPREDUCE_LAMBDA { multiply(sums, ring, team, row, a, b); });
-      Share share;
-      merge_teams(share, sums, problem, memory);
-      each_in_turn(share, [&](Part& part, int number) DPREDUCE_LAMBDA {
-        const i32 of_others = Teams == 1 ? 0 : team * (Columns / Teams);
-        const i32 skipped = of_others + number * kPartTiles * matrix::kColumns,
-                  first = column + skipped;
-        epilogue.take(part.tiles, {row, first, ring.columns - first, staged + skipped});
+      bias = fetch_bias(buffers, problem, job, column + kColumns);
+    };
+    const auto take = [&](typename Tiles::Share& share, i32 column, i32 columns) DPREDUCE_LAMBDA {
+      Part parts[Tiles::kSharedTiles / kPartTiles];
+      __builtin_memcpy(parts, share, sizeof parts);
+      each_in_turn(parts, [&](Part& part, int number) DPREDUCE_LAMBDA {
+        const i32 skipped = Tiles::first_column() + number * kPartTiles * matrix::kColumns;
+        const i32 first = column + skipped;
+        epilogue.take(part.tiles,
+                      {Tiles::first_row(), first, columns - first, staged(column) + skipped});
       });
-    }
-    target::barrier();
-    epilogue.template finish<Teams>(row, memory.states);
+    };
+    Tiles::each_tile(buffers, problem, problem.named_barriers, memory, stage_bias, take);
+    epilogue.template finish<Tiles::kTeams>(Tiles::first_row(), memory.spare);
   }
 
  private:
-  // Where the copies have got to. If all of a's depth fits its stages, it is copied only once.
-  struct Ring {
-    const Problem& problem;
-    const matrix::Local a, b;
-    const i32 rows, columns, depth;
-    const char *next_a, *next_b;  // the corners of the next stage
-    i32 column = 0, step = 0;
-    u32 filled = 0, used = 0;  // the next stages
-
-    DPREDUCE_INLINE Ring(const Buffers& buffers, const Problem& problem, Memory& memory)
-        : problem(problem),
-          a(matrix::as_local(memory.a)),
-          b(matrix::as_local(memory.b)),
-          rows(memory.job.rows),
-          columns(memory.job.columns),
-          depth(memory.job.depth),
-          next_a(buffers.a + memory.job.a),
-          next_b(buffers.b + memory.job.b) {}
-
-    DPREDUCE_INLINE bool keeps_a() const { return depth <= i32{Stages * kDepth}; }
-    DPREDUCE_INLINE matrix::Local stage_of_a(u32 stage, u32 at) const {
-      return a + (keeps_a() ? at / kDepth : stage) * LoaderOfA::kBytes;
-    }
-
-    DPREDUCE_INLINE void fetch(bool a_direction, bool b_direction) {
-      if (column < columns) {
-        const Strides &of_a = problem.a.strides, &of_b = problem.b.strides;
-        if (!column || !keeps_a()) {
-          LoaderOfA::fetch(stage_of_a(filled, step), problem.a, a_direction, next_a, rows,
-                           depth - step, target::item());
-        }
-        LoaderOfB::fetch(b + filled * LoaderOfB::kBytes, problem.b, b_direction, next_b,
-                         columns - column, depth - step, target::item());
-        step += kDepth, next_a += kDepth * of_a.column, next_b += kDepth * of_b.column;
-        if (step >= depth) {
-          next_a -= step * of_a.column;
-          next_b += Columns * of_b.row - step * of_b.column;
-          step = 0, column += Columns;
-        }
-        filled = filled + 1 < Stages ? filled + 1 : 0;
-      }
-      matrix::close_copies();
-    }
-  };
-
-  static DPREDUCE_INLINE bool along_depth(const Operand& x) { return !x.rows_are_closer; }
-
   // It is asked for a tile ahead, so that nothing waits for it.
   static DPREDUCE_INLINE u16 fetch_bias(const Buffers& buffers, const Problem& problem,
                                         const Job<float>& job, i32 first) {
     const i64 column = first + target::item();
-    if (!Epilogue::has_bias_by_column(problem) || target::item() >= Columns) return 0;
+    if (!Epilogue::has_bias_by_column(problem) || target::item() >= kColumns) return 0;
     const char* const address = buffers.bias + job.bias + column * problem.bias.strides.column;
     return column < job.columns ? load<u16>(address) : 0;
-  }
-
-  template <class A, class B>
-  static DPREDUCE_INLINE void multiply(Sums (&sums)[kTiles], Ring& ring, u32 team, u32 row, A a,
-                                       B b) {
-    constexpr i32 kShare = kDepth / Teams;
-    const i32 first = Teams == 1 ? 0 : team * kShare;
-    i32 step = 0;
-    DPREDUCE_ROLLED
-    do {
-      matrix::await_copies<kAhead - 1>();
-      Unit::publish_blocks();
-      target::barrier();
-      const u32 left = greater(lesser(ring.depth - step - first, kShare), 0);
-      Unit::template start<Element>(sums, ring.stage_of_a(ring.used, step),
-                                    ring.b + ring.used * LoaderOfB::kBytes, row, first,
-                                    (left + matrix::kDepth - 1) / matrix::kDepth, a, b);
-      ring.used = ring.used + 1 < Stages ? ring.used + 1 : 0;
-      ring.fetch(a, b);
-      Unit::template await<Unit::kInFlight>(sums);
-    } while ((step += kDepth) < ring.depth);
-    if constexpr (Unit::kInFlight > 0) Unit::template await<0>(sums);
-  }
-
-  // The barrier of the next tile's first stage frees the copies.
-  static DPREDUCE_INLINE void merge_teams(Share& share, const Sums (&sums)[kTiles],
-                                          const Problem& problem, Memory& memory) {
-    typename Cooperation::Slice slice;
-    const Cooperation cooperation;
-    cooperation(slice, bit_cast<typename Cooperation::Tile>(sums), memory.copies, 0,
-                kFirstBarrierId, problem.named_barriers);
-    __builtin_memcpy(share, &slice, sizeof share);
   }
 };
 

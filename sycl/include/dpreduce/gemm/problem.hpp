@@ -8,12 +8,12 @@
 //   stored tiles    runs it on a vendor's panel, a split's partial products or a user's tiles
 //   merge           finishes the results that several jobs shared, from their partial states
 //
-// A CPU has a fourth, in simd_nearest.hpp.
+// A CPU has a fourth, in simd_nearest.hpp. Their epilogue scales, adds c and a bias, and reduces.
+// Any other is generated, and runs in the kernels of *_generated.hpp.
 //
-// A product has no loader. It converts its operands as it packs them, between float formats only.
+// The factors have no loader. A product converts them as it packs them, between float formats only.
 #pragma once
 
-#include <dpreduce/gemm/activation.hpp>
 #include <dpreduce/problem.hpp>
 
 namespace dpreduce::gemm {
@@ -55,14 +55,13 @@ struct Problem {
   i64 index_origin;
   Strides index;
   Scaling scaling;
-  Activation activation;
   Reducer reducer;
   u32 negated;
   u32 whole;  // the rows' states are merged too
   Writes writes;
   u32 named_barriers;
-  u32 differences;  // a CPU adds (a - b)² in place of a b. A GPU has other kernels for that
-  u32 neighbours;   // that SimdNearest keeps for each row
+  u32 differences;  // a CPU adds (a - b)² in place of a b. A GPU's kernel knows that anyway
+  i64 neighbours;   // that SimdNearest keeps for each row
 };
 
 // What changes from call to call. dpctl passes whole allocations, hence the offsets.

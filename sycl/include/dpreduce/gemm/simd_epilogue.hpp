@@ -42,16 +42,12 @@ class SimdEpilogue {
     }
 
     // If nothing else comes first, the reduction applies it, which saves a pass.
-    if (problem_.reducer == Reducer::kNone || problem_.activation != Activation::kNone ||
-        problem_.c.present() || bias_by_row) {
+    if (problem_.reducer == Reducer::kNone || problem_.c.present() || bias_by_row) {
       if (affine.factor != 1 || bias.present() != bias_by_row) apply(affine, columns, count);
       affine = {1, {}};
       if (problem_.c.present())
         add(columns, job_.beta, buffers_.c + job_.c, problem_.c, first, count);
       if (bias_by_row) add(columns, 1, buffers_.bias + job_.bias, bias, first, count);
-      with_activation<V>(problem_.activation, [&](auto function) DPREDUCE_LAMBDA {
-        transform(columns, count, [&](V x, int) DPREDUCE_LAMBDA { return function(x); });
-      });
     }
     if (problem_.reducer == Reducer::kNone) return write(columns, first, count);
 

@@ -148,7 +148,7 @@ class GroupTop {
     DPREDUCE_ROLLED
     for (i64 taken = 1; taken < kListsInMerge && piece + taken * work.level < work.pieces;
          ++taken) {
-      other += work.level * (work.capacity + 1);
+      other += work.level * work.pitch;
       const i64 count = other->key;
       DPREDUCE_ROLLED
       for (i64 first = 1; first <= count; first += target::kSubGroupSize) {

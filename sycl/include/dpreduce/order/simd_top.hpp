@@ -54,7 +54,7 @@ class SimdTop {
     const bool across = variant_of<TopVariant>(work.pass) == TopVariant::kAcross;
     const i64 end = lesser((part + 1) * work.per_job, work.slices), step = across ? kLine : 1;
     const i64 begin = piece * work.piece, size = lesser(work.piece, work.length - begin);
-    const i64 pitch = (work.keeps ? work.pieces : 1) * (work.capacity + 1);
+    const i64 pitch = (work.keeps ? work.pieces : 1) * work.pitch;
     DPREDUCE_ROLLED
     for (i64 first = part * work.per_job; first < end; first += step) {
       const i64 slices = lesser(step, end - first);

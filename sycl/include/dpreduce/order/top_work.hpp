@@ -28,6 +28,7 @@ struct Entry {
 struct TopWork {
   Pass pass;
   i64 slices, length, k, capacity;
+  i64 pitch;  // the entries from one list in the scratch to the next
   i64 piece, pieces;
   i64 per_job;
   i64 level;  // from one of the lists that are merged to the next
@@ -40,7 +41,7 @@ struct TopWork {
   DPREDUCE_INLINE TopStage stage() const { return TopStage(pass.stage); }
 
   DPREDUCE_INLINE Entry* list(char* scratch, i64 number) const {
-    return array_at<Entry>(scratch) + number * (capacity + 1);
+    return array_at<Entry>(scratch) + number * pitch;
   }
 
   template <class Key>
