@@ -21,6 +21,7 @@ from dpreduce._kernels.disk_cache import OFF_SWITCH
 from dpreduce._kernels.expression import Number
 from dpreduce._kernels.framed_catalogue import GROUPED
 from dpreduce._kernels.generated.monoid import EARLY, LATE, leaves
+from dpreduce._kernels.held_rows import held_samples
 from dpreduce._kernels.images import kernel_image
 from dpreduce._kernels.loader import POSITION, Frame, Input, Loader, Phase, Seam, Source, Tile
 from dpreduce._kernels.maths.error_function import erf, erfc
@@ -113,7 +114,7 @@ def example_loader(target: str, kernel: Kernel, *, awkward: bool = False) -> Loa
     if target == "simd":
         return loader.for_cpu(source)[0]
     across = None if along else packed.kept[0]
-    return loader.for_gpu(source, packed.reduced[0], across, 1 if awkward else columns)[0]
+    return loader.for_gpu(source, packed.reduced[0], across, columns, is_dense=not awkward)[0]
 
 
 def example_map(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader:
@@ -129,7 +130,9 @@ def example_map(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader
     source = Source((), (), inputs, tuple(dims), ((sin(x) if awkward else x,),), 1)
     if target == "simd":
         return loader.for_cpu(source)[0]
-    return loader.for_gpu_map(source, 64)[0]._replace(phases=phases)
+    own = loader.for_gpu_map(source, 64)[0]._replace(phases=phases)
+    lanes = SUB_GROUP_SIZES["ptx" if target == "ptx" else "spirv"]
+    return own if awkward else own._replace(held=held_samples(own, lanes))
 
 
 def example_update(target: str, kernel: Kernel, *, awkward: bool = False) -> Loader:
@@ -145,7 +148,7 @@ def example_update(target: str, kernel: Kernel, *, awkward: bool = False) -> Loa
     source = rolled(Source((), (), (Input(code, False, 0),) * 4, dims, ((value,),)))
     if target == "simd":
         return loader.for_cpu(source)[0]._replace(in_place=True)
-    return loader.for_gpu_map(source, line.size)[0]._replace(seeks_each_line=True)
+    return loader.for_gpu_flat_map(source)[0]
 
 
 def example_frame(target: str, kernel: Kernel, variant: str, *, awkward: bool = False) -> Loader:
@@ -193,6 +196,8 @@ def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
     elif kernel.is_linked:
         make = example_map if kernel.operator == MAP else example_loader
         own = make(target, kernel, awkward=awkward)
+    if own and target == "ptx":
+        own = own._replace(has_inverses=True)
     return kernel_image(target, name, own)
 
 

@@ -45,7 +45,7 @@ def spirv_faults(target: str, kernel: Kernel, spirv: bytes) -> Iterator[str]:
     listed = list(instructions(spirv))
     if declares_fp64(spirv) != uses_fp64(kernel.operator, kernel.types.value):
         yield "is wrong about float64"
-    has_teams = not kernel.kind.endswith("matrix1")
+    has_teams = not kernel.kind.startswith("matrix1")
     if any(opcode == OP_ASM for opcode, _ in listed) != (target == "xe" and has_teams):
         yield "is wrong about the code of named barriers"
     # No kernel keeps a lone pointer in memory. The back end has mistaken a struct for one.

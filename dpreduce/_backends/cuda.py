@@ -26,7 +26,8 @@ from dpreduce._core.plan import (
 from dpreduce._kernels import ptx
 from dpreduce._kernels.dispatch import Dispatch, pack_words
 from dpreduce._kernels.images import KEPT_KERNELS, KernelUnavailable, kernel_image
-from dpreduce._kernels.loader import Loader
+from dpreduce._kernels.loader import Loader, with_inverses
+from dpreduce._kernels.specialisation import Constants, constants_on_nvidia
 
 try:
     from cuda.bindings import driver
@@ -132,11 +133,19 @@ def describe(place: int, options: Options) -> Device:
 
 class _Module:
     def __init__(
-        self, number: int, name: str, loader: Loader | None, items: int, early: bool, cluster: int
+        self,
+        number: int,
+        name: str,
+        loader: Loader | None,
+        constants: Constants,
+        items: int,
+        early: bool,
+        cluster: int,
     ) -> None:
         # Plans count on so many items fitting a multiprocessor. Its 64 K registers come in eights.
         registers = min((64 << 10) // items & -8, 255)
-        image = ptx.for_capability(kernel_image("ptx", name, loader), _capability(number)) + b"\0"
+        image = kernel_image("ptx", name, loader, constants)
+        image = ptx.for_capability(image, _capability(number)) + b"\0"
         image, self.local_bytes = ptx.with_large_memory_at_launch(image)
         image = ptx.starting_early(image) if early else image
         image = ptx.in_clusters(image, cluster) if cluster > 1 else image
@@ -250,10 +259,14 @@ class CudaKernel(BoundKernel):
     def __init__(self, dispatch: Dispatch, number: int) -> None:
         super().__init__(dispatch)
         assert dispatch.group_size
+        if dispatch.loader:
+            loader, words = with_inverses(dispatch.loader, dispatch.words)
+            dispatch = dispatch._replace(loader=loader, words=words)
+        constants = constants_on_nvidia(dispatch)
         items = dispatch.items_per_unit or ARCHITECTURES["nvidia"].items_per_unit
         early = dispatch.may_start_early and _capability(number) >= 90
         self.module = _module(
-            number, dispatch.kernel, dispatch.loader, items, early, dispatch.cluster
+            number, dispatch.kernel, dispatch.loader, constants, items, early, dispatch.cluster
         )
         self.call = _native.CudaCall(
             _driver_functions(),

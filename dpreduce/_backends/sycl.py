@@ -19,7 +19,7 @@ from dpreduce._core.options import Options
 from dpreduce._core.plan import POOLED_PARTIAL_BYTES, POOLED_QUEUES, POOLED_ZEROED_BYTES
 from dpreduce._kernels.build_flags import LARGE_BUFFER_BYTES
 from dpreduce._kernels.dispatch import Dispatch
-from dpreduce._kernels.specialisation import constants_of
+from dpreduce._kernels.specialisation import constants_on_cpu
 
 # A larger share of the device's memory is given back before a wait on the queue returns.
 LINGERING_SHARE = 64
@@ -111,7 +111,7 @@ class SyclKernel(BoundKernel):
             target,
             dispatch.kernel,
             dispatch.loader,
-            constants_of(dispatch),
+            constants_on_cpu(dispatch),
             size or 1,
         )
         self.usual = self.find(large_buffers=False)

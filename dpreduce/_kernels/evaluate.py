@@ -67,6 +67,43 @@ class Evaluation:
                 known[x] = self._evaluate(x)
         return known[root]
 
+    def by_a_call(self, roots: Sequence[Expression]) -> list[str]:
+        """Their values, from a function of their own. Inlined, a rare way would be as long as the
+        usual one, and would keep that one's intermediate values in registers."""
+        given = [x for x in ex.leaves_of(roots, self.known) if x.operation != "constant"]
+        bodies = ex.substituted(roots, dict(zip(given, ex.arguments_for(given), strict=True)))
+        twin = copy.copy(self)
+        twin.known = dict(self.known)
+        return self._called(bodies, given, list(map(twin, given)))
+
+    def _called(
+        self, bodies: tuple[Expression, ...], operands: Sequence[Expression], values: Sequence[str]
+    ) -> list[str]:
+        """The bodies' arguments stand for these operands."""
+        module, lanes, key = self.module, self.lanes, (bodies, self.lanes)
+        kinds = [type_of(x.code, lanes) for x in bodies]
+        kind = kinds[0] if len(kinds) == 1 else f"{{{', '.join(kinds)}}}"
+        returning = f"{module.dialect.convention} {kind}"
+
+        def listed(names: Sequence[str]) -> str:
+            pairs = zip(operands, names, strict=True)
+            return ", ".join(f"{type_of(x.code, lanes)} {name}" for x, name in pairs)
+
+        if key not in module.subroutines:
+            name = module.subroutines[key] = f"@rare{len(module.subroutines)}"
+            names = [f"%argument{k}" for k in range(len(operands))]
+            head = f"internal {returning} {name}({listed(names)}) noinline nounwind"
+            with module.aside(), module.function(head):
+                results = list(map(self._inside(operands, names), bodies))
+                whole = results[0] if len(kinds) == 1 else "undef"
+                for k, result in enumerate(results if len(kinds) > 1 else ()):
+                    whole = module.let(f"insertvalue {kind} {whole}, {kinds[k]} {result}, {k}")
+                module.do(f"ret {kind} {whole}")
+        found = module.let(f"call {returning} {module.subroutines[key]}({listed(values)})")
+        if len(kinds) == 1:
+            return [found]
+        return [module.let(f"extractvalue {kind} {found}, {k}") for k in range(len(kinds))]
+
     def _needed(self, x: Expression) -> tuple[Expression, ...]:
         if x.operation == "on_nvidia":
             return (x.operands[not self.module.dialect.is_ptx],)
@@ -133,21 +170,10 @@ class Evaluation:
         return inner
 
     def _rarely(self, x: Expression, values: list[str], typed: list[str]) -> str:
-        module, lanes, operands = self.module, self.lanes, x.operands[2:]
-        kind, key = type_of(x.code, lanes), (x.detail, lanes)
-        returning = f"{module.dialect.convention} {kind}"
-        if key not in module.subroutines:
-            name = module.subroutines[key] = f"@rare{len(module.subroutines)}"
-            names = [f"%argument{k}" for k in range(len(operands))]
-            taken = (f"{type_of(y.code, lanes)} {names[k]}" for k, y in enumerate(operands))
-            head = f"internal {returning} {name}({', '.join(taken)}) noinline nounwind"
-            with module.aside(), module.function(head):
-                module.do(f"ret {kind} {self._inside(operands, names)(x.detail)}")
+        module, lanes, kind = self.module, self.lanes, type_of(x.code, self.lanes)
 
         def special() -> list[str]:
-            found = module.let(
-                f"call {returning} {module.subroutines[key]}({', '.join(typed[2:])})"
-            )
+            (found,) = self._called((x.detail,), x.operands[2:], values[2:])
             return [module.let(f"select {typed[0]}, {kind} {found}, {typed[1]}")]
 
         test = module.any_lane(values[0], lanes)

@@ -5,7 +5,7 @@ of an operation have one type, so every cast is written out.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -326,6 +326,16 @@ def in_order(roots: Iterable[_Item]) -> list[_Item]:
             if path:
                 done[path.pop()] = None
     return list(done)
+
+
+def leaves_of(roots: Iterable[Expression], known: Container[Expression]) -> list[Expression]:
+    """Those under these that have no operands, or that are known and so need none."""
+    seen, pending = dict[Expression, None](), list(roots)
+    while pending:
+        if (x := pending.pop()) not in seen:
+            seen[x] = None
+            pending += () if x in known else x.operands
+    return [x for x in seen if x in known or not x.operands]
 
 
 def substituted(

@@ -23,16 +23,19 @@ def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[i
         head = "0"
         if whole := {size_of(x.code): k for k, x in enumerate(loader.arrays) if x.whole_lines}:
             address = module.let(f"ptrtoint {memory} {start_of(inputs, whole[max(whole)])} to i64")
-            gap = module.index("and", module.index("sub", 0, address), LINE_BYTES - 1)
+            gap = module.index(
+                "and", module.index("sub", 0, address), loader.width * max(whole) - 1
+            )
             head = module.index("lshr", gap, max(whole).bit_length() - 1)
         module.do(f"ret i32 {module.let(f'trunc i64 {head} to i32')}")
 
-    arguments = f"{cursor}, i64 %index, i64 %gap, i32 %count, {generic} %samples"
+    arguments = f"{cursor}, i64 %index, i64 %gap, i32 %count, i64 %down, {generic} %samples"
     for count in counts:
         with module.function(f"{convention} void @dpreduce_load_{count}({arguments}) {INLINE}"):
             width = min(loader.width, count)
-            lines = [_line_starts(inputs, k, count // width) for k in range(len(loader.arrays))]
-            evaluations = read_lines(inputs, lines, width)
+            find = _starts_across if loader.columns else _starts_along
+            lines = [find(inputs, k, count, width) for k in range(len(loader.arrays))]
+            evaluations = read_lines(inputs, lines, count)
             evaluate_all(module, evaluations, [*loader.parts, *itertools.chain(*loader.stores)])
             put_samples(
                 module, evaluations, loader.parts, loader.operator and loader.operator.words
@@ -64,35 +67,49 @@ def start_of(inputs: Inputs, array: int) -> str:
     return inputs.moved(array, inputs.array(array), offset)
 
 
-def _line_starts(inputs: Inputs, array: int, lines: int) -> list[str]:
-    module, loader = inputs.module, inputs.loader
-    stride = inputs.line_stride(array)
-    run_stride = inputs.run_stride(array) if loader.across else stride
-    first = inputs.moved(array, start_of(inputs, array), module.index("mul", "%index", run_stride))
-    if loader.arrays[array].step == BROADCAST:
-        return [first] * lines
-    starts, pitch = [first], module.index("mul", "%gap", stride)
-    for line in range(1, lines):
-        if loader.across:
-            # A missing column repeats the first.
-            exists = module.let(f"icmp sgt i32 %count, {line}")
-            offset = module.choose(exists, module.index("mul", pitch, line), 0)
-            starts.append(inputs.moved(array, first, offset))
-        else:
-            starts.append(inputs.moved(array, starts[-1], pitch))
+def _starts_along(inputs: Inputs, array: int, count: int, width: int) -> list[str]:
+    module, stride = inputs.module, inputs.line_stride(array)
+    starts = [inputs.moved(array, start_of(inputs, array), module.index("mul", "%index", stride))]
+    if inputs.loader.arrays[array].step == BROADCAST:
+        return starts * (count // width)
+    pitch = module.index("mul", "%gap", stride)
+    for _ in range(1, count // width):
+        starts.append(inputs.moved(array, starts[-1], pitch))
+    return starts
+
+
+def _starts_across(inputs: Inputs, array: int, count: int, width: int) -> list[str]:
+    module, columns, access = inputs.module, inputs.loader.columns, inputs.loader.arrays[array]
+    top = module.index("mul", "%index", inputs.run_stride(array))
+    starts = [inputs.moved(array, start_of(inputs, array), top)]
+    pitch = module.index("mul", "%gap", inputs.line_stride(array))
+    for line in range(1, columns // width):
+        # A missing column repeats the first.
+        exists = module.let(f"icmp sgt i32 %count, {line}")
+        offset = module.choose(exists, module.index("mul", pitch, line), 0)
+        starts.append(
+            starts[0] if access.step == BROADCAST else inputs.moved(array, starts[0], offset)
+        )
+    row, down = list(starts), module.index("mul", "%down", inputs.run_stride(array))
+    for _ in range(1, count // columns):
+        if access.down != BROADCAST:
+            moved = {at: inputs.moved(array, at, down) for at in dict.fromkeys(row)}
+            row = [moved[at] for at in row]
+        starts += row
     return starts
 
 
 def read_lines(
-    inputs: Inputs, lines: Sequence[Sequence[str]], width: int, given: Sequence[str] = ()
+    inputs: Inputs, lines: Sequence[Sequence[str]], count: int, given: Sequence[str] = ()
 ) -> list[Evaluation]:
-    """One for each sample, given where each array's lines start. All loads come first, so that they
-    are in flight together, and so that a map can store to what it reads. The first array is not
-    read if its elements are `given`."""
+    """One for each of so many samples, given where each array's lines start. All loads come first,
+    so that they are in flight together, and so that a map can store to what it reads. The first
+    array is not read if its elements are `given`."""
     loader, stored = inputs.loader, [[[x] for x in given]] if given else []
     for array in range(len(stored), loader.reads):
         needed = array, *(seam.positions for seam in loader.seams_of(array))
         starts = list(zip(*(lines[k] for k in needed), strict=True))
+        width = count // len(starts)
         loaded = {
             at: _read_line(inputs, array, dict(zip(needed, at, strict=True)), width)
             for at in dict.fromkeys(starts)
@@ -100,7 +117,7 @@ def read_lines(
         stored.append([element for at in starts for element in loaded[at]])
     return [
         Evaluation(inputs.module, 1, loader.arrays, [own[j] for own in stored], inputs.number)
-        for j in range(len(lines[0]) * width)
+        for j in range(count)
     ]
 
 
@@ -110,13 +127,16 @@ def evaluate_all(
     """On an NVIDIA GPU a batch takes the quick ways first, with one branch for all."""
     if not module.dialect.is_ptx or len(evaluations) == 1:
         return
-    wanted = list(itertools.product(evaluations, dict.fromkeys(roots)))
+    roots = list(dict.fromkeys(roots))
+    wanted = list(itertools.product(evaluations, roots))
     twins = {evaluate: evaluate.hopeful() for evaluate in evaluations}
     values = [twins[evaluate](root) for evaluate, root in wanted]
     if failures := [failure for twin in twins.values() for failure in twin.failures or ()]:
         failed = functools.reduce(lambda a, b: module.let(f"or i1 {a}, {b}"), failures)
         kinds = [type_of(root.code) for _, root in wanted]
-        values = module.replaced_when(failed, kinds, values, lambda: [f(x) for f, x in wanted])
+        values = module.replaced_when(
+            failed, kinds, values, lambda: [x for f in evaluations for x in f.by_a_call(roots)]
+        )
     for (evaluate, root), value in zip(wanted, values, strict=True):
         evaluate.known[root] = value
 
@@ -137,8 +157,8 @@ def put_samples(
 def store_lines(
     inputs: Inputs, lines: Sequence[Sequence[str]], evaluations: Sequence[Evaluation]
 ) -> None:
-    width = len(evaluations) // len(lines[0])
     for array, parts in enumerate(inputs.loader.stores, inputs.loader.reads):
+        width = len(evaluations) // len(lines[array])
         for line, at in enumerate(lines[array]):
             own = evaluations[line * width : (line + 1) * width]
             _store_line(inputs, array, at, [[evaluate(x) for x in parts] for evaluate in own])

@@ -37,7 +37,7 @@ def _take(inputs: Inputs, count: int) -> None:
         for j in range(count)
     ]
     lines = [_line_starts(inputs, k, count // width) for k in range(len(loader.arrays))]
-    evaluations = gpu_loader.read_lines(inputs, lines, width, values)
+    evaluations = gpu_loader.read_lines(inputs, lines, count, values)
     gpu_loader.evaluate_all(module, evaluations, [*loader.parts, *itertools.chain(*loader.stores)])
     room = loader.operator and loader.operator.words
     gpu_loader.put_samples(module, evaluations, loader.parts, room)

@@ -36,7 +36,7 @@ class KernelUnavailable(Exception):
 def kernel_image(
     target: str, name: str, loader: Loader | None = None, constants: "Constants" = ()
 ) -> bytes:
-    """PTX or SPIR-V, ready for a driver. Only a CPU device's kernels take constants."""
+    """PTX or SPIR-V, ready for a driver. A GPU's kernel takes constants only with a loader."""
     # Bitcode with named barriers serves both targets, and only that for DPAS is Xe's own.
     home = "spirv" if target == "xe" and loader and not _native.image(f"xe/{name}") else target
     module, assembly = functools.cache(functools.partial(shipped, home, name)), b""

@@ -88,12 +88,23 @@ class Inputs:
     def samples_in(self, distance: str) -> str:
         return self.module.index("lshr", distance, self.loader.unit.bit_length() - 1)
 
+    def _quotient(self, sample: str, dim: int) -> str:
+        module, place = self.module, self.loader.inverse(dim)
+        factors = module.index("shl", sample, 1), self.word(place)
+        wide = ", ".join(module.let(f"zext i64 {x} to i128") for x in factors)
+        upper = module.let(f"lshr i128 {module.let(f'mul i128 {wide}')}, 64")
+        return module.index("lshr", module.let(f"trunc i128 {upper} to i64"), self.word(place + 1))
+
     def seek(self, sample: str) -> tuple[list[str], list[str]]:
         """A sample's index along each dimension, and its offset in each array."""
         module, loader, indices = self.module, self.loader, []
         for dim in range(loader.rank - 1):
             size = self.word(loader.size(dim))
-            whole = module.index("udiv", sample, size)
+            whole = (
+                self._quotient(sample, dim)
+                if loader.has_inverses
+                else module.index("udiv", sample, size)
+            )
             indices.append(module.index("sub", sample, module.index("mul", whole, size)))
             sample = whole
         indices.append(sample)

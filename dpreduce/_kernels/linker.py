@@ -60,6 +60,8 @@ def _counts(verb: bytes, bitcode: bytes, loader: Loader) -> list[int]:
     reduction has loops for several, and the link drops those beyond its batch."""
     counts = set(map(int, re.findall(rb"dpreduce_%b_(\d+)" % verb, bitcode)))
     batch = loader.operator and loader.operator.batch
+    if batch and verb == b"load":
+        batch *= loader.columns or 1
     return sorted(x for x in counts if not batch or x <= 4 or x == min(batch, max(counts)))
 
 

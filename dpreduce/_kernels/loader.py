@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 LINE_BYTES, VECTOR_BYTES = 16, 64  # of a GPU's load, and of a CPU's
 SPIRV_LANES = 16
+SHORT_RUN = 128
 # Intel's GPU compiler refuses a kernel whose arguments, pointers included, take more bytes.
 MOST_ARGUMENT_BYTES = 2048
 MOST_ARGUMENT_WORDS = 96  # of a loader's own
@@ -92,13 +93,16 @@ class Loader(NamedTuple):
     rank: int
     parameters: int
     width: int = 1  # samples in a GPU's line
-    across: bool = False  # which lies across results
+    columns: int = 0  # that an item holds, if its lines lie across results
     short_lines: bool = False  # a CPU's vector holds several, and a step also says how they follow
     table_start: int = 0  # in words
     stores: Stores = ()
     scalars: int = 0  # words that come with each call
     phases: tuple[Phase, ...] = ()
+    held: int = 0  # the samples of a row that an item keeps from phase to phase, if it has no more
     seeks_each_line: bool = False  # in a GPU's map, whose rows are then all one
+    straddles: bool = False  # such a line may go on in the next row
+    has_inverses: bool = False  # the last words divide by each size
     frame: Frame | None = None
     seams: tuple[Seam, ...] = ()
     in_place: bool = False  # a CPU's map may store to the elements that it reads
@@ -132,7 +136,7 @@ class Loader(NamedTuple):
         return [seam for seam in self.seams if seam.array == array]
 
     def line_stride(self, array: int) -> int:
-        """This and the next four give the number of a word."""
+        """This and the next five give the number of a word."""
         return self.parameters + array
 
     def run_stride(self, array: int) -> int:
@@ -147,16 +151,19 @@ class Loader(NamedTuple):
     def start(self, array: int) -> int:
         return self.size(self.rank) + sum(x.code == POSITION for x in self.arrays[:array])
 
+    def inverse(self, dim: int) -> int:
+        return self.start(len(self.arrays)) + 2 * dim
+
     @property
     def word_count(self) -> int:
-        return self.start(len(self.arrays))
+        return self.inverse(self.rank - 1 if self.has_inverses else 0)
 
     def work_bytes(self, *, on_cpu: bool) -> int:
         """The size of the struct that describes a pass to the kernel."""
         if self.frame:
             return self.frame.work_bytes
-        schedule = structs.SIMD_SCHEDULE if on_cpu else structs.GROUP_SCHEDULE
-        return structs.PROBLEM.size + schedule.size if self.parts else structs.MAP_WORK.size
+        reduction = structs.SIMD_WORK if on_cpu else structs.GPU_WORK
+        return (reduction if self.parts else structs.MAP_WORK).size
 
     def argument_words(self, *, on_cpu: bool) -> int:
         """How many words a device's kernel takes as an argument. The rest are in its table."""
@@ -227,9 +234,10 @@ def for_cpu(source: Source) -> tuple[Loader, tuple[int, ...]]:
 
 
 def for_gpu(
-    source: Source, run: Dim, across: Dim | None, columns: int
+    source: Source, run: Dim, across: Dim | None, columns: int, *, is_dense: bool = True
 ) -> tuple[Loader, tuple[int, ...]]:
-    """An item walks the `run`. Its lines lie along that too, or are so many `columns` wide."""
+    """An item walks the `run`. Its lines lie along that too, or across so many `columns`, which
+    are neighbours if it `is_dense`."""
     line, inputs = source.strides_along(across or run), source.inputs
     steps = [_step(x, stride) for x, stride in zip(inputs, line, strict=True)]
     # Every distance that can lie between two lines of an array, and its start.
@@ -239,8 +247,8 @@ def for_gpu(
     sizes = [size_of(x.code) for x in inputs]
     real = source.in_memory
     dense = [k for k in real if steps[k] == DENSE and not math.gcd(*offsets[k]) % sizes[k]]
-    width, whole = columns, []
-    if across and columns > 1:
+    width, whole = columns if is_dense else 1, []
+    if across and width > 1:
         between = [math.gcd(offsets[k][0], *offsets[k][2:]) for k in range(len(inputs))]
         whole = source.seamless(
             k for k in dense if not between[k] % min(columns * sizes[k], LINE_BYTES)
@@ -249,6 +257,10 @@ def for_gpu(
         # A run's head brings the widest array to a line's start, and all that keep step with it.
         leader = max(source.seamless(dense) or dense, key=sizes.__getitem__)
         width = LINE_BYTES // sizes[leader]
+        # Short runs of narrow elements would be mostly heads and tails, unless lines are narrower.
+        fitting = math.gcd(*offsets[leader][:1], *offsets[leader][2:], run.size * sizes[leader])
+        if run.size < SHORT_RUN and fitting % LINE_BYTES and fitting % (2 * sizes[leader]) == 0:
+            width = (fitting & -fitting) // sizes[leader]
         phases = {k: [offset // sizes[k] % width for offset in offsets[k]] for k in dense}
         whole = source.seamless(k for k in dense if phases[k] == phases[leader])
         if 2 * len(whole) < len(dense):  # the others' loads would not be coalesced
@@ -257,7 +269,7 @@ def for_gpu(
     if across:
         arrays = [x._replace(down=_step(inputs[k], down[k])) for k, x in enumerate(arrays)]
     loader, words = _with_words(source, arrays, line, down)
-    return loader._replace(width=width, across=bool(across)), words
+    return loader._replace(width=width, columns=columns if across else 0), words
 
 
 def for_gpu_map(source: Source, length: int) -> tuple[Loader, tuple[int, ...]]:
@@ -277,6 +289,34 @@ def for_gpu_map(source: Source, length: int) -> tuple[Loader, tuple[int, ...]]:
         width, whole = 1, []
     loader, words = _with_words(source, _accesses(source, line, whole), line, line)
     return loader._replace(width=width), words
+
+
+def for_gpu_flat_map(source: Source) -> tuple[Loader, tuple[int, ...]]:
+    """Its rows are short, so each line finds its own place."""
+    own, words = for_gpu_map(source, source.dims[0].size)
+    sizes = [size_of(x.code) for x in source.inputs]
+    large = [k for k in source.in_memory if not is_reused(source.dims, k)]
+    width = min(LINE_BYTES // max([1, *(sizes[k] for k in large)]), MAP_BATCH)
+    counts = list(itertools.accumulate((x.size for x in source.dims), int.__mul__, initial=1))
+    packed = [
+        k
+        for k in source.seamless(large)
+        if all(x.strides[k] == n * sizes[k] for x, n in zip(source.dims, counts, strict=False))
+        and not source.inputs[k].misalignment % (width * sizes[k])
+    ]
+    if own.width == 1 and width > 1 and 2 * len(packed) > len(large):
+        arrays = tuple(x._replace(whole_lines=k in packed) for k, x in enumerate(own.arrays))
+        own = own._replace(arrays=arrays, width=width, straddles=True)
+    return own._replace(seeks_each_line=True), words
+
+
+def with_inverses(loader: Loader, words: tuple[int, ...]) -> tuple[Loader, tuple[int, ...]]:
+    """Adds a factor and a shift for each size that positions are divided by. The upper half of
+    twice a position times the factor, so shifted, is the exact quotient."""
+    for size in [max(words[loader.size(dim)], 1) for dim in range(loader.rank - 1)]:
+        shift = (size - 1).bit_length()
+        words += -(-(1 << 63 + shift) // size), shift
+    return loader._replace(has_inverses=True), words
 
 
 def for_gpu_samples(source: Source) -> tuple[Loader, tuple[int, ...]]:

@@ -1,12 +1,13 @@
-"""Finds the arguments that a reduction on a SYCL CPU device is built with as constants.
+"""Finds the arguments that a reduction's kernel is built with as constants.
 
-One kernel serves every layout and finish, and the driver takes longer over the code that a call
-cannot reach than over the rest. So a call that is a common case gets a build of the kernel that
-knows so. Each case narrows the one before, which keeps the builds of a kernel to four at most.
+One kernel serves every layout and finish. A SYCL CPU device's driver takes longer over the code
+that a call cannot reach than over the rest, and an NVIDIA GPU's item with a short row spends more
+on finding its work than on reading it. So a call that is a common case gets a build of the kernel
+that knows so. Each case narrows the one before, which keeps the builds of a kernel to four at most.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from dpreduce._kernels import structs
@@ -47,20 +48,46 @@ _ONE_JOB_IN_CACHE = {
     "schedule.lookahead": 0,
     "schedule.quarters": 0,
 }
+# A GPU's cases.
+_ONE_RUN = {
+    "problem.reduced.outer_count": 1,
+    "problem.reduced.outer_rank": 0,
+    "problem.outer_splits": 1,
+    "problem.output.has_initial": 0,
+    "problem.output.keeps_state": 0,
+    "schedule.outer_log2": 0,
+    "schedule.tree": 0,
+    "schedule.cluster_log2": 0,
+}
+_ONE_WORK_GROUP = {"problem.finish": structs.member("Finish", "none"), "problem.inner_splits": 1}
+_ONE_ITEM = {"schedule.inner_log2": 0, "schedule.spacing_log2": 0}
 
 
-def constants_of(dispatch: Dispatch) -> Constants:
-    """Those of the narrowest case that the call is. They are compared with the very bytes that the
-    kernel will be given, so a planner cannot make them untrue."""
-    operator, _, kind = kernel = Kernel.named(dispatch.kernel)
-    if (
-        dispatch.group_size
-        or not (operator in OPERATORS or kernel.is_generated)
-        or kind not in LINES
-    ):
+def constants_on_cpu(dispatch: Dispatch) -> Constants:
+    if dispatch.group_size or not _is_reduction(dispatch):
         return ()
+    unit = dispatch.loader.unit if dispatch.loader else None
+    return _narrowest(dispatch, _cases(Kernel.named(dispatch.kernel).kind, unit))
+
+
+def constants_on_nvidia(dispatch: Dispatch) -> Constants:
+    """Only a link can use them."""
+    if not dispatch.loader or not _is_reduction(dispatch):
+        return ()
+    cases = _ONE_RUN, _ONE_WORK_GROUP, _ONE_ITEM
+    return _narrowest(dispatch, [_located(x, structs.GPU_WORK) for x in cases])
+
+
+def _is_reduction(dispatch: Dispatch) -> bool:
+    kernel = Kernel.named(dispatch.kernel)
+    return (kernel.operator in OPERATORS or kernel.is_generated) and kernel.kind in LINES
+
+
+def _narrowest(dispatch: Dispatch, cases: Sequence[Constants]) -> Constants:
+    """They are compared with the very bytes that the kernel will be given, so a planner cannot make
+    them untrue."""
     found: Constants = ()
-    for case in _cases(kind, dispatch.loader.unit if dispatch.loader else None):
+    for case in cases:
         if not all(_holds(x, each.work) for x in case for each in dispatch.passes):
             break
         found += case
@@ -80,8 +107,8 @@ def _cases(lines: str, loaded_bytes: int | None) -> list[Constants]:
     return [_located(along | {"schedule.fold": 1})]
 
 
-def _located(values: Mapping[str, int]) -> Constants:
-    return tuple(Constant(*structs.SIMD_WORK.place_of(path), x) for path, x in values.items())
+def _located(values: Mapping[str, int], work: structs.Struct = structs.SIMD_WORK) -> Constants:
+    return tuple(Constant(*work.place_of(path), x) for path, x in values.items())
 
 
 def _holds(constant: Constant, work: bytes) -> bool:

@@ -97,6 +97,7 @@ SIMD_SCHEDULE = Struct(
     **_each("q", "tiles tiles_per_row tiles_per_job inner_chunk outer_chunk"),
     **_each("i", "columns fold cell lookahead quarters"),
 )
+GPU_WORK = Struct("Work<GroupSchedule>", problem=PROBLEM, schedule=GROUP_SCHEDULE)
 SIMD_WORK = Struct("Work<simd::Schedule>", problem=PROBLEM, schedule=SIMD_SCHEDULE)
 HOST_INPUTS = Struct("HostInputs", load_rows="Q", steps="Q", words="Q", scalars="Q", arrays="256s")
 MAP_WORK = Struct("map::Work", **_each("q", "first_job rows length piece pieces"), team_log2="I")
@@ -186,16 +187,16 @@ ENUMS = {
     "order::TopStage": "Read Merge",
     "scan::Variant": "Across Along PlainAcross PlainAlong DenseAlong "
     "TotalAcross TotalAlong TotalDense ByRows",
-    "scan::Stage": "Total Link Write Lead",
+    "scan::Stage": "Total Link Write Lead Clear LookBack",
 }
 MOST_ARRAYS, PLANE_PITCH = 32, 4096 + 192
-MAP_UNIT, MAP_BATCH, MOST_PHASES = 4, 8, 4
+MAP_UNIT, MAP_BATCH, MOST_PHASES, MOST_HELD_VALUES = 4, 8, 4, 6
 FRAME_BUFFERS, FAN_IN, MOST_STRIP_COLUMNS, SORT_DIGIT_BITS = 3, 64, 256, 8
 TABLE_WORDS, MOST_TABLE_GROUPS, MOST_TABLE_STATE_BYTES = 8192, 64, 40
 EXACT_WORDS, ATOMIC_BATCH = 34, 4
 MOST_DIGIT_BITS, SPARE_COUNTS, TARGET_BYTES = 11, 24, 24
 ENTRY_BYTES, LISTS_IN_MERGE, TOP_GROUP_SIZE, SHORT_LIST = 16, 64, 128, 128
-SCAN_GROUP_SIZE = 128
+SCAN_GROUP_SIZE, SCAN_LEVELS, SCAN_RUNS_PER_ITEM = 128, 4, 2
 # Of a product with a generated epilogue.
 TILE_PITCH_BYTES, TEAM_DEPTH, EPILOGUE_WORDS, MOST_KEPT, MOST_SLOTS = 1024 + 64, 8, 12, 32, 16
 # Of a generated operator. The steps are in the order of generated/steps.hpp.
@@ -233,7 +234,11 @@ GPU_CONSTANTS = {
         "gemm::kMostKept": MOST_KEPT,
         "gemm::kMostSlots": MOST_SLOTS,
     },
-    "map": {"map::kBatch": MAP_BATCH, "map::kMostPhases": MOST_PHASES},
+    "map": {
+        "map::kBatch": MAP_BATCH,
+        "map::kMostPhases": MOST_PHASES,
+        "map::kMostHeldValues": MOST_HELD_VALUES,
+    },
     "groups": {
         "groups::kTableWords": TABLE_WORDS,
         "groups::kMostTableGroups": MOST_TABLE_GROUPS,
@@ -241,6 +246,7 @@ GPU_CONSTANTS = {
         "groups::kExactWords": EXACT_WORDS,
         "groups::kAtomicBatch": ATOMIC_BATCH,
     },
+    "scans": {"scan::kLevels": SCAN_LEVELS, "scan::kRunsPerItem": SCAN_RUNS_PER_ITEM},
     "order": {
         "order::kHeldBytes / target::kSubGroupSize": HELD_BYTES_PER_LANE,
         "order::kTopGroupSize": TOP_GROUP_SIZE,

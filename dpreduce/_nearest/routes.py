@@ -1,5 +1,6 @@
 """Chooses between the direct formula and a product, and redoes the points that are in doubt."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,19 +21,21 @@ class Sizes(NamedTuple):
     dimensions: int
     points: int
     others_per_candidate: int
+    terms: int = 0  # of all the distances together
 
     def are_reached(self, points: View, others: View, k: int) -> bool:
         return (
             points.shape[1] >= self.dimensions
             and points.shape[0] >= self.points
             and others.shape[0] >= self.others_per_candidate * (candidates_for(k) + 1)
+            and points.shape[0] * math.prod(others.shape) >= self.terms
             and slack_of(others) <= MOST_SLACK
         )
 
 
 # A GPU's tiles take twice a product's time, as it subtracts in the units that multiply. These sizes
 # are unmeasured. On the CPU that was measured, the tiles win at any size.
-AGAINST_GPU_TILES = Sizes(256, 512, 256)
+AGAINST_GPU_TILES = Sizes(16, 512, 256, 1 << 33)
 AGAINST_SCALED_SQUARES = Sizes(8, 16, 8)  # chosen on a CPU
 
 

@@ -59,7 +59,7 @@ def _is_doubtful(distances: Any, bounds: Any, norms: Any, scale: float, dimensio
 
 def candidates_for(k: int) -> int:
     """A few spare ones settle most near ties, but are not worth giving up gemm's own top_k."""
-    return min(k + k // 4, MOST_K - 1) if k < MOST_K else k + k // 4
+    return min(k + 1 + k // 8, MOST_K - 1) if k < MOST_K else k + k // 4
 
 
 def screened(search: Search, points: View) -> Found:

@@ -267,14 +267,16 @@ def constant_lines(name: str, target: str) -> Iterator[str]:
 
 def struct_lines(on_device: bool) -> Iterator[str]:
     """The GPU's structs are in headers that only DPC++ can read."""
-    gpu_only = () if on_device else ("GroupSchedule", "RowSchedule", "ShortRowSchedule")
+    gpu_only = () if on_device else ("GroupSchedule", "RowSchedule")
     yield from (
         f"#include <dpreduce/{header}.hpp>"
         for header in STRUCT_HEADERS
         if on_device or not header.endswith(("rows", "job"))
     )
     yield "#include <dpreduce/loader.hpp>\n#include <cstddef>\nusing namespace dpreduce;"
-    for struct in (struct for struct in structs.STRUCTS if struct.name not in gpu_only):
+    for struct in (
+        struct for struct in structs.STRUCTS if not any(x in struct.name for x in gpu_only)
+    ):
         yield f"static_assert(sizeof({struct.name}) == {struct.size});"
         for field, offset in struct.offsets.items():
             yield f"static_assert(offsetof({struct.name}, {field}) == {offset});"

@@ -60,7 +60,7 @@ def test_each_case_has_a_build_of_its_own_with_the_general_ones_bits(
         total(values[:77])
     short, long, rows, columns, other_size = (set(x.args[3]) for x in imaging.call_args_list)
     assert other_size == short > long > rows > set() < columns
-    monkeypatch.setattr(sycl, "constants_of", lambda _: ())
+    monkeypatch.setattr(sycl, "constants_on_cpu", lambda _: ())
     forget_plans()
     assert [call() for call in calls] == special
 
@@ -79,7 +79,7 @@ def test_a_ready_made_kernel_reads_its_constants_in_place_of_its_argument(lib, b
     x = lib.put(np.arange(1000, dtype="f4"))
     fewer = specialisation._located({"problem.reduced.inner.size": 10})
     monkeypatch.setattr(
-        sycl, "constants_of", lambda call: specialisation.constants_of(call) + fewer
+        sycl, "constants_on_cpu", lambda call: specialisation.constants_on_cpu(call) + fewer
     )
     assert lib.get(dr.sum(x)) == 45
 

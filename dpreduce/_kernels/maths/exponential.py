@@ -61,8 +61,9 @@ def exp(x: Expression) -> Expression:
 
 def _by_special_function_unit(x: Expression) -> Expression:
     high, low = floats.in_parts(1 / LN2, "f4")
-    bound = ex.intrinsic("minnum", ex.intrinsic("maxnum", x * high, -126), 127)
-    rounded = bound + (1.5 * 2**23 + 127)
+    # The exponent is from -126 to 127. A multiplication can clamp its result from 0 to 1 for free.
+    share = ex.intrinsic("nvvm.saturate.f", fma(x, high / 253, 126 / 253))
+    rounded = fma(share, 253, 1.5 * 2**23 + 1)
     fraction = fma(x, low, fma(x, high, 1.5 * 2**23 + 127 - rounded))
     power = ex.intrinsic("nvvm.ex2.approx.ftz.f", fraction)
     return power * ex.reinterpret(ex.bits(rounded) << 23, "f4")

@@ -63,7 +63,10 @@ def log(x: Expression) -> Expression:
 def log1p(x: Expression) -> Expression:
     whole = 1 + x
     m, k = floats.decomposed(whole, LEAST)
-    lost = (x - (whole - 1)) / whole
+    rest = x - (whole - 1)
+    lost = rest / whole
+    if x.code == "f4":  # it is so small that a rough quotient will do
+        lost = ex.on_nvidia(rest * ex.intrinsic("nvvm.rcp.approx.ftz.f", whole), lost)
     logarithm = fma(k, float(LN2), m - 1 + (_beyond_linear(m - 1) + lost))
     return _with_special_values(whole, ex.with_sign_of(logarithm, x))
 

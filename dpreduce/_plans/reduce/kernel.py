@@ -191,6 +191,5 @@ def loader_for(plan: ReductionPlan, source: Source, columns: int) -> tuple[Loade
         return loader.for_cpu(source)
     geometry = plan._geometry
     across = None if Kernel.named(plan.kernel).kind == "parallel" else geometry.layout.kept[0]
-    return loader.for_gpu(
-        source, geometry.layout.reduced[0], across, columns if geometry.dense else 1
-    )
+    run = geometry.layout.reduced[0]
+    return loader.for_gpu(source, run, across, columns, is_dense=geometry.dense)

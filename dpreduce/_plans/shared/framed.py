@@ -163,6 +163,7 @@ def framed_launch(
 
 def plan_of(site: Site, device: Device, chosen: Framed, results: int, length: int) -> Plan:
     finish = "two_pass" if chosen.splits > 1 else "none"
+    finish = "look_back" if any(x.name == "look_back" for x in chosen.stages) else finish
     return Plan(
         site.backend,
         device.name,

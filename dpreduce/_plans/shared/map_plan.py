@@ -10,6 +10,7 @@ from dpreduce._core.plan import Plan, Workspace, ceil_div, log2, power_above
 from dpreduce._kernels import catalogue, loader, structs
 from dpreduce._kernels.dispatch import Dispatch, Pass, in_launches
 from dpreduce._kernels.expression import in_order
+from dpreduce._kernels.held_rows import held_samples
 from dpreduce._kernels.loader import STRIDED, VECTOR_BYTES, Access, Loader, Phase
 from dpreduce._kernels.structs import MAP_BATCH, MAP_UNIT
 from dpreduce._plans.shared.computed import Computed
@@ -65,15 +66,18 @@ def plan_map(
     why = "it stores each position's value"
     if uses_work_groups(site.backend, device, site.options):
         length = shape[computed.order[-1]] if phases else source.dims[0].size
-        own, words = loader.for_gpu_map(source, length)
-        flat = not phases and length < SHORTEST_GPU_ROW and own.rank > 1
-        own = own._replace(phases=phases, seeks_each_line=flat)
-        group_size = device.group_size
+        flat = not phases and length < SHORTEST_GPU_ROW and len(source.dims) > 1
+        own, words = loader.for_gpu_flat_map(source) if flat else loader.for_gpu_map(source, length)
+        own, group_size = own._replace(phases=phases), device.group_size
         length = positions if flat else length
-        batches = BATCHES_PER_ITEM if length < positions else 1
-        team = min(power_above(ceil_div(length, MAP_BATCH * batches)), group_size)
-        piece = length if phases else team * MAP_BATCH * batches
-        why += ", and first reduces its row, which stays in the cache" * bool(phases)
+        share = MAP_BATCH * (BATCHES_PER_ITEM if length < positions else 1)
+        held = held_samples(own, device.kernels.sub_group_size) if phases else 0
+        if MAP_BATCH < length <= held * group_size and not length % own.width:
+            own, share = own._replace(held=held), held
+        team = min(power_above(ceil_div(length, share)), group_size)
+        piece = length if phases else team * share
+        home = "registers" if own.held else "the cache"
+        why += f", and first reduces its row, which stays in {home}" * bool(phases)
     else:
         (own, words), length = loader.for_cpu(source), positions
         piece = _cpu_piece(own, positions, device.compute_units)

@@ -7,7 +7,7 @@ from dpreduce._core.devices import Device
 from dpreduce._core.plan import ceil_div, log2, power_above
 from dpreduce._kernels.catalogue import Kernel
 from dpreduce._kernels.framed_catalogue import span_of
-from dpreduce._kernels.structs import SCAN_GROUP_SIZE
+from dpreduce._kernels.structs import SCAN_GROUP_SIZE, SCAN_LEVELS, SCAN_RUNS_PER_ITEM
 from dpreduce._plans.shared.framed import (
     CACHE_LINE,
     CPU_JOB_ELEMENTS,
@@ -152,6 +152,8 @@ def plan_for_gpu(task: ScanTask, device: Device) -> Framed:
     pieces = ceil_div(length, piece)
     linked, link = pieces > 1 or task.carries, linking(strips, pieces, device, along)
     lead = Stage("lead", strips, SCAN_GROUP_SIZE, {"pieces": 1, "team_log2": 0})
+    if pieces > 1 and (once := _looking_back(task, device, span)):
+        return once._replace(stages=[*once.stages, *[lead] * task.leads])
     fields = {"piece": piece, "pieces": pieces, "blocks": 1, "linked": linked, "share": share}
     return Framed(
         task.kernel,
@@ -166,6 +168,28 @@ def plan_for_gpu(task: ScanTask, device: Device) -> Framed:
         not along,
         strips * task.state_bytes,
         gpu_items(task, device),
+    )
+
+
+def _looking_back(task: ScanTask, device: Device, span: int) -> Framed | None:
+    """The plan of scan/look_back.hpp, if it can serve."""
+    tile, lanes = SCAN_GROUP_SIZE * SCAN_RUNS_PER_ITEM * span, device.kernels.sub_group_size
+    tiles, is_plain = ceil_div(task.length, tile), not (task.kernel.is_generated or task.carries)
+    if device.architecture != "nvidia" or not is_plain or gpu_variant(task) != "dense_along":
+        return None
+    if tiles > lanes**SCAN_LEVELS:
+        return None
+    slots = task.outer * SCAN_LEVELS * tiles * ceil_div(task.state_bytes, 4)
+    return Framed(
+        task.kernel,
+        "dense_along",
+        [Stage("clear", slots, SCAN_GROUP_SIZE), Stage("look_back", task.outer * tiles)],
+        {"piece": tile, "pieces": tiles, "blocks": 1, "share": span, "team_log2": log2(lanes)},
+        SCAN_GROUP_SIZE,
+        8 * slots,
+        "work_group",
+        tiles,
+        "the slices are few and long, so each tile looks back at the totals of the earlier ones",
     )
 
 

@@ -4,7 +4,7 @@
 // class's `Memory`. One class may hold several variants, of which a link keeps one.
 //
 // Groups, quantiles, top-k, scans and windows use framed kernels, with the reductions' operators.
-// No work-group ever waits for another, because Intel GPUs promise no progress between them.
+// On an Intel GPU no work-group ever waits for another, as it promises no progress between them.
 #pragma once
 
 #include <dpreduce/loader.hpp>

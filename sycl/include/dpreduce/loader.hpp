@@ -59,7 +59,7 @@ DPREDUCE_GENERATED void dpreduce_seek(const char* inputs, i64* offsets, i64 posi
 DPREDUCE_GENERATED u32 dpreduce_head(const char* inputs, const i64* offsets);
 
 using LoadLines = void(const char* inputs, const i64* offsets, i64 index, i64 gap, i32 count,
-                       void* samples);
+                       i64 down, void* samples);
 DPREDUCE_GENERATED LoadLines dpreduce_load_1, dpreduce_load_2, dpreduce_load_4, dpreduce_load_8,
     dpreduce_load_16;
 
@@ -75,15 +75,17 @@ class Cursor {
   DPREDUCE_INLINE u32 head() const { return dpreduce_head(inputs_, offsets_); }
 
   // Lines of at most N samples, `gap` samples apart, from `index` steps along the run. They lie
-  // along the run or across results, as the kernel's do. Samples from `count` on are junk.
+  // along the run or across results, as the kernel's do. Across, the samples are those of one or
+  // more rows that lie `down` steps apart, and each row's from `count` on are junk.
   template <class Sample, int N>
-  DPREDUCE_INLINE void load(Sample (&samples)[N], i64 index, i64 gap, i32 count = N) const {
+  DPREDUCE_INLINE void load(Sample (&samples)[N], i64 index, i64 gap, i32 count = N,
+                            i64 down = 0) const {
     static_assert(N <= 16 && !(N & (N - 1)));
-    if constexpr (N == 1) dpreduce_load_1(inputs_, offsets_, index, gap, count, samples);
-    if constexpr (N == 2) dpreduce_load_2(inputs_, offsets_, index, gap, count, samples);
-    if constexpr (N == 4) dpreduce_load_4(inputs_, offsets_, index, gap, count, samples);
-    if constexpr (N == 8) dpreduce_load_8(inputs_, offsets_, index, gap, count, samples);
-    if constexpr (N == 16) dpreduce_load_16(inputs_, offsets_, index, gap, count, samples);
+    if constexpr (N == 1) dpreduce_load_1(inputs_, offsets_, index, gap, count, down, samples);
+    if constexpr (N == 2) dpreduce_load_2(inputs_, offsets_, index, gap, count, down, samples);
+    if constexpr (N == 4) dpreduce_load_4(inputs_, offsets_, index, gap, count, down, samples);
+    if constexpr (N == 8) dpreduce_load_8(inputs_, offsets_, index, gap, count, down, samples);
+    if constexpr (N == 16) dpreduce_load_16(inputs_, offsets_, index, gap, count, down, samples);
   }
 
  private:

@@ -38,6 +38,8 @@ class GroupTiles {
   using Shape = TileShape<4, kSide * target::kSubGroupSize, Grid::kItems / target::kSubGroupSize>;
   using Cooperation = cooperative_reduce<Combine<T, Plus>, Shape, Teams>;
 
+  using LoaderOfA = StageLoader<Element, T, Grid::kRows, kDepth>;
+  using LoaderOfB = StageLoader<Element, T, Grid::kColumns, kDepth>;
   struct Stages {
     Stage<T, Grid::kRows, kDepth> a;
     Stage<T, Grid::kColumns, kDepth> b;
@@ -55,8 +57,10 @@ class GroupTiles {
                                         Manner manner, const JobMemory<T>& held, Memory& memory,
                                         Take take) {
     const Job<T>& job = held.job;
-    StageLoader<Element, T, Grid::kRows, kDepth> a(problem.a, held);
-    StageLoader<Element, T, Grid::kColumns, kDepth> b(problem.b, held);
+    typename LoaderOfA::Fours of_a = {};
+    typename LoaderOfB::Fours of_b = {};
+    LoaderOfA a(problem.a, held, of_a);
+    LoaderOfB b(problem.b, held, of_b);
     i64 unfetched = 0;
     const auto fetch = [&]() DPREDUCE_LAMBDA {
       const u32 depth = lesser<i64>(unfetched, kDepth);

@@ -29,8 +29,12 @@ class StageLoader {
   static constexpr u32 kFours = Width * Depth / 4, kPerItem = (kFours - 1) / kMaxGroupSize + 1;
 
  public:
-  DPREDUCE_INLINE StageLoader(const Operand& operand, const JobMemory<T>& memory)
-      : operand_(operand), memory_(memory) {}
+  // What is in flight. As a member it would keep the whole loader in memory until a driver has
+  // unrolled the loops, and LLVM's SPIR-V back end mistakes such a struct for its first pointer.
+  using Fours = Four[kPerItem];
+
+  DPREDUCE_INLINE StageLoader(const Operand& operand, const JobMemory<T>& memory, Fours& fours)
+      : operand_(operand), memory_(memory), fours_(fours) {}
 
   // `rows` may exceed the width.
   DPREDUCE_INLINE void aim(const char* start, i64 rows) {
@@ -119,9 +123,9 @@ class StageLoader {
 
   const Operand& operand_;
   const JobMemory<T>& memory_;
+  Fours& fours_;
   const char* address_ = nullptr;
   u32 rows_ = 0;
-  Four fours_[kPerItem] = {};
 };
 
 }  // namespace dpreduce::gemm

@@ -227,7 +227,7 @@ class PerpendicularReader {
     if constexpr (kLoaded<Element>) {
       const Cursor cursor(run.start, run.position);
       read_all([&](auto& samples, i64 number, const char*) DPREDUCE_LAMBDA {
-        cursor.load(samples, number, columns.spacing, columns.count);
+        cursor.load(samples, number, columns.spacing, columns.count, share.stride);
       });
     } else {
       if constexpr (!Dense && sizeof(S) == 1) {
@@ -282,17 +282,21 @@ class PerpendicularReader {
   template <int Rows, class LoadRow>
   static DPREDUCE_INLINE void read_rows(StateOf<Op> (&states)[kColumns], const Run& run, i64& row,
                                         u32 stride, LoadRow load_row, int count = kColumns) {
+    // A loader may branch, and a later row's load would then wait for an earlier row's work.
+    constexpr int kTogether =
+        kLoaded<Element> && !kFewRegisters ? std::min(Rows, 16 / kColumns) : 1;
     const i64 pitch = stride * run.dim.stride, end = run.dim.size - (Rows - 1) * i64{stride};
     const char* address = run.start + row * run.dim.stride;
     DPREDUCE_ROLLED
     for (; row < end; row += Rows * i64{stride}) {
       SampleOf<Op> values[kColumns][Rows];
       DPREDUCE_UNROLL
-      for (int r = 0; r < Rows; ++r, address += pitch) {
-        SampleOf<Op> line[kColumns];
-        load_row(line, row + r * i64{stride}, address);
+      for (int r = 0; r < Rows; r += kTogether, address += kTogether * pitch) {
+        SampleOf<Op> lines[kTogether * kColumns];
+        load_row(lines, row + r * i64{stride}, address);
         DPREDUCE_UNROLL
-        for (int c = 0; c < kColumns; ++c) values[c][r] = line[c];
+        for (int j = 0; j < kTogether * kColumns; ++j)
+          values[j % kColumns][r + j / kColumns] = lines[j];
       }
       if constexpr (kSharesCount<Op>) {
         // Told so, the compiler keeps one count, and divides by it once.

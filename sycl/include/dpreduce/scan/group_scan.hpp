@@ -3,6 +3,7 @@
 #pragma once
 
 #include <dpreduce/scan/group_pieces.hpp>
+#include <dpreduce/scan/look_back.hpp>
 
 namespace dpreduce::scan {
 
@@ -20,13 +21,23 @@ class GroupScan {
 
  public:
   using Work = scan::Work;
-  using Memory = Tiles<Span>;
+  struct Memory : Tiles<Span> {
+    Total shared[2][kSubGroups];
+  };
 
   static DPREDUCE_INLINE void run(const Frame& frame, const Work& work, Memory& memory) {
     Total* const totals = array_at<Total>(frame.scratch);
     if (work.stage() == Stage::kLink) {
       return link_totals<sizeof(Total) <= 8 ? 16 : 1>(frame, work, totals,
                                                       [](i64, const Total&) {});
+    }
+    if constexpr (!kFewRegisters) {
+      if (variant_of<Variant>(work.pass) == Variant::kDenseAlong && work.stage() >= Stage::kClear) {
+        if (work.stage() == Stage::kLookBack) return scan_tile(frame, work, memory);
+        if (item_job(work.pass) < work.pass.jobs)
+          array_at<u64>(frame.scratch)[item_job(work.pass)] = 0;
+        return;
+      }
     }
     const bool exists = item_job(work.pass) < work.pass.jobs;
     const i64 job = item_job(work.pass) >> work.team_log2;
@@ -65,16 +76,59 @@ class GroupScan {
     DPREDUCE_INLINE void merge(Folded other) { sample = Folding<Op>{}(sample, other.sample); }
   };
 
+  static DPREDUCE_INLINE Folded none() { return {Fold<Op>::sample(identity_of<Op>())}; }
+
   static DPREDUCE_INLINE void scan_run(const Work& work, const Mover<Op, Span>& mover,
                                        Total& carried, Run in, Run out) {
-    const Folded none{Fold<Op>::sample(identity_of<Op>())};
     T loaded[1][Span];
-    mover.load(loaded, {in}, none.sample);
-    auto& samples = loaded[0];
+    mover.load(loaded, {in}, none().sample);
+    const auto around = fold_run(work, loaded[0]);
+    conclude_run(work, loaded[0], around, carried);
+    mover.store(loaded[0], out);
+  }
+
+  // A piece is a work-group's tile, of which each sub-group has a stretch.
+  static DPREDUCE_INLINE void scan_tile(const Frame& frame, const Work& work, Memory& memory) {
+    const auto [row, tile] = divide(group_job(work.pass), work.pieces);
+    const i64 start = tile * work.piece +
+                      (target::sub_group() * kRunsPerItem * kTileLanes + target::lane()) * Span;
+    const Mover<Op, Span> mover(frame, work, memory);
+    Run in[kRunsPerItem];
+    DPREDUCE_UNROLL
+    for (u32 n = 0; n < kRunsPerItem; ++n) {
+      const i64 first = start + n * kTileLanes * Span;
+      in[n] = Run::clipped(row * work.length + first, 0, work.length - first, Span);
+    }
+    T loaded[kRunsPerItem][Span];
+    mover.load(loaded, in, none().sample);
+    Around<Folded> around[kRunsPerItem];
+    Total own = Total::of_none();
+    DPREDUCE_UNROLL
+    for (u32 n = 0; n < kRunsPerItem; ++n) {
+      around[n] = fold_run(work, loaded[n]);
+      absorb_one<Op>(own.state, around[n].total.sample, 0);
+    }
+    u64* const slots =
+        array_at<u64>(frame.scratch) + row * kLevels * work.pieces * Words<Total>::kCount;
+    Total carried = LookBack<Total>(slots, work.pieces, tile).before(own, memory.shared);
+    DPREDUCE_UNROLL
+    for (u32 n = 0; n < kRunsPerItem; ++n) {
+      conclude_run(work, loaded[n], around[n], carried);
+      mover.store(loaded[n], Run{work.place(row, start + n * kTileLanes * Span, 0), 0, in[n].end});
+    }
+  }
+
+  // Each sample then stands for the run up to it.
+  static DPREDUCE_INLINE Around<Folded> fold_run(const Work& work, T (&samples)[Span]) {
     DPREDUCE_UNROLL
     for (int j = 1; j < Span; ++j) samples[j] = Folding<Op>{}(samples[j - 1], samples[j]);
-    const u32 team = lies_along(work) ? 1u << work.team_log2 : 1;
-    const auto around = Around<Folded>::of({samples[Span - 1]}, none, team);
+    return Around<Folded>::of({samples[Span - 1]}, none(),
+                              lies_along(work) ? 1u << work.team_log2 : 1);
+  }
+
+  // Turns those into results, and carries the team's total on.
+  static DPREDUCE_INLINE void conclude_run(const Work& work, T (&samples)[Span],
+                                           const Around<Folded>& around, Total& carried) {
     StateOf<Op> before = carried.state;
     if (lies_along(work)) absorb_one<Op>(before, around.before.sample, 0);
     absorb_one<Op>(carried.state, around.total.sample, 0);
@@ -84,7 +138,6 @@ class GroupScan {
       absorb_one<Op>(own, sample, 0);
       sample = conclude<Op>(own, settled<Op>(work));
     }
-    mover.store(samples, out);
   }
 
   static DPREDUCE_INLINE Total total_of(const Frame& frame, const Work& work, const Located& at,

@@ -3,6 +3,7 @@
 //
 // The axis is cut into pieces, and no job waits for another. One pass finds each piece's total, a
 // second links the totals into what lies before each piece, and a third writes the results.
+// Only an NVIDIA GPU may do all that in one pass: see look_back.hpp.
 #pragma once
 
 #include <dpreduce/frame.hpp>
@@ -23,7 +24,7 @@ enum class Variant : u32 {
 };
 // clang-format on
 // kLead writes the result of no elements before the first.
-enum class Stage : u32 { kTotal, kLink, kWrite, kLead };
+enum class Stage : u32 { kTotal, kLink, kWrite, kLead, kClear, kLookBack };
 
 constexpr u32 kGroupSize = 128;
 
