@@ -8,8 +8,12 @@ import pytest
 
 # Test files that have few kernels in common with the rest, so that any worker may have them.
 SEPARATE = ("gemm", "normalisations", "cooperative", "stats", "selftest", "cli", "stress", "sycl")
-# Products would lose more in running than they gain, and the sums keep the optimiser under test.
-ALWAYS_OPTIMISED = ("gemm", "sum_f4_f4", "average_loaded_f4")
+# Ready-made products would lose more in running than they gain, and the others keep the
+# optimiser under test.
+ALWAYS_OPTIMISED = (
+    *("gemm_f", "gemm_h", "gemm_mixed", "gemm_loaded_f4_teams1"),
+    *("sum_f4_f4", "average_loaded_f4"),
+)
 
 _first_loaders = {}
 

@@ -226,11 +226,14 @@ def _borrowed(matrix: Any, shift: int = 0) -> Any:
 
 def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     a, tiles = empty((256, 512), "f4"), empty((8, 100, 132), "f4")
-    product = functools.partial(dr.gemm, a, a.T, bias=a[0, :256], activation="gelu")
+    product = functools.partial(dr.gemm, a, a.T, bias=a[0, :256])
     for reduce in None, "sum", "argmin", "logsumexp":
         yield _call(
             f"gemm reduce={reduce}", product, reduce=reduce, forced={"strategy": "work_group"}
         )
+    activated = functools.partial(product, activation="gelu", split_k=1)
+    yield _call("gemm with an activation", activated)
+    yield _call("gemm with an activation and a sum", activated, reduce="sum", axis=0)
     yield _call("gemm of an unaligned operand", dr.gemm, a, _borrowed(a[:-1], 1).T, split_k=3)
     yield _call("cooperative_reduce", dr.cooperative_reduce, tiles, "max")
     yield _call("gemm with a list", product, reduce=["min", "argmin", "sum"], axis=1, split_k=1)
@@ -243,7 +246,18 @@ def _products(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     yield _call("gemm of halves", dr.gemm, halves, halves.T, split_k=1, forced=on_unit)._replace(
         on_every_gpu=True
     )
+    for ending in {"reduce": "top_k", "k": 10}, {"activation": "relu", "reduce": "max", "axis": 1}:
+        yield _call(
+            f"gemm of halves with {ending}",
+            dr.gemm,
+            halves,
+            halves.T,
+            split_k=1,
+            forced=on_unit,
+            **ending,
+        )
     for forced in _cooperative(gpu):
+        yield _call("gemm with an activation in teams", activated, split_k=2, forced=forced)
         yield _call("gemm of halves in teams", dr.gemm, halves, halves.T, forced=forced | on_unit)
         for split_k in 2, 72:
             yield _call(f"gemm split_k={split_k}", product, split_k=split_k, forced=forced)

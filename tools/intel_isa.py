@@ -37,16 +37,23 @@ class Module(NamedTuple):
         return f"{self.target}/{self.kernel}"
 
     @property
+    def family(self) -> str:
+        """Its kind, less any variant."""
+        return self.kind.partition("@")[0]
+
+    @property
     def may_use_fp64(self) -> bool:
         return uses_fp64(self.operator, self.value)
 
     @property
     def has_named_barriers(self) -> bool:
-        return self.target == "xe" and self.kind != matrix_shapes.DPAS[0].kind  # which has one team
+        return (
+            self.target == "xe" and self.family != matrix_shapes.DPAS[0].kind
+        )  # which has one team
 
     @property
     def is_for_matrix_units(self) -> bool:
-        return self.kind in matrix_shapes.KINDS
+        return self.family in matrix_shapes.KINDS
 
     @property
     def is_for_gpus(self) -> bool:
@@ -81,7 +88,7 @@ def is_main(module: Module, gpu: Gpu) -> bool:
     if module.operator.startswith(GENERATED):
         # Two numbers, as below. Its state is counted in words, and the older GPUs get floats.
         return int(module.operator.removeprefix(GENERATED)) <= (4 if gpu.wide else 2)
-    if module.kind.partition("@")[0] in RUNNING:
+    if module.family in RUNNING:
         return True  # also in float64, which the other kernels with loaders have no room for
     if module.operator == MAP or module.operator not in (*OPERATORS, *NORMALISERS, "gemm"):
         return gpu.wide or not module.may_use_fp64
@@ -90,6 +97,8 @@ def is_main(module: Module, gpu: Gpu) -> bool:
     # Products, and the operators that keep more than two numbers.
     large = module.operator == "gemm" or (OPERATORS | NORMALISERS)[module.operator].state_bytes > 16
     cramped = module.may_use_fp64 and not gpu.wide  # an item has room for only 32 doubles
+    if module.operator == "gemm" and module.element == LOADED:
+        return not cramped
     if module.element in (LOADED, MIXED):
         # Such a kernel also holds the addresses of several arrays, or their formats.
         return not large and not cramped

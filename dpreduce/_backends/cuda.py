@@ -258,10 +258,10 @@ def _raise_for(status: int) -> None:
 class CudaKernel(BoundKernel):
     def __init__(self, dispatch: Dispatch, number: int) -> None:
         super().__init__(dispatch)
-        assert dispatch.group_size
         if dispatch.loader:
             loader, words = with_inverses(dispatch.loader, dispatch.words)
             dispatch = dispatch._replace(loader=loader, words=words)
+        assert dispatch.group_size
         constants = constants_on_nvidia(dispatch)
         items = dispatch.items_per_unit or ARCHITECTURES["nvidia"].items_per_unit
         early = dispatch.may_start_early and _capability(number) >= 90

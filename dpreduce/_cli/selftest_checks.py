@@ -61,9 +61,14 @@ SPLITS: dict[str | None, list[int | None]] = {
 }
 EPILOGUES: tuple[dict[str, Any], ...] = (
     {},
-    {"alpha": 0.1, "activation": "gelu", "reduce": "sum", "axis": 0},
+    {"alpha": 0.1, "reduce": "sum", "axis": 0},
     {"alpha": -2, "reduce": "argmin", "axis": 1},
     {"reduce": "logsumexp"},
+)
+# Each builds a kernel, so only products that end inside a tile get them.
+GENERATED_EPILOGUES: tuple[dict[str, Any], ...] = (
+    {"activation": "relu"},
+    {"alpha": 0.1, "activation": "gelu", "reduce": "sum", "axis": 0},
 )
 
 
@@ -262,6 +267,16 @@ def _matrix_unit(target: Target, types: list[str], options: dict[str, Any]) -> C
                 call = functools.partial(dpreduce.gemm, *operands)
                 label = f"{dtype} {rows}x{columns}x{depth} in order {order}"
                 yield from _epilogues(label, call, GemmReference.of_product(a, b), bias, target)
+    yield "the best 10 of each row", _best_of_halves(target)
+
+
+def _best_of_halves(target: Target) -> Callable[[], bool]:
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-4, 5, shape).astype("f2") for shape in ((131, 40), (40, 203)))
+    product = a.astype("f8") @ b.astype("f8")
+    order = np.argsort(-product, axis=1, kind="stable")[:, :10]
+    call = functools.partial(dpreduce.gemm, target.put(a), target.put(b), reduce="top_k", k=10)
+    return functools.partial(_agrees, call, [np.take_along_axis(product, order, 1), order])
 
 
 def _tiles(target: Target, types: list[str], options: dict[str, Any]) -> Checks:
@@ -280,10 +295,12 @@ def _epilogues(
     bias: np.ndarray,
     target: Target,
 ) -> Checks:
-    for epilogue in EPILOGUES:
+    is_ragged = reference.values.shape[-1] % 2
+    for epilogue in EPILOGUES + GENERATED_EPILOGUES * is_ragged:
         call = functools.partial(function, bias=put_any_type(target, bias), **epilogue)
         accepts = functools.partial(reference.accepts, bias=bias, **epilogue)
-        yield f"{label} reduce={epilogue.get('reduce')}", functools.partial(_holds, call, accepts)
+        shown = " ".join(f"{name}={epilogue.get(name)}" for name in ("activation", "reduce"))
+        yield f"{label} {shown}", functools.partial(_holds, call, accepts)
 
 
 def _normal(dtype: str, *shapes: tuple[int, ...]) -> list[np.ndarray]:

@@ -22,7 +22,7 @@ def kept_values(roots: Sequence[Sequence[Expression]]) -> dict[Expression, range
     """The values of single elements that a later phase needs again, each with the phases from the
     one that makes it to the last that takes it."""
     made: dict[Expression, int] = {}
-    kept = {}
+    kept: dict[Expression, range] = {}
     for phase, own in enumerate(roots):
         taken = (x for x in ex.leaves_of(own, made) if x in made)
         kept |= {x: range(made[x], phase + 1) for x in taken}

@@ -14,13 +14,15 @@ from dpreduce._plans.gemm.planner.matrix import MATRIX_TEAMS
 from dpreduce._plans.gemm.planner.task import ALIGNMENT
 from dpreduce._plans.gemm.prepare import GemmRequest
 from dpreduce._plans.gemm.problem import pack_scalars
+from dpreduce._plans.gemm.top import TopKRequest
 from dpreduce._runtime import engine
-from dpreduce._runtime.program import Site
+from dpreduce._runtime.program import Request, Site
 
 UNPROVEN: tuple[str, ...] = (DPAS,)
 HALVES = (np.dtype("f2"), BFLOAT16)
 # Several instructions in each direction, and a part of one.
 ROWS, COLUMNS, DEPTH = 40, 72, 88
+BEST = 4  # of each row
 
 _distrusted: dict[Hashable, bool] = {}
 
@@ -46,26 +48,31 @@ def agrees_with_plain_kernel(like: View) -> bool:
     rng = np.random.default_rng(0)
     operands = {}
     for name, shape in ("a", (ROWS, DEPTH)), ("b", (DEPTH, COLUMNS)):
-        numbers = rng.integers(-8, 9, shape)
-        typed = to_bfloat16(numbers) if like.dtype == BFLOAT16 else numbers.astype(like.dtype)
-        operands[name] = like.kind.from_host(typed, like)
+        operands[name] = like.kind.from_host(_in_type(rng.integers(-8, 9, shape), like.dtype), like)
 
-    def product(split_k: int, *, matrix_unit: bool) -> np.ndarray:
-        arguments = Arguments(split_k=split_k)
+    def run(request: Request, out: View | None, *, matrix_unit: bool) -> np.ndarray:
+        options, scalars = Options(matrix_unit=matrix_unit), pack_scalars("f4", 1, 0)
         _, results = engine.run(
-            GemmRequest(arguments, None),
-            Options(matrix_unit=matrix_unit),
-            operands,
-            like.kind.empty((ROWS, COLUMNS), np.dtype("f4"), like),
-            scalars=pack_scalars("f4", 1, 0),
-            alignment=ALIGNMENT,
+            request, options, operands, out, scalars=scalars, alignment=ALIGNMENT
         )
         assert results
         return like.kind.to_host(results[0])
 
+    def product(split_k: int, *, matrix_unit: bool) -> np.ndarray:
+        out = like.kind.empty((ROWS, COLUMNS), np.dtype("f4"), like)
+        return run(GemmRequest(Arguments(split_k=split_k), None), out, matrix_unit=matrix_unit)
+
+    # The kernel with a generated epilogue reaches the driver through another compiler.
+    best = TopKRequest(GemmRequest(Arguments(split_k=1), None), 1, BEST, largest=True)
     try:
         tried = [product(teams, matrix_unit=True) for teams in MATRIX_TEAMS]
+        kept = run(best, None, matrix_unit=True)
     except ValueError:  # the driver refused the kernel, and the host has no matrix unit
         return False
     plain = product(1, matrix_unit=False)
-    return all(np.array_equal(result, plain) for result in tried)
+    wanted = _in_type(np.sort(plain)[:, : -BEST - 1 : -1], like.dtype)
+    return all(np.array_equal(x, plain) for x in tried) and kept.tobytes() == wanted.tobytes()
+
+
+def _in_type(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return to_bfloat16(numbers) if dtype == BFLOAT16 else numbers.astype(dtype)

@@ -43,10 +43,11 @@ struct LeastKeys {
     return list;
   }
 
-  // Whether any item of the sub-group has a key that beats its row's worst.
+  // Whether a key beats its row's worst. Items that share rows agree with their whole sub-group.
   template <u32 Count>
   static DPREDUCE_INLINE bool any_enters(const Key (&found)[Count], Key worst) {
-    return target::ballot(least(found) < worst);
+    const bool enters = least(found) < worst;
+    return kSharers > 1 ? target::ballot(enters) : enters;
   }
 
   // Some key must enter. Key j lies at `first` + Piece::distance(j). Returns the new worst.
@@ -72,18 +73,24 @@ struct LeastKeys {
     return worst;
   }
 
-  // The job's columns start at `origin`.
+  // The job's columns start at `origin`. It uses up the list, whose slots pass through the first.
   DPREDUCE_INLINE void write(const Frame& frame, const order::TopWork& top, i64 list, i64 origin,
-                             const Seats& seats) const {
-    each_slot([&](u32 s) DPREDUCE_LAMBDA {
-      const i64 rank = top.k - 1 - place(seats, s);
-      if (rank < 0) return;
-      const order::Entry entry{keys[s], origin + columns[s]};
-      if (top.finishes) return top.write<Key>(frame, list, rank, entry);
-      order::Entry* const saved = top.list(frame.extra, list);
-      saved[1 + rank] = entry;
-      if (!rank) *saved = {top.k, 0};
-    });
+                             const Seats& seats) {
+    order::Entry* const saved = top.list(frame.extra, list);
+    const i32 last = top.k - 1 - place(seats, 0), end = greater<i32>(last - dpreduce_slots(), -1);
+    DPREDUCE_ROLLED
+    for (i32 rank = last; rank > end; --rank) {
+      const order::Entry entry{keys[0], origin + columns[0]};
+      if (top.finishes) {
+        top.write<Key>(frame, list, rank, entry);
+      } else {
+        saved[1 + rank] = entry;
+        if (!rank) *saved = {top.k, 0};
+      }
+      each_slot([&](u32 s) DPREDUCE_LAMBDA {
+        keys[s] = keys[(s + 1) % kSlots], columns[s] = columns[(s + 1) % kSlots];
+      });
+    }
   }
 
  private:

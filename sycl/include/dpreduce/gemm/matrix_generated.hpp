@@ -99,16 +99,22 @@ class MatrixGenerated {
   template <class Body>
   static DPREDUCE_INLINE void each_piece(const typename Tiles::Share& share, u32 r, i32 tile,
                                          Body body) {
-    Held pieces[kHeld / kCount];
+    // Halves of all the values at once would spill on an Intel GPU.
+    constexpr u32 kPieces = kFewRegisters ? 4 : kHeld / kCount, kInPart = kPieces * kCount;
+    struct Part {
+      Held pieces[kPieces];
+    } parts[kHeld / kInPart];
     DPREDUCE_UNROLL
     for (u32 j = 0; j < kHeld; ++j) {
-      pieces[j / kCount].values[j % kCount] =
+      parts[j / kInPart].pieces[j % kInPart / kCount].values[j % kCount] =
           share[j / Sums::kAcross].values[r * Sums::kAcross + j % Sums::kAcross];
     }
-    each_by_halves(pieces, [&](const Held& held, u32 number) DPREDUCE_LAMBDA {
-      const u32 j = number * kCount;
-      body(held, tile + Tiles::first_column() + Sums::column(0) +
-                     j / Sums::kAcross * matrix::kColumns + j % Sums::kAcross);
+    const i32 first = tile + Tiles::first_column() + Sums::column(0);
+    each_in_turn(parts, [&](const Part& part, u32 turn) DPREDUCE_LAMBDA {
+      each_by_halves(part.pieces, [&](const Held& held, u32 number) DPREDUCE_LAMBDA {
+        const u32 j = turn * kInPart + number * kCount;
+        body(held, first + j / Sums::kAcross * matrix::kColumns + j % Sums::kAcross);
+      });
     });
   }
 
