@@ -2,15 +2,22 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dpreduce import _native
-from dpreduce._arrays import host_pool
 from dpreduce._arrays.base import Allocator, Kind, View, require_writable, wrong_out_type
 from dpreduce._arrays.conversion import unmasked
 from dpreduce._core.dtypes import from_numpy, to_numpy
+
+LEAST_POOLED_BYTES = 128 << 10  # malloc reuses smaller blocks itself
+_pooled_empty = functools.partial(_native.pooled, np.empty)
+
+
+def _maker(shape: tuple[int, ...], dtype: np.dtype) -> Callable[..., np.ndarray]:
+    return _pooled_empty if math.prod(shape) * dtype.itemsize >= LEAST_POOLED_BYTES else np.empty
 
 
 class NumpyKind(Kind):
@@ -29,14 +36,11 @@ class NumpyKind(Kind):
         return self.view(out)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> View:
-        array = np.empty(shape, to_numpy(dtype))
+        array = _maker(shape, dtype)(shape, to_numpy(dtype))
         return View(self, array, "host", None, _native.address(array), dtype, shape, array.strides)
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype, like: View) -> Allocator:
-        is_pooled = math.prod(shape) * dtype.itemsize in host_pool.POOLED_BYTES
-        return functools.partial(
-            host_pool.empty if is_pooled else np.empty, shape, to_numpy(dtype)
-        ), _native.address
+        return functools.partial(_maker(shape, dtype), shape, to_numpy(dtype)), _native.address
 
     def strided(
         self,

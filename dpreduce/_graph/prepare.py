@@ -23,8 +23,7 @@ from dpreduce._plans.shared.framed import aligned
 from dpreduce._runtime.program import Buffer, Operand, Program, Site
 
 PACKED, PACKED_BYTES = "small buffers", 1 << 16
-# malloc keeps one block of up to this size for the next call. Several it would give back to the
-# system, and their page faults can take longer than the kernels.
+# The host's pool keeps only a few blocks for the next call, so scratch of up to this size is one.
 HOST_BLOCK_BYTES = 31 << 20
 
 

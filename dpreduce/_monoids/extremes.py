@@ -113,5 +113,27 @@ class ComplexLargest(Monoid):
         wins_tie = (late[3] < early[3]) & ~beats(early, late)
         return chosen(beats(late, early) | wins_tie, late, early)
 
+    def absorbed(self, state: State, samples: Sequence[Sample]) -> State:
+        """It finds the index of the batch's best sample, and merges only that one."""
+        if len(samples) < 4:
+            return super().absorbed(state, samples)
+
+        def first(tests: Sequence[Expression]) -> Expression:
+            pairs = zip(tests, samples, strict=True)
+            return pairwise([ex.bits(ex.select(test, x[3], -1)) for test, x in pairs], ex.at_most)
+
+        tied = [ex.differ(x[2], 0) for x in samples]
+        for part in 0, 1:
+            values, best = [x[part] * x[2] for x in samples], worst(self.code, largest=True)
+            for value, counts in zip(values, tied, strict=True):
+                best = ex.at_least(best, ex.select(counts, value, -math.inf))
+            tied = [counts & ex.equal(x, best) for x, counts in zip(values, tied, strict=True)]
+        nan = first([is_nan(re) | is_nan(im) for re, im, *_ in samples])
+        index = ex.select(ex.reinterpret(nan, samples[0][3].code) < 0, first(tied), nan)
+        winner = samples[0]
+        for sample in samples[1:]:
+            winner = chosen(ex.equal(ex.bits(sample[3]), index), sample, winner)
+        return self.merged(state, self.lifted(winner))
+
     def relocated(self, state: State, offset: Expression) -> State:
         return *state[:3], state[3] + offset

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dpreduce._arrays import host_pool, is_lazy
+from dpreduce._arrays import is_lazy
 from dpreduce._arrays.base import View, has_usm_interface
 from dpreduce._arrays.numpy_arrays import NUMPY
 from dpreduce._core.fork import imported
@@ -143,11 +143,10 @@ class Call(Recorder):
                 self.hooks.look_for(value for _, value in trees.surroundings(fused.inner))
                 fused.knows_imports = True
             self.hooks.add(self)
-        here.recorder, self.thread, host_pool.here.arrays = self, get_ident(), []
+        here.recorder, self.thread = self, get_ident()
 
     def _end(self, outer: Recorder | None) -> None:
         here.recorder, self.thread, self.is_closed = outer, None, True
-        host_pool.here.arrays = [] if outer and not outer.lasts else None
         tracing.recordings.discard(self)
         if self.hooks:
             self.hooks.remove(self)

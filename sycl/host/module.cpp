@@ -1,6 +1,5 @@
 // The Python extension: it runs host loops and hands out kernel images. It never links libsycl.
 #include <nanobind/nanobind.h>
-#include <sys/mman.h>
 
 #include <cstring>
 #include <string>
@@ -16,6 +15,7 @@
 #include "gil.hpp"
 #include "graph_walker.hpp"
 #include "host_call.hpp"
+#include "host_pool.hpp"
 #include "quick_recorder.hpp"
 #include "repeat.hpp"
 #include "replay.hpp"
@@ -71,15 +71,6 @@ nb::list image_names() {
     names.append(entry->name);
   }
   return names;
-}
-
-// A large result is written once, and faulting it in 4 KB at a time takes longer than computing it.
-void prefer_huge_pages([[maybe_unused]] std::uintptr_t start, [[maybe_unused]] std::size_t bytes) {
-#if defined(MADV_HUGEPAGE)
-  constexpr std::uintptr_t kPage = 2 << 20;
-  const std::uintptr_t first = (start + kPage - 1) & -kPage, end = (start + bytes) & -kPage;
-  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace
@@ -157,7 +148,8 @@ NB_MODULE(_native, module) {
   nb::class_<dlpack::Glance>(module, "ExchangedGlance");
   module.def("exchanged_glance", dlpack::Glance::of, nb::arg().none(), nb::arg());
   module.attr("KEY_ALIGNMENT") = CallKey::kAlignment;
-  module.def("prefer_huge_pages", prefer_huge_pages);
+  module.def("prefer_huge_pages", host_pool::prefer_huge_pages);
+  module.def("pooled", host_pool::pooled);
 #if defined(DPREDUCE_X86_VARIANTS)
   module.attr("baseline_target") = "baseline";
 #else
