@@ -47,9 +47,8 @@ class Module(NamedTuple):
 
     @property
     def has_named_barriers(self) -> bool:
-        return (
-            self.target == "xe" and self.family != matrix_shapes.DPAS[0].kind
-        )  # which has one team
+        has_one_team = self.family == matrix_shapes.DPAS[0].kind
+        return self.target == "xe" and not has_one_team
 
     @property
     def is_for_matrix_units(self) -> bool:

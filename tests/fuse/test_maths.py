@@ -169,6 +169,16 @@ def test_division_is_correctly_rounded(lib):
             assert not ulps(lib.get(got), want).any()
 
 
+@pytest.mark.backend("cuda")
+def test_division_by_what_a_row_or_a_column_shares_is_correctly_rounded(lib):
+    x = np.resize(whole_range("f4", 0), (1024, 512))
+    divisors = np.random.default_rng(0).choice(whole_range("f4", 1), 1024)
+    fused = dr.fuse(lambda x, y: x / y)
+    for y in divisors[:, None], divisors[:512], np.full((1, 1), 3, "f4"):
+        with np.errstate(all="ignore"):
+            assert not ulps(lib.get(fused(lib.put(x), lib.put(y))), x / y).any()
+
+
 def test_logaddexp(lib):
     x, y = (abs(whole_range("f4", seed)) for seed in range(2))
     check_accuracy(lib, ["logaddexp"], lambda xp, x, y: [xp.logaddexp(x, y)], x, y)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from calls import check_call, sample
-from products import whole_numbers
+from products import check_best, whole_numbers
 from row_calls import NAMES, normal, run, terms_for
 from stats_calls import MIXES, check_stats, with_gaps
 
@@ -46,6 +46,31 @@ def test_matrix_units(lib, split_k):
     a, b = whole_numbers((136, 328), "f2"), whole_numbers((328, 264), "f2")
     got = dr.gemm(lib.put(a), lib.put(b), reduce="argmax", axis=1, split_k=split_k)
     np.testing.assert_array_equal(lib.get(got), (a.astype("f8") @ b.astype("f8")).argmax(1))
+
+
+@pytest.mark.parametrize("split_k", [1, 2, 4])
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_a_generated_epilogue(lib, dtype, split_k):
+    a, b = whole_numbers((136, 328), dtype), whole_numbers((328, 264), dtype)
+    got = dr.gemm(lib.put(a), lib.put(b), activation="relu", reduce="max", axis=1, split_k=split_k)
+    wanted = np.maximum(a.astype("f8") @ b.astype("f8"), 0).max(1)
+    np.testing.assert_array_equal(lib.get(got), wanted.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_the_best_of_each_row_of_a_product(lib, dtype):
+    check_best(lib, whole_numbers((70, 16), dtype), whole_numbers((16, 1000), dtype), 10, "largest")
+
+
+@pytest.mark.parametrize("length", [128, 2048, 9000])
+def test_rows_that_a_map_reduces_first(lib, length):
+    x = whole_numbers((9, length), "f4")
+
+    def shifted(x):
+        below = x - x.max(1, keepdims=True)
+        return below - below.sum(1, keepdims=True)
+
+    np.testing.assert_array_equal(lib.get(dr.fuse(shifted)(lib.put(x))), shifted(x))
 
 
 @pytest.mark.parametrize("size", [5, 3000])

@@ -165,6 +165,20 @@ def test_a_long_sum_keeps_its_digits_on_any_number_of_threads(lib, plans):
         assert lib.get(dr.cumsum(x)).tobytes() == got.tobytes()
 
 
+@pytest.mark.backend("cuda")
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+@pytest.mark.parametrize("shape", [(1, 70_004), (3, 1_300_004), (1, 20_000_003)])
+def test_tiles_that_look_back_through_several_levels(lib, shape, dtype):
+    x = np.random.default_rng(0).integers(-99, 100, shape, dtype)
+    array = lib.put(x)
+    assert dr.explain(dr.cumsum, array, 1).finish == "look_back"
+    with guarded_scratch(lib):
+        got = dr.cumulative_sum(array, axis=1, include_initial=True)
+    np.testing.assert_array_equal(lib.get(got), np.insert(x.cumsum(1), 0, 0, axis=1))
+    peaks = dr.scan(array.cumsum(1), "max", axis=1)
+    np.testing.assert_array_equal(lib.get(peaks), np.maximum.accumulate(x.cumsum(1), 1))
+
+
 @pytest.mark.parametrize("outlier", [1e30, np.inf, np.nan])
 def test_a_window_forgets_what_has_left_it(lib, plans, outlier):
     x = np.full((2, 9000), 0.1, "f4")

@@ -109,12 +109,8 @@ class _Attempt:
         level: int,
     ) -> None:
         self.schedule, self.first, self.kept = schedule, first, kept
-        self.machine, self.feeder, self.level, self.fp64 = (
-            machine,
-            feeder,
-            level,
-            feeder.device.fp64,
-        )
+        self.machine, self.feeder, self.level = machine, feeder, level
+        self.fp64 = feeder.device.fp64
         (self.name,) = first.written()
 
     def replacing(self, kernels: Sequence[Loop]) -> Sequence[Loop]:
