@@ -33,9 +33,10 @@ class Sizes(NamedTuple):
         )
 
 
-# A GPU's tiles take twice a product's time, as it subtracts in the units that multiply. These sizes
-# are unmeasured. On the CPU that was measured, the tiles win at any size.
-AGAINST_GPU_TILES = Sizes(16, 512, 256, 1 << 33)
+# A GPU's tiles take twice a product's time, as it subtracts in the units that multiply, but
+# screening has over a millisecond of its own costs. On the CPU that was measured, the tiles win at
+# any size.
+AGAINST_GPU_TILES = Sizes(32, 512, 256, 1 << 35)
 AGAINST_SCALED_SQUARES = Sizes(8, 16, 8)  # chosen on a CPU
 
 
