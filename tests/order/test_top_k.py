@@ -3,7 +3,7 @@ import pytest
 from guards import guarded_scratch
 
 import dpreduce as dr
-from dpreduce._plans.gemm import top
+from dpreduce._plans.gemm import kept_best, top
 from dpreduce._runtime.repeat import forget_plans
 
 
@@ -76,6 +76,8 @@ def test_bad_arguments(keywords, error, message):
 def test_in_a_product(lib, monkeypatch, panel_bytes, axis, code):
     for name in "CPU_PANEL", "GPU_PANEL":
         monkeypatch.setattr(top, name, (panel_bytes, 16))
+    if panel_bytes == 3000:  # a GPU would keep the best in the epilogue, and use no panels
+        monkeypatch.setattr(kept_best, "program_of", lambda *_: None)
     forget_plans()
     rng = np.random.default_rng(0)
     a, b, bias = (rng.integers(-5, 6, x).astype(code) for x in ((3, 1, 45, 9), (2, 9, 130), (130,)))
