@@ -148,8 +148,8 @@ SELECT_WORK = Struct(
 TOP_WORK = Struct(
     "order::TopWork",
     **_PASS,
-    **_each("q", "slices length k capacity pitch piece pieces per_job level"),
-    **_each("I", "resumes finishes keeps inverted keys"),
+    **_each("q", "slices length k piece pieces per_job level"),
+    **_each("I", "capacity pitch resumes finishes keeps inverted keys"),
     format=FORMAT,
 )
 SCAN_WORK = Struct(
