@@ -80,41 +80,62 @@ struct Atomics {
   static DPREDUCE_INLINE T add(T* cell, T value) {
     T old;
     if constexpr (std::is_same_v<T, u32>) {
-      asm volatile("atom.add.u32 %0, [%1], %2;" : "=r"(old) : "l"(cell), "r"(value) : "memory");
+      asm volatile("atom.global.add.u32 %0, [%1], %2;"
+                   : "=r"(old)
+                   : "l"(in_global(cell)), "r"(value)
+                   : "memory");
     } else if constexpr (std::is_same_v<T, u64>) {
-      asm volatile("atom.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(cell), "l"(value) : "memory");
+      asm volatile("atom.global.add.u64 %0, [%1], %2;"
+                   : "=l"(old)
+                   : "l"(in_global(cell)), "l"(value)
+                   : "memory");
     } else if constexpr (std::is_same_v<T, double>) {
-      asm volatile("atom.add.f64 %0, [%1], %2;" : "=d"(old) : "l"(cell), "d"(value) : "memory");
+      asm volatile("atom.global.add.f64 %0, [%1], %2;"
+                   : "=d"(old)
+                   : "l"(in_global(cell)), "d"(value)
+                   : "memory");
     } else if (value > -0x1p-100f && value < 0x1p-100f) {
       old = add_tiny(cell, value);
     } else {
-      asm volatile("atom.add.f32 %0, [%1], %2;" : "=f"(old) : "l"(cell), "f"(value) : "memory");
+      asm volatile("atom.global.add.f32 %0, [%1], %2;"
+                   : "=f"(old)
+                   : "l"(in_global(cell)), "f"(value)
+                   : "memory");
     }
     return old;
   }
 
   // Returns what the cell held.
   static DPREDUCE_INLINE u64 compare_exchange(u64* cell, u64 expected, u64 value) {
-    asm volatile("atom.cas.b64 %0, [%1], %0, %2;"
+    asm volatile("atom.global.cas.b64 %0, [%1], %0, %2;"
                  : "+l"(expected)
-                 : "l"(cell), "l"(value)
+                 : "l"(in_global(cell)), "l"(value)
                  : "memory");
     return expected;
   }
 
   static DPREDUCE_INLINE void max(u64* cell, u64 value) {
-    asm volatile("red.max.u64 [%0], %1;" ::"l"(cell), "l"(value) : "memory");
+    asm volatile("red.global.max.u64 [%0], %1;" ::"l"(in_global(cell)), "l"(value) : "memory");
   }
 
  private:
+  // With an address that might be in local memory, a 64-bit atomic waits to hear whether it was,
+  // even if nothing uses its result.
+  static DPREDUCE_INLINE u64 in_global(const void* cell) {
+    u64 address;
+    asm("cvta.to.global.u64 %0, %1;" : "=l"(address) : "l"(cell));
+    return address;
+  }
+
   // atom.add.f32 flushes subnormals to zero.
   static DPREDUCE_INLINE float add_tiny(float* cell, float value) {
     u32 expected, seen = 0;
     do {
       expected = seen;
-      asm volatile("atom.cas.b32 %0, [%1], %2, %3;"
+      asm volatile("atom.global.cas.b32 %0, [%1], %2, %3;"
                    : "=r"(seen)
-                   : "l"(cell), "r"(expected), "r"(bit_cast<u32>(bit_cast<float>(expected) + value))
+                   : "l"(in_global(cell)), "r"(expected),
+                     "r"(bit_cast<u32>(bit_cast<float>(expected) + value))
                    : "memory");
     } while (seen != expected);
     return bit_cast<float>(seen);
