@@ -148,8 +148,8 @@ SELECT_WORK = Struct(
 TOP_WORK = Struct(
     "order::TopWork",
     **_PASS,
-    **_each("q", "slices length k piece pieces per_job level"),
-    **_each("I", "capacity pitch resumes finishes keeps inverted keys"),
+    **_each("q", "slices length k capacity pitch piece pieces per_job level"),
+    **_each("I", "resumes finishes keeps inverted keys"),
     format=FORMAT,
 )
 SCAN_WORK = Struct(
@@ -196,7 +196,7 @@ TABLE_WORDS, MOST_TABLE_GROUPS, MOST_TABLE_STATE_BYTES = 8192, 64, 40
 EXACT_WORDS, ATOMIC_BATCH = 34, 4
 MOST_DIGIT_BITS, SPARE_COUNTS, TARGET_BYTES = 11, 24, 24
 ENTRY_BYTES, LISTS_IN_MERGE, TOP_GROUP_SIZE, SHORT_LIST = 16, 64, 128, 128
-SCAN_GROUP_SIZE, SCAN_LEVELS, SCAN_RUNS_PER_ITEM = 128, 4, 2
+SCAN_GROUP_SIZE, SCAN_LEVELS, SCAN_HELD_BYTES = 128, 4, 256
 # Of a product with a generated epilogue.
 TILE_PITCH_BYTES, TEAM_DEPTH, EPILOGUE_WORDS, MOST_KEPT, MOST_SLOTS = 1024 + 64, 8, 12, 32, 16
 # Of a generated operator. The steps are in the order of generated/steps.hpp.
@@ -246,7 +246,7 @@ GPU_CONSTANTS = {
         "groups::kExactWords": EXACT_WORDS,
         "groups::kAtomicBatch": ATOMIC_BATCH,
     },
-    "scans": {"scan::kLevels": SCAN_LEVELS, "scan::kRunsPerItem": SCAN_RUNS_PER_ITEM},
+    "scans": {"scan::kLevels": SCAN_LEVELS, "scan::kHeldBytes": SCAN_HELD_BYTES},
     "order": {
         "order::kHeldBytes / target::kSubGroupSize": HELD_BYTES_PER_LANE,
         "order::kTopGroupSize": TOP_GROUP_SIZE,

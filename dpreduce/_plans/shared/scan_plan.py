@@ -7,7 +7,7 @@ from dpreduce._core.devices import Device
 from dpreduce._core.plan import ceil_div, log2, power_above
 from dpreduce._kernels.catalogue import Kernel
 from dpreduce._kernels.framed_catalogue import span_of
-from dpreduce._kernels.structs import SCAN_GROUP_SIZE, SCAN_LEVELS, SCAN_RUNS_PER_ITEM
+from dpreduce._kernels.structs import SCAN_GROUP_SIZE, SCAN_HELD_BYTES, SCAN_LEVELS
 from dpreduce._plans.shared.framed import (
     CACHE_LINE,
     CPU_JOB_ELEMENTS,
@@ -173,7 +173,10 @@ def plan_for_gpu(task: ScanTask, device: Device) -> Framed:
 
 def _looking_back(task: ScanTask, device: Device, span: int) -> Framed | None:
     """The plan of scan/look_back.hpp, if it can serve."""
-    tile, lanes = SCAN_GROUP_SIZE * SCAN_RUNS_PER_ITEM * span, device.kernels.sub_group_size
+    tile, lanes = (
+        SCAN_GROUP_SIZE * SCAN_HELD_BYTES // task.value_bytes,
+        device.kernels.sub_group_size,
+    )
     tiles, is_plain = ceil_div(task.length, tile), not (task.kernel.is_generated or task.carries)
     if device.architecture != "nvidia" or not is_plain or gpu_variant(task) != "dense_along":
         return None
@@ -190,6 +193,7 @@ def _looking_back(task: ScanTask, device: Device, span: int) -> Framed | None:
         "work_group",
         tiles,
         "the slices are few and long, so each tile looks back at the totals of the earlier ones",
+        items_per_unit=device.kernels.heavy_items_per_unit,
     )
 
 

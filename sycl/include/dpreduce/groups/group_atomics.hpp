@@ -34,53 +34,33 @@ class GroupAtomics {
     return work.outer * work.groups * work.inner;
   }
 
-  struct Term {
-    Sample sample;
-    i64 label, i;
-    i64 slot;  // of group 0
-  };
-
-  static DPREDUCE_INLINE Term term_at(const Frame& frame, const Work& work, i64 position) {
-    const auto [row, column] =
-        work.inner == 1 ? Quotient{position, 0} : divide(position, work.inner);
-    const auto [outer, i] = divide(row, work.length);
-    return {sample_at<Sample>(frame, position), work.index(frame.given, i), i,
-            outer * work.groups * work.inner + column};
-  }
-
   static DPREDUCE_INLINE void read(const Frame& frame, const Work& work) {
-    // These are loaded together, or each load would wait for the atomic before it.
-    constexpr int kAhead = kFewRegisters ? 1 : kAtomicBatch;
-    const i64 size = work.outer * work.length * work.inner;
+    const i64 size = work.outer * work.length * work.inner, pitch = results(work) * work.pieces;
     const i64 first = group_job(work.pass) * target::items() * kAtomicBatch + target::item();
-    const auto position = [&](int j) DPREDUCE_LAMBDA { return first + j * target::items(); };
-    Term terms[kAhead];
+    const i64 copy = (sub_group_job(work.pass) & (work.pieces - 1)) * results(work);
+    char* const seen = frame.scratch + work.marks_at;
     DPREDUCE_UNROLL
     for (int j = 0; j < kAtomicBatch; ++j) {
-      if (position(j) >= size) return;
-      DPREDUCE_UNROLL
-      for (int k = 0; j % kAhead == 0 && k < kAhead; ++k) {
-        terms[k] = term_at(frame, work, lesser(position(j + k), size - 1));
+      const i64 position = first + j * target::items();
+      if (position >= size) return;
+      const Sample sample = sample_at<Sample>(frame, position);
+      const auto [row, column] =
+          work.inner == 1 ? Quotient{position, 0} : divide(position, work.inner);
+      const auto [outer, i] = divide(row, work.length);
+      const i64 label = work.index(frame.given, i);
+      if (!is_group(label, work.groups, frame.extra)) continue;
+      if (work.skips_empty && !seen[label]) seen[label] = 1;
+      const i64 slot = copy + (outer * work.groups + label) * work.inner + column;
+      if constexpr (kExact<Op>) {
+        each_part(sample, [&](float term, int part) DPREDUCE_LAMBDA {
+          add_exactly(array_at<u64>(frame.scratch) + part * kExactWords * pitch + slot, pitch,
+                      term);
+        });
+      } else {
+        State state = identity_of<Op>();
+        absorb_one<Op>(state, sample, i);
+        Op::template publish<target::Atomics>(array_at<Cell>(frame.scratch) + slot, state);
       }
-      add(frame, work, terms[j % kAhead]);
-    }
-  }
-
-  static DPREDUCE_INLINE void add(const Frame& frame, const Work& work, const Term& term) {
-    if (!is_group(term.label, work.groups, frame.extra)) return;
-    char* const seen = frame.scratch + work.marks_at;
-    if (work.skips_empty && !seen[term.label]) seen[term.label] = 1;
-    const i64 copy = (sub_group_job(work.pass) & (work.pieces - 1)) * results(work);
-    const i64 slot = copy + term.slot + term.label * work.inner,
-              pitch = results(work) * work.pieces;
-    if constexpr (kExact<Op>) {
-      each_part(term.sample, [&](float value, int part) DPREDUCE_LAMBDA {
-        add_exactly(array_at<u64>(frame.scratch) + part * kExactWords * pitch + slot, pitch, value);
-      });
-    } else {
-      State state = identity_of<Op>();
-      absorb_one<Op>(state, term.sample, term.i);
-      Op::template publish<target::Atomics>(array_at<Cell>(frame.scratch) + slot, state);
     }
   }
 

@@ -127,18 +127,20 @@ class GroupTop {
     const i64 end = lesser((piece + 1) * work.piece, work.length);
     DPREDUCE_ROLLED
     for (i64 first = piece * work.piece; first < end; first += kBatch * target::kSubGroupSize) {
-      const auto index = [&](int j) DPREDUCE_LAMBDA {
-        return first + j * target::kSubGroupSize + target::lane();
+      // Places within the batch take half the registers of whole indices.
+      const u32 last = lesser<i64>(end - first, kBatch * target::kSubGroupSize) - 1;
+      const auto place = [&](int j) DPREDUCE_LAMBDA {
+        return u32(j * target::kSubGroupSize + target::lane());
       };
       Key keys[kBatch];
       DPREDUCE_UNROLL
       for (int j = 0; j < kBatch; ++j) {
-        keys[j] = sample_at<Key>(frame, slice * work.length + lesser(index(j), end - 1));
+        keys[j] = sample_at<Key>(frame, slice * work.length + first + lesser(place(j), last));
       }
       const Key least = pairwise(keys, [](Key a, Key b) DPREDUCE_LAMBDA { return lesser(a, b); });
       if (!target::ballot(Entry{least, seen + first} < list.worst)) continue;
       each_in_turn(keys, [&](Key key, int j) DPREDUCE_LAMBDA {
-        list.offer({key, seen + index(j)}, index(j) < end);
+        list.offer({key, seen + first + place(j)}, place(j) <= last);
       });
     }
   }

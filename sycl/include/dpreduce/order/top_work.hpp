@@ -27,12 +27,11 @@ struct Entry {
 
 struct TopWork {
   Pass pass;
-  i64 slices, length, k;
+  i64 slices, length, k, capacity;
+  i64 pitch;  // the entries from one list in the scratch to the next
   i64 piece, pieces;
   i64 per_job;
   i64 level;  // from one of the lists that are merged to the next
-  u32 capacity;
-  u32 pitch;  // the entries from one list in the scratch to the next
   u32 resumes, finishes;
   u32 keeps;  // each piece has a list of its own. Otherwise a job uses one for all
   u32 inverted;

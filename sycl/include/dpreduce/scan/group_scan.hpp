@@ -89,6 +89,7 @@ class GroupScan {
 
   // A piece is a work-group's tile, of which each sub-group has a stretch.
   static DPREDUCE_INLINE void scan_tile(const Frame& frame, const Work& work, Memory& memory) {
+    constexpr u32 kRunsPerItem = kHeldBytes / sizeof(T[Span]);
     const auto [row, tile] = divide(group_job(work.pass), work.pieces);
     const i64 start = tile * work.piece +
                       (target::sub_group() * kRunsPerItem * kTileLanes + target::lane()) * Span;

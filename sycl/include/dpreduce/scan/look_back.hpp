@@ -13,7 +13,9 @@
 
 namespace dpreduce::scan {
 
-constexpr u32 kLevels = 4, kRunsPerItem = 2;
+constexpr u32 kLevels = 4;
+// An item holds so much of its tile. With less, too few loads are under way while a tile waits.
+constexpr u32 kHeldBytes = 256;
 
 template <class Total>
 class LookBack {
