@@ -6,9 +6,11 @@ from oracle import BFLOAT16, PAIRS, POWERS, check
 
 import dpreduce as dr
 from dpreduce import _native
+from dpreduce._backends import load_backend
 from dpreduce._core.codes import COMPLEX, FLOATS, INTEGERS
 from dpreduce._core.devices import Device
-from dpreduce._core.options import FINISHES, STRATEGIES
+from dpreduce._core.options import FINISHES, STRATEGIES, Options
+from dpreduce._runtime.arguments import view_of
 
 FUNCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "var", "std")
 WITHOUT_ATOMICS = ("prod", "argmax", "argmin", "var", "std")
@@ -34,6 +36,11 @@ OF_TWO = ("vecdot", *PAIRS)  # the reductions of two arrays
 INTEL_GPUS = {gpu.card.lower().replace(" ", "_"): gpu.device for gpu in intel_gpus.GPUS}
 GPUS = {**INTEL_GPUS, "h100": Device("H100", "nvidia", 132, matrix_unit="wgmma")}
 CPU = Device("CPU", "cpu", 16)
+
+
+def device_of(lib):
+    place = view_of(lib.put(np.zeros(1, "f4"))).place
+    return load_backend(lib.backend).describe(place, Options())
 
 
 def refuses(name, dtype):

@@ -94,7 +94,7 @@ CPU_THRESHOLDS = {
     # Measured on an AMD EPYC (Zen 3), by varying each over the sweep of `dpreduce bench`.
     "usual": CpuThresholds(4, 512 << 10, 32, 4 << 10, 2 << 10, 256, 4 << 10),
     # Measured on AMD EPYCs (Zen 4 and 5), where four streams read a third slower than one.
-    "zen4": CpuThresholds(1, 512 << 10, 64, 4 << 10, 2 << 10, 256, 8 << 10),
+    "zen4": CpuThresholds(1, 512 << 10, 32, 4 << 10, 2 << 10, 256, 8 << 10),
     # Measured on a Xeon (Skylake), where one stream is quicker too.
     "intel": CpuThresholds(1, 512 << 10, 32, 8 << 10, 2 << 10, 256, 4 << 10),
 }

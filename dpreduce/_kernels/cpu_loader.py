@@ -39,9 +39,10 @@ def write_loader(module: Module, loader: Loader, target: str) -> None:
 class Reader:
     """Makes a loader's samples in registers, for a caller that walks along its lines itself."""
 
-    def __init__(self, inputs: Inputs, lanes: int) -> None:
+    def __init__(self, inputs: Inputs, lanes: int, lookahead: int) -> None:
         self._rows = _Rows(inputs.module, inputs.loader, inputs)
         self._rows.lanes = lanes
+        self._ahead = {DENSE: str(lookahead), REVERSED: str(-lookahead)} if lookahead else {}
 
     def addresses(self, position: str) -> list[str]:
         return self._rows._displaced(self._rows.starts, self._offsets(position))
@@ -57,9 +58,11 @@ class Reader:
         return self._rows._moved(addresses, count, distances or self._rows.strides)
 
     def parts(self, addresses: list[str]) -> list[str]:
-        """With no pause between its loads, the processor's own prefetcher does better than ours."""
         rows, loader = self._rows, self._rows.loader
-        stored = [rows._read(k, at, None, rows.lanes) for k, at in enumerate(addresses)]
+        stored = [
+            rows._read(k, at, self._ahead.get(loader.arrays[k].step), rows.lanes)
+            for k, at in enumerate(addresses)
+        ]
         numbers = rows.numbers.__getitem__
         evaluate = Evaluation(rows.module, rows.lanes, loader.arrays, stored, numbers)
         return list(map(evaluate, loader.parts))

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from calls import device_of
 from fusing import check_fused, uniform
 
 import dpreduce as dr
+from dpreduce._core.devices import CHOICES
+from dpreduce._core.options import override
 from dpreduce._plans.reduce import streaming
 from dpreduce._runtime.repeat import forget_plans
 
@@ -58,3 +61,12 @@ def test_a_swept_sum_keeps_the_bound_of_every_sum(lib):
 def test_long_lines_are_streamed(lib, axis):
     x, y = uniform((130, 2051), (130, 2051))
     check_fused(lib, lambda xp, x, y: ((x - y) ** 2).sum(axis), x, y, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("streams", CHOICES["streams"])
+@pytest.mark.parametrize("shape", [(130, 2051), (4200, 65)])
+def test_lines_in_either_direction_with_and_without_prefetches(lib, shape, streams):
+    on_a_cpu(lib)
+    device, (x, y) = device_of(lib), uniform(shape, shape)
+    with override(device=device._replace(tuned=device.cpu._replace(streams=streams))):
+        check_fused(lib, lambda xp, x, y: abs(x - y[::-1, ::-1]).max(1), x, y)

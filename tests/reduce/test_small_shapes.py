@@ -6,13 +6,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from calls import INTEL_GPUS, check_call, every_setting, planning_for, sample
+from calls import INTEL_GPUS, check_call, device_of, every_setting, planning_for, sample
 
 import dpreduce as dr
-from dpreduce._backends import load_backend
 from dpreduce._core.devices import CHOICES
-from dpreduce._core.options import Options, override
-from dpreduce._runtime.arguments import view_of
+from dpreduce._core.options import override
 
 NARROW = ("b1", "i1", "u1", "i2", "u2")
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 127, 129, 255)
@@ -24,11 +22,6 @@ def settings_of(lib):
     if lib.backend == "host":
         return [setting for setting in every_setting(lib, "sum") if not setting["finish"]]
     return [{}, planning_for(lib, "arc_b580")] if lib.backend == "sycl" else [{}]
-
-
-def device_of(lib):
-    place = view_of(lib.put(np.zeros(1, "f4"))).place
-    return load_backend(lib.backend).describe(place, Options())
 
 
 def check_views(lib, name, data, axis, parts):

@@ -112,7 +112,7 @@ class _Step:
             self._save(at, self._in_first_lanes(left, state, old))
 
     def stream(self) -> None:
-        reader = Reader(self.inputs, self.lanes)
+        reader = Reader(self.inputs, self.lanes, self.generated.lookahead)
         corner = reader.addresses("%position")
         down = reader.distances("%position", "%down")
         with self.module.loop("%columns", self.lanes) as column:
@@ -128,7 +128,8 @@ class _Step:
 
     def sweep(self) -> None:
         """A row's last vector overlaps the one before it, and those of its lanes do not count."""
-        module, lanes, reader = self.module, self.lanes, Reader(self.inputs, self.lanes)
+        module, lanes = self.module, self.lanes
+        reader = Reader(self.inputs, lanes, self.generated.lookahead)
         corner, down = reader.addresses("%position"), reader.distances("%position", "%down")
         vectors = module.index("lshr", "%length", lanes.bit_length() - 1)
         overlap = module.index("and", module.index("sub", 0, "%length"), lanes - 1)

@@ -109,6 +109,7 @@ class Generated(NamedTuple):
     results: tuple[Result, ...]
     steps: tuple[str, ...] = ()  # those of steps.hpp that a CPU's kernel will call
     lanes: int = 1  # of a CPU's vectors
+    lookahead: int = 0  # bytes that a CPU prefetches ahead of what it streams or sweeps
     words: int = 0  # that a GPU's kernel has for a state, a sample or a result
     batch: int = 0  # the samples that a GPU's reduction absorbs at once
 

@@ -107,7 +107,8 @@ def launching(
         source = placed(origin).on_gpu(source, words, batch)
     else:
         steps_used = "clear sweep write" if sweeps else _cpu_steps(plan, source, word)
-        source = placed(origin).on_cpu(source, size_of(word), steps_used)
+        lookahead = streaming.lookahead(source, device.cpu) if kind == "parallel" else 0
+        source = placed(origin).on_cpu(source, size_of(word), steps_used, lookahead=lookahead)
     own = replace(plan, kernel=catalogue.generated_kernel(kind, word, words).name)
     shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
     given = loader_for(plan, source, columns if on_gpu else 0)

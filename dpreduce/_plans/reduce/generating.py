@@ -284,9 +284,13 @@ class Built(NamedTuple):
         )
         return self._replace(operator=self.operator._replace(results=results))
 
-    def on_cpu(self, source: Source, unit: int, steps: str, *, in_vectors: bool = True) -> Source:
+    def on_cpu(
+        self, source: Source, unit: int, steps: str, *, in_vectors: bool = True, lookahead: int = 0
+    ) -> Source:
         lanes = VECTOR_BYTES // unit if in_vectors else 1
-        operator = self.operator._replace(steps=tuple(steps.split()), lanes=lanes)
+        operator = self.operator._replace(
+            steps=tuple(steps.split()), lanes=lanes, lookahead=lookahead
+        )
         return self._in(source, operator, f"u{unit}")
 
     def on_gpu(self, source: Source, words: int, batch: int = 0) -> Source:

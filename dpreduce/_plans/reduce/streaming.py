@@ -8,8 +8,9 @@ few dozen of them, and then merges the lanes of all those together.
 import math
 
 from dpreduce._core.codes import is_float, size_of
+from dpreduce._core.devices import CpuThresholds
 from dpreduce._core.layout import Dim, contiguous_strides
-from dpreduce._kernels.loader import VECTOR_BYTES
+from dpreduce._kernels.loader import VECTOR_BYTES, Source
 from dpreduce._plans.reduce.rules import Typed
 from dpreduce._plans.shared.computed import POSITIONS, Computed
 
@@ -19,6 +20,7 @@ LEAST_STREAMED_BYTES, SHORTEST_STREAMED_LINE = 16 << 20, 512
 LEAST_SWEPT, FEWEST_SWEPT_ROWS = 1 << 18, 64
 SWEPT_LENGTHS = range(VECTOR_BYTES // 4, 2048)  # the shortest fills a vector
 SHORTEST_HEAVY_SWEEP = 192  # each row costs a merge, which shorter ones save by being transposed
+LEAST_LOOKAHEADS_IN_LINE = 8  # for the share that is prefetched in vain to be small
 
 
 def is_quicker_generated(typed: Typed, computed: Computed, axes: frozenset[int]) -> bool:
@@ -45,6 +47,19 @@ def can_sweep(computed: Computed, axes: frozenset[int], *, is_light: bool) -> bo
     # An array that lies across the rows would be gathered.
     is_dense = all(abs(stride) <= x.dtype.itemsize or x.dtype == POSITIONS for stride, x in along)
     return is_reduced and line == length and len(dims) <= 2 and is_dense
+
+
+def lookahead(source: Source, limits: CpuThresholds) -> int:
+    """The bytes to prefetch along reduced lines. A processor that prefers several streams does
+    better with its own prefetcher, and where lines have gaps, ours would fetch those too."""
+    line, *outer = source.dims
+    has_gaps = outer and any(
+        outer[0].strides[k] not in (0, line.size * line.strides[k])
+        and line.size * abs(line.strides[k]) < LEAST_LOOKAHEADS_IN_LINE * limits.lookahead_bytes
+        for k in source.in_memory
+        if line.strides[k]
+    )
+    return 0 if has_gaps or limits.streams > 1 else limits.lookahead_bytes
 
 
 def _even_line(computed: Computed, axes: frozenset[int]) -> tuple[int, bool, tuple[Dim, ...]]:
