@@ -1,5 +1,7 @@
 """Large NumPy results reuse the memory of those that have died."""
 
+import sys
+
 import numpy as np
 import pytest
 from subprocesses import run_python
@@ -38,12 +40,14 @@ def test_numpy_keeps_its_own_allocator_after_a_failure():
     assert name(np.empty(1 << 20)) == "default_allocator" != name(dr.cumsum(ONES))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_ever_new_sizes_do_not_pile_up():
+    # getrusage would give the peak of the test runner, which a child inherits.
     program = """
-        import resource, numpy as np, dpreduce as dr
+        import numpy as np, dpreduce as dr
         ones = np.ones(5 << 20, "f4")
         for size in range(4 << 20, 5 << 20, 1 << 14):
             dr.cumsum(ones[:size])
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+        print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)
     """
     assert int(run_python(program)) < 400  # megabytes, of the 1,150 that were allocated
