@@ -5,6 +5,9 @@ import subprocess
 import sys
 import textwrap
 
+# A program's peak memory, on Linux. getrusage's would include that of the test runner.
+PEAK_MEGABYTES = 'int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10'
+
 
 def run_python(program, *, cwd=None, **variables):
     """Returns what it printed. It starts without the OpenCL setting that this process made."""

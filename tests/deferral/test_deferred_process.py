@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from deferring import X, pending
-from subprocesses import run_python
+from subprocesses import PEAK_MEGABYTES, run_python
 
 import dpreduce as dr
 
@@ -192,8 +192,7 @@ def test_memory_stays_bounded(name):
     """Each loop goes through 960 MB or more."""
     program = f"""
         {START}
-        import resource
-        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        peak = lambda: {PEAK_MEGABYTES}
         chunk, line = np.ones(4 << 20, "f4"), dpnp.ones(1 << 15, dtype="f4")
         out = dpnp.zeros(60, dtype="f4")
         total = dpnp.asarray(chunk).sum()

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from subprocesses import run_python
+from subprocesses import PEAK_MEGABYTES, run_python
 
 import dpreduce as dr
 
@@ -42,12 +42,11 @@ def test_numpy_keeps_its_own_allocator_after_a_failure():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_ever_new_sizes_do_not_pile_up():
-    # getrusage would give the peak of the test runner, which a child inherits.
-    program = """
+    program = f"""
         import numpy as np, dpreduce as dr
         ones = np.ones(5 << 20, "f4")
         for size in range(4 << 20, 5 << 20, 1 << 14):
             dr.cumsum(ones[:size])
-        print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)
+        print({PEAK_MEGABYTES})
     """
     assert int(run_python(program)) < 400  # megabytes, of the 1,150 that were allocated
