@@ -3,8 +3,10 @@
 import argparse
 import itertools
 import lzma
+import os
 import string
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 EMBEDDED = r"""
@@ -13,7 +15,7 @@ asm(".pushsection .rodata\n.hidden dpreduce_images\ndpreduce_images:\n"
 extern "C" const char dpreduce_images[];
 const char* catalog::image_bytes() {{ return dpreduce_images; }}
 """
-PRESET = 3  # the next ones take at least twice as long, for a few percent less
+PRESET = 4  # 3 takes half as long, but would put the wheel over its budget
 ABSENT = "const char* catalog::image_bytes() { return nullptr; }\n"
 
 
@@ -25,25 +27,30 @@ def block_of(name: str) -> tuple[str, bool]:
     return name.partition("_")[0].rstrip(string.digits), "_loaded_" in name
 
 
+def blocks_in(path: str) -> list[dict[str, bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        groups = itertools.groupby(sorted(archive.namelist(), key=block_of), block_of)
+        return [{name: archive.read(name) for name in group} for _, group in groups]
+
+
+def compressed(images: dict[str, bytes]) -> bytes:
+    return lzma.compress(b"".join(images.values()), preset=PRESET)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
     parser.add_argument("archives", nargs="*")
     arguments = parser.parse_args()
     blob_path = arguments.source.with_suffix(".bin")
-    rows = []
-    with blob_path.open("wb") as blob:
-        for path in arguments.archives:
-            with zipfile.ZipFile(path) as archive:
-                for _, group in itertools.groupby(
-                    sorted(archive.namelist(), key=block_of), block_of
-                ):
-                    images = {name: archive.read(name) for name in group}
-                    place, start = blob.tell(), 0
-                    size = blob.write(lzma.compress(b"".join(images.values()), preset=PRESET))
-                    for name, image in images.items():
-                        rows.append(f'{{"{name}", {place}, {size}, {start}, {len(image)}}},\n')
-                        start += len(image)
+    blocks, rows = list(itertools.chain(*map(blocks_in, arguments.archives))), []
+    with blob_path.open("wb") as blob, ThreadPoolExecutor(os.cpu_count()) as threads:
+        for images, packed in zip(blocks, threads.map(compressed, blocks), strict=True):
+            place, start = blob.tell(), 0
+            size = blob.write(packed)
+            for name, image in images.items():
+                rows.append(f'{{"{name}", {place}, {size}, {start}, {len(image)}}},\n')
+                start += len(image)
     arguments.source.write_text(
         '#include "catalog.hpp"\n'
         f"const catalog::Image catalog::kImages[] = {{\n{''.join(rows)}{{nullptr, 0, 0, 0, 0}}}};\n"
