@@ -5,20 +5,18 @@ import warnings
 
 import numpy as np
 import pytest
-from calls import GPUS, unaligned
+from calls import GPUS, device_of, unaligned
 from oracle import BFLOAT16
 from products import check_best, check_gemm, normal, random_product, whole_numbers
 
 import dpreduce as dr
-from dpreduce._backends import load_backend
 from dpreduce._core.devices import EMULATED_DPAS, MMA_SYNC, WGMMA
-from dpreduce._core.options import Options, override
+from dpreduce._core.options import override
 from dpreduce._kernels import ptx
 from dpreduce._kernels.images import KernelUnavailable
 from dpreduce._plans.gemm import first_use
 from dpreduce._plans.gemm.planner import matrix
 from dpreduce._plans.gemm.planner.task import REDUCERS
-from dpreduce._runtime.arguments import view_of
 from dpreduce._runtime.repeat import forget_plans
 
 on_devices = pytest.mark.backend("sycl", "cuda")
@@ -26,9 +24,7 @@ halves = pytest.mark.parametrize("dtype", [np.dtype("f2"), BFLOAT16], ids=str)
 
 
 def unit_of(lib):
-    place = view_of(lib.put(np.ones(1, "f2"))).place
-    unit = load_backend(lib.backend).describe(place, Options()).matrix_unit
-    return unit or pytest.skip("this device has no matrix unit")
+    return device_of(lib).matrix_unit or pytest.skip("this device has no matrix unit")
 
 
 @pytest.fixture(params=range(4))
@@ -112,8 +108,7 @@ def test_the_best_k_stay_in_the_epilogue(lib, one_kernel, k):
 @on_devices
 def test_long_runs_of_tiles_keep_the_first_tie(lib, one_kernel):
     """With one compute unit, a job goes round its ring for several tiles."""
-    place = view_of(lib.put(np.ones(1, "f2"))).place
-    small = load_backend(lib.backend).describe(place, Options())._replace(compute_units=1)
+    small = device_of(lib)._replace(compute_units=1)
     for depth, barrier in (8, None), (72, "work_group"), (328, None):
         a, b = whole_numbers((300, depth), "f2"), whole_numbers((depth, 600), "f2")
         product = a.astype("f4") @ b.astype("f4")

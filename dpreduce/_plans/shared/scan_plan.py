@@ -173,10 +173,8 @@ def plan_for_gpu(task: ScanTask, device: Device) -> Framed:
 
 def _looking_back(task: ScanTask, device: Device, span: int) -> Framed | None:
     """The plan of scan/look_back.hpp, if it can serve."""
-    tile, lanes = (
-        SCAN_GROUP_SIZE * SCAN_HELD_BYTES // task.value_bytes,
-        device.kernels.sub_group_size,
-    )
+    tile = SCAN_GROUP_SIZE * SCAN_HELD_BYTES // task.value_bytes
+    lanes = device.kernels.sub_group_size
     tiles, is_plain = ceil_div(task.length, tile), not (task.kernel.is_generated or task.carries)
     if device.architecture != "nvidia" or not is_plain or gpu_variant(task) != "dense_along":
         return None
