@@ -49,6 +49,14 @@ def _shift(left: bool, x: Expression, count: Expression) -> Expression:
     return ex.select(within, x << (count & last) if left else x >> (count & last), 0)
 
 
+def _extreme_or_nan(largest: bool, x: Expression, y: Expression) -> Expression:
+    portable = ex.select(ex.equal(y, y), (ex.at_least if largest else ex.at_most)(x, y), y)
+    if x.code != "f4":
+        return portable
+    name = "max.NaN.f32" if largest else "min.NaN.f32"
+    return ex.on_nvidia(ex.ptx_instruction(name, x, y), portable)
+
+
 def _next_after(x: Expression, towards: Expression) -> Expression:
     word = ex.bits(x)
     step = ex.reinterpret(ex.select((x < towards) ^ (x < 0), word + 1, word - 1), x.code)
@@ -136,8 +144,8 @@ _FLOATS: Table = {
     "hypot": lambda x, y: ex.magnitude(Number(x, y)),
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
-    "maximum": lambda x, y: ex.select(ex.equal(y, y), ex.at_least(x, y), y),
-    "minimum": lambda x, y: ex.select(ex.equal(y, y), ex.at_most(x, y), y),
+    "maximum": functools.partial(_extreme_or_nan, True),
+    "minimum": functools.partial(_extreme_or_nan, False),
     "fmax": lambda x, y: ex.select(ex.equal(x, x), ex.at_least(x, y), y),
     "fmin": lambda x, y: ex.select(ex.equal(x, x), ex.at_most(x, y), y),
     "copysign": ex.with_sign_of,

@@ -143,6 +143,10 @@ class Evaluation:
                 return module.let(f"fneg {typed[0]}")
             case "intrinsic", str(name):
                 return module.intrinsic(name, x.code, lanes, *values)
+            case "ptx_instruction", str(name):
+                places = ", ".join(f"${k}" for k in range(1 + len(values)))
+                text = f'"{name} {places};", "=f{",f" * len(values)}"'
+                return module.let(f"call {kind} asm {text}({', '.join(typed)}) nounwind readnone")
             case "half_bits", _ if not module.dialect.converts_halves:
                 return self(ex.to_half_bits(x.operands[0]))
             case "half_bits", _:

@@ -293,6 +293,11 @@ def on_nvidia(quick: Expression, portable: Expression) -> Expression:
     return Expression("on_nvidia", quick.code, (quick, portable))
 
 
+def ptx_instruction(name: str, *operands: Expression) -> Expression:
+    """One on float32 that LLVM has no name for. It belongs in the quick way of `on_nvidia`."""
+    return Expression("ptx_instruction", "f4", operands, name)
+
+
 def hopefully(quick: Expression, fails: Expression, sure: Expression) -> Expression:
     """They are the same unless it fails. An NVIDIA GPU tries the quick one for a batch of samples,
     and if one of them fails, does them all again."""

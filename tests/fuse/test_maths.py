@@ -86,6 +86,15 @@ def test_exponents_that_are_compiled_in(lib, dtype):
     check_accuracy(lib, exponents, lambda xp, x: [x**n for n in exponents], whole_range(dtype, 0))
 
 
+def test_an_inverse_root_does_not_depend_on_its_neighbours(lib):
+    """An NVIDIA GPU computes a whole batch again if one of its values is extreme."""
+    x = np.random.default_rng(0).random(COUNT, "f4") * 100
+    mixed = np.where(np.arange(COUNT) % 2, x, 0)
+    xp, fused = namespace(lib), dr.fuse(lambda x: (x**-0.5, x**-1.5))
+    for alone, beside in zip(fused(lib.put(x)), fused(lib.put(mixed)), strict=True):
+        assert xp.array_equal(alone[1::2], beside[1::2])
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_results_that_the_type_can_hold_are_exact(lib, dtype):
     xp, n = namespace(lib), np.arange(11, dtype=dtype)

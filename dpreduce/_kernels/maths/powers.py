@@ -31,9 +31,21 @@ def simple_power(x: Expression, exponent: float) -> Expression:
             1 / x / x if exponent == -2 else 1 / x if exponent == -1 else whole_power(x, exponent)
         )
     # Unlike a root, a power takes minus zero and minus infinity for positive.
-    x = ex.select(x > -math.inf, x + 0, -x)
-    root = ex.square_root(x)
-    return {0.5: root, 1.5: x * root, -0.5: 1 / root, -1.5: 1 / root / x}[exponent]
+    base = ex.select(x > -math.inf, x + 0, -x)
+    root = ex.square_root(base)
+    portable = {0.5: root, 1.5: base * root, -0.5: 1 / root, -1.5: 1 / root / base}[exponent]
+    if exponent > 0 or x.code != "f4":
+        return portable
+    quick, extreme = _by_inverse_root(x, exponent), (x < 2.0**-64) | (x > 2.0**64)
+    return ex.on_nvidia(ex.hopefully(quick, extreme, ex.select(extreme, portable, quick)), portable)
+
+
+def _by_inverse_root(x: Expression, exponent: float) -> Expression:
+    """Corrects the special function unit's estimate by how far its square is from 1 / x."""
+    rough = ex.intrinsic("nvvm.rsqrt.approx.ftz.f", x)
+    square = rough * rough
+    near = rough if exponent == -0.5 else square * rough
+    return fma(fma(-x, square, 1) * -exponent, near, near)
 
 
 def whole_power(x: Expression, exponent: float) -> Expression:
