@@ -9,7 +9,7 @@ from dpreduce._kernels.evaluate import Evaluation, stored_code
 from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
-from dpreduce._kernels.loader import BROADCAST, LINE_BYTES, Loader
+from dpreduce._kernels.loader import BROADCAST, LINE_BYTES, Access, Loader
 
 INLINE = "alwaysinline nounwind"
 
@@ -18,6 +18,7 @@ def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[i
     """`counts` are the numbers of samples that the kernel loads at once."""
     inputs, (generic, memory, convention, *_) = Inputs(module, loader, target), module.dialect
     cursor = write_cursor(inputs)
+    write_constant(module, "dpreduce_in_blocks", int(loader.in_blocks))
 
     with module.function(f"{convention} i32 @dpreduce_head({cursor}) {INLINE}"):
         head = "0"
@@ -105,8 +106,15 @@ def read_lines(
     """One for each of so many samples, given where each array's lines start. All loads come first,
     so that they are in flight together, and so that a map can store to what it reads. The first
     array is not read if its elements are `given`."""
-    loader, stored = inputs.loader, [[[x] for x in given]] if given else []
+    module, loader = inputs.module, inputs.loader
+    stored = [[[x] for x in given]] if given else []
     for array in range(len(stored), loader.reads):
+        if loader.arrays[array].whole_blocks:
+            rows = _whole_line(
+                module, lines[array][0], loader.arrays[array], count // loader.columns
+            )
+            stored.append([element for element in rows for _ in range(loader.columns)])
+            continue
         needed = array, *(seam.positions for seam in loader.seams_of(array))
         starts = list(zip(*(lines[k] for k in needed), strict=True))
         width = count // len(starts)
@@ -116,7 +124,7 @@ def read_lines(
         }
         stored.append([element for at in starts for element in loaded[at]])
     return [
-        Evaluation(inputs.module, 1, loader.arrays, [own[j] for own in stored], inputs.number)
+        Evaluation(module, 1, loader.arrays, [own[j] for own in stored], inputs.number)
         for j in range(count)
     ]
 
@@ -177,8 +185,7 @@ def _read_line(
     code = stored_code(access)
     parts = range(0, size_of(access.code), size_of(code))
     if access.whole_lines:
-        values = _whole_line(module, starts[array], code, width * len(parts))
-        return [values[j : j + len(parts)] for j in range(0, len(values), len(parts))]
+        return _whole_line(module, starts[array], access, width)
 
     def element(j: int) -> list[str]:
         at = {
@@ -216,9 +223,12 @@ def _store_line(inputs: Inputs, array: int, at: str, elements: list[list[str]]) 
             module.store(f"{type_of(code)} {part}", memory, start, k * size, align)
 
 
-def _whole_line(module: Module, at: str, code: str, count: int) -> list[str]:
-    """Narrow elements stay packed in words while their load is in flight."""
-    size, values = size_of(code), []
+def _whole_line(module: Module, at: str, access: Access, width: int) -> list[list[str]]:
+    """The parts of so many elements. Narrow ones stay packed in words while they are in flight."""
+    code, values = stored_code(access), []
+    size = size_of(code)
+    parts = size_of(access.code) // size
+    count = width * parts
     load_bytes = min(count * size, LINE_BYTES)
     word = code if size >= 4 else f"u{min(load_bytes, 4)}"
     words = load_bytes // size_of(word)
@@ -232,4 +242,4 @@ def _whole_line(module: Module, at: str, code: str, count: int) -> list[str]:
             for shift in range(0, 8 * size_of(word), 8 * size):
                 low = module.let(f"lshr {type_of(word)} {one}, {shift}")
                 values.append(module.let(f"trunc {type_of(word)} {low} to {type_of(code)}"))
-    return values
+    return [values[j : j + parts] for j in range(0, count, parts)]

@@ -15,18 +15,36 @@ def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[i
     """`counts` are the numbers of values that the kernel hands over at once."""
     assert loader.tile
     inputs, (generic, _, convention, *_) = Inputs(module, loader, target), module.dialect
-    arguments = (
-        f"{gpu_loader.write_cursor(inputs)}, i64 %row, i64 %column, i64 %gap, "
-        f"{generic} %values, {generic} %samples"
-    )
-    state_words = word_count(loader.operator.monoid.codes) if loader.operator else 0
-    for name, value in (*loader.tile._asdict().items(), ("state_words", state_words)):
+    cursor = gpu_loader.write_cursor(inputs)
+    arguments = f"{cursor}, i64 %row, i64 %column, i64 %gap, {generic} %values, {generic} %samples"
+    constants = loader.tile._asdict() | {
+        "state_words": word_count(loader.operator.monoid.codes) if loader.operator else 0,
+        "ignores_edge": not loader.stores and all(x.step == BROADCAST for x in loader.arrays[1:]),
+    }
+    for name, value in constants.items():
         gpu_loader.write_constant(module, f"dpreduce_{name}", int(value))
+    head = f"{convention} void @dpreduce_prefetch({cursor}, i64 %column) {gpu_loader.INLINE}"
+    with module.function(head):
+        if module.dialect.is_ptx:
+            _prefetch(inputs)
+        module.do("ret void")
     for count in counts:
         head = f"{convention} void @dpreduce_take_{count}({arguments}) {gpu_loader.INLINE}"
         with module.function(head):
             _take(inputs, count)
             module.do("ret void")
+
+
+def _prefetch(inputs: Inputs) -> None:
+    module, loader = inputs.module, inputs.loader
+    for k, access in enumerate(loader.arrays[1 : loader.reads], 1):
+        is_shared = access.down == BROADCAST and access.step != BROADCAST
+        if is_shared and not inputs.holds_positions(k) and not loader.seams_of(k):
+            offset = module.index("mul", "%column", inputs.line_stride(k))
+            at = (
+                f"{module.dialect.memory} {inputs.moved(k, gpu_loader.start_of(inputs, k), offset)}"
+            )
+            module.do(f'call void asm sideeffect "prefetch.global.L1 [$0];", "l"({at})')
 
 
 def _take(inputs: Inputs, count: int) -> None:

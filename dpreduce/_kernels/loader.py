@@ -59,6 +59,7 @@ class Access(NamedTuple):
     whole_lines: bool = False  # a GPU's line is aligned, and takes one load
     reused: bool = False  # by the next line, so a CPU need not prefetch it
     down: str = STRIDED  # from one line to the next, where a GPU's lie across results
+    whole_blocks: bool = False  # a block's rows are neighbours and aligned, and take one load
 
 
 # For each of the last arrays, the parts of the element that is written at each position.
@@ -85,6 +86,7 @@ class Tile(NamedTuple):
     differences: bool  # it adds (a - b)² in place of a b
     steps: int  # of a stage, which are fewer if the whole depth is less
     slots: int = 0  # that each item has of a row's least keys
+    most_columns: int = 1 << 30  # a narrow product's bound drops the sums that lie beyond it
 
 
 class Loader(NamedTuple):
@@ -94,6 +96,7 @@ class Loader(NamedTuple):
     parameters: int
     width: int = 1  # samples in a GPU's line
     columns: int = 0  # that an item holds, if its lines lie across results
+    in_blocks: bool = False  # it then takes neighbouring rows, as all the arrays stay in the cache
     short_lines: bool = False  # a CPU's vector holds several, and a step also says how they follow
     table_start: int = 0  # in words
     stores: Stores = ()
@@ -268,8 +271,15 @@ def for_gpu(
     arrays, down = _accesses(source, line, whole), source.strides_along(run)
     if across:
         arrays = [x._replace(down=_step(inputs[k], down[k])) for k, x in enumerate(arrays)]
+    in_blocks = bool(across) and all(is_reused(source.dims, k) for k in real)
+    for k in source.seamless(real) if in_blocks else ():
+        is_column = (arrays[k].step, arrays[k].down) == (BROADCAST, DENSE)
+        # Every run starts at a line if the run's own stride is the only distance that is no line's.
+        uneven = [x for x in offsets[k] if x % LINE_BYTES]
+        arrays[k] = arrays[k]._replace(whole_blocks=is_column and uneven == [sizes[k]])
     loader, words = _with_words(source, arrays, line, down)
-    return loader._replace(width=width, columns=columns if across else 0), words
+    columns = columns if across else 0
+    return loader._replace(width=width, columns=columns, in_blocks=in_blocks), words
 
 
 def for_gpu_map(source: Source, length: int) -> tuple[Loader, tuple[int, ...]]:

@@ -110,6 +110,13 @@ def test_each_kernel(lib, plans, dimensions):
     check(lib, points[:70], others, 1, 10, 40)
 
 
+@pytest.mark.parametrize("count", [1, 3, 61, 64, 65, 127])
+def test_others_that_fill_part_of_a_tile(lib, plans, count):
+    """The rest of a tile holds zeros, which are nearer to these points than any of the others."""
+    points, others = halves(cloud(MANY))
+    check(lib, points[:70], others[:count] + 100, 1, min(count, 10))
+
+
 @pytest.mark.parametrize("rows", [1, 20])
 def test_few_points_among_many(rows):
     x = np.round(4 * cloud(MANY, 20_000)).astype("f4")

@@ -24,6 +24,7 @@ from dpreduce._runtime.program import OUT, Launch, Site
 
 # Beside a longer sum a CPU's epilogue hardly counts, and the vendor's product may be quicker.
 LONGEST_CPU_DEPTH = 512
+NARROW_COLUMNS = 64  # half of the widest tile of GroupTiles
 
 
 class Way(NamedTuple):
@@ -88,6 +89,9 @@ def launch_of(
     if way.work_groups:
         kernel = framed_catalogue.multiplying(element_of(task, tiling.kind), tiling.kind)
     teams = f"splits K over {tiling.teams} teams in a work-group, and " * (tiling.teams > 1)
+    is_narrow = least and tiling.kind == "teams1" and task.sizes[COLUMNS] <= NARROW_COLUMNS
+    # With half of its float32 sums dropped, an item needs no more registers than a reduction's.
+    is_light = is_narrow and task.value == "f4"
     chosen = framed.Framed(
         kernel,
         "keeps_least" if least else "reduces" if task.reducer else "stores",
@@ -101,12 +105,13 @@ def launch_of(
         strategy=COOPERATIVE if teams else "work_group" if way.work_groups else "item",
         why=f"dpreduce's own kernel {teams}hands each tile straight to a generated epilogue",
         across=not way.work_groups,
-        items_per_unit=items_per_unit(tiling),
+        items_per_unit=device.kernels.items_per_unit if is_light else items_per_unit(tiling),
         named_barriers=named,
         matrix_unit=way.unit,
     )
     steps = min(task.sizes[DEPTH], TEAM_DEPTH) if tiling.kind == "teams1" else TEAM_DEPTH
     tile = Tile(task.differences, steps, ceil_div(least.k, sharers) if least else 0)
+    tile = tile._replace(most_columns=NARROW_COLUMNS) if is_narrow else tile
     for_gpu = functools.partial(
         loader.for_gpu_tiles, columns=task.sizes[COLUMNS], width=width, tile=tile
     )

@@ -55,6 +55,8 @@ DPREDUCE_GENERATED LoadRows dpreduce_load_rows;
 
 // The samples in a GPU's line, which it reads with one load from each array: a power of two.
 DPREDUCE_GENERATED __attribute__((const)) u32 dpreduce_width();
+// Whether an item that reads across results should take neighbouring rows.
+DPREDUCE_GENERATED __attribute__((const)) u32 dpreduce_in_blocks();
 DPREDUCE_GENERATED void dpreduce_seek(const char* inputs, i64* offsets, i64 position);
 DPREDUCE_GENERATED u32 dpreduce_head(const char* inputs, const i64* offsets);
 

@@ -72,9 +72,13 @@ class MatrixGenerated {
         });
       });
     };
-    Tiles::each_tile(
-        {frame.given, frame.scratch}, problem, has_named_barriers && problem.named_barriers, memory,
-        [](i32) {}, take);
+    // The matrix units stand idle while an epilogue waits for its loads.
+    const auto prefetch = [&](i32 tile) DPREDUCE_LAMBDA {
+      const i32 column = tile + target::item() % Tiles::kColumns;
+      if (column < job.columns) dpreduce_prefetch(frame.inputs, memory.own.offsets, column);
+    };
+    Tiles::each_tile({frame.given, frame.scratch}, problem,
+                     has_named_barriers && problem.named_barriers, memory, prefetch, take);
 
     each_row([&](u32 r, u32 row) DPREDUCE_LAMBDA {
       if (reduces) gather(states[r], memory.spare);

@@ -11,7 +11,12 @@
 namespace dpreduce::gemm {
 
 DPREDUCE_GENERATED __attribute__((const)) u32 dpreduce_differences(), dpreduce_steps(),
-    dpreduce_state_words();
+    dpreduce_most_columns(), dpreduce_state_words();
+// Whether the epilogue has no array that moves along a row, and so can take values past the edge.
+DPREDUCE_GENERATED __attribute__((const)) u32 dpreduce_ignores_edge();
+
+// Asks the nearest cache for this column of each array that all the rows share, such as a bias.
+DPREDUCE_GENERATED void dpreduce_prefetch(const char* inputs, const i64* offsets, i64 column);
 
 // Makes samples of values in one row of a job, and stores what the epilogue stores. They lie in
 // lines, the first of which starts at `column`, and the others `gap` columns apart.
@@ -79,12 +84,12 @@ struct Piece {
   i32 left;  // the columns that exist from there on, or zero if the row does not
 
   DPREDUCE_INLINE void store() const {
-    take<State>([](const auto&) DPREDUCE_LAMBDA {}, [] {});
+    take<State>([](const auto&) DPREDUCE_LAMBDA {}, [] {}, is_whole());
   }
 
   DPREDUCE_INLINE void absorb(State& state) const {
     take<State>([&](const auto& samples) DPREDUCE_LAMBDA { Operator::absorb(state, samples, 0); },
-                [] {});
+                [] {}, is_whole());
   }
 
   // A value that does not exist gets the last key, which the loader never gives.
@@ -98,18 +103,24 @@ struct Piece {
         keys[j] = j + kMore < Count ? keys[(j + kMore) % Count] : more[(j + kMore) % Count % kMore];
       }
     };
-    take<Key>(append, [&]() DPREDUCE_LAMBDA {
+    const auto skip = [&]() DPREDUCE_LAMBDA {
       const Key none[] = {order::kLastKey<Key>};
       append(none);
-    });
+    };
+    take<Key>(append, skip, dpreduce_ignores_edge() ? left > 0 : is_whole());
+    if (!dpreduce_ignores_edge() || is_whole()) return;
+    DPREDUCE_UNROLL
+    for (u32 j = 0; j < Count; ++j) keys[j] = distance(j) < left ? keys[j] : order::kLastKey<Key>;
   }
 
  private:
-  // Calls use(samples) for all at once. At the product's edge it calls use(one sample) or skip()
-  // for each in turn, unless none exists.
+  DPREDUCE_INLINE bool is_whole() const { return left > distance(Count - 1); }
+
+  // Calls use(samples) for all at once, or else use(one sample) or skip() for each in turn, unless
+  // none exists.
   template <class Sample, class Use, class Skip>
-  DPREDUCE_INLINE void take(Use use, Skip skip) const {
-    if (left > distance(Count - 1)) {
+  DPREDUCE_INLINE void take(Use use, Skip skip, bool at_once) const {
+    if (at_once) {
       Sample samples[Count] = {};
       constexpr auto kTake = Count == 4   ? dpreduce_take_4
                              : Count == 8 ? dpreduce_take_8

@@ -217,17 +217,22 @@ class PerpendicularReader {
   static DPREDUCE_INLINE void read(StateOf<Op> (&states)[kColumns], const Run& run, Columns columns,
                                    Share share) {
     constexpr int kInFlight = Dense ? kBudget.dense_rows : kBudget.strided_rows;
+    // In blocks, a batch is of neighbouring rows, and the team's members take batches in turns.
+    bool in_blocks = false;
+    if constexpr (kLoaded<Element>) in_blocks = dpreduce_in_blocks();
+    const u32 down = in_blocks ? 1 : share.stride;
     i64 row = share.first;
     const auto read_all = [&](auto load_row) DPREDUCE_LAMBDA {
       with_batch<Op, kInFlight>([&](auto batch) DPREDUCE_LAMBDA {
-        read_rows<batch>(states, run, row, share.stride, load_row);
+        if (in_blocks) row *= batch;
+        read_rows<batch>(states, run, row, down, share.stride, load_row);
       });
-      if constexpr (kInFlight > 1) read_rows<1>(states, run, row, share.stride, load_row);
+      if constexpr (kInFlight > 1) read_rows<1>(states, run, row, down, down, load_row);
     };
     if constexpr (kLoaded<Element>) {
       const Cursor cursor(run.start, run.position);
       read_all([&](auto& samples, i64 number, const char*) DPREDUCE_LAMBDA {
-        cursor.load(samples, number, columns.spacing, columns.count, share.stride);
+        cursor.load(samples, number, columns.spacing, columns.count, down);
       });
     } else {
       if constexpr (!Dense && sizeof(S) == 1) {
@@ -274,18 +279,19 @@ class PerpendicularReader {
     };
     // A costly operator gains by skipping missing columns. A cheap one loses more by the branches.
     const int absorbed = sizeof(StateOf<Op>) > 8 ? columns.count : kColumns;
-    read_rows<kBudget.unaligned_rows>(states, run, row, stride, load_row, absorbed);
+    read_rows<kBudget.unaligned_rows>(states, run, row, stride, stride, load_row, absorbed);
   }
 
-  // Reads batches of Rows rows while whole ones remain, and leaves `row` at the first unread one.
-  // Only the first `count` states absorb them.
+  // Reads batches of Rows rows, `down` apart, while whole ones remain, and leaves `row` at the
+  // first unread one. Batches start Rows * stride apart. Only the first `count` states absorb them.
   template <int Rows, class LoadRow>
   static DPREDUCE_INLINE void read_rows(StateOf<Op> (&states)[kColumns], const Run& run, i64& row,
-                                        u32 stride, LoadRow load_row, int count = kColumns) {
+                                        u32 down, u32 stride, LoadRow load_row,
+                                        int count = kColumns) {
     // A loader may branch, and a later row's load would then wait for an earlier row's work.
     constexpr int kTogether =
         kLoaded<Element> && !kFewRegisters ? std::min(Rows, 16 / kColumns) : 1;
-    const i64 pitch = stride * run.dim.stride, end = run.dim.size - (Rows - 1) * i64{stride};
+    const i64 pitch = stride * run.dim.stride, end = run.dim.size - (Rows - 1) * i64{down};
     const char* address = run.start + row * run.dim.stride;
     DPREDUCE_ROLLED
     for (; row < end; row += Rows * i64{stride}) {
@@ -293,7 +299,7 @@ class PerpendicularReader {
       DPREDUCE_UNROLL
       for (int r = 0; r < Rows; r += kTogether, address += kTogether * pitch) {
         SampleOf<Op> lines[kTogether * kColumns];
-        load_row(lines, row + r * i64{stride}, address);
+        load_row(lines, row + r * i64{down}, address);
         DPREDUCE_UNROLL
         for (int j = 0; j < kTogether * kColumns; ++j)
           values[j % kColumns][r + j / kColumns] = lines[j];
@@ -307,7 +313,7 @@ class PerpendicularReader {
       for (int c = 0; c < kColumns; ++c) {
         if (c > 0 && c >= count) continue;
         absorb_elements<Op, Element>(states[c], values[c], [&](u32 r) DPREDUCE_LAMBDA {
-          return run.origin + (row + r * stride) * run.dim.step;
+          return run.origin + (row + r * down) * run.dim.step;
         });
       }
     }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <dpreduce/loader.hpp>
+#include <dpreduce/ops/contract.hpp>
 #include <dpreduce/problem.hpp>
 #include <dpreduce/target/group.hpp>
 
@@ -47,7 +48,11 @@ constexpr ReadBudget read_budget() {
     if (kStored * budget.columns >= 16) budget.dense_rows = kStored > 16 ? 2 : 4;
     if (budget.dense_batch < 1) budget.dense_batch = 1;
   }
-  if (!kFewRegisters) return budget;
+  if (!kFewRegisters) {
+    // A variance pays for each batch with a division and two compensated sums.
+    if (kSharesCount<Op> && kStored > 1) budget.dense_rows = 8;
+    return budget;
+  }
   if (kStored >= 4 && kMostColumns<Op> == 4) budget.dense_rows = 4;
 
   const bool costly_merge = kState > 16 || (kState > 8 && std::is_same_v<T, double>);
