@@ -109,7 +109,8 @@ def example_loader(target: str, kernel: Kernel, *, awkward: bool = False) -> Loa
     else:
         built = example_operator(kernel, code)
         columns = generated_columns(words_of(kernel) or 1, lanes)
-        source = generated(source, kernel, built, gpu_batch(built, 1 if along else columns, lanes))
+        batch = gpu_batch(built, source, 1 if along else columns, lanes)
+        source = generated(source, kernel, built, batch)
     source = rolled(source) if awkward else source
     if target == "simd":
         return loader.for_cpu(source)[0]

@@ -76,7 +76,7 @@ class Call(Recorder):
         return result
 
     def _inside(self, value: Any) -> Any:
-        if type(value) in trees.PLAIN:
+        if type(value) in trees.PLAIN or type(value) is ModuleType:
             return value
         if not issubclass(type(value), trees.CONTAINERS):
             return self._stand_in(value)

@@ -97,12 +97,36 @@ def test_a_reduction_stores_a_result_as_it_reads(lib, axis):
             assert len(check_fused(lib, step, *uniform(shape)).kernels) == 1
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+def test_every_pair_of_two_vectors_is_taken_once(lib, plans, dtype):
+    """A GPU's items take such rows in blocks, each with one load if the vector is aligned."""
+
+    def pairs(xp, x, y, z):
+        return (abs(x - y[:, None]) + z[:, None]).sum(0)
+
+    if dtype != "f4" and lib.backend == "sycl":
+        pytest.skip("only an NVIDIA GPU loads several rows at once")
+    rng = np.random.default_rng(0)
+    x, y, z = (rng.integers(0, 100, n).astype(dtype) for n in (2400, 604, 604))
+    for first, end in (0, 604), (0, 603), (0, 602), (0, 601), (0, 37), (1, 604):
+        plan = check_fused(lib, pairs, x, y[first:end], z[: end - first], tolerance=0)
+        assert plans == "cpu" or plan.kernels[-1].lines == "perpendicular"
+
+
 def test_a_stencil_is_not_stored_for_its_own_reduction(lib):
     def step(xp, u):
         new = u[:-3] + u[1:-2] + u[2:-1] + u[3:]
         return new, abs(new - u[3:]).max()
 
     assert len(check_fused(lib, step, *uniform((131, 68))).kernels) == 1
+
+
+def test_rows_of_a_window_that_are_shared_among_several_teams(lib, plans):
+    def step(xp, u):
+        return (new := u[1:, 1:] - u[:-1, :-1]), (new * new).sum()
+
+    u = np.random.default_rng(0).integers(0, 4, (40, 3001)).astype("f4")
+    check_fused(lib, step, u, tolerance=0)
 
 
 @pytest.mark.backend("sycl", "cuda")

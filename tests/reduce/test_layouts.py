@@ -93,6 +93,12 @@ def test_plans_for_intel_gpus_give_right_answers(lib, name, card):
         check_call(lib, name, sample(name, "i2", (300, 70)), 0, result=narrowed)
 
 
+@pytest.mark.parametrize("name", ["argmax", "var"])
+def test_columns_of_matrices_that_would_leave_a_tile_partly_empty(lib, plans, name):
+    for shape in (3001, 24), (3001, 100), (3001, 33), (3001, 70), (3, 2100, 17):
+        check_call(lib, name, sample(name, "f4", shape), -2)
+
+
 @pytest.mark.parametrize("name", ["sum", "min", "argmax", "var"])
 def test_columns_of_bytes_in_rows_that_are_not_whole_words(lib, plans, name):
     """Each array ends with its allocation, so that memcheck sees a word read past it."""

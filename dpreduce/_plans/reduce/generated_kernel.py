@@ -27,6 +27,7 @@ from dpreduce._runtime.program import OUT, Buffer, Launch, Site, bound
 
 # Of the samples that a GPU's item loads at once, for wide sub-groups and for narrow ones.
 WORDS_IN_FLIGHT, FEW_WORDS_IN_FLIGHT = 48, 4
+MOST_WORDS_HELD = 96  # of those samples and the elements behind them, beyond which registers spill
 LONGEST_TREE = 256  # a swept row of this length puts no term through more than 19 additions
 
 
@@ -103,7 +104,7 @@ def launching(
         return shown, None, ()
     origin = layout.shifts.output if typed.fields else 0
     if on_gpu:
-        batch = gpu_batch(built, 1 if kind == "parallel" else columns, lanes)
+        batch = gpu_batch(built, source, 1 if kind == "parallel" else columns, lanes)
         source = placed(origin).on_gpu(source, words, batch)
     else:
         steps_used = "clear sweep write" if sweeps else _cpu_steps(plan, source, word)
@@ -142,8 +143,11 @@ def _cpu_steps(plan: ReductionPlan, source: Source, word: str) -> str:
     return "clear absorb write" + " collapse" * along + " stream" * streams + " merge move" * merges
 
 
-def gpu_batch(built: Built, columns: int, sub_group_size: int) -> int:
+def gpu_batch(built: Built, source: Source, columns: int, sub_group_size: int) -> int:
     """The samples of each column that a GPU's item absorbs at once."""
     room = WORDS_IN_FLIGHT if sub_group_size > 16 else FEW_WORDS_IN_FLIGHT
-    fitting = power_below(room // (columns * word_count(built.operator.sample)))
+    sample = word_count(built.operator.sample)
+    moving = [source.inputs[k] for k in source.in_memory if source.dims[0].strides[k]]
+    held = sample + sum(size_of(x.code) for x in moving) // size_of(GPU_WORD)
+    fitting = power_below(min(room // sample, MOST_WORDS_HELD // held) // columns)
     return min(fitting, 16, max(built.operator.monoid.batch, 2))

@@ -24,6 +24,11 @@ def is_indexed(task: Task) -> bool:
     return OPERATORS[task.operator].indexed and not task.generated
 
 
+def is_costly(task: Task) -> bool:
+    """Whether a GPU's idle items would cost it more than reading each row in short pieces does."""
+    return task.item_size == 1 or state_bytes(task) > (8 if task.loaded else 16)
+
+
 def has_atomics(task: Task) -> bool:
     fits = not task.generated or task.generated.nbytes <= ATOMIC_STATE_BYTES
     return OPERATORS[task.operator].atomic and fits

@@ -26,7 +26,10 @@ COOPERATING_SUB_GROUPS = 2  # in each team of CooperativeColumns
 # Measured on an H100.
 HEAVY_STATE_BYTES = 64  # in an item
 # An item first finds its place in each of a loader's arrays, which a short row repays only once.
-LONE_LOADED_READS = 12  # measured on an H200
+LONE_LOADED_READS, LOADED_READS_PER_RUN = 12, 16  # measured on an H200
+# A task whose arrays are all reused is bound by arithmetic. Its items take so many times as much of
+# a row, or come in so many waves, of which the last is then a small part.
+REUSED_FACTOR = 4  # measured on an H200
 
 
 def reduction_group_size(device: Device) -> int:
@@ -42,7 +45,7 @@ def plan_for_gpu(task: Task, backend: str, device: Device, options: Options) -> 
     resident = device.compute_units * items_per_unit
 
     team, spacing = _team(task, reading, device, group_size, resident, options.strategy)
-    inner_team = _inner_team(reading, team)
+    inner_team = _inner_team(task, reading, device, team)
     outer_team = team // inner_team
     tiles = ceil_div(lines, group_size // team)
 
@@ -158,6 +161,8 @@ def _team(
     spacing = 1
     if reading.lines == "perpendicular":
         spacing = min(power_above(reading.lines_per_row), reading.tile_lines, group_size // 2)
+        if reading.dense and facts.is_costly(task):
+            spacing = _filled_spacing(reading.line_count, spacing)
     if strategy == "item":
         return 1, 1
     if strategy == "sub_group":
@@ -175,6 +180,7 @@ def _team(
     if reading.lines == "parallel":
         # Two items reading side by side use whole 32-byte sectors.
         per_item = device.gpu.reads_per_item * (4 if layout.kept_is_closer else 1)  # scalar loads
+        per_item *= REUSED_FACTOR if task.reused else 1
         alone = LONE_LOADED_READS if task.loaded and reading.dense else 2
         least = max(power_below(reads // per_item), 1 if reads <= alone else 2)
         team = max(least, min(filling, power_below(reads // READS_IN_FLIGHT)))
@@ -186,15 +192,27 @@ def _team(
         team = min(filling, power_below(reads // (2 * READS_IN_FLIGHT)))
     else:
         coalescing = device.kernels.sub_group_size // spacing if layout.kept_is_closer else 1
+        filling *= REUSED_FACTOR if task.reused else 1
         team = min(max(filling, coalescing), power_below(reads // (2 * READS_IN_FLIGHT)))
     return min(max(team, reading.least_team), group_size // spacing), spacing
 
 
-def _inner_team(reading: Reading, team: int) -> int:
+def _filled_spacing(lines: int, widest: int) -> int:
+    """The most lines side by side that leave nearly as few items idle as two would. Neighbouring
+    tiles run together, and share what they read in the cache."""
+    spacing = widest
+    while spacing > 2 and 8 * ceil_div(lines, spacing) * spacing > 9 * (lines + lines % 2):
+        spacing //= 2
+    return spacing
+
+
+def _inner_team(task: Task, reading: Reading, device: Device, team: int) -> int:
     """The members that share a run; the rest of the team takes other runs."""
-    runs = reading.layout.runs
-    along_run = max(power_below(reading.reads // READS_IN_FLIGHT), team // power_below(runs))
-    return min(along_run, team)
+    along_run = power_below(reading.reads // READS_IN_FLIGHT)
+    if task.loaded and reading.lines == "parallel":
+        fewer = power_below(reading.reads // LOADED_READS_PER_RUN)
+        along_run = min(along_run, max(fewer, device.kernels.sub_group_size))
+    return min(max(along_run, team // power_below(reading.layout.runs)), team)
 
 
 def _slices(reading: Reading, lines: int, teams: int, device: Device) -> tuple[int, ...]:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from dpreduce._core.devices import Device
 from dpreduce._core.layout import Layout, longest_first
 from dpreduce._core.plan import Task, ceil_div, power_above
-from dpreduce._plans.reduce.planner.facts import most_columns, widest_line
+from dpreduce._plans.reduce.planner.facts import is_costly, is_indexed, most_columns, widest_line
 
 LINE_BYTES, WORD_BYTES = 16, 4
 READS_IN_FLIGHT = 4
 NARROW_BYTES, SHORT_COLUMN = 96, 2048  # measured on an H100
+NARROW_TILE_LINES = 4  # measured on an H200
 FEWEST_UNALIGNED_ROWS = 256  # unmeasured; it gives each item of the least team a few batches
 
 
@@ -75,6 +76,10 @@ def choose_reading(task: Task, device: Device, forced: str | None) -> Reading:
     )
     # Items with fewer columns make up for it in number, so a work-group reads as much of each row.
     tile_lines = device.gpu.tile_lines * widest // columns
+    # An item absorbs all its columns, also those that the last block of a narrow row lacks.
+    is_wasteful = 4 * kept.size < 3 * ceil_div(kept.size, columns * spacing) * columns * spacing
+    if spacing > NARROW_TILE_LINES and is_wasteful and (is_costly(task) or is_indexed(task)):
+        spacing, tile_lines = 1, NARROW_TILE_LINES
     least_team = WORD_BYTES if in_words else 1
     return Reading(
         lines, layout, dense, columns, spacing, reduced.size, why, tile_lines, least_team
