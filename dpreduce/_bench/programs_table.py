@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from dpreduce._bench.measure import (
     timings_record,
 )
 from dpreduce._bench.programs import Workload
-from dpreduce._bench.targets import Call, Target, to_numpy, torch_call
+from dpreduce._bench.targets import Call, Target, jax_device, to_numpy, torch_call
 
 TOLERANCE = 2e-5  # of a result's largest element
 
@@ -75,11 +74,12 @@ def _compilers(program: Workload, arrays: Sequence[Any], target: Target) -> dict
     peers = {}
     if "PyTorch" in target.peers:
         peers["torch.compile"] = torch_call(program.function, arrays, compiled=True)
-    if target.backend == "host" and find_spec("jax"):
+    if device := jax_device(target.backend):
         import jax
 
-        jax.config.update("jax_platforms", "cpu")
         function = jax.jit(functools.partial(program.function, jax.numpy))
-        copies = [jax.device_put(x) for x in arrays]
-        peers["jax.jit"] = lambda: jax.block_until_ready(function(*copies))
+        copies = [jax.device_put(to_numpy(x), device) for x in arrays]
+        call = functools.partial(function, *copies)
+        # On a GPU the target's own wait covers every stream, and so several calls can share it.
+        peers["jax.jit"] = call if target.is_gpu else lambda: jax.block_until_ready(call())
     return peers

@@ -1,6 +1,7 @@
 """For each back end: how to put data there, wait for it, and call the other libraries."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -20,6 +21,7 @@ from dpreduce._core.options import Options
 
 BACKENDS = ("sycl", "cuda", "host")
 XPU = "xpu"  # the SYCL back end, on PyTorch's tensors
+JAX_PLATFORMS = {"host": "cpu", "cuda": "cuda"}
 Call = Callable[[], Any]
 
 
@@ -132,14 +134,28 @@ def _torch_job(job: Job, arrays: Sequence[Any], *, compiled: bool = False) -> Ca
     return torch_call(job.unfused, arrays, compiled=compiled)
 
 
-def _jax_call(row: Row, array: np.ndarray) -> Call:
+def jax_device(backend: str) -> Any:
+    """JAX's device for the host or for CUDA, or None if it is not installed for that."""
+    if backend not in JAX_PLATFORMS or not find_spec("jax"):
+        return None
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or it takes most of a GPU
     import jax
 
-    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_default_matmul_precision", "highest")
+    try:
+        return jax.devices(JAX_PLATFORMS[backend])[0]
+    except RuntimeError:
+        return None
+
+
+def _jax_call(row: Row, array: np.ndarray) -> Call:
+    device = jax_device("host")
+    import jax
+
     jax.config.update("jax_enable_x64", True)
     module = jax.numpy if hasattr(jax.numpy, row.function) else jax.nn
     function = jax.jit(functools.partial(getattr(module, row.function), axis=row.axis))
-    copy = jax.device_put(array)
+    copy = jax.device_put(array, device)
     return lambda: function(copy).block_until_ready()
 
 
