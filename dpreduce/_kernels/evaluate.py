@@ -50,12 +50,6 @@ class Evaluation:
         self.module, self.lanes, self.word = module, lanes, word
         self.arrays, self.stored = arrays, stored
         self.known: dict[Expression, str] = {}
-        self.failures: list[str] | None = None  # a list, while it takes the quick ways
-
-    def hopeful(self) -> "Evaluation":
-        twin = copy.copy(self)
-        twin.known, twin.failures = dict(self.known), []
-        return twin
 
     def __call__(self, root: Expression) -> str:
         pending, known = [root], self.known  # an expression can be too deep for recursion
@@ -107,17 +101,12 @@ class Evaluation:
     def _needed(self, x: Expression) -> tuple[Expression, ...]:
         if x.operation == "on_nvidia":
             return (x.operands[not self.module.dialect.is_ptx],)
-        if self.failures is not None and (ways := _quick_way(x)):
-            return ways
         return x.operands[:1] if x.operation == "hopefully" else x.operands
 
     def _evaluate(self, x: Expression) -> str:
         module, lanes, kind = self.module, self.lanes, type_of(x.code, self.lanes)
         values = [self.known[operand] for operand in self._needed(x)]
         typed = [f"{type_of(y.code, lanes)} {self.known[y]}" for y in self._needed(x)]
-        if self.failures is not None and _quick_way(x):
-            self.failures.append(values[1])
-            return values[0]
         match x.operation, x.detail:
             case "element", (int(array), _) if self._is_position(x):
                 return self._position(array, x.code)
@@ -253,22 +242,6 @@ class Evaluation:
         if before == after:
             return self(operand)
         return self.module.let(f"{instruction} {before} {self(operand)} to {after}")
-
-
-def _quick_way(x: Expression) -> tuple[Expression, Expression] | None:
-    """A value, and whether it has failed. NVIDIA's own division takes the same steps, but branches
-    after each quotient, and so cannot share a divisor's reciprocal."""
-    if x.operation == "hopefully":
-        return x.operands[1], x.operands[2]
-    if (x.operation, x.code) != ("divide", "f4"):
-        return None
-    dividend, divisor = x.operands
-    rough = ex.intrinsic("nvvm.rcp.approx.ftz.f", divisor)
-    inverse = ex.fma(ex.fma(-divisor, rough, 1), rough, rough)
-    near = dividend * inverse
-    sizes = ex.absolute(divisor), ex.absolute(near)
-    fails = ex.bit_or(*((size < 2.0**-48) | (size > 2.0**48) for size in sizes))
-    return ex.fma(ex.fma(-divisor, near, dividend), inverse, near), fails
 
 
 def _as_double(x: Expression) -> Expression:

@@ -298,10 +298,10 @@ def ptx_instruction(name: str, *operands: Expression) -> Expression:
     return Expression("ptx_instruction", "f4", operands, name)
 
 
-def hopefully(quick: Expression, fails: Expression, sure: Expression) -> Expression:
-    """They are the same unless it fails. An NVIDIA GPU tries the quick one for a batch of samples,
-    and if one of them fails, does them all again."""
-    return Expression("hopefully", sure.code, (sure, quick, fails))
+def hopefully(quick: Expression, sure: Expression, *failures: Expression) -> Expression:
+    """They are the same unless one of these tests holds. An NVIDIA GPU tries the quick one for a
+    batch of samples, and if one of them fails, does them all again."""
+    return Expression("hopefully", sure.code, (sure, quick, *failures))
 
 
 class _HasOperands(Protocol):

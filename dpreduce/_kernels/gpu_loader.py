@@ -1,12 +1,12 @@
 """Generates a GPU's loader: the functions behind Cursor in loader.hpp."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from dpreduce._core.codes import size_of
 from dpreduce._kernels.evaluate import Evaluation, stored_code
 from dpreduce._kernels.expression import Expression
+from dpreduce._kernels.hopeful import evaluate_all
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
 from dpreduce._kernels.loader import BROADCAST, LINE_BYTES, Access, Loader
@@ -127,26 +127,6 @@ def read_lines(
         Evaluation(module, 1, loader.arrays, [own[j] for own in stored], inputs.number)
         for j in range(count)
     ]
-
-
-def evaluate_all(
-    module: Module, evaluations: Sequence[Evaluation], roots: Sequence[Expression]
-) -> None:
-    """On an NVIDIA GPU a batch takes the quick ways first, with one branch for all."""
-    if not module.dialect.is_ptx or len(evaluations) == 1:
-        return
-    roots = list(dict.fromkeys(roots))
-    wanted = list(itertools.product(evaluations, roots))
-    twins = {evaluate: evaluate.hopeful() for evaluate in evaluations}
-    values = [twins[evaluate](root) for evaluate, root in wanted]
-    if failures := [failure for twin in twins.values() for failure in twin.failures or ()]:
-        failed = functools.reduce(lambda a, b: module.let(f"or i1 {a}, {b}"), failures)
-        kinds = [type_of(root.code) for _, root in wanted]
-        values = module.replaced_when(
-            failed, kinds, values, lambda: [x for f in evaluations for x in f.by_a_call(roots)]
-        )
-    for (evaluate, root), value in zip(wanted, values, strict=True):
-        evaluate.known[root] = value
 
 
 def put_samples(

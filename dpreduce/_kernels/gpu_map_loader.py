@@ -6,6 +6,7 @@ from dpreduce._core.codes import size_of
 from dpreduce._kernels import gpu_loader
 from dpreduce._kernels.expression import row_total
 from dpreduce._kernels.held_rows import kept_values, roots_of
+from dpreduce._kernels.hopeful import evaluate_all
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
 from dpreduce._kernels.loader import BROADCAST, Loader
@@ -54,7 +55,7 @@ def _write_phase(inputs: Inputs, phase: int, count: int) -> None:
         if turn in kept[x][1:]:
             evaluate.known[x] = module.load(type_of(x.code), generic, "%held", 8 * place)
     made = [x for x, phases in kept.items() if turn == phases[0]]
-    gpu_loader.evaluate_all(module, evaluations, [*roots[turn], *made])
+    evaluate_all(module, evaluations, [*roots[turn], *made])
     for place, (x, evaluate) in places:
         if x in made:
             module.store(f"{type_of(x.code)} {evaluate(x)}", generic, "%held", 8 * place)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dpreduce._core.codes import size_of
 from dpreduce._kernels import gpu_loader
 from dpreduce._kernels.generated.words import word_count
+from dpreduce._kernels.hopeful import evaluate_all
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
 from dpreduce._kernels.loader import BROADCAST, Loader
@@ -56,7 +57,7 @@ def _take(inputs: Inputs, count: int) -> None:
     ]
     lines = [_line_starts(inputs, k, count // width) for k in range(len(loader.arrays))]
     evaluations = gpu_loader.read_lines(inputs, lines, count, values)
-    gpu_loader.evaluate_all(module, evaluations, [*loader.parts, *itertools.chain(*loader.stores)])
+    evaluate_all(module, evaluations, [*loader.parts, *itertools.chain(*loader.stores)])
     room = loader.operator and loader.operator.words
     gpu_loader.put_samples(module, evaluations, loader.parts, room)
     gpu_loader.store_lines(inputs, lines, evaluations)

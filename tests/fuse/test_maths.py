@@ -188,6 +188,34 @@ def test_division_by_what_a_row_or_a_column_shares_is_correctly_rounded(lib):
             assert not ulps(lib.get(fused(lib.put(x), lib.put(y))), x / y).any()
 
 
+@pytest.mark.backend("cuda")
+def test_batches_that_take_the_quick_division_are_correctly_rounded(lib):
+    """One extreme value sends its whole batch the sure way, so here there are none."""
+    rng = np.random.default_rng(0)
+
+    def within(orders):
+        sizes = rng.uniform(1, 2, 1 << 22) * 2.0 ** rng.integers(-orders, orders, 1 << 22)
+        return (sizes * rng.choice([-1, 1], sizes.size)).astype("f4")
+
+    x, y, fused = within(84), within(40), dr.fuse(lambda x, y: x / y)
+    sparse = x * (rng.random(x.size) < 0.5)
+    for dividends, divisors in (x, y), (sparse, abs(y)), (sparse, y), (x * 0, -abs(y)):
+        got = lib.get(fused(lib.put(dividends), lib.put(divisors)))
+        np.testing.assert_array_equal(got.view("u4"), (dividends / divisors).view("u4"))
+
+
+@pytest.mark.backend("cuda")
+@pytest.mark.parametrize("rare", [0, 1e-42, -1, np.inf])
+def test_where_chooses_right_values_beside_failed_ones(lib, rare):
+    def chosen(xp, x, mask):
+        return xp.where(mask, xp.log(x), 1 / x), xp.where(1e-30 / x > 2, x**-1.5, 7)
+
+    x, mask = np.random.default_rng(0).random(COUNT, "f4") + 1, np.arange(COUNT) % 3 == 0
+    x[::101] = rare
+    for k in range(2):
+        check_accuracy(lib, [k], lambda xp, x, mask, k=k: [chosen(xp, x, mask != 0)[k]], x, mask)
+
+
 def test_logaddexp(lib):
     x, y = (abs(whole_range("f4", seed)) for seed in range(2))
     check_accuracy(lib, ["logaddexp"], lambda xp, x, y: [xp.logaddexp(x, y)], x, y)

@@ -57,7 +57,7 @@ def log(x: Expression) -> Expression:
     if x.code != "f4":
         return sure
     abnormal = ex.bits(x) - (1 << 23) >= 0xFE << 23
-    return ex.hopefully(_of_parts(*floats.decomposed_normal(x, LEAST)), abnormal, sure)
+    return ex.hopefully(_of_parts(*floats.decomposed_normal(x, LEAST)), sure, abnormal)
 
 
 def log1p(x: Expression) -> Expression:

@@ -36,8 +36,9 @@ def simple_power(x: Expression, exponent: float) -> Expression:
     portable = {0.5: root, 1.5: base * root, -0.5: 1 / root, -1.5: 1 / root / base}[exponent]
     if exponent > 0 or x.code != "f4":
         return portable
-    quick, extreme = _by_inverse_root(x, exponent), (x < 2.0**-64) | (x > 2.0**64)
-    return ex.on_nvidia(ex.hopefully(quick, extreme, ex.select(extreme, portable, quick)), portable)
+    quick, tiny, huge = _by_inverse_root(x, exponent), x < 2.0**-64, x > 2.0**64
+    sure = ex.select(tiny | huge, portable, quick)
+    return ex.on_nvidia(ex.hopefully(quick, sure, tiny, huge), portable)
 
 
 def _by_inverse_root(x: Expression, exponent: float) -> Expression:

@@ -30,10 +30,12 @@ class BlockLoader {
     const matrix::Local first =
         blocks + chunk / 8 * kSide * matrix::kLineBytes + matrix::chunk_offset(line, chunk % 8);
     const auto to = [&](u32 n) DPREDUCE_LAMBDA { return first + n * lines * matrix::kLineBytes; };
-    const auto from = [&](u32 n) DPREDUCE_LAMBDA { return start + n * lines * pitch; };
+    // Stepping it is quicker than multiplying, which a linked kernel's compiler would keep.
+    const i64 step = lines * pitch;
+    const char* from = start + 16 * chunk;
     if (operand.dense && rows >= Width && depth >= kSide) {
 #pragma unroll kUnroll
-      for (u32 n = 0; n < kCopies; ++n) matrix::start_copy(to(n), from(n) + 16 * chunk, 16);
+      for (u32 n = 0; n < kCopies; ++n, from += step) matrix::start_copy(to(n), from, 16);
       return;
     }
     const i32 lines_left = i32(along_depth ? rows : depth) - i32(line);
@@ -42,8 +44,8 @@ class BlockLoader {
     if (operand.dense && (left <= 0 || left >= i32{kChunk})) {
       const i32 whole_lines = left > 0 ? lines_left : 0;
 #pragma unroll kUnroll
-      for (u32 n = 0; n < kCopies; ++n) {
-        matrix::start_copy(to(n), from(n) + 16 * chunk, i32(n * lines) < whole_lines ? 16 : 0);
+      for (u32 n = 0; n < kCopies; ++n, from += step) {
+        matrix::start_copy(to(n), from, i32(n * lines) < whole_lines ? 16 : 0);
       }
       return;
     }
@@ -51,7 +53,7 @@ class BlockLoader {
     DPREDUCE_ROLLED
     for (u32 n = 0; n < kCopies; ++n) {
       const i32 count = i32(n * lines) < lines_left ? left : 0;
-      const char* const source = from(n) + kChunk * chunk * stride;
+      const char* const source = start + n * step + kChunk * chunk * stride;
       if (operand.dense) {
         matrix::start_copy(to(n), source, 2 * count);
       } else {
