@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from calls import device_of
 from fusing import assert_same, check_fused, check_writes, uniform
 
 import dpreduce as dr
@@ -204,3 +205,14 @@ def test_extra_memory_stays_under_64_mb(rows, columns):
         tracemalloc.stop()
     assert_same(result, np.float32(1))
     assert 0 < peak < 64e6
+
+
+@pytest.mark.backend("cuda")
+def test_a_long_products_panels_each_fill_a_gpu_at_most_once(lib):
+    rng, side = np.random.default_rng(0), 5000
+    a, b = (rng.integers(-2, 3, shape).astype("f4") for shape in ((side, 2048), (2048, side)))
+    given, keywords = (lib.put(a), lib.put(b)), {"activation": "relu", "reduce": "sum", "axis": 1}
+    got = lib.get(dr.gemm(*given, **keywords))
+    np.testing.assert_array_equal(got[::50], np.maximum(a[::50] @ b, 0).sum(1))
+    panels = dr.explain(dr.gemm, *given, **keywords).panels
+    assert side * side / panels <= device_of(lib).compute_units * 128 * 256

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from dpreduce._core.codes import size_of
 from dpreduce._core.plan import ceil_div
 from dpreduce._graph import epilogues, products, sequence, stages
 from dpreduce._graph.epilogues import Feeder
@@ -13,6 +14,7 @@ from dpreduce._graph.panels import reshaping
 from dpreduce._graph.panels.cutting import Cutter
 from dpreduce._graph.panels.grouping import Grouping, Members, bytes_written, can_cut
 from dpreduce._graph.sequence import buffers_read
+from dpreduce._plans.gemm.planner.vendor import values_in_a_wave
 from dpreduce._plans.shared.framed import aligned
 
 # For all the buffers of a panel. With states and a product's own scratch, that is under 64 MB.
@@ -20,6 +22,7 @@ MOST_BYTES = 32 << 20
 MOST_PASSES = 3  # that make a product again. A loop that reads it in every turn gets it stored
 FORBIDDING = 1 << 10  # how much more it counts to store a temporary beyond MOST_BYTES
 WHOLE_TILES = 32  # of rows or columns, in a panel that is not the last
+GPU_TILE = 128  # the rows or columns of a usual tile, also of the vendor's
 TALL = 256  # rows that make full use of a product's other factor
 
 
@@ -152,10 +155,21 @@ class _Attempt:
             total = sum(map(bytes_written, self._local(grouping, members(axis, 1))))
             budgets = self.machine.cache_bytes, MOST_BYTES * 7 // 8
             steps = {_even_step(size, budget * size // total) for budget in budgets}
+            if 0 < (filling := self._step_of_a_wave(axis)) < min(steps):
+                steps.add(filling)
             for step in sorted(steps | ({TALL} if min(steps) < TALL else set())):
                 own = members(axis, ceil_div(size, step)) if step < size else {}
                 if any(x in own for x in readers):
                     yield Choice(self._cost(grouping, own, step), own, step)
+
+    def _step_of_a_wave(self, axis: int) -> int:
+        """The rows or columns of a product whose tiles fill a GPU once, or else zero."""
+        first, shape = self.first, self.first.output_shape
+        if not first.product:
+            return 0
+        size = min(size_of(x.code) for x in first.operands.values())
+        values = values_in_a_wave(self.feeder.device, size, first.shape[-1])
+        return values * shape[axis] // math.prod(shape) // GPU_TILE * GPU_TILE
 
     def _local(self, grouping: Grouping, members: Members) -> list[Loop]:
         return [x for x in members if x is self.first or grouping.is_local(x, members)]
@@ -167,6 +181,9 @@ class _Attempt:
         local = self._local(grouping, members)
         again = math.prod(first.shape) + elements * machine.packing
         cost = float(ceil_div(size, step) * len(members) * machine.launch)
+        if filling := self._step_of_a_wave(members[first]):
+            # A panel's last wave takes as long as a full one.
+            cost += math.prod(first.shape) * (aligned(step, filling) / step - 1)
         for kernel, axis in members.items():
             if kernel.product and any(axis in side for side in products.sides(kernel)):
                 cost += math.prod(kernel.shape) * machine.packing / step

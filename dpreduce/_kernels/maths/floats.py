@@ -115,10 +115,10 @@ def scaled(x: Expression, rounded: Expression) -> Expression:
 
 
 def decomposed_normal(x: Expression, least: float) -> tuple[Expression, Expression]:
-    """As `decomposed`, for a float32 that is not subnormal."""
+    """As `decomposed` for a float32, but with k times 2^23. If x is not positive and normal, k is
+    beyond 125 either way."""
     whole = ex.bits(x) - ex.bits_of(least, "f4") & 0xFF800000
-    k = ex.cast(ex.reinterpret(whole, "i4"), "f4") * 2.0**-23
-    return ex.reinterpret(ex.bits(x) - whole, "f4"), k
+    return ex.reinterpret(ex.bits(x) - whole, "f4"), ex.cast(ex.reinterpret(whole, "i4"), "f4")
 
 
 def decomposed(x: Expression, least: float) -> tuple[Expression, Expression]:

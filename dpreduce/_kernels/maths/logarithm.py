@@ -45,19 +45,20 @@ def _with_special_values(x: Expression, logarithm: Expression) -> Expression:
     )
 
 
-def _of_parts(m: Expression, k: Expression) -> Expression:
-    f = m - 1
+def _of_parts(m: Expression, k: Expression, unit: float = 1) -> Expression:
+    """Of m * 2^(k * unit)."""
+    f, step = m - 1, float(LN2) * unit
     if f.code != "f4":
-        return fma(k, float(LN2), f + _beyond_linear(f))
-    return fma(k, float(LN2), fma(f * f, _log1p_series(f), f))
+        return fma(k, step, f + _beyond_linear(f))
+    return fma(k, step, fma(f * f, _log1p_series(f), f))
 
 
 def log(x: Expression) -> Expression:
     sure = _with_special_values(x, _of_parts(*floats.decomposed(x, LEAST)))
     if x.code != "f4":
         return sure
-    abnormal = ex.bits(x) - (1 << 23) >= 0xFE << 23
-    return ex.hopefully(_of_parts(*floats.decomposed_normal(x, LEAST)), sure, abnormal)
+    m, k = floats.decomposed_normal(x, LEAST)
+    return ex.hopefully(_of_parts(m, k, 2.0**-23), sure, ex.absolute(k) > 125 * 2.0**23)
 
 
 def log1p(x: Expression) -> Expression:

@@ -7,6 +7,7 @@ from dpreduce._core.codes import size_of
 from dpreduce._core.devices import Device
 from dpreduce._core.plan import ceil_div
 from dpreduce._plans.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand, Sizes
+from dpreduce._plans.gemm.planner.tiles import group_tile, resident_groups
 
 
 class Vendor(NamedTuple):
@@ -71,6 +72,17 @@ def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_nanosecon
         task.batches * each / device.compute_units, _panels(task, panel) * speeds.panel_nanoseconds
     )
     return theirs < own_nanoseconds
+
+
+def values_in_a_wave(device: Device, size: int, depth: int) -> int:
+    """Of the panel whose tiles just fill a GPU, for factors with elements of this size. Zero on a
+    CPU, or if the call of such a panel would take longer than its multiplications."""
+    if device.architecture == "cpu":
+        return 0
+    speeds = SPEEDS[device.architecture]
+    values = resident_groups(device) * math.prod(group_tile(device, "f4", 1))
+    nanoseconds = values * depth / speeds.vendor[size] / device.compute_units
+    return values if nanoseconds >= speeds.panel_nanoseconds else 0
 
 
 def _panels(task: GemmTask, panel: Sizes) -> int:
