@@ -9,9 +9,13 @@ import dpreduce as dr
 from dpreduce._recording import trees
 
 
-def namespace(lib):
+def skip_tensors(lib):
     if lib.module == "torch":
         pytest.skip("fuse takes no tensors")
+
+
+def namespace(lib):
+    skip_tensors(lib)
     return lib.xp
 
 

@@ -28,6 +28,11 @@ def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[i
                 "and", module.index("sub", 0, address), loader.width * max(whole) - 1
             )
             head = module.index("lshr", gap, max(whole).bit_length() - 1)
+        elif loader.head_bytes:
+            # The offset and not the address, so that no allocation can change a sum's order.
+            offset = module.load("i64", generic, "%offsets", 8 * (len(loader.arrays) - 1))
+            gap = module.index("and", module.index("sub", 0, offset), loader.head_bytes - 1)
+            head = module.index("lshr", gap, size_of(loader.arrays[-1].code).bit_length() - 1)
         module.do(f"ret i32 {module.let(f'trunc i64 {head} to i32')}")
 
     arguments = f"{cursor}, i64 %index, i64 %gap, i32 %count, i64 %down, {generic} %samples"

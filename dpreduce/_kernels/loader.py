@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 LINE_BYTES, VECTOR_BYTES = 16, 64  # of a GPU's load, and of a CPU's
 SPIRV_LANES = 16
-SHORT_RUN = 128
+SHORT_RUN, LONG_RUN = 128, 1024
+CACHE_LINE_BYTES = 128  # of a GPU
 # Intel's GPU compiler refuses a kernel whose arguments, pointers included, take more bytes.
 MOST_ARGUMENT_BYTES = 2048
 MOST_ARGUMENT_WORDS = 96  # of a loader's own
@@ -97,6 +98,7 @@ class Loader(NamedTuple):
     width: int = 1  # samples in a GPU's line
     columns: int = 0  # that an item holds, if its lines lie across results
     in_blocks: bool = False  # it then takes neighbouring rows, as all the arrays stay in the cache
+    head_bytes: int = 0  # without whole lines, a run's head brings its last store to such a line
     short_lines: bool = False  # a CPU's vector holds several, and a step also says how they follow
     table_start: int = 0  # in words
     stores: Stores = ()
@@ -250,6 +252,7 @@ def for_gpu(
     sizes = [size_of(x.code) for x in inputs]
     real = source.in_memory
     dense = [k for k in real if steps[k] == DENSE and not math.gcd(*offsets[k]) % sizes[k]]
+    stored = range(len(inputs) - len(source.stores), len(inputs))
     width, whole = columns if is_dense else 1, []
     if across and width > 1:
         between = [math.gcd(offsets[k][0], *offsets[k][2:]) for k in range(len(inputs))]
@@ -266,7 +269,8 @@ def for_gpu(
             width = (fitting & -fitting) // sizes[leader]
         phases = {k: [offset // sizes[k] % width for offset in offsets[k]] for k in dense}
         whole = source.seamless(k for k in dense if phases[k] == phases[leader])
-        if 2 * len(whole) < len(dense):  # the others' loads would not be coalesced
+        # The others would not be coalesced. The first-level cache makes up for that in a few loads.
+        if 2 * len(whole) < len(dense) or any(k not in whole for k in stored):
             width, whole = 1, []
     arrays, down = _accesses(source, line, whole), source.strides_along(run)
     if across:
@@ -279,6 +283,9 @@ def for_gpu(
         arrays[k] = arrays[k]._replace(whole_blocks=is_column and uneven == [sizes[k]])
     loader, words = _with_words(source, arrays, line, down)
     columns = columns if across else 0
+    # A store that covers part of a sector costs the cache as much as a whole one.
+    if source.stores and not (across or whole) and steps[-1] == DENSE and run.size >= LONG_RUN:
+        loader = loader._replace(head_bytes=CACHE_LINE_BYTES)
     return loader._replace(width=width, columns=columns, in_blocks=in_blocks), words
 
 

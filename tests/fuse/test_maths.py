@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from fusing import library_calls, namespace
+from fusing import library_calls, namespace, skip_tensors
 
 import dpreduce as dr
 from dpreduce._core.options import override
@@ -180,6 +180,7 @@ def test_division_is_correctly_rounded(lib):
 
 @pytest.mark.backend("cuda")
 def test_division_by_what_a_row_or_a_column_shares_is_correctly_rounded(lib):
+    skip_tensors(lib)
     x = np.resize(whole_range("f4", 0), (1024, 512))
     divisors = np.random.default_rng(0).choice(whole_range("f4", 1), 1024)
     fused = dr.fuse(lambda x, y: x / y)
@@ -191,6 +192,7 @@ def test_division_by_what_a_row_or_a_column_shares_is_correctly_rounded(lib):
 @pytest.mark.backend("cuda")
 def test_batches_that_take_the_quick_division_are_correctly_rounded(lib):
     """One extreme value sends its whole batch the sure way, so here there are none."""
+    skip_tensors(lib)
     rng = np.random.default_rng(0)
 
     def within(orders):

@@ -148,7 +148,7 @@ def test_a_gpu_reduces_and_rescales_a_row_in_one_kernel(lib, length):
             assert [(x.results, x.length) for x in plan.kernels] == [(37, length)]
 
 
-@pytest.mark.parametrize("shape", [(5003,), (301, 3), (40, 48), (3, 2050)])
+@pytest.mark.parametrize("shape", [(5003,), (301, 3), (40, 48), (3, 2050), (67, 1030)])
 def test_a_map_of_every_width(lib, shape):
     def scaled(xp, x, z, n):
         return x * x[:1], (x > 0.5) & (n > 2), z * x, n + 1

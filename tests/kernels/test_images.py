@@ -78,8 +78,11 @@ def test_a_link_that_dies_falls_back_to_the_host(lib, monkeypatch):
             code.do(f"store volatile i32 {code.let('call i32 @llvm.x86.rdpid()')}, ptr %out")
             code.do("ret void")
 
-    # No other test has these types, so the kernel is in no cache.
-    x, y = lib.put(np.arange(9, dtype="i2")), lib.put(np.ones(9, "c8"))
+    # No other test or library has these types, so the kernel is in no cache.
+    x, y = (
+        lib.put(np.arange(9, dtype="i1" if lib.module == "torch" else "i2")),
+        lib.put(np.ones(9, "c8")),
+    )
     with monkeypatch.context() as broken:
         broken.setattr(linker, "write_entry", write_what_llvm_cannot_emit)
         broken.setattr(fallback, "_warned_devices", set())

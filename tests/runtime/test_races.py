@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from calls import check_call, sample
+from fusing import skip_tensors
 from products import check_best, whole_numbers
 from row_calls import NAMES, normal, run, terms_for
 from stats_calls import MIXES, check_stats, with_gaps
@@ -64,6 +65,7 @@ def test_the_best_of_each_row_of_a_product(lib, dtype):
 
 @pytest.mark.parametrize("length", [128, 2048, 9000])
 def test_rows_that_a_map_reduces_first(lib, length):
+    skip_tensors(lib)
     x = whole_numbers((9, length), "f4")
 
     def shifted(x):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from dpreduce._core.devices import Device
 from dpreduce._core.forced import uses_work_groups
-from dpreduce._core.plan import Plan, Workspace, ceil_div, log2, power_above
+from dpreduce._core.plan import Plan, Workspace, ceil_div, log2, power_above, power_below
 from dpreduce._kernels import catalogue, loader, structs
 from dpreduce._kernels.dispatch import Dispatch, Pass, in_launches
 from dpreduce._kernels.expression import in_order
@@ -25,6 +25,7 @@ ARRAY_OPERATIONS, STRIDED_OPERATIONS = 4, 32  # that a load or a store counts as
 # More jobs would balance the threads no better, but long ones would delay an interrupt.
 JOBS_PER_THREAD, LONG_CPU_PIECE, MOST_CPU_JOBS = 16, 1 << 15, 1 << 16
 SHORTEST_GPU_ROW = 1024  # in a shorter one, each line finds its own place
+MOST_ROWS_IN_A_GROUP = 8  # measured on an H200
 BATCHES_PER_ITEM = 2  # along a row that has phases, or that had to be found
 
 
@@ -36,6 +37,12 @@ def _cpu_piece(own: Loader, positions: int, threads: int) -> int:
     jobs = min(max(positions * cost // CPU_JOB_OPERATIONS, 1), enough)
     jobs -= jobs % threads if jobs > threads else 0
     return ceil_div(positions, jobs * VECTOR_BYTES) * VECTOR_BYTES
+
+
+def _rows_in_a_group(rows: int) -> int:
+    """Neighbouring rows often read the same lines, as in a stencil or a transpose, and a GPU's
+    work-group shares a cache. Few rows get smaller groups of them, so that few teams are idle."""
+    return min(power_below(rows // MOST_ROWS_IN_A_GROUP), MOST_ROWS_IN_A_GROUP)
 
 
 def routine_dispatch(
@@ -75,6 +82,8 @@ def plan_map(
         if MAP_BATCH < length <= held * group_size and not length % own.width:
             own, share = own._replace(held=held), held
         team = min(power_above(ceil_div(length, share)), group_size)
+        if not phases:
+            team = min(team, max(group_size // _rows_in_a_group(positions // length), 1))
         piece = length if phases else team * share
         home = "registers" if own.held else "the cache"
         why += f", and first reduces its row, which stays in {home}" * bool(phases)
