@@ -146,6 +146,12 @@ def crowded_scan(x: Any) -> Any:
     return dr.cumsum(functools.reduce(operator.add, rows), axis=1)
 
 
+def _stencil(x: Any) -> Any:
+    long_rows = x.reshape(8, -1)
+    steps = long_rows[1:, 1:] - long_rows[:-1, :-1]
+    return steps, steps.max()
+
+
 def _fused(gpu: Gpu, empty: Empty) -> Iterator[Call]:
     x = empty(SHAPE, "f4")
     functions: dict[str, Callable[[Any], Any]] = {
@@ -154,6 +160,8 @@ def _fused(gpu: Gpu, empty: Empty) -> Iterator[Call]:
         "sums that share a pass": lambda x: [(x * x[k]).sum(0) for k in range(3)],
         "a reduction that stores": lambda x: (y := x**0.3, y.max(1)),
         "a broadcast": lambda x: abs(x[:, None, :3] - x[:, :3]).sum(2).argmin(1),
+        "pairs in blocks of rows": lambda x: abs(x[:, None, :3] - x[:, :3]).sum(2).min(1),
+        "a stencil that stores": _stencil,
         "writes in place": _update,
         "rolls": lambda x: np.roll(x, 1, 0) + np.roll(x, (-1, 2), (0, 1)) - 2 * x,
         "a scan with the most arguments": crowded_scan,

@@ -196,7 +196,7 @@ def example_image(target: str, name: str, *, awkward: bool = False) -> bytes:
         own = example_update(target, kernel, awkward=awkward)
     elif kernel.is_linked:
         make = example_map if kernel.operator == MAP else example_loader
-        own = make(target, kernel, awkward=awkward)
+        own = make(target, kernel, awkward=awkward)._replace(in_blocks=variant == "blocks")
     if own and target == "ptx":
         own = own._replace(has_inverses=True)
     return kernel_image(target, name, own)
@@ -209,13 +209,15 @@ def bypass_disk_cache() -> None:
 
 
 def variants_of(target: str, kernel: Kernel) -> list[str]:
-    """The variants of a map or a framed kernel that differ in their code."""
+    """The variants of a linked kernel that differ in their code."""
     on_cpu = target == "simd"
     if kernel.operator == MAP:
         return ["softmax", "update"]
     if framed_catalogue.is_product(kernel):
         has_one_team = not on_cpu and not kernel.kind.endswith(("teams2", "teams4", "matrix2"))
         return ["stores", "reduces", *["keeps_least"] * has_one_team]
+    if not on_cpu and kernel.is_linked and kernel.name.endswith("_f4_perpendicular"):
+        return ["rows", "blocks"]
     if kernel.kind == framed_catalogue.RANKS:
         return ["held", "radix", *["held_across"] * on_cpu]
     if kernel.kind == framed_catalogue.LISTS:

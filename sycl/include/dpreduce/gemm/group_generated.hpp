@@ -101,8 +101,8 @@ class GroupGenerated {
     const u32 row = row_of(i);
     const i32 column = tile + grid_.column(0);
     const i32 left = row < u32(memory_.job.rows) ? i32(memory_.job.columns) - column : 0;
-    return {frame_.inputs, memory_.corner, held,
-            row,           column,         lesser<i32>(left, dpreduce_most_columns())};
+    const i32 bounded = lesser<i32>(left, dpreduce_most_columns());
+    return {frame_.inputs, memory_.corner, held, row, column, bounded};
   }
 
   DPREDUCE_INLINE i64 place_of(u32 row) const {
