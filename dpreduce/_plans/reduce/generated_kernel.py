@@ -107,7 +107,9 @@ def launching(
         source = placed(origin).on_gpu(source, words, batch)
     else:
         steps_used = "clear sweep write" if sweeps else _cpu_steps(plan, source, word)
-        lookahead = streaming.lookahead(source, device.cpu) if kind == "parallel" else 0
+        lookahead = streaming.lookahead(source, device.cpu)
+        if kind != "parallel":
+            lookahead = min(lookahead, _schedule(plan).lookahead) if "stream" in steps_used else 0
         source = placed(origin).on_cpu(source, size_of(word), steps_used, lookahead=lookahead)
     own = replace(plan, kernel=catalogue.generated_kernel(kind, word, words).name)
     shifts = (*layout.shifts.inputs, layout.shifts.output - origin)
@@ -127,9 +129,14 @@ def _sweeps(
     )
 
 
-def _cpu_steps(plan: ReductionPlan, source: Source, word: str) -> str:
-    layout, schedule = plan._geometry.layout, plan._geometry.schedule
+def _schedule(plan: ReductionPlan) -> SimdSchedule:
+    schedule = plan._geometry.schedule
     assert isinstance(schedule, SimdSchedule)
+    return schedule
+
+
+def _cpu_steps(plan: ReductionPlan, source: Source, word: str) -> str:
+    layout, schedule = plan._geometry.layout, _schedule(plan)
     along, size = plan.lines == "parallel", size_of(word)
     line, folds = (layout.reduced[0], False) if along else (layout.kept[0], schedule.fold > 1)
     # The step that streams takes each array's addresses to be evenly spaced in both directions.

@@ -50,7 +50,7 @@ def can_sweep(computed: Computed, axes: frozenset[int], *, is_light: bool) -> bo
 
 
 def lookahead(source: Source, limits: CpuThresholds) -> int:
-    """The bytes to prefetch along reduced lines. A processor that prefers several streams does
+    """The bytes to prefetch along the lines. A processor that prefers several streams does
     better with its own prefetcher, and where lines have gaps, ours would fetch those too."""
     line, *outer = source.dims
     has_gaps = outer and any(
