@@ -6,6 +6,9 @@
 
 namespace dpreduce::simd {
 
+// Bytes. Stores leave a core in order, so one that missed the cache would hold up the next tile's.
+constexpr i64 kResultLookahead = 4096;
+
 template <class R>
 DPREDUCE_NOINLINE void scatter(char* out, i64 stride, Format format, const char* results,
                                int count) {
@@ -18,6 +21,7 @@ DPREDUCE_NOINLINE void scatter(char* out, i64 stride, Format format, const char*
     DPREDUCE_ROLLED
     for (; i + kCount <= count; i += kCount) {
       const Out values = convert_all(load<Packed>(results + i * sizeof(R)));
+      target::prefetch(out + i * stride + (stride > 0 ? kResultLookahead : -kResultLookahead));
       stride > 0 ? store(out + i * kSize, values)
                  : store(out - (i + kCount - 1) * kSize, reversed(values));
     }
