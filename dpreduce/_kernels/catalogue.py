@@ -35,6 +35,8 @@ MAP = "map"  # in place of an operator: the kernel only runs a loader that store
 DEVICE_TARGETS = ("spirv", "xe", "ptx", "simd")
 # The host's. "portable" is the baseline of a processor that has no other instruction set.
 HOST_TARGETS = ("baseline", "portable", "avx2", "avx512")
+# The host reads each of these with the loops of the other, as Twin in simd/source.hpp says.
+TWINS = {Types(BFLOAT, "f4"): Types("f2", "f4"), Types("u4", "f8"): Types("i4", "f8")}
 SUB_GROUP_SIZES = {"spirv": 16, "ptx": 32}
 # How much of a row a GPU item can hold, in each target's kernels for normalisations.
 HELD_BYTES = {"ptx": (64, 128), "spirv": (32,), "xe": ()}
@@ -78,7 +80,8 @@ def is_cpu(target: str) -> bool:
 def _can_meet(target: str, operator: str, types: Types) -> bool:
     if (operator, target) == ("nanvar", "spirv"):  # before Xe-HPC it spills
         return False
-    return types.element != BFLOAT or target not in ("spirv", "simd")  # a loader serves XPU tensors
+    # A loader serves XPU tensors, and a twin the host's arrays.
+    return types.element != BFLOAT or target == "ptx"
 
 
 def ready_types(operator: str, target: str) -> tuple[Types, ...]:

@@ -31,8 +31,10 @@ def dispatch_of(
     settings: Mapping[str, bytes],
     loader: Loader | None = None,
     words: tuple[int, ...] = (),
+    *,
+    twin: bool = False,
 ) -> Dispatch:
-    """`settings` holds the call's scaling and output."""
+    """`settings` holds the call's scaling and output. A host's loop may read its type's `twin`."""
     geometry = plan._geometry
     kept, reduced, schedule = geometry.layout.kept, geometry.layout.reduced, geometry.schedule
     work_groups = not isinstance(schedule, SimdSchedule)
@@ -48,6 +50,7 @@ def dispatch_of(
             finish=structs.member("Finish", finish),
             dense=geometry.dense,
             loaded=loader is not None,
+            twin=twin,
         ) + _SCHEDULES[type(schedule)].pack(**schedule._asdict())
 
     passes: list[Pass] = []

@@ -74,7 +74,8 @@ PROBLEM = Struct(
     scaling=SCALING,
     output=OUTPUT,
     **_each("I", "inner_splits outer_splits finish"),
-    **_each("H", "dense loaded"),
+    dense="H",
+    **_each("B", "loaded twin"),
 )
 STATE_WORK = Struct("StateWork", problem=PROBLEM, **_each("q", "count per_job step"))
 GROUP_SCHEDULE = Struct(

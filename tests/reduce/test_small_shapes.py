@@ -58,6 +58,22 @@ def test_columns_of_many_small_matrices(lib, name, dtype):
         check_views(lib, name, data, 1, [np.s_[:], np.s_[1:], np.s_[::2, ::-1], np.s_[..., 1:]])
 
 
+@pytest.mark.backend("host")
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, "bfloat16") for name in ("sum", "min", "max", "argmin", "argmax", "var")]
+    + [("mean", "u4"), ("var", "u4")],
+)
+def test_types_that_share_the_loops_of_another(lib, name, dtype):
+    """As float16 or int32, these bits would be other numbers."""
+    for shape in (1201, 3), (403, 24), (37, 1031), (41, 70, 2):
+        data = sample(name, dtype, shape)
+        for axis in None, 0, 1:
+            check_views(lib, name, data, axis, [np.s_[:], np.s_[::-1, 1:]])
+            with override(finish="two_pass"):
+                check_call(lib, name, data, axis)
+
+
 @pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_narrow_rows_that_do_not_follow_each_other(lib, name, dtype):
     data = sample(name, dtype, (9001, 7))

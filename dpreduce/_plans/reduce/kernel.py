@@ -86,7 +86,9 @@ def reducing(
     columns = work_groups and most_columns(task, device)
     given = loader_for(plan, source, columns) if source else ()
     names = (*(computed.names if computed else arrays), OUT)
-    return plan, bound(site, dispatch_of(plan, shifts, call.packed(origin), *given), names)
+    twin = not source and task.types == _twin_of(site, typed, arrays["a"])
+    dispatch = dispatch_of(plan, shifts, call.packed(origin), *given, twin=twin)
+    return plan, bound(site, dispatch, names)
 
 
 def _of_arrays(
@@ -135,9 +137,16 @@ def _ready_made(site: Site, typed: Typed, array: Description, work_groups: bool)
         and size_of(element) == size_of(typed.value)
     ):
         candidates.append(Types(typed.value, typed.value))  # the same bits
+    if twin := _twin_of(site, typed, array):
+        candidates.append(twin)
     targets = load_backend(site.backend).targets(work_groups, site.options)
     built = {types for target in targets for types in catalogue.ready_types(typed.operator, target)}
     return next((types for types in candidates if types in built), None)
+
+
+def _twin_of(site: Site, typed: Typed, array: Description) -> Types | None:
+    own = Types(code_of(array.dtype, ""), typed.value)
+    return catalogue.TWINS.get(own) if site.backend == "host" else None
 
 
 def _loaded(

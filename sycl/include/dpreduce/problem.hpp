@@ -47,8 +47,10 @@ struct Problem {
   // its outer runs to outer_splits.
   u32 inner_splits, outer_splits;
   Finish finish;
-  u16 dense;   // lines may be read with vector loads
-  u16 loaded;  // the input is a loader's; only the host's loops ask
+  u16 dense;  // lines may be read with vector loads
+  // Only the host's loops ask for these.
+  u8 loaded;  // the input is a loader's
+  u8 twin;    // the elements are not of the loop's own type, but of its simd::Twin
 
   DPREDUCE_INLINE u32 splits() const { return inner_splits * outer_splits; }
 };

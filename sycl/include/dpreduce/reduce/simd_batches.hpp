@@ -42,21 +42,39 @@ DPREDUCE_INLINE void prefetch_next(const char*& at) {
   at += Bytes;
 }
 
+template <class Element, class V, class Sample>
+DPREDUCE_INLINE void read_row(Sample& sample, const char* start, i64 pitch, int gap, int j) {
+  using Packed = Vec<Stored<Element>, kLanes<V>>;
+  const char* const row = start + (j / 2 * i64{gap} + j % 2) * pitch;
+  each_part(sample, [&](V& part, int plane) DPREDUCE_LAMBDA {
+    part = decode<Element, V>(load<Packed>(row + plane * kPlanePitch));
+    // Samples of several parts come from the cache, and would not fit the registers.
+    if constexpr (std::is_same_v<Sample, V>) target::keep_in_order(part);
+  });
+}
+
+// With a loop or a lambda, GCC would leave in memory an array that two branches fill.
+template <class Element, class V, int N, int... J>
+DPREDUCE_INLINE void read_either(V (&values)[N], const char* start, i64 pitch, int gap, bool twin,
+                                 std::integer_sequence<int, J...>) {
+  if (twin) {
+    (read_row<Twin<Element, Lane<V>>, V>(values[J], start, pitch, gap, J), ...);
+  } else {
+    (read_row<Element, V>(values[J], start, pitch, gap, J), ...);
+  }
+}
+
 // Absorbs N rows of one vector each: pairs of neighbours, `gap` rows from one pair to the next.
 // Row r of lane l has the index first[l] + r * index_step.
 template <class Op, class Element, int N, class V, class State>
 DPREDUCE_INLINE void absorb_rows(State& state, const char* start, i64 pitch, int gap, Bits<V> first,
-                                 int index_step) {
+                                 int index_step, [[maybe_unused]] bool twin) {
   SampleOf<Op, V> values[N];
-  DPREDUCE_UNROLL
-  for (int j = 0; j < N; ++j) {
-    using Packed = Vec<Stored<Element>, kLanes<V>>;
-    const char* const row = start + (j / 2 * i64{gap} + j % 2) * pitch;
-    each_part(values[j], [&](V& part, int plane) DPREDUCE_LAMBDA {
-      part = decode<Element, V>(load<Packed>(row + plane * kPlanePitch));
-      // Samples of several parts come from the cache, and would not fit the registers.
-      if constexpr (std::is_same_v<SampleOf<Op, V>, V>) target::keep_in_order(part);
-    });
+  if constexpr (std::is_same_v<Twin<Element, Lane<V>>, Element>) {
+    DPREDUCE_UNROLL
+    for (int j = 0; j < N; ++j) read_row<Element, V>(values[j], start, pitch, gap, j);
+  } else {
+    read_either<Element>(values, start, pitch, gap, twin, std::make_integer_sequence<int, N>{});
   }
   Op::absorb(state, values, [&](auto slot) DPREDUCE_LAMBDA {
     using Slot = decltype(slot);

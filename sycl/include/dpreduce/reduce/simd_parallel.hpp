@@ -111,13 +111,13 @@ class Streams {
     copy_state(state, lanes);
     if constexpr (kDigested<Op, Element>) {
       auto digest = identity_of<Read, ReadVector>();
-      absorb_vectors(digest, from, count, later, Bits<ReadVector>{}, 1);
+      absorb_vectors(digest, from, count, later, Bits<ReadVector>{}, 1, input.twin());
       DPREDUCE_ROLLED
       for (int part = 0; part < kWidth / kLanes<V>; ++part) {
         merge_digest<Op, Read, V>(state, digest, part, count, first + part * kLanes<V>, kWidth);
       }
     } else {
-      absorb_vectors(state, from, count, later, first, kWidth);
+      absorb_vectors(state, from, count, later, first, kWidth, input.twin());
     }
     copy_state(lanes, state);
   }
@@ -125,13 +125,14 @@ class Streams {
   template <class ReadState>
   static DPREDUCE_INLINE void absorb_vectors(ReadState& state, const char* from, int count,
                                              const char* later, Bits<ReadVector> first,
-                                             int index_step) {
+                                             int index_step, bool twin) {
     const auto absorb = [&](auto batch) DPREDUCE_LAMBDA {
       constexpr int kCount = batch;
       DPREDUCE_ROLLED
       for (; count >= kCount; count -= kCount, from += kCount * kPitch) {
         if (later) prefetch_next<kCount * kPitch>(later);
-        absorb_rows<Read, Element, kCount, ReadVector>(state, from, kPitch, 2, first, index_step);
+        absorb_rows<Read, Element, kCount, ReadVector>(state, from, kPitch, 2, first, index_step,
+                                                       twin);
         // Other operators' lanes can be too narrow to count so far.
         if constexpr (kIndexed<Op>) first += splat<Bits<ReadVector>>(kCount * index_step);
       }

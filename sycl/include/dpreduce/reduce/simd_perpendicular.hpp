@@ -193,9 +193,8 @@ class Tile {
 
   // Starts every state from the tile's first rows. False if no loop is made for so many.
   template <int Rows = kEveryCount ? kShallowRows : 0>
-  static DPREDUCE_INLINE bool absorb_shallow(ReadState* states, int vectors, int last,
-                                             const char* from, i64 pitch, int rows,
-                                             const char* ahead) {
+  DPREDUCE_INLINE bool absorb_shallow(ReadState* states, int vectors, int last, const char* from,
+                                      i64 pitch, int rows, const char* ahead) const {
     if constexpr (Rows == 0) {
       return false;
     } else {
@@ -228,15 +227,15 @@ class Tile {
   }
 
   template <int Rows>
-  static DPREDUCE_INLINE void absorb_batch(ReadState& state, const char* from, i64 pitch, i64 row,
-                                           int gap, const char*& ahead) {
+  DPREDUCE_INLINE void absorb_batch(ReadState& state, const char* from, i64 pitch, i64 row, int gap,
+                                    const char*& ahead) const {
     if (ahead) prefetch_next<Rows * kWidth * kSize>(ahead);
     const auto first = splat<Bits<ReadVector>>(kIndexed<Op> ? row : 0);
-    absorb_rows<Read, Element, Rows, ReadVector>(state, from, pitch, gap, first, 1);
+    absorb_rows<Read, Element, Rows, ReadVector>(state, from, pitch, gap, first, 1, input_.twin());
   }
 
-  static DPREDUCE_INLINE void absorb_column(ReadState& state, const char* from, i64 pitch, i64 row,
-                                            int rows, int gap, const char*& ahead) {
+  DPREDUCE_INLINE void absorb_column(ReadState& state, const char* from, i64 pitch, i64 row,
+                                     int rows, int gap, const char*& ahead) const {
     const auto absorb = [&](auto batch, int gap) DPREDUCE_LAMBDA {
       absorb_batch<batch>(state, from, pitch, row, gap, ahead);
       from += batch * pitch;

@@ -78,6 +78,19 @@ DPREDUCE_INLINE void load_patch(char* planes, i64 pitch, int parts, const char* 
 
 }  // namespace detail
 
+// A second type of element that one of the host's loops can read, as a branch in each batch costs
+// less than a loader or than building another loop. Without one, it is the element's own type.
+#if defined(__SYCL_DEVICE_ONLY__)
+template <class Element, class Value>
+using Twin = Element;
+#else
+template <class Element, class Value>
+using Twin = std::conditional_t<
+    std::is_same_v<Element, Half>, BFloat,
+    std::conditional_t<std::is_same_v<Element, i32> && std::is_same_v<Value, double>, u32,
+                       Element>>;
+#endif
+
 // Samples of several parts can come only from a loader. Each of the host's loops takes one if it is
 // given one, and on a device the kernels that are linked do.
 template <class Op, class Element>
@@ -87,7 +100,11 @@ class Source {
   static constexpr i64 kSize = sizeof(Stored<Element>);
 
   DPREDUCE_INLINE Source(const Buffers& buffers, const Problem& problem)
-      : in_(buffers.in), loaded_(problem.loaded) {}
+      : in_(buffers.in), loaded_(problem.loaded), twin_(problem.twin) {}
+
+  DPREDUCE_INLINE bool twin() const {
+    return !std::is_same_v<Twin<Element, typename Op::Value>, Element> && twin_;
+  }
 
   DPREDUCE_INLINE bool loaded() const {
 #if defined(DPREDUCE_LINKED)
@@ -122,7 +139,9 @@ class Source {
     for (i64 i = 0; i < count; ++i, from += stride) {
       SampleOf<Op> sample;
       each_part(sample, [&](T& part, int plane) DPREDUCE_LAMBDA {
-        part = decode<Element, T>(load<Stored<Element>>(from + plane * kPlanePitch));
+        const auto stored = load<Stored<Element>>(from + plane * kPlanePitch);
+        using Other = Twin<Element, T>;
+        part = twin() ? decode<Other, T>(Stored<Other>(stored)) : decode<Element, T>(stored);
       });
       absorb_one<Op>(state, sample, first_index + i * index_step);
     }
@@ -131,6 +150,7 @@ class Source {
  private:
   const char* in_;
   [[maybe_unused]] bool loaded_;
+  bool twin_;
 };
 
 }  // namespace dpreduce::simd
