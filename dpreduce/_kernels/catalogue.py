@@ -150,8 +150,10 @@ def generated_reductions(target: str) -> Iterator[Kernel]:
         for words in GENERATED_WORDS:
             directions = LINES[: generated_columns(words, SUB_GROUP_SIZES[target])]
             yield from (generated_kernel(x, words=words) for x in (*directions, COOPERATIVE))
-    elif target not in ("xe", "avx512"):
-        yield from (generated_kernel(kind, word) for word in ("u4", "u8") for kind in LINES)
+    elif target != "xe":
+        # All that AVX-512 speeds up in these kernels is the transposing of short rows.
+        kinds = LINES[1:] if target == "avx512" else LINES
+        yield from (generated_kernel(kind, word) for word in ("u4", "u8") for kind in kinds)
     if target in ("baseline", "portable"):
         yield from map(generated_kernel, (MERGE, FINISH))
 

@@ -152,6 +152,7 @@ class Tile {
       const int vectors = lesser(vectors_ - first_vector, chunk);
       const char* from = in_place_ ? input_.at(corner) : buffer_;
       const i64 pitch = in_place_ ? walk.down : vectors * kWidth * kSize;
+      const bool prefetches = walk.lookahead && !loaded;
       if (!in_place_ && rows) {
         const int columns = lesser(columns_ - column, vectors * kWidth);
         if (columns % kWidth) clear_spare_lanes(pitch, rows);
@@ -159,11 +160,11 @@ class Tile {
                           walk.down,
                           walk.across,
                           rows,
-                          walk.cell == 1 ? columns : columns / walk.cell,
+                          walk.cell > 1 ? columns / walk.cell : columns,
                           walk.cell};
-        input_.stage(buffer_, pitch, patch, loaded ? loader_lookahead(rows, more, walk) : 0);
+        const i64 distance = kStagingPrefetches && prefetches ? ahead_ - corner : 0;
+        input_.stage(buffer_, pitch, patch, loaded ? loader_lookahead(rows, more, walk) : distance);
       }
-      const bool prefetches = walk.lookahead && !loaded;
       const bool rows_apart =
           prefetches && in_place_ && walk.across == kSize && walk.down != columns_ * kSize;
       const char* ahead = prefetches && !rows_apart ? input_.at(ahead_) : nullptr;

@@ -119,11 +119,15 @@ class Source {
   // Unless it is loaded.
   DPREDUCE_INLINE const char* at(i64 position) const { return in_ + position; }
 
-  // Copies a patch into rows `pitch` bytes apart, in each plane. A loader prefetches `ahead`.
+  // Copies a patch into rows `pitch` bytes apart, in each plane. A loader or a transposition
+  // prefetches `ahead`.
   DPREDUCE_INLINE void stage(char* planes, i64 pitch, const Patch& patch, i64 ahead) const {
     using Word = Unsigned<kSize>;
     if (loaded()) return detail::load_patch<Word>(planes, pitch, kPlanes, in_, patch, ahead);
-    const Block block{at(patch.corner), patch.down, patch.across, patch.rows, patch.columns};
+    const Block block{
+        at(patch.corner), patch.down,
+        patch.across,     patch.rows,
+        patch.columns,    kStagingPrefetches && ahead ? at(patch.corner + ahead) : nullptr};
     detail::gather<Word>(planes, pitch, block, patch.cell);
   }
 

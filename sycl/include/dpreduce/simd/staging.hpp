@@ -1,7 +1,7 @@
 // Copies from awkward memory to dense buffers in the cache. None of it depends on the operator, so
 // the operators' own loops need exist only for dense data.
 //
-// Data are copied a few kilobytes at a time, while the next tile is prefetched:
+// Data are copied a few kilobytes at a time, while a later tile is prefetched:
 //
 //   strided or reversed             are gathered
 //   short rows                      are transposed, so that each lane takes a row
@@ -21,7 +21,8 @@ struct EveryOther {
 };
 
 template <class Word>
-DPREDUCE_NOINLINE void gather_words(char* buffer, i64 pitch, Block block) {
+DPREDUCE_NOINLINE void gather_words(char* buffer, i64 pitch, const Block& given) {
+  const Block block = given.copy();
   constexpr i64 kSize = sizeof(Word);
   using Stretch = Vec<Word, kSize == 1 ? 16 : Squares<Word>::kColumns>;
   const bool transposable =
@@ -58,14 +59,34 @@ DPREDUCE_NOINLINE void gather_words(char* buffer, i64 pitch, Block block) {
 
 // Likewise for a block of cells, each two or more contiguous bytes. An odd size takes two moves
 // that overlap.
-DPREDUCE_NOINLINE inline void gather_cells(char* buffer, i64 pitch, Block block, int bytes) {
+DPREDUCE_NOINLINE inline void gather_cells(char* buffer, i64 pitch, const Block& given, int bytes) {
+#if !defined(__SYCL_DEVICE_ONLY__)
+  // A cell of a word's size is transposed as one. A device would have to build each size.
+  if (bytes == 2) return gather_words<u16>(buffer, pitch, given);
+  if (bytes == 4) return gather_words<u32>(buffer, pitch, given);
+  if (bytes == 8) return gather_words<u64>(buffer, pitch, given);
+#endif
+  const Block block = given.copy();
+  // The inner loop takes the longer side.
+  struct Side {
+    i64 cells, from, to;
+  } outer{block.rows, block.row_stride, pitch}, inner{block.columns, block.column_stride, bytes};
+  if (block.rows > block.columns) {
+    outer = inner;
+    inner = {block.rows, block.row_stride, pitch};
+  }
   const auto each_cell = [&](auto copy) DPREDUCE_LAMBDA {
     DPREDUCE_ROLLED
-    for (int row = 0; row < block.rows; ++row) {
-      const char* from = block.start + row * block.row_stride;
-      char *to = buffer + row * pitch, *const end = to + block.columns * bytes;
-      _Pragma("GCC unroll 4") for (; to < end; to += bytes, from += block.column_stride) {
+    for (i64 line = 0, asked = 0; line < outer.cells; ++line) {
+      const i64 due = kStagingPrefetches && block.later ? (line + 1) * inner.cells * bytes : 0;
+      DPREDUCE_ROLLED
+      for (; asked < due; asked += 128) prefetch_half<128>(block.later, asked);
+      const char* from = block.start + line * outer.from;
+      char* to = buffer + line * outer.to;
+      _Pragma("GCC unroll 4") for (i64 left = inner.cells; left > 0; --left) {
         copy(to, from);
+        to += inner.to;
+        from += inner.from;
       }
     }
   };

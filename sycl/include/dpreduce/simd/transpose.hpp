@@ -11,9 +11,31 @@ struct Block {
   const char* start;
   i64 row_stride, column_stride;
   int rows, columns;
+  const char* later;  // unless null, a transposition helps to prefetch as many bytes from here
+
+  // Field by field. A wider load, as in passing it by value, would wait until the stores that made
+  // it and all before them had reached the cache.
+  DPREDUCE_INLINE Block copy() const {
+    return {start, row_stride, column_stride, rows, columns, later};
+  }
 };
 
+// Every kernel of a device has its own copy of the staging, and so is kept without the prefetches.
+#if defined(__SYCL_DEVICE_ONLY__)
+constexpr bool kStagingPrefetches = false;
+#else
+constexpr bool kStagingPrefetches = true;
+#endif
+
 namespace detail {
+
+// Every other line. The operator's loop then asks for them all, so memory is busy during both.
+template <int Bytes>
+DPREDUCE_INLINE void prefetch_half(const char* later, int offset) {
+  if (!kStagingPrefetches || !later) return;
+  DPREDUCE_UNROLL
+  for (int line = 0; line < Bytes; line += 128) target::prefetch(later + offset + line);
+}
 
 // The low or high halves of two vectors, lane by lane, for each Side lanes apart.
 template <int Lanes, int Side, int High>
@@ -40,10 +62,10 @@ DPREDUCE_INLINE void transpose(V (&square)[Side]) {
   }
 }
 
-// Squares of 16 bytes a side. They go two at a time if a vector has the room.
-template <class Word>
+// Squares of so many bytes a side. They go two at a time if a vector has the room.
+template <class Word, int SideBytes = 16>
 struct Squares {
-  static constexpr int kSide = 16 / sizeof(Word);
+  static constexpr int kSide = SideBytes / sizeof(Word);
   static constexpr int kColumns = kLanes<Native<Word>> > kSide ? 2 * kSide : kSide;
   Vec<Word, kColumns> lines[kSide];
 
@@ -55,8 +77,9 @@ struct Squares {
       if constexpr (kColumns == kSide) {
         lines[i] = load<Vec<Word, kSide>>(from);
       } else {
-        lines[i] = bit_cast<Vec<Word, kColumns>>(
-            target::joined(load<Vec<u64, 2>>(from), load<Vec<u64, 2>>(second)));
+        using Half = Vec<u64, SideBytes / 8>;
+        lines[i] =
+            bit_cast<Vec<Word, kColumns>>(target::joined(load<Half>(from), load<Half>(second)));
       }
     }
     transpose(lines);
@@ -113,6 +136,7 @@ DPREDUCE_INLINE bool transpose_packed(char* buffer, i64 pitch, const Block& bloc
   for (int next = 0; next < block.columns; next += kLanes<V>) {
     const int column = lesser(next, block.columns - kLanes<V>);
     const char* const from = block.start + column * kColumnBytes;
+    prefetch_half<Rows * sizeof(V)>(block.later, column * kColumnBytes);
     V lines[Rows];
     DPREDUCE_UNROLL
     for (int i = 0; i < Rows; ++i) lines[i] = load<V>(from + i * sizeof(V));
@@ -123,10 +147,43 @@ DPREDUCE_INLINE bool transpose_packed(char* buffer, i64 pitch, const Block& bloc
   return true;
 }
 
+// Returns the columns that it has copied.
+template <class Word, int SideBytes>
+DPREDUCE_INLINE int transpose_squares(char* buffer, i64 pitch, const Block& block) {
+  constexpr int kSize = sizeof(Word), kSide = Squares<Word, SideBytes>::kSide,
+                kStep = Squares<Word, SideBytes>::kColumns;
+  // A column shorter than a square is read on into the next ones, so the last few must wait.
+  int columns = block.columns;
+  if (block.rows < kSide) {
+    if (block.column_stride < kSize || block.column_stride > 64) return 0;
+    for (i64 bytes = block.rows * kSize; bytes < SideBytes; bytes += block.column_stride) --columns;
+  }
+  if (columns < kStep) return 0;
+  const int rows = lesser(block.rows, kSide);
+  DPREDUCE_ROLLED
+  for (int next_column = 0; next_column < columns; next_column += kStep) {
+    // The last squares overlap their neighbours, not the end.
+    const int column = lesser(next_column, columns - kStep);
+    const char* const from = block.start + column * block.column_stride;
+    DPREDUCE_ROLLED
+    for (int next_row = 0; next_row < block.rows; next_row += kSide) {
+      const int row = lesser(next_row, block.rows - rows);
+      prefetch_half<kStep * SideBytes>(block.later, (column * block.rows + row * kStep) * kSize);
+      Squares<Word, SideBytes> squares;
+      squares.read(from + row * kSize, block.column_stride);
+      // Backwards, so that the lines which are not wanted can go where a wanted one will.
+      char* const to = buffer + row * pitch + column * kSize;
+      DPREDUCE_UNROLL
+      for (int i = kSide - 1; i >= 0; --i) store(to + (i < rows ? i * pitch : 0), squares.lines[i]);
+    }
+  }
+  return columns;
+}
+
 // For a block whose columns are each contiguous. Returns the columns that it has copied.
 template <class Word>
 DPREDUCE_INLINE int transpose_words(char* buffer, i64 pitch, Block block) {
-  constexpr int kSize = sizeof(Word), kSide = Squares<Word>::kSide, kStep = Squares<Word>::kColumns;
+  constexpr int kSize = sizeof(Word);
   if (block.row_stride < 0) {
     block.start -= (block.rows - 1) * kSize;
     buffer += (block.rows - 1) * pitch;
@@ -141,31 +198,15 @@ DPREDUCE_INLINE int transpose_words(char* buffer, i64 pitch, Block block) {
       return block.columns;
     }
   }
-  // A column shorter than a square is read on into the next ones, so the last few must wait.
-  int columns = block.columns;
-  if (block.rows < kSide) {
-    if (block.column_stride < kSize || block.column_stride > 64) return 0;
-    for (i64 bytes = block.rows * kSize; bytes < 16; bytes += block.column_stride) --columns;
-  }
-  if (columns < kStep) return 0;
-  const int rows = lesser(block.rows, kSide);
-  DPREDUCE_ROLLED
-  for (int next_column = 0; next_column < columns; next_column += kStep) {
-    // The last squares overlap their neighbours, not the end.
-    const int column = lesser(next_column, columns - kStep);
-    const char* const from = block.start + column * block.column_stride;
-    DPREDUCE_ROLLED
-    for (int next_row = 0; next_row < block.rows; next_row += kSide) {
-      const int row = lesser(next_row, block.rows - rows);
-      Squares<Word> squares;
-      squares.read(from + row * kSize, block.column_stride);
-      // Backwards, so that the lines which are not wanted can go where a wanted one will.
-      char* const to = buffer + row * pitch + column * kSize;
-      DPREDUCE_UNROLL
-      for (int i = kSide - 1; i >= 0; --i) store(to + (i < rows ? i * pitch : 0), squares.lines[i]);
+#if defined(DPREDUCE_X86_INTRINSICS) && defined(__AVX512F__)
+  // Larger squares take half the loads and stores. A device would take longer to build them.
+  if constexpr (kSize >= 4) {
+    if (block.rows * kSize > 16) {
+      if (const int columns = transpose_squares<Word, 32>(buffer, pitch, block)) return columns;
     }
   }
-  return columns;
+#endif
+  return transpose_squares<Word, 16>(buffer, pitch, block);
 }
 
 }  // namespace detail

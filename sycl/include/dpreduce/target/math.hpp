@@ -182,6 +182,13 @@ DPREDUCE_INLINE auto joined(Vec<u64, 2> low, Vec<u64, 2> high) {
 #endif
 }
 
+#if defined(DPREDUCE_X86_INTRINSICS) && defined(__AVX512F__)
+DPREDUCE_INLINE auto joined(Vec<u64, 4> low, Vec<u64, 4> high) {
+  return _mm512_maskz_inserti64x4(0xff, _mm512_castsi256_si512(bit_cast<__m256i>(low)),
+                                  bit_cast<__m256i>(high), 1);
+}
+#endif
+
 // A number of elements. A CPU device would call a library to convert it, in the innermost loop.
 template <class Float>
 DPREDUCE_INLINE Float count_as(i64 count) {
