@@ -13,7 +13,7 @@ from dpreduce._core.devices import CHOICES
 from dpreduce._core.options import override
 
 NARROW = ("b1", "i1", "u1", "i2", "u2")
-LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 127, 129, 255)
+LENGTHS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 127, 129, 255)
 MATRICES = ((2, 2), (3, 3), (3, 4), (16, 2), (5, 7), (9, 17), (3, 128), (70, 5), (2, 40), (257, 2))
 
 
@@ -56,6 +56,17 @@ def test_columns_of_many_small_matrices(lib, name, dtype):
     for rows, columns in MATRICES:
         data = sample(name, dtype, (30000 // (rows * columns), rows, columns))
         check_views(lib, name, data, 1, [np.s_[:], np.s_[1:], np.s_[::2, ::-1], np.s_[..., 1:]])
+
+
+@pytest.mark.parametrize(("name", "dtype"), CASES)
+def test_columns_of_tall_narrow_matrices(lib, name, dtype):
+    """Their rows are words of each size, or odd cells that leave some lanes spare."""
+    for columns in 2, 3, 4, 6, 8, 15:
+        for size in 2100, 6000, 8190:
+            data = sample(name, dtype, (41, size // np.dtype(dtype).itemsize // columns, columns))
+            check_views(lib, name, data, 1, [np.s_[:], np.s_[::-2, ::-1]])
+            with override(loaded=True):
+                check_views(lib, name, data, 1, [np.s_[:]])
 
 
 @pytest.mark.backend("host")

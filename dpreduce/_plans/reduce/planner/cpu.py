@@ -28,6 +28,8 @@ MAX_PIECE = 1 << 22
 VECTOR_BYTES = 32
 # Longer rows are no quicker transposed, as a loader's plane holds few. Measured on a Zen 3.
 SHORT_LOADED_VECTORS = 24
+# Times slab_bytes. A row whose size is no power of two takes two moves. Measured on a Zen 5.
+NARROW_SLAB_FACTOR, ODD_SLAB_FACTOR = 4, 3
 MOST_LANES = 16  # of a generated operator, whose states come in whole vectors
 STREAMS, BATCH = 4, 8  # kStreams and kBatch
 # Unmeasured one by one. The thresholds that are measured are in devices.py.
@@ -46,7 +48,7 @@ def plan_for_cpu(task: Task, backend: str, device: Device, options: Options) -> 
     limits = device.cpu
     lines, layout, why = _direction(task, limits, options.lines)
     parallel, cell = lines == "parallel", 1
-    if not options.lines and (flat := _side_by_side(task, limits)):
+    if not options.lines and (flat := _side_by_side(task, backend, limits)):
         lines, parallel, layout, cell = "perpendicular", False, flat, task.layout.kept[0].size
         why = "the matrices are small, so several are staged side by side"
     kept, reduced = layout.kept[0], layout.reduced[0]
@@ -189,7 +191,7 @@ def _rows_are_short(task: Task, limits: CpuThresholds) -> bool:
     )
 
 
-def _side_by_side(task: Task, limits: CpuThresholds) -> Layout | None:
+def _side_by_side(task: Task, backend: str, limits: CpuThresholds) -> Layout | None:
     """For the columns of many small matrices, each of which would make a poor tile."""
     layout = task.layout
     width = layout.kept[0].size * task.item_size
@@ -197,9 +199,13 @@ def _side_by_side(task: Task, limits: CpuThresholds) -> Layout | None:
         return None
     if not layout.kept_is_closer or len(layout.reduced) > 1:
         return None
-    if width * layout.length > limits.slab_bytes:
-        return None
-    return with_cells(layout, task.item_size)
+    flat, most = with_cells(layout, task.item_size), limits.slab_bytes
+    # Rows that are narrower than a vector would be folded, at a scalar merge for every lane. So
+    # larger matrices of them are worth staging, if there are enough to fill the lanes. A device's
+    # staging is too slow for that.
+    if backend == "host" and flat and layout.kept[0].size < 2 * _lanes(task) <= flat.kept[0].size:
+        most *= ODD_SLAB_FACTOR if width.bit_count() > 1 else NARROW_SLAB_FACTOR
+    return flat if width * layout.length <= most else None
 
 
 def _can_fold(task: Task, layout: Layout) -> bool:
@@ -231,9 +237,13 @@ def _tile_shape(task: Task, layout: Layout, cell: int, limits: CpuThresholds) ->
         # Staged columns come in whole vectors of any instruction set, if the cells allow.
         unit = 2 * _lanes(task)
         cells = unit // math.gcd(unit, cell) if cell <= unit else 1
-        cells *= max(
-            limits.staged_tile_bytes // (cells * cell * max(layout.length, 1) * task.item_size), 1
-        )
+        fitting = limits.staged_tile_bytes // (cell * max(layout.length, 1) * task.item_size)
+        if fitting >= cells:
+            cells *= fitting // cells
+        elif unit % cell:
+            # That tile would be too large, so an eighth of its lanes may be spare.
+            fewer = range(max(fitting, 1), cells)
+            cells = next((n for n in fewer if -n * cell % unit <= n * cell // 7), cells)
         return min(size, cells * cell, most // cell * cell), 1
     if not _can_fold(task, layout):
         return min(size, most), 1
