@@ -152,6 +152,7 @@ class Tile {
       const int vectors = lesser(vectors_ - first_vector, chunk);
       const char* from = in_place_ ? input_.at(corner) : buffer_;
       const i64 pitch = in_place_ ? walk.down : vectors * kWidth * kSize;
+      const bool prefetches = walk.lookahead && !loaded;
       if (!in_place_ && rows) {
         const int columns = lesser(columns_ - column, vectors * kWidth);
         if (columns % kWidth) clear_spare_lanes(pitch, rows);
@@ -159,11 +160,11 @@ class Tile {
                           walk.down,
                           walk.across,
                           rows,
-                          walk.cell == 1 ? columns : columns / walk.cell,
+                          walk.cell > 1 ? columns / walk.cell : columns,
                           walk.cell};
-        input_.stage(buffer_, pitch, patch, loaded ? loader_lookahead(rows, more, walk) : 0);
+        const i64 distance = kStagingPrefetches && prefetches ? ahead_ - corner : 0;
+        input_.stage(buffer_, pitch, patch, loaded ? loader_lookahead(rows, more, walk) : distance);
       }
-      const bool prefetches = walk.lookahead && !loaded;
       const bool rows_apart =
           prefetches && in_place_ && walk.across == kSize && walk.down != columns_ * kSize;
       const char* ahead = prefetches && !rows_apart ? input_.at(ahead_) : nullptr;
@@ -193,9 +194,8 @@ class Tile {
 
   // Starts every state from the tile's first rows. False if no loop is made for so many.
   template <int Rows = kEveryCount ? kShallowRows : 0>
-  static DPREDUCE_INLINE bool absorb_shallow(ReadState* states, int vectors, int last,
-                                             const char* from, i64 pitch, int rows,
-                                             const char* ahead) {
+  DPREDUCE_INLINE bool absorb_shallow(ReadState* states, int vectors, int last, const char* from,
+                                      i64 pitch, int rows, const char* ahead) const {
     if constexpr (Rows == 0) {
       return false;
     } else {
@@ -228,15 +228,15 @@ class Tile {
   }
 
   template <int Rows>
-  static DPREDUCE_INLINE void absorb_batch(ReadState& state, const char* from, i64 pitch, i64 row,
-                                           int gap, const char*& ahead) {
+  DPREDUCE_INLINE void absorb_batch(ReadState& state, const char* from, i64 pitch, i64 row, int gap,
+                                    const char*& ahead) const {
     if (ahead) prefetch_next<Rows * kWidth * kSize>(ahead);
     const auto first = splat<Bits<ReadVector>>(kIndexed<Op> ? row : 0);
-    absorb_rows<Read, Element, Rows, ReadVector>(state, from, pitch, gap, first, 1);
+    absorb_rows<Read, Element, Rows, ReadVector>(state, from, pitch, gap, first, 1, input_.twin());
   }
 
-  static DPREDUCE_INLINE void absorb_column(ReadState& state, const char* from, i64 pitch, i64 row,
-                                            int rows, int gap, const char*& ahead) {
+  DPREDUCE_INLINE void absorb_column(ReadState& state, const char* from, i64 pitch, i64 row,
+                                     int rows, int gap, const char*& ahead) const {
     const auto absorb = [&](auto batch, int gap) DPREDUCE_LAMBDA {
       absorb_batch<batch>(state, from, pitch, row, gap, ahead);
       from += batch * pitch;
