@@ -294,13 +294,13 @@ def on_nvidia(quick: Expression, portable: Expression) -> Expression:
 
 
 def ptx_instruction(name: str, *operands: Expression) -> Expression:
-    """One on float32 that LLVM has no name for. It belongs in the quick way of `on_nvidia`."""
+    """A float32 instruction of PTX, written as it is. It belongs inside `on_nvidia`."""
     return Expression("ptx_instruction", "f4", operands, name)
 
 
 def hopefully(quick: Expression, sure: Expression, *failures: Expression) -> Expression:
-    """They are the same unless one of these tests holds. An NVIDIA GPU tries the quick one for a
-    batch of samples, and if one of them fails, does them all again."""
+    """The value of `sure`, which `quick` equals unless one of the `failures` holds. An NVIDIA GPU
+    tries `quick` for a batch of samples, and if any sample fails, computes `sure` for them all."""
     return Expression("hopefully", sure.code, (sure, quick, *failures))
 
 

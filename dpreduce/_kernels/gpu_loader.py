@@ -9,7 +9,7 @@ from dpreduce._kernels.expression import Expression
 from dpreduce._kernels.hopeful import evaluate_all
 from dpreduce._kernels.inputs import Inputs
 from dpreduce._kernels.ir import Module, type_of
-from dpreduce._kernels.loader import BROADCAST, LINE_BYTES, Access, Loader
+from dpreduce._kernels.loader import BROADCAST, CACHE_LINE_BYTES, LINE_BYTES, Access, Loader
 
 INLINE = "alwaysinline nounwind"
 
@@ -28,10 +28,10 @@ def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[i
                 "and", module.index("sub", 0, address), loader.width * max(whole) - 1
             )
             head = module.index("lshr", gap, max(whole).bit_length() - 1)
-        elif loader.head_bytes:
+        elif loader.aligns_stores:
             # The offset and not the address, so that no allocation can change a sum's order.
             offset = module.load("i64", generic, "%offsets", 8 * (len(loader.arrays) - 1))
-            gap = module.index("and", module.index("sub", 0, offset), loader.head_bytes - 1)
+            gap = module.index("and", module.index("sub", 0, offset), CACHE_LINE_BYTES - 1)
             head = module.index("lshr", gap, size_of(loader.arrays[-1].code).bit_length() - 1)
         module.do(f"ret i32 {module.let(f'trunc i64 {head} to i32')}")
 

@@ -37,15 +37,13 @@ def write_loader(module: Module, loader: Loader, target: str, counts: Iterable[i
 
 
 def _prefetch(inputs: Inputs) -> None:
-    module, loader = inputs.module, inputs.loader
+    module, loader, memory = inputs.module, inputs.loader, inputs.module.dialect.memory
     for k, access in enumerate(loader.arrays[1 : loader.reads], 1):
         is_shared = access.down == BROADCAST and access.step != BROADCAST
         if is_shared and not inputs.holds_positions(k) and not loader.seams_of(k):
             offset = module.index("mul", "%column", inputs.line_stride(k))
-            at = (
-                f"{module.dialect.memory} {inputs.moved(k, gpu_loader.start_of(inputs, k), offset)}"
-            )
-            module.do(f'call void asm sideeffect "prefetch.global.L1 [$0];", "l"({at})')
+            at = inputs.moved(k, gpu_loader.start_of(inputs, k), offset)
+            module.do(f'call void asm sideeffect "prefetch.global.L1 [$0];", "l"({memory} {at})')
 
 
 def _take(inputs: Inputs, count: int) -> None:

@@ -97,8 +97,8 @@ class Loader(NamedTuple):
     parameters: int
     width: int = 1  # samples in a GPU's line
     columns: int = 0  # that an item holds, if its lines lie across results
-    in_blocks: bool = False  # it then takes neighbouring rows, as all the arrays stay in the cache
-    head_bytes: int = 0  # without whole lines, a run's head brings its last store to such a line
+    in_blocks: bool = False  # such an item takes neighbouring rows, as all arrays stay in the cache
+    aligns_stores: bool = False  # a run's head ends where the last array starts a cache line
     short_lines: bool = False  # a CPU's vector holds several, and a step also says how they follow
     table_start: int = 0  # in words
     stores: Stores = ()
@@ -269,7 +269,7 @@ def for_gpu(
             width = (fitting & -fitting) // sizes[leader]
         phases = {k: [offset // sizes[k] % width for offset in offsets[k]] for k in dense}
         whole = source.seamless(k for k in dense if phases[k] == phases[leader])
-        # The others would not be coalesced. The first-level cache makes up for that in a few loads.
+        # An array without whole lines is not coalesced. The cache hides that only for a few loads.
         if 2 * len(whole) < len(dense) or any(k not in whole for k in stored):
             width, whole = 1, []
     arrays, down = _accesses(source, line, whole), source.strides_along(run)
@@ -285,7 +285,7 @@ def for_gpu(
     columns = columns if across else 0
     # A store that covers part of a sector costs the cache as much as a whole one.
     if source.stores and not (across or whole) and steps[-1] == DENSE and run.size >= LONG_RUN:
-        loader = loader._replace(head_bytes=CACHE_LINE_BYTES)
+        loader = loader._replace(aligns_stores=True)
     return loader._replace(width=width, columns=columns, in_blocks=in_blocks), words
 
 

@@ -60,7 +60,8 @@ def test_columns_of_many_small_matrices(lib, name, dtype):
 
 @pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_columns_of_tall_narrow_matrices(lib, name, dtype):
-    """Their rows are words of each size, or odd cells that leave some lanes spare."""
+    """A CPU moves a row of 2, 4 or 8 bytes as one word, and other rows in overlapping pieces. Some
+    of these widths also leave lanes of a vector unused."""
     for columns in 2, 3, 4, 6, 8, 15:
         for size in 2100, 6000, 8190:
             data = sample(name, dtype, (41, size // np.dtype(dtype).itemsize // columns, columns))

@@ -46,7 +46,7 @@ def _with_special_values(x: Expression, logarithm: Expression) -> Expression:
 
 
 def _of_parts(m: Expression, k: Expression, unit: float = 1) -> Expression:
-    """Of m * 2^(k * unit)."""
+    """The natural logarithm of m * 2^(k * unit), for a mantissa m near one."""
     f, step = m - 1, float(LN2) * unit
     if f.code != "f4":
         return fma(k, step, f + _beyond_linear(f))

@@ -13,6 +13,7 @@ from dpreduce._core.devices import (
 from dpreduce._core.options import Options
 from dpreduce._core.plan import ceil_div
 from dpreduce._kernels import matrix_shapes
+from dpreduce._kernels.loader import CACHE_LINE_BYTES
 from dpreduce._kernels.matrix_shapes import MatrixShape
 from dpreduce._plans.gemm.planner.task import COLUMNS, DEPTH, ROWS, GemmTask, Operand
 from dpreduce._plans.gemm.planner.tiles import (
@@ -52,7 +53,7 @@ KERNELS = {
 MATRIX_TEAMS = (1, 2)
 GATHERED_SLOWDOWN = 4  # for an operand that cannot be copied in chunks
 # A stage takes so much longer if its lines straddle those of the cache. Measured on an H200.
-CACHE_LINE_BYTES, STRADDLING_COST = 128, 0.6
+STRADDLING_COST = 0.6
 SPLIT_NANOSECONDS = 10_000  # the launches after a split
 LEAST_SPLIT_DEPTH = 4 * MATRIX_DEPTH
 # If the rows that are at work do not fit the cache, so many jobs share each strip of them.

@@ -75,8 +75,11 @@ def vendor_is_faster(task: GemmTask, device: Device, panel: Sizes, own_nanosecon
 
 
 def values_in_a_wave(device: Device, size: int, depth: int) -> int:
-    """Of the panel whose tiles just fill a GPU, for factors with elements of this size. Zero on a
-    CPU, or if the call of such a panel would take longer than its multiplications."""
+    """How many values of a product a GPU works on at once, when every compute unit has its tiles.
+
+    `size` is that of a factor's element. The answer is zero on a CPU, and also if calling the
+    vendor for a panel of so many values would take longer than multiplying them.
+    """
     if device.architecture == "cpu":
         return 0
     speeds = SPEEDS[device.architecture]

@@ -25,7 +25,8 @@ def is_indexed(task: Task) -> bool:
 
 
 def is_costly(task: Task) -> bool:
-    """Whether a GPU's idle items would cost it more than reading each row in short pieces does."""
+    """Whether the task does so much work for each byte that a GPU should keep every item busy, even
+    if it must then read each row in short pieces."""
     return task.item_size == 1 or state_bytes(task) > (8 if task.loaded else 16)
 
 
