@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from fusing import skip_tensors
 from sycl_builds import uncached_build
 
 import dpreduce as dr
@@ -165,8 +166,7 @@ def three_maps(u, v, w):
 
 @pytest.fixture
 def backend(lib, monkeypatch):
-    if lib.module == "torch":
-        pytest.skip("tensors are not fused")
+    skip_tensors(lib)
     monkeypatch.setattr(host, "default_threads", lambda: 2)
     forget_plans()
     yield load_backend(lib.backend)

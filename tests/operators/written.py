@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from fusing import skip_tensors
 from numpy.lib.array_utils import normalize_axis_tuple
 
 import dpreduce as dr
@@ -14,8 +15,7 @@ def put(lib, x):
 
 
 def fused(lib, function):
-    if lib.module == "torch":
-        pytest.skip("fuse does not record tensors")
+    skip_tensors(lib)
     return dr.fuse(function)
 
 

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from fusing import skip_tensors
 
 import dpreduce as dr
 
@@ -117,8 +118,7 @@ def test_scratch_does_not_grow_with_the_product_of_length_and_window():
 
 
 def test_in_a_fused_function(lib):
-    if lib.module == "torch":
-        pytest.skip("fuse takes no tensors")
+    skip_tensors(lib)
     x = with_gaps((40, 19))
     got = dr.fuse(lambda y: y - dr.moving(y * 2, SHORT, "nanmedian", axis=0, min_count=1))
     wanted = x - one_by_one(x * 2, SHORT, "nanmedian", 0, 1)
